@@ -1,0 +1,1 @@
+"""Find, show and remove bias in image models."""
