@@ -1,0 +1,135 @@
+"""The table of counts, the criteria, and point values quick enough for searches."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from detox_core.errors import DetoxError
+from detox_core.metrics.grouping import Grouping
+
+SMALL = 30  # a group or cell with fewer rows is marked as small
+TINY = 10  # a cell with fewer rows makes its whole group small
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """One meaning of "treated alike". Its gap is the largest spread between groups in any of `rates`."""
+
+    title: str
+    term: str
+    help: str
+    json_key: str
+    rates: tuple[str, ...]
+
+
+CRITERIA = {
+    "equalized_odds": Criterion(
+        title="Error gap",
+        term="equalised odds",
+        help="How far apart the groups are in misses or in false alarms, whichever is further.",
+        json_key="equalized_odds_gap",
+        rates=("true_positive_rate", "false_positive_rate"),
+    ),
+    "equal_opportunity": Criterion(
+        title="Miss gap",
+        term="equal opportunity",
+        help="How far apart the groups are in how often a real case of the positive class is missed.",
+        json_key="equal_opportunity_gap",
+        rates=("true_positive_rate",),
+    ),
+    "demographic_parity": Criterion(
+        title="Selection gap",
+        term="demographic parity",
+        help="How far apart the groups are in how often the model picks the positive class, rightly or "
+        "not. Even a perfect model has this gap if that class is commoner in some groups.",
+        json_key="demographic_parity_gap",
+        rates=("selection_rate",),
+    ),
+    "accuracy": Criterion(
+        title="Accuracy gap",
+        term="accuracy parity",
+        help="How far apart the groups are in how often the model is right.",
+        json_key="accuracy_gap",
+        rates=("accuracy",),
+    ),
+}
+RATES = ("accuracy", "true_positive_rate", "false_positive_rate", "selection_rate")
+
+
+def rates_of(criterion: str) -> tuple[str, ...]:
+    if criterion not in CRITERIA:
+        raise DetoxError(f"There is no criterion called {criterion!r}. Choose from: {', '.join(CRITERIA)}.")
+    return CRITERIA[criterion].rates
+
+
+def class_indices(values: ArrayLike, name: str, grouping: Grouping, n_classes: int) -> np.ndarray:
+    """`values` as int64 (rows,), refusing anything that would be counted in the wrong place."""
+    array = np.asarray(values)
+    if array.shape != grouping.codes.shape:
+        raise DetoxError(
+            f"The {name} have shape {array.shape}, but there are {len(grouping.codes)} rows. Give one per row."
+        )
+    whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and (array == np.floor(array)).all())
+    if array.size and not (whole and array.min() >= 0 and array.max() < n_classes):
+        raise DetoxError(
+            f"Some {name} are not class numbers. Give whole numbers from 0 to {n_classes - 1}, "
+            "not scores or class names."
+        )
+    return array.astype(np.int64, copy=False)
+
+
+def count(*, labels: ArrayLike, predictions: ArrayLike, grouping: Grouping, n_classes: int) -> np.ndarray:
+    """Rows per (group, true class, predicted class)."""
+    true = class_indices(labels, "labels", grouping, n_classes)
+    predicted = class_indices(predictions, "predictions", grouping, n_classes)
+    shape = (len(grouping.keys), n_classes, n_classes)
+    places = (grouping.codes.astype(np.int64, copy=False) * n_classes + true) * n_classes + predicted
+    return np.bincount(places, minlength=shape[0] * n_classes**2).reshape(shape)
+
+
+def ratio(hits: ArrayLike, n: ArrayLike) -> np.ndarray:
+    """`hits / n`, and nan where n is 0."""
+    return np.asarray(hits) / np.where(np.asarray(n) > 0, n, np.nan)
+
+
+def cells(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Right answers and rows, each (..., groups, true class)."""
+    return np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(axis=-1)
+
+
+def classes_in(rate: str, n_classes: int, positive: int) -> np.ndarray:
+    """Which true classes make up a rate's denominator: bool (classes,)."""
+    is_positive = np.arange(n_classes) == positive
+    if rate == "true_positive_rate":
+        return is_positive
+    return ~is_positive if rate == "false_positive_rate" else np.ones(n_classes, dtype=bool)
+
+
+def tally(counts: np.ndarray, rate: str, positive: int) -> tuple[np.ndarray, np.ndarray]:
+    """A rate's numerator and denominator, each (..., groups)."""
+    correct, n = cells(counts)
+    hits = correct if rate == "accuracy" else counts[..., positive]
+    used = classes_in(rate, counts.shape[-1], positive)
+    return hits[..., used].sum(axis=-1), n[..., used].sum(axis=-1)
+
+
+def spread(rates: np.ndarray) -> np.ndarray:
+    """Largest minus smallest defined rate along the last axis; nan with fewer than two."""
+    width = np.fmax.reduce(rates, axis=-1, initial=0.0) - np.fmin.reduce(rates, axis=-1, initial=1.0)
+    return np.where(np.isfinite(rates).sum(axis=-1) >= 2, width, np.nan)
+
+
+def mean_cell_accuracy(counts: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Plain mean over the occupied cells of counted groups: (..., groups, K, K) -> (...)."""
+    correct, n = cells(counts[..., counted, :, :])
+    return ratio(np.nansum(ratio(correct, n), axis=(-2, -1)), (n > 0).sum(axis=(-2, -1)))
+
+
+def gap(counts: np.ndarray, counted: np.ndarray, criterion: str, positive: int) -> np.ndarray:
+    """The criterion's gap between counted groups, nan where undefined: (..., groups, K, K) -> (...)."""
+    counts = counts[..., counted, :, :]
+    return reduce(np.fmax, [spread(ratio(*tally(counts, rate, positive))) for rate in rates_of(criterion)])[
+        ()
+    ]

@@ -1,0 +1,117 @@
+"""Assign each row to one intersection of the chosen attributes."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import entr
+
+from detox_core.errors import DetoxError
+
+MISSING = "(missing)"
+MAX_GROUPS = 2000
+# Share of the label's entropy that the groups explain. A 95% skew gives 0.71 and a 98% skew 0.86.
+DETERMINED = 0.9
+_BARE_WORDS = {"yes", "no", "true", "false", "y", "n", "none", "other", "unknown", "low", "medium", "high"}
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """`codes` (rows,) indexes `keys`; `counted` (groups,) marks the groups that enter gaps and cell means."""
+
+    columns: tuple[str, ...]
+    keys: tuple[tuple[str, ...], ...]
+    codes: np.ndarray
+    counted: np.ndarray
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A readable, unique name for each group."""
+        values = [{key[i] for key in self.keys} - {MISSING} for i in range(len(self.columns))]
+        needs_name = [
+            all(map(_is_bare, own)) or any(own & other for other in values if other is not own)
+            for own in values
+        ]
+        labels: dict[str, None] = {}
+        for key in self.keys:
+            label = plain = " · ".join(
+                f"{column}: {value}" if named or value == MISSING else value
+                for column, value, named in zip(self.columns, key, needs_name, strict=True)
+            )
+            copy = 1
+            while label in labels:  # values may themselves contain the separator
+                copy += 1
+                label = f"{plain} ({copy})"
+            labels[label] = None
+        return list(labels)
+
+    def take(self, rows: np.ndarray | Sequence[int] | slice) -> "Grouping":
+        """The same groups, in the same order, over some of the rows."""
+        return replace(self, codes=self.codes[rows])
+
+
+def _is_bare(value: str) -> bool:
+    return value.strip().lower() in _BARE_WORDS or not any(letter.isalpha() for letter in value)
+
+
+def group_rows(
+    attributes: pd.DataFrame, columns: Sequence[str], *, include_missing: bool = False
+) -> Grouping:
+    """Group by every combination of the columns' categories, the empty ones included."""
+    columns = tuple(dict.fromkeys(columns))
+    if not columns:
+        raise DetoxError("No group column is chosen. Choose at least one attribute to compare.")
+    for column in columns:
+        if column not in attributes.columns:
+            known = ", ".join(map(str, attributes.columns))
+            raise DetoxError(f"There is no attribute called {column!r}. Choose from: {known}.")
+    values, codes = zip(*(_categories(attributes[column]) for column in columns), strict=True)
+    shape = tuple(map(len, values))
+    if math.prod(shape) <= MAX_GROUPS:
+        keys = tuple(itertools.product(*values))
+        group = np.ravel_multi_index(codes, shape) if keys else np.zeros(0, dtype=np.int64)
+    else:
+        group = first = np.zeros(len(attributes), dtype=np.int64)
+        for size, code in zip(shape, codes, strict=True):  # renumbering at each step avoids overflow
+            _, first, group = np.unique(group * size + code, return_index=True, return_inverse=True)
+        if len(first) > MAX_GROUPS:
+            raise DetoxError(
+                f"Grouping by {', '.join(columns)} gives {len(first):,} groups, and the limit is "
+                f"{MAX_GROUPS:,}. Choose fewer columns, or merge their values into broader ones."
+            )
+        keys = tuple(tuple(v[code[row]] for v, code in zip(values, codes, strict=True)) for row in first)
+    counted = np.array([include_missing or MISSING not in key for key in keys], dtype=bool)
+    return Grouping(columns=columns, keys=keys, codes=np.asarray(group), counted=counted)
+
+
+def _categories(column: pd.Series) -> tuple[list[str], np.ndarray]:
+    categorical = pd.Categorical(column)
+    values = [str(value) for value in categorical.categories]
+    codes = categorical.codes.astype(np.int64)
+    if (codes < 0).any():
+        if MISSING not in values:
+            values.append(MISSING)
+        codes[codes < 0] = values.index(MISSING)
+    return values, codes
+
+
+def determines_target(labels: ArrayLike, grouping: Grouping) -> bool:
+    """Whether knowing the group (nearly) tells the label, so that erasing one erases the other."""
+    labels = np.asarray(labels)
+    if labels.shape != grouping.codes.shape:
+        raise DetoxError(f"There are {labels.size} labels for {len(grouping.codes)} rows. Give one per row.")
+    rows = grouping.counted[grouping.codes]
+    classes, label = np.unique(labels[rows], return_inverse=True)
+    if len(classes) < 2:
+        return False
+    cells = np.bincount(
+        grouping.codes[rows] * len(classes) + label, minlength=len(grouping.keys) * len(classes)
+    )
+    shares = cells.reshape(-1, len(classes)) / cells.sum()
+    left_unknown = entr(shares).sum() - entr(shares.sum(axis=1)).sum()
+    return bool(1 - left_unknown / entr(shares.sum(axis=0)).sum() >= DETERMINED)

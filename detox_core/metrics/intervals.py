@@ -1,0 +1,135 @@
+"""95% intervals for rates, means of rates, extremes, gaps and paired differences.
+
+Differences use MOVER: the distances from two estimates to their own limits combine like standard errors.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv, ndtri
+
+from detox_core.metrics.counts import ratio
+
+ALPHA = 0.05
+Z = float(ndtri(1 - ALPHA / 2))
+
+Limits = tuple[np.ndarray, np.ndarray, np.ndarray]  # value, low, high
+Tally = tuple[np.ndarray, np.ndarray]  # hits, rows
+
+
+def json_number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure, its 95% interval and the rows behind it. Undefined values are nan."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+
+    @classmethod
+    def of(cls, limits: Limits, n: int) -> "Estimate":
+        return cls(float(limits[0]), float(limits[1]), float(limits[2]), int(n))
+
+    @property
+    def defined(self) -> bool:
+        return not math.isnan(self.value)
+
+    def to_dict(self) -> dict[str, float | None]:
+        return {name: json_number(getattr(self, name)) for name in ("value", "low", "high")} | {"n": self.n}
+
+
+UNDEFINED = Estimate(math.nan, math.nan, math.nan, 0)
+
+
+def wilson(hits: np.ndarray, n: np.ndarray) -> Limits:
+    """Wilson's score interval, element by element. `n` need not be whole."""
+    rate, weight = ratio(hits, n), ratio(Z**2, n)
+    centre = (rate + weight / 2) / (1 + weight)
+    half = np.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
+    return rate, np.where(rate == 0, 0.0, centre - half), np.where(rate == 1, 1.0, centre + half)
+
+
+def exact(hits: np.ndarray, n: np.ndarray, tail: float) -> Limits:
+    """Clopper–Pearson limits with `tail` beyond each. Wilson's are too short far out in the tails."""
+    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), n - hits + 1, tail), 0.0)
+    high = np.where(hits < n, betaincinv(hits + 1, np.maximum(n - hits, 1), 1 - tail), 1.0)
+    return hits / n, low, high
+
+
+def mean_of_rates(hits: np.ndarray, n: np.ndarray) -> Limits:
+    """The plain mean of the defined rates along the last axis, with Wilson limits at an effective n."""
+    parts = (n > 0).sum(axis=-1)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        # Sorted, so that round-off cannot depend on the order of the groups.
+        return ratio(np.sort(np.where(n > 0, values, 0.0), axis=-1).cumsum(axis=-1)[..., -1], parts)
+
+    shrunk = (hits + 1) / (n + 2)
+    centre = mean(shrunk)
+    kish = parts / mean(ratio(1, n))
+    from_variances = parts * centre * (1 - centre) / mean(ratio(shrunk * (1 - shrunk), n))
+    value, effective = mean(ratio(hits, n)), np.minimum(kish, from_variances)
+    _, low, high = wilson(value * effective, effective)
+    return value, low, high
+
+
+def lowest_rate(hits: np.ndarray, n: np.ndarray) -> Estimate:
+    """The smallest defined rate. The lowest of many is too low by luck, so its upper limit allows for that."""
+    hits, n = hits[n > 0], n[n > 0]
+    if not n.size:
+        return UNDEFINED
+    rates, lows, _ = wilson(hits, n)
+    highs = exact(hits, n, ALPHA / 2 / n.size)[2]
+    return Estimate.of((rates.min(), lows.min(), highs.min()), n[rates == rates.min()].max())
+
+
+def difference(first: Limits, second: Limits, correlation: np.ndarray | float = 0.0) -> Limits:
+    """`first - second` by MOVER. The arrays broadcast."""
+
+    def combine(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(a * a + b * b - 2 * correlation * a * b, 0))
+
+    value = first[0] - second[0]
+    low = value - combine(first[0] - first[1], second[2] - second[0])
+    high = value + combine(first[2] - first[0], second[0] - second[1])
+    return value, np.maximum(low, -1), np.minimum(high, 1)
+
+
+def net_gain(fixed: Limits, broken: Limits) -> Limits:
+    """Share fixed minus share broken. No row can be both, which makes the two move against each other."""
+    squared = np.nan_to_num(ratio(fixed[0] * broken[0], (1 - fixed[0]) * (1 - broken[0])))
+    return difference(fixed, broken, -np.sqrt(np.minimum(squared, 1)))
+
+
+def _all_pairs(limits: Limits) -> Limits:
+    value, low, high = limits
+    return difference((value[:, None], low[:, None], high[:, None]), limits)
+
+
+def sure_differences(tallies: Sequence[Tally]) -> list[np.ndarray]:
+    """For each rate, simultaneous lower limits (groups, groups) of row minus column. Every n is above 0."""
+    pairs = sum(n.size * (n.size - 1) for _, n in tallies)
+    return [_all_pairs(exact(hits, n, ALPHA / pairs))[1] for hits, n in tallies]
+
+
+def widest_difference(tallies: Sequence[Tally]) -> Estimate:
+    """The largest difference between two groups in any of the rates, each over two or more occupied groups.
+
+    The lower limit is wrong if any pair overshoots, so it is adjusted for all of them. The upper limit is
+    wrong only if the truly widest pair falls short, so it needs no adjustment.
+    """
+    if not tallies:
+        return UNDEFINED
+    value = high = 0.0
+    for hits, n in tallies:
+        values, _, highs = _all_pairs(wilson(hits, n))
+        np.fill_diagonal(highs, 0)
+        value, high = max(value, values.max()), max(high, highs.max())
+    low = max(0.0, *(lows.max() for lows in sure_differences(tallies)))
+    return Estimate(float(value), float(low), float(high), int(sum(n.sum() for _, n in tallies)))
