@@ -1,0 +1,52 @@
+"""The columns by which a data set can be sliced."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from detox_core.data import guesses, limits
+from detox_core.data.categories import MISSING, clean, without_unused
+from detox_core.data.text import counted, listing
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
+
+
+def read_attributes(
+    table: pd.DataFrame, spec: Spec, kept: np.ndarray
+) -> tuple[pd.DataFrame, dict[str, tuple[float, ...]], list[str]]:
+    """Ordered categories for the `kept` rows, the bin edges in use, and notes."""
+    other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column, spec.scores}
+    other_uses.update(guesses.score_columns(table), guesses.id_columns(table))
+    columns, bins, notes = {}, {}, []
+    for column in table.columns:
+        chosen = column in spec.groups
+        if column in other_uses and not chosen:
+            continue
+        try:
+            cleaned = clean(table[column], edges=spec.bins.get(column))
+        except DetoxError:
+            if chosen or column in spec.bins:
+                raise
+            continue
+        values = without_unused(cleaned.values[kept])
+        number = len(values.categories)
+        # A column with a new value on nearly every row is free text.
+        if not chosen and (number < 2 or number > max(20, len(kept) // 2)):
+            continue
+        columns[column] = values
+        notes += cleaned.notes
+        if cleaned.edges:
+            bins[column] = cleaned.edges
+        if chosen and MISSING in values.categories:
+            if number == 1:
+                raise DetoxError(f"The group column '{column}' is empty. Fill it in, or choose another.")
+            rows = counted(int((values == MISSING).sum()), "row")
+            notes.append(f"'{column}' is unknown on {rows}, shown as the group {MISSING}.")
+    groups = math.prod(len(columns[column].categories) for column in spec.groups)
+    if groups > limits.MAX_GROUPS:
+        raise DetoxError(
+            f"The columns {listing(spec.groups)} make {groups:,} groups; the limit is "
+            f"{limits.MAX_GROUPS:,}. Choose fewer columns, or wider bins."
+        )
+    return pd.DataFrame(columns), bins, notes

@@ -1,0 +1,122 @@
+"""Finding the file that a table names, and noticing when files change."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+
+from detox_core.data.decoding import PICTURE_SUFFIXES, BadPicture
+from detox_core.errors import DetoxError
+
+Stamp = tuple[int, int, int] | None
+
+_PICTURE_FOLDER = re.compile(r"(images?|imgs?|pictures?|pics|photos?|data|faces)([-_ ].*)?")
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+_LITTER = ("__macosx", "thumbs.db", "desktop.ini")
+
+
+def stamp(path: Path) -> Stamp:
+    """What changes whenever the file does; None if there is no file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _LITTER
+
+
+def visible_files(folder: Path) -> list[str]:
+    """Every file below `folder` that is not hidden, as sorted relative paths."""
+    found: list[str] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        place = Path(parent).relative_to(folder)
+        found += [(place / name).as_posix() for name in files if not is_hidden(name)]
+    return sorted(found)
+
+
+def _is_file(path: Path) -> bool:
+    # Unlike Path.is_file, this does not raise on an over-long name or a forbidden folder.
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Finder:
+    """Looks for pictures in `images_folder`, beside the table, then in folders such as `images`."""
+
+    def __init__(self, folder: Path, images_folder: str | None = None) -> None:
+        self.folder, self.images_folder = folder, images_folder
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._roots = [folder]
+        self._usual: list[Path] = []
+        if images_folder:
+            chosen = folder / os.path.expanduser(images_folder)  # noqa: PTH111
+            if not os.path.isdir(chosen):  # noqa: PTH112
+                raise DetoxError(f"The images folder {chosen} does not exist. Correct its path.")
+            self._roots = [chosen, folder]
+        else:
+            entries = self._listing(folder).items()
+            self._usual = [folder / names[0] for key, names in entries if _PICTURE_FOLDER.fullmatch(key)]
+
+    def find(self, name: str) -> tuple[Path, bool]:
+        """The file, and whether it is exactly where the table says."""
+        if not name:
+            raise BadPicture(name, "no file is named")
+        if _is_file(self._roots[0] / name):
+            return self._roots[0] / name, True
+        written = name.replace("\\", "/").removeprefix("file://")
+        parts = [part for part in written.split("/") if part not in ("", ".")]
+        attempts = [([root], parts) for root in self._roots] + [(self._usual, parts)]
+        if _ABSOLUTE.match(written):
+            # The table may come from another machine, where only the end of each path was the same.
+            tails = [parts[start:] for start in range(1, len(parts))]
+            attempts = [([Path("/")], parts), *(([root], tail) for tail in tails for root in self._roots)]
+        for roots, tail in attempts:
+            found = {path for root in roots for path in self._matches(root, tail)}
+            if len(found) > 1:
+                raise BadPicture(name, "the name fits several files")
+            if found:
+                return found.pop(), False
+        raise BadPicture(name, "the file is missing")
+
+    def exists(self, name: str) -> bool:
+        try:
+            self.find(name)
+        except BadPicture:
+            return False
+        return True
+
+    def _matches(self, root: Path, parts: list[str]) -> list[Path]:
+        if _is_file(root.joinpath(*parts)):
+            return [root.joinpath(*parts)]
+        places = [root]
+        for part in parts:
+            places = [
+                place / entry
+                for place in places
+                for entry in ([part] if part == ".." else self._listing(place).get(_key(part), ()))
+            ]
+        return [place for place in places if _is_file(place)]
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        """A folder's entries by caseless name, and its pictures also by name without the extension."""
+        if folder not in self._listings:
+            entries = defaultdict(list)
+            try:
+                names = sorted(os.listdir(folder))  # noqa: PTH208
+            except (OSError, ValueError):
+                names = []
+            for name in names:
+                key = _key(name)
+                entries[key].append(name)
+                if key.endswith(PICTURE_SUFFIXES):
+                    entries[key.rpartition(".")[0]].append(name)
+            self._listings[folder] = dict(entries)
+        return self._listings[folder]

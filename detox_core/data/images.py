@@ -1,0 +1,203 @@
+"""The pictures of a data set, by row."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from detox_core import jobs
+from detox_core.data import limits
+from detox_core.data.decoding import BadPicture, decode
+from detox_core.data.files import Finder, Stamp, stamp
+from detox_core.errors import DetoxError
+
+Rows = Sequence[int] | np.ndarray
+
+_THREADS = 4
+_CHECKED_AT_ONCE = 256
+
+
+class Pictures(ABC):
+    """Pictures by row number. Safe to use from several threads."""
+
+    drawn: bool = False
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def open(self, row: int) -> Image.Image:
+        """The picture: RGB, upright, with any transparency on white."""
+
+    @abstractmethod
+    def digest(self, row: int) -> str:
+        """A hex digest of the content that `open` gives."""
+
+    @abstractmethod
+    def name(self, row: int) -> str: ...
+
+    @abstractmethod
+    def take(self, rows: Rows) -> "Pictures":
+        """The pictures of `rows`, in that order."""
+
+    def check(self) -> tuple[dict[int, str], list[str]]:
+        """Why each unusable row is so, and notes on the rest."""
+        return {}, []
+
+    def changed_on_disk(self) -> bool:
+        return False
+
+
+class DemoPictures(Pictures):
+    """The drawn portraits of the demo; `rows` are rows of its table."""
+
+    drawn = True
+
+    def __init__(self, names: np.ndarray, rows: np.ndarray | None = None) -> None:
+        self._names = names
+        self._rows = np.arange(len(names)) if rows is None else rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def open(self, row: int) -> Image.Image:
+        from detox_core.data.demo import draw_demo
+
+        return draw_demo(int(self._rows[row]))
+
+    def digest(self, row: int) -> str:
+        from detox_core.data.demo import demo_digest
+
+        return demo_digest(int(self._rows[row]))
+
+    def name(self, row: int) -> str:
+        return str(self._names[row])
+
+    def take(self, rows: Rows) -> "DemoPictures":
+        return DemoPictures(self._names[_indices(rows)], self._rows[_indices(rows)])
+
+
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    """A file as it was when first read."""
+
+    path: Path
+    exact: bool
+    stamp: Stamp
+    digest: str
+
+
+class _Files:
+    """The files read so far, shared by every selection of the same pictures."""
+
+    def __init__(self, finder: Finder) -> None:
+        self.finder = finder
+        self.seen: dict[str, _Seen] = {}
+        self.unreadable: dict[Path, Stamp] = {}
+        self.missing: set[str] = set()
+
+    def read(self, name: str) -> bytes:
+        if seen := self.seen.get(name):
+            path, exact = seen.path, seen.exact
+        else:
+            try:
+                path, exact = self.finder.find(name)
+            except BadPicture:
+                self.missing.add(name)
+                raise
+        # Stamped before reading, so that a write in between shows as a change.
+        before = stamp(path)
+        if before and before[0] > limits.MAX_PICTURE_BYTES:
+            self.unreadable[path] = before
+            raise BadPicture(name, f"the file is over the limit of {limits.MAX_PICTURE_BYTES // 10**6} MB")
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            self.unreadable[path] = before
+            raise BadPicture(name, f"the file cannot be read ({error.strerror})") from error
+        digest = hashlib.sha256(content).hexdigest()
+        # setdefault is atomic, so the first digest stands whichever thread took it.
+        if self.seen.setdefault(name, _Seen(path, exact, before, digest)).digest != digest:
+            raise DetoxError(f"The picture '{name}' has changed since it was read. Load the data again.")
+        return content
+
+    def changed(self) -> bool:
+        stamps = [(seen.path, seen.stamp) for seen in self.seen.copy().values()]
+        if any(stamp(path) != old for path, old in [*stamps, *self.unreadable.copy().items()]):
+            return True
+        if not self.missing:
+            return False
+        try:
+            fresh = Finder(self.finder.folder, self.finder.images_folder)
+        except DetoxError:
+            return True
+        return any(fresh.exists(name) for name in self.missing.copy())
+
+
+class FilePictures(Pictures):
+    """Picture files. Each is found and hashed when first needed, and then held to that digest."""
+
+    def __init__(self, names: Sequence[str] | np.ndarray, finder: Finder | _Files) -> None:
+        self._names = np.asarray(names, dtype=object)
+        self._files = _Files(finder) if isinstance(finder, Finder) else finder
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def open(self, row: int) -> Image.Image:
+        return decode(self._files.read(self.name(row)), self.name(row))
+
+    def digest(self, row: int) -> str:
+        name = self.name(row)
+        if name not in self._files.seen:
+            self._files.read(name)
+        return self._files.seen[name].digest
+
+    def name(self, row: int) -> str:
+        return str(self._names[row])
+
+    def take(self, rows: Rows) -> "FilePictures":
+        return FilePictures(self._names[_indices(rows)], self._files)
+
+    def changed_on_disk(self) -> bool:
+        return self._files.changed()
+
+    def check(self) -> tuple[dict[int, str], list[str]]:
+        if len(self) > limits.MAX_PICTURES:
+            raise DetoxError(
+                f"There are {len(self):,} pictures; the limit is {limits.MAX_PICTURES:,}. "
+                "Keep fewer rows, or audit a column of scores."
+            )
+        faults: dict[int, str] = {}
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for start in range(0, len(self), _CHECKED_AT_ONCE):
+                jobs.report("Checking pictures", start, len(self))
+                rows = range(start, min(start + _CHECKED_AT_ONCE, len(self)))
+                found = zip(rows, pool.map(self._fault, rows), strict=True)
+                faults.update({row: fault for row, fault in found if fault})
+        jobs.report("Checking pictures", 1, 1)
+        seen = self._files.seen
+        moved = [name for name in self._names if name in seen and not seen[name].exact]
+        if not moved:
+            return faults, []
+        return faults, [
+            f"Found {len(moved):,} of the pictures under another spelling or folder: "
+            f"for example, '{moved[0]}' is {seen[moved[0]].path}."
+        ]
+
+    def _fault(self, row: int) -> str:
+        try:
+            decode(self._files.read(self.name(row)), self.name(row), draft=True)
+        except BadPicture as error:
+            return error.reason
+        return ""
+
+
+def _indices(rows: Rows) -> np.ndarray:
+    chosen = np.asarray(rows)
+    return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)

@@ -1,0 +1,62 @@
+"""The account of a loading: what was read, repaired and left out."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from detox_core.data.text import counted, listing
+from detox_core.errors import DetoxError
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """`excluded` has the columns row (as numbered in the file), name and reason."""
+
+    rows_read: int = 0
+    notes: list[str] = field(default_factory=list)
+    excluded: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["row", "name", "reason"]))
+
+    @property
+    def rows_kept(self) -> int:
+        return self.rows_read - len(self.excluded)
+
+    def summary(self) -> str:
+        """One line: the rows read and kept, and how many were left out for each reason."""
+        if self.excluded.empty:
+            return f"Read {counted(self.rows_read, 'row')}; none was left out."
+        reasons = "; ".join(
+            f"{len(rows):,} because {reason} ({listing(rows['name'], 3)})"
+            for reason, rows in self.excluded.groupby("reason", sort=False)
+        )
+        return f"Read {counted(self.rows_read, 'row')} and kept {self.rows_kept:,}. Left out: {reasons}."
+
+
+class Ledger:
+    """Gathers an Intake. Every row is either kept or has exactly one reason, the first given."""
+
+    def __init__(self, numbers: np.ndarray, names: np.ndarray, notes: list[str]) -> None:
+        self.notes = list(notes)
+        self._numbers, self._names = numbers, names
+        self._kept = np.ones(len(names), bool)
+        self._reasons = np.empty(len(names), object)
+
+    @property
+    def kept(self) -> np.ndarray:
+        return np.flatnonzero(self._kept)
+
+    def exclude(self, rows: np.ndarray, reason: str) -> None:
+        """Leave out `rows`, given as positions or as a mask over all rows."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        rows = rows[self._kept[rows]]
+        self._kept[rows] = False
+        self._reasons[rows] = reason
+
+    def close(self) -> Intake:
+        out = ~self._kept
+        excluded = {"row": self._numbers[out], "name": self._names[out], "reason": self._reasons[out]}
+        return Intake(len(self._names), self.notes, pd.DataFrame(excluded))
+
+    def require_rows(self, remedy: str) -> None:
+        if not self._kept.any():
+            raise DetoxError(f"No row can be used. {self.close().summary()} {remedy}")

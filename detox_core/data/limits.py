@@ -1,0 +1,13 @@
+"""The largest inputs that Detox accepts. Each is well above real use, and gives a quick refusal."""
+
+MAX_TABLE_BYTES = 1_000_000_000
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 2_000
+
+MAX_PICTURES = 1_000_000  # CelebA has 202,599
+MAX_PICTURE_BYTES = 200_000_000
+MAX_PIXELS = 150_000_000
+
+MAX_CLASSES = 1_000
+MAX_GROUP_VALUES = 1_000  # in one column
+MAX_GROUPS = 20_000  # combinations of the chosen columns

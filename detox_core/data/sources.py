@@ -1,0 +1,149 @@
+"""A data set opened but not loaded: its table, and guesses at what the columns are for."""
+
+import dataclasses
+import os
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from detox_core.data import guesses
+from detox_core.data.categories import MISSING, clean, clean_target, positive_class
+from detox_core.data.files import Finder
+from detox_core.data.layouts import LAYOUTS, Layout, read_demo
+from detox_core.data.text import find_column, listing
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO, Spec
+
+
+class Source:
+    """`table` holds text only, indexed by the row numbers of its file. No picture is read."""
+
+    def __init__(self, path: str, found: Layout) -> None:
+        self.path = path
+        self.found = found
+        self.table: pd.DataFrame = found.table
+        self.layout: str = found.name
+        self.notes: list[str] = found.notes
+        self.columns: list[str] = list(found.table.columns)
+
+    def values(self, column: str) -> list[str]:
+        """The column's distinct values, cleaned and in order, without empty cells and not binned."""
+        cells = self.table[find_column(column, self.columns, "a list of values")]
+        return clean(cells, bin_numbers=False).names
+
+    @cached_property
+    def suggested(self) -> Spec:
+        """A first filling of the form. Whatever could not be guessed is left empty."""
+        spec = self.with_columns(self.found.task or Spec())
+        scores = guesses.score_columns(self.table)
+        if self.found.task is None:
+            taken = {spec.image_column, spec.split_column, spec.identity_column}
+            taken.update(scores, guesses.id_columns(self.table))
+            free = [column for column in self.columns if column not in taken]
+            target = guesses.target_column(self.table, free)
+            groups = guesses.group_columns([column for column in free if column != target])
+            spec = dataclasses.replace(spec, target=target, groups=groups)
+        if scores and not self.has_pictures(spec):
+            spec = dataclasses.replace(spec, scores=scores[0])
+        if spec.target and spec.positive is None:
+            try:
+                names = clean_target(self.table[spec.target]).values.categories.drop(MISSING)
+            except DetoxError:
+                return dataclasses.replace(spec, target=None)
+            spec = dataclasses.replace(spec, positive=names[positive_class(list(names), None, spec.target)])
+        return spec
+
+    def has_pictures(self, spec: Spec) -> bool:
+        """Whether any of a sample of the named pictures exists."""
+        if self.found.own_pictures is not None:
+            return True
+        if self.found.folder is None or not spec.image_column:
+            return False
+        finder = Finder(self.found.folder, spec.images_folder)
+        return any(map(finder.exists, guesses.sample(self.table[spec.image_column])))
+
+    def with_columns(self, spec: Spec) -> Spec:
+        """`spec` with its path absolute, and the image, split and identity columns matched or guessed."""
+        task, folder = self.found.task or Spec(), self.found.folder
+
+        def settle(given: str | None, usual: str | None, purpose: str) -> str | None:
+            return find_column(given, self.columns, purpose) if given else usual if given is None else ""
+
+        image = settle(spec.image_column, task.image_column, "the picture files")
+        split = settle(spec.split_column, task.split_column, "the splits")
+        identity = settle(spec.identity_column, task.identity_column, "the identities")
+        if image is None:
+            image = guesses.image_column(self.table, Finder(folder, spec.images_folder)) if folder else ""
+        if split is None:
+            split = guesses.split_column(self.table)
+        if identity is None:
+            identity = guesses.identity_column(self.table)
+            identity = "" if identity == spec.target else identity
+        return dataclasses.replace(
+            spec, data=self.path, image_column=image, split_column=split, identity_column=identity
+        )
+
+    def complete(self, spec: Spec) -> Spec:
+        """`spec` with every column as the table spells it. Only a known layout supplies a task."""
+        task = self.found.task or Spec()
+        wanted = spec.target or task.target
+        if not wanted:
+            raise DetoxError(
+                f"Name the target, the column that the model predicts: one of {listing(self.columns, 50)}."
+            )
+        target = find_column(wanted, self.columns, "the target")
+        names = spec.groups or [name for name in task.groups if name != target]
+        groups = tuple(dict.fromkeys(find_column(name, self.columns, "a group") for name in names))
+        others = listing((column for column in self.columns if column != target), 50)
+        if not groups:
+            raise DetoxError(f"Name the groups to compare: one or more of the columns {others}.")
+        if target in groups:
+            raise DetoxError(
+                f"'{target}' cannot be both the target and a group. Choose groups from {others}."
+            )
+        if spec.scores and spec.model:
+            raise DetoxError("Both a model and a column of scores were given. Choose one of them.")
+        spec = dataclasses.replace(
+            spec,
+            target=target,
+            groups=groups,
+            positive=spec.positive or (task.positive if target == task.target else None),
+            scores=find_column(spec.scores, self.columns, "the scores") if spec.scores else None,
+            bins={find_column(name, self.columns, "a binned column"): e for name, e in spec.bins.items()},
+        )
+        spec = self.with_columns(spec)
+        if spec.model or spec.scores:
+            return spec
+        scores = [column for column in guesses.score_columns(self.table) if column not in (target, *groups)]
+        if scores and not self.has_pictures(spec):
+            return dataclasses.replace(spec, scores=scores[0])
+        return dataclasses.replace(spec, model=task.model)
+
+
+def locate(path: str) -> Path:
+    """The absolute path of an existing file or folder, as typed or pasted with its quotation marks."""
+    for text in (path, path.strip().strip("\"'")):
+        # Links are not followed: pictures are relative to where the user sees the table.
+        place = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
+        if text and (os.path.isfile(place) or os.path.isdir(place)):  # noqa: PTH112, PTH113
+            return place
+    raise DetoxError(f"There is no file or folder '{path}'. Give the path of a label table or its folder.")
+
+
+def find_source(place: Path) -> Source | None:
+    """The source in the first layout that recognises `place`, if any does."""
+    try:
+        found = next(filter(None, (read(place) for read in LAYOUTS)), None)
+    except OSError as error:
+        raise DetoxError(f"Cannot read {place}: {error.strerror}. Check its access rights.") from error
+    return Source(str(place), found) if found else None
+
+
+def open_source(path: str) -> Source:
+    """Open "demo", a label table, a folder that holds one, or a data set in a known layout."""
+    if path == DEMO:
+        return Source(DEMO, read_demo())
+    if source := find_source(locate(path)):
+        return source
+    raise DetoxError(f"The folder {path} holds no label table. Give a CSV, TSV, xlsx or Parquet file.")

@@ -1,0 +1,186 @@
+"""The four roles of a row, and dealing rows among them."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from detox_core.data.categories import value_key
+from detox_core.data.text import listing
+from detox_core.errors import DetoxError
+
+if TYPE_CHECKING:
+    from detox_core.data.dataset import Dataset
+
+ROLES = ("train", "fit", "tune", "test")
+SHARES = {"train": 2.0, "fit": 2.0, "tune": 1.0, "test": 2.0}
+
+Plan = dict[str, tuple[str, ...]]
+
+_SPELLINGS = {
+    "train": ("train", "training", "trn", "0"),
+    "val": ("val", "valid", "validation", "validate", "dev", "1"),
+    "test": ("test", "testing", "tst", "holdout", "hold-out", "eval", "evaluation", "2"),
+    "fit": ("fit",),
+    "tune": ("tune",),
+}
+
+
+def usual_split(value: str) -> str | None:
+    """Which of train, val, test, fit and tune a table's split name stands for."""
+    return next((name for name, spellings in _SPELLINGS.items() if value_key(value) in spellings), None)
+
+
+def all_roles(*, needs_train: bool) -> tuple[str, ...]:
+    return ROLES if needs_train else ROLES[1:]
+
+
+def plan_roles(
+    values: Sequence[str], overrides: Mapping[str, str], *, needs_train: bool
+) -> tuple[Plan, list[str]]:
+    """The roles among which the rows of each of a table's splits are dealt, and notes."""
+    chosen = _chosen_roles(values, overrides)
+    usual = {value: usual_split(value) for value in values}
+    if len(values) == 1 and not chosen:
+        note = f"Every row is in the split '{values[0]}', so Detox made splits of its own."
+        return {values[0]: all_roles(needs_train=needs_train)}, [note]
+    if unknown := [value for value in values if not usual[value] and value not in chosen]:
+        raise DetoxError(
+            f"Detox does not know what the split {listing(unknown)} is for. Name the splits train, val and "
+            "test (or train, fit, tune and test), give each a role, or choose no split column."
+        )
+    present = set(usual.values())
+    # A split that the user calls test frees `val` from standing in for one.
+    if any(roles == ("test",) and usual[value] != "val" for value, roles in chosen.items()):
+        present.add("test")
+    roles_of: dict[str | None, tuple[str, ...]] = {role: (role,) for role in ROLES}
+    working = all_roles(needs_train=needs_train)[:-1]
+    if present & {"fit", "tune"}:
+        roles_of["val"] = tuple(role for role in ROLES[1:] if role not in present) or ("tune",)
+    elif {"val", "test"} <= present:
+        roles_of["val"] = ("fit", "tune") if "train" in present else working
+    else:
+        roles_of.update({"train": working, "val": ("test",)})
+    plan = {value: chosen.get(value) or roles_of[usual[value]] for value in values}
+
+    notes = []
+    reused = [value for value in values if usual[value] == "train" and plan[value] != ("train",)]
+    if reused and not needs_train:
+        notes.append(
+            f"Corrections are fitted and tuned on rows of the split {listing(reused)}. A model that was "
+            "trained on those rows will look better there than on new pictures, so judge by the test split."
+        )
+    given = {role for roles in plan.values() for role in roles}
+    if needs_train and "train" not in given:
+        raise DetoxError(
+            f"A head must be fitted for this backbone, but none of the splits {listing(values)} is for "
+            "training. Give one of them the role train, or choose no split column."
+        )
+    if absent := [role for role in ROLES[1:] if role not in given]:
+        notes.append(f"No split has the role {listing(absent)}. Correcting a model needs fit, tune and test.")
+    return plan, notes
+
+
+def _chosen_roles(values: Sequence[str], overrides: Mapping[str, str]) -> Plan:
+    value_of = {value_key(value): value for value in values}
+    chosen = {}
+    for name, text in overrides.items():
+        if value_key(name) not in value_of:
+            raise DetoxError(f"The table has no split '{name}' to give a role. It has {listing(values)}.")
+        named = set(re.findall(r"\w+", text.lower())) - {"and"}
+        if not named or not named <= set(ROLES):
+            raise DetoxError(
+                f"'{text}' is not a role for the split '{name}'. Choose from {listing(ROLES)}, "
+                "or join several, as in 'fit+tune'."
+            )
+        chosen[value_of[value_key(name)]] = tuple(role for role in ROLES if role in named)
+    return chosen
+
+
+def describe(roles: Sequence[str]) -> str:
+    """Such as `test` or `fit (67%) and tune (33%)`."""
+    if len(roles) == 1:
+        return roles[0]
+    total = sum(SHARES[role] for role in roles)
+    *parts, last = (f"{role} ({SHARES[role] / total:.0%})" for role in roles)
+    return f"{', '.join(parts)} and {last}"
+
+
+def strata_of(labels: np.ndarray, groups: pd.DataFrame) -> np.ndarray:
+    """(N,) numbers of the label × group cells, in order of first appearance."""
+    strata = pd.factorize(labels)[0]
+    for column in groups:
+        codes, distinct = pd.factorize(groups[column], use_na_sentinel=False)
+        strata = pd.factorize(strata * len(distinct) + codes)[0]
+    return strata
+
+
+def deal(
+    strata: np.ndarray, shares: dict[str, float], seed: int, units: np.ndarray | None = None
+) -> np.ndarray:
+    """(N,) names from `shares`, dealt in those proportions within each value of `strata` (N,).
+
+    Rows with equal `units` (N,) get the same name. Without units, every count is within one of its share.
+    """
+    weights = np.array(list(shares.values()), float)
+    if not (weights >= 0).all() or not weights.sum() > 0:
+        raise DetoxError(f"The shares of the splits must be positive numbers, not {shares}.")
+    names = np.array(list(shares))
+    if not len(strata):
+        return names[:0]
+    random = _generator(seed)
+    unit, first, sizes = _units(units, len(strata))
+    stratum = pd.factorize(np.asarray(strata)[first], use_na_sentinel=False)[0]
+    order = _shuffled_within(stratum, random)
+    stratum, sizes = stratum[order], sizes[order]
+    totals = np.bincount(stratum, sizes)
+    before = np.cumsum(sizes) - sizes - (np.cumsum(totals) - totals)[stratum]
+    # A random offset for each stratum stops the rounding from always favouring one split.
+    position = (before + random.random(len(totals))[stratum] * sizes) / totals[stratum]
+    choice = np.empty(len(order), np.intp)
+    choice[order] = np.searchsorted(np.cumsum(weights)[:-1] / weights.sum(), position, side="right")
+    return names[choice[unit]]
+
+
+def redeal(dataset: "Dataset", seed: int) -> "Dataset":
+    """Shuffle fit, tune and test among the rows of each label × group cell. Train rows stay.
+
+    Each cell keeps its counts exactly, unless tied rows, which move together, make that impossible.
+    """
+    rows = dataset.rows("held-out")
+    strata = strata_of(dataset.labels, dataset.attributes[list(dataset.spec.groups)])[rows]
+    unit, first, sizes = _units(None if dataset.units is None else dataset.units[rows], len(rows))
+    # Units swap only with units of about their own size.
+    kinds = strata[first] * 64 + np.ceil(np.log2(sizes)).astype(int)
+    roles = dataset.splits[rows][first]
+    dealt = np.empty_like(roles)
+    dealt[_shuffled_within(kinds, _generator(seed))] = roles[np.argsort(kinds, kind="stable")]
+    splits = dataset.splits.copy()
+    splits[rows] = dealt[unit]
+    digest = hashlib.sha256(f"{dataset.digest} re-dealt by {seed}".encode()).hexdigest()
+    return dataclasses.replace(dataset, splits=splits, digest=digest)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    if seed < 0:
+        raise DetoxError(f"The seed must be 0 or more, not {seed}.")
+    return np.random.default_rng(seed)
+
+
+def _units(units: np.ndarray | None, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's unit, and each unit's first row and size."""
+    if units is None:
+        return np.arange(size), np.arange(size), np.ones(size, int)
+    unit = pd.factorize(np.asarray(units), use_na_sentinel=False)[0]
+    _, first, sizes = np.unique(unit, return_index=True, return_counts=True)
+    return unit, first, sizes
+
+
+def _shuffled_within(kinds: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """An order that sorts by `kinds`, and is random within each."""
+    order = random.permutation(len(kinds))
+    return order[np.argsort(kinds[order], kind="stable")]

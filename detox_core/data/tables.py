@@ -1,0 +1,269 @@
+"""Reading a CSV, TSV, xlsx or Parquet file into a table of text, however it was saved."""
+
+import codecs
+import csv
+import datetime
+import io
+import itertools
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from detox_core import jobs
+from detox_core.data import limits
+from detox_core.data.text import counted, fold, listing
+from detox_core.errors import DetoxError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
+TEXT = pd.StringDtype("pyarrow")
+
+_SAMPLE_ROWS = 200
+_CHUNK_ROWS = 5_000
+_DELIMITERS = ",;\t|"
+# UTF-32's mark begins with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    """The table, with trimmed text in every cell and the file's row numbers as index, and notes."""
+    notes: list[str] = []
+    try:
+        if path.stat().st_size > limits.MAX_TABLE_BYTES:
+            raise DetoxError(
+                f"{path.name} is larger than the limit of {limits.MAX_TABLE_BYTES // 10**6:,} MB. "
+                "Keep only the columns and rows that you need."
+            )
+        content = path.read_bytes()
+    except OSError as error:
+        raise DetoxError(f"Cannot read {path}: {error.strerror}. Check the path and its access.") from error
+    if content.startswith(b"PAR1"):
+        table = _from_parquet(content, path.name, notes)
+    elif content.startswith(b"PK\x03\x04"):
+        table = _from_rows(_sheet_rows(content, path.name, notes), path.name, notes)
+    else:
+        table = _from_rows(_text_rows(_decode(content, path.name, notes), path.name), path.name, notes)
+    if table.empty:
+        raise DetoxError(f"{path.name} has no rows below its header. Give a table with one row a picture.")
+    return table, notes
+
+
+def _decode(content: bytes, name: str, notes: list[str]) -> str:
+    encoding = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), "utf-8-sig")
+    start = content[:400]
+    if encoding == "utf-8-sig" and start.count(0) > len(start) // 3:
+        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+        notes.append(f"{name} is not UTF-8, so it was read as Windows-1252. Check any accented letters.")
+    text = text.rstrip("\x1a\x00")
+    if "\x00" in text:
+        raise DetoxError(
+            f"{name} is not a table that Detox reads (it may be an old .xls, compressed or encrypted). "
+            "Save it as CSV, TSV, xlsx or Parquet."
+        )
+    return text.replace("\ufeff", "")
+
+
+def _delimiter(text: str) -> str:
+    """The delimiter that cuts the most rows into the same number of cells."""
+    lines = [line for line in text[:200_000].splitlines()[:_SAMPLE_ROWS] if line.strip()]
+
+    def regularity(delimiter: str) -> tuple[int, int]:
+        rows = csv.reader((line[:100_000] for line in lines), delimiter=delimiter, skipinitialspace=True)
+        try:
+            widths = Counter(len(row) for row in rows if len(row) > 1)
+        except csv.Error:
+            return 0, 0
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    return max(_DELIMITERS, key=regularity)
+
+
+def _text_rows(text: str, name: str) -> Iterator[list[str]]:
+    if hint := re.match(r'"?sep=([,;\t|])"?[,;]*(?=[\r\n])', text, re.IGNORECASE):
+        delimiter, text = hint[1], text[hint.end() :]
+    else:
+        delimiter = _delimiter(text)
+    # Bytes take a quarter of the memory that a StringIO would.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line, width = 0, 2
+    unclosed = "Line {} of {} opens a quotation mark that is not closed. Close it or remove it."
+    try:
+        for row in reader:
+            if reader.line_num > line + 1:
+                # A cell may hold line breaks, but not what looks like whole further rows.
+                rest = (part for cell in row for part in cell.splitlines()[1:])
+                if any(part.count(delimiter) >= width - 1 for part in rest) and line:
+                    raise DetoxError(unclosed.format(line + 1, name))
+            elif len(row) > width:
+                width = len(row)
+            line = reader.line_num
+            yield row
+    except csv.Error as error:
+        raise DetoxError(unclosed.format(line + 1, name)) from error
+
+
+def _sheet_rows(content: bytes, name: str, notes: list[str]) -> Iterator[list[str]]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for sheet in sheets:
+            sheet.reset_dimensions()  # Some programs record a wrong size, which would cut the table short.
+
+        def filled(sheet: "openpyxl.worksheet.worksheet.Worksheet") -> int:
+            rows = itertools.islice(sheet.iter_rows(values_only=True), _SAMPLE_ROWS)
+            return sum(value is not None for row in rows for value in row)
+
+        sheet = max(sheets, key=filled)
+        if len(sheets) > 1:
+            notes.append(f"{name} has {len(sheets)} sheets. Only the fullest, '{sheet.title}', was read.")
+        for row in sheet.iter_rows():
+            yield [_cell_text(cell.value, cell.number_format) for cell in row]
+    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
+        raise DetoxError(
+            f"{name} is not an xlsx workbook that can be read. If it is a zip, unpack it first; "
+            "otherwise save it again as xlsx or CSV."
+        ) from error
+
+
+def _cell_text(value: object, number_format: str | None) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, int | float) and not isinstance(value, bool) and float(value).is_integer():
+        padded = number_format and set(number_format) == {"0"}
+        return str(int(value)).zfill(len(number_format or "") if padded else 0)
+    return str(value)
+
+
+def _header_position(sample: Sequence[list[str]]) -> int:
+    """The first row that is as full as the rows below it; titles above it are emptier."""
+    filled = [[at for at, cell in enumerate(row) if cell.strip()] for row in sample]
+    sizes = Counter(len(cells) for cells in filled if len(cells) > 1)
+    usual = max(sizes, key=lambda size: (sizes[size], size), default=1)
+    first = next(
+        (at for at, cells in enumerate(filled) if len(cells) >= usual and not sample[at][0].startswith("# ")),
+        None,
+    )
+    if first is None:  # NumPy writes the header itself as a comment.
+        return next(at for at, cells in enumerate(filled) if len(cells) >= usual)
+    # A header may leave a column unnamed, as pandas does with its index.
+    above = filled[first - 1] if first else []
+    unnamed = len(above) >= max(2, usual - 2) and above[-1] >= filled[first][-1]
+    return first - 1 if unnamed else first
+
+
+def _from_rows(rows: Iterator[list[str]], name: str, notes: list[str]) -> pd.DataFrame:
+    sample = list(itertools.islice(rows, _SAMPLE_ROWS))
+    if not any(cell.strip() for row in sample for cell in row):
+        raise DetoxError(f"{name} is empty. Give a table with a header and one row a picture.")
+    position = _header_position(sample)
+    header = [cell.strip() for cell in sample[position]]
+    if titles := sum(any(cell.strip() for cell in row) for row in sample[:position]):
+        notes.append(f"Skipped {counted(titles, 'line')} above the header of {name}.")
+    while not header[-1]:
+        header.pop()
+    width = len(header)
+    _check_size(name, 0, width)
+
+    body = itertools.chain(sample[position + 1 :], rows)
+    parts: list[list[pa.Array]] = [[] for _ in header]
+    first = number = position + 2
+    short: list[int] = []
+    while chunk := list(itertools.islice(body, _CHUNK_ROWS)):
+        for at, row in enumerate(chunk):
+            if len(row) == width:
+                continue
+            if any(cell.strip() for cell in row[width:]):
+                raise DetoxError(
+                    f"Row {number + at} of {name} has more cells than the header's {width}: {listing(row)}. "
+                    "Name every column, and put quotation marks round any value that holds the delimiter."
+                )
+            if len(row) < width and any(row):
+                short.append(number + at)
+            chunk[at] = row[:width] + [""] * (width - len(row))
+        for part, cells in zip(parts, zip(*chunk, strict=True), strict=True):
+            part.append(pa.array(cells, pa.large_string()))
+        number += len(chunk)
+        _check_size(name, number - first, width)
+        jobs.report("Reading the table", 0, 1)
+    if short:
+        notes.append(
+            f"{counted(len(short), 'row')} of {name} ended early (the first is row {short[0]}). "
+            "The absent cells count as empty."
+        )
+    columns = [pa.chunked_array(part, pa.large_string()) for part in parts]
+    return _assemble(header, columns, first, name, notes)
+
+
+def _from_parquet(content: bytes, name: str, notes: list[str]) -> pd.DataFrame:
+    import pyarrow.parquet as pq
+
+    header, columns = [], []
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        _check_size(name, file.metadata.num_rows, len(file.schema_arrow))
+        table = file.read()
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise DetoxError(f"{name} is a damaged Parquet file. Write or download it again.") from error
+    for title, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_floating(column.type):
+            column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
+            column = pc.if_else(pc.is_nan(column), None, column)
+        try:
+            columns.append(column.cast(pa.large_string()).fill_null(""))
+            header.append(title.strip())
+        except pa.ArrowException:
+            notes.append(f"Column '{title}' of {name} holds neither text nor numbers, and was not read.")
+    return _assemble(header, columns, 1, name, notes) if columns else pd.DataFrame()
+
+
+def _check_size(name: str, rows: int, columns: int) -> None:
+    for size, limit, noun in ((rows, limits.MAX_ROWS, "rows"), (columns, limits.MAX_COLUMNS, "columns")):
+        if size > limit:
+            raise DetoxError(f"{name} has more than the limit of {limit:,} {noun}. Keep fewer {noun}.")
+
+
+def _assemble(
+    header: list[str], columns: list[pa.ChunkedArray], first_row: int, name: str, notes: list[str]
+) -> pd.DataFrame:
+    """Trim the cells, name the columns, and drop blank rows and repeats of the header."""
+    size = len(columns[0])
+    blank, repeat = np.ones(size, bool), np.ones(size, bool)
+    uses = Counter(fold(title) for title in header)
+    cells = {}
+    for place, (title, column) in enumerate(zip(header, columns, strict=True), 1):
+        column = pc.utf8_trim_whitespace(column)
+        empty = pc.equal(column, "").to_numpy()
+        if not title and empty.all():
+            continue
+        blank &= empty
+        repeat &= pc.equal(column, title).to_numpy()
+        label = " ".join(title.split()) or f"(column {place})"
+        if title and uses[fold(title)] > 1:
+            label = f"{label} (column {place})"
+            notes.append(f"Several columns of {name} are named '{title}'. One is now '{label}'.")
+        cells[label] = pd.array(column, dtype=TEXT)
+    if repeats := int((repeat & ~blank).sum()):
+        notes.append(f"Skipped {counted(repeats, 'repeat')} of the header in {name}.")
+    table = pd.DataFrame(cells, index=pd.RangeIndex(first_row, first_row + size))
+    return table[~(blank | repeat)] if (blank | repeat).any() else table
