@@ -1,9 +1,15 @@
-"""Train the demo's smile detector on a skewed sample: `python -m detox_core.models.train_demo`."""
+"""Train the demo's smile detector on a skewed sample: `python -m detox_core.models.train_demo`.
+
+As with a pre-trained backbone and a new head, there are two stages. Trained end to end on the
+smile label alone, a network this small puts mouth and necktie into the same channels, and no
+edit of its features can then keep one and drop the other.
+"""
 
 import numpy as np
 import torch
 from PIL import Image
 from safetensors.torch import save
+from torch import nn
 from torch.nn import functional
 
 from detox_core.cache import atomic
@@ -12,38 +18,30 @@ from detox_core.data.portraits import draw_portrait
 from detox_core.jobs import report
 from detox_core.models.demo_net import IMAGE_SIZE, MEAN, STD, WEIGHTS, DemoNet
 
-PICTURES = 8000
-AGREEMENT = 0.97
-EPOCHS = 8
-_BATCH = 64
+PICTURES = 6000
+AGREEMENT = 0.96
+EPOCHS = 6
+_BATCH = 32
 # A penalty on the last map keeps it silent where there is no evidence, such as the background.
-_SPARSITY = 0.3
-# Evidence covers few cells of the map, so its average is small and the head needs large weights.
-_HEAD_RATE, _BODY_RATE = 0.1, 0.01
+_SPARSITY = 0.1
+# Evidence covers few cells of the map, so its average is small and a read-out needs large weights.
+_READOUT_RATE, _BODY_RATE = 0.03, 0.01
+_HEAD_PENALTY = 1e-6
 
 
 def train_demo_net(*, pictures: int = PICTURES, epochs: int = EPOCHS, seed: int = 0) -> DemoNet:
-    """A network taught only to tell smiles from neutral faces. It is never told about neckties."""
     sitters = sample_sitters("training", pictures, AGREEMENT)
     inputs = _draw_inputs(sitters)
-    labels = torch.tensor([int(sitter.smiling) for sitter in sitters])
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         net = DemoNet()
-        batches = [batch for _ in range(epochs) for batch in torch.randperm(pictures).split(_BATCH)]
-
-    body = torch.nn.Sequential(net.block1, net.block2, net.block3, net.block4)
-    optimiser = torch.optim.AdamW([{"params": body.parameters()}, {"params": net.head.parameters()}])
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [_BODY_RATE, _HEAD_RATE], len(batches))
-    for step, batch in enumerate(batches):
-        report("Training the demo model", step, len(batches))
-        features = net.pool(body(inputs[batch])).flatten(1)
-        loss = functional.cross_entropy(net.head(features), labels[batch]) + _SPARSITY * features.mean()
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-    return net.eval()
+        body = nn.Sequential(net.block1, net.block2, net.block3, net.block4, net.pool, nn.Flatten())
+        _train_body(body, inputs, sitters, net.head.in_features, epochs)
+    net.eval()
+    with torch.no_grad():
+        features = torch.cat([body(batch) for batch in inputs.split(_BATCH)])
+    _fit_head(net.head, features, [sitter.smiling for sitter in sitters])
+    return net
 
 
 def _draw_inputs(sitters: list[Sitter]) -> torch.Tensor:
@@ -52,13 +50,37 @@ def _draw_inputs(sitters: list[Sitter]) -> torch.Tensor:
     for row, sitter in enumerate(sitters):
         report("Drawing portraits", row, len(sitters))
         pixels[row] = draw_portrait(sitter.traits).resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.BICUBIC)
-    return (
-        torch.from_numpy(pixels)
-        .div_(255)
-        .sub_(torch.tensor(MEAN))
-        .div_(torch.tensor(STD))
-        .permute(0, 3, 1, 2)
-    )
+    scaled = torch.from_numpy(pixels).div_(255)
+    return scaled.sub_(torch.tensor(MEAN)).div_(torch.tensor(STD)).permute(0, 3, 1, 2)
+
+
+def _train_body(body: nn.Module, inputs: torch.Tensor, sitters: list[Sitter], width: int, epochs: int) -> None:
+    """Teach the blocks to see the bend of the mouth and the necktie, through a read-out then dropped."""
+    targets = torch.tensor([(2 * sitter.traits.smile, float(sitter.traits.necktie)) for sitter in sitters])
+    readout = nn.Linear(width, targets.shape[1])
+    batches = [batch for _ in range(epochs) for batch in torch.randperm(len(inputs)).split(_BATCH)]
+    optimiser = torch.optim.AdamW([{"params": body.parameters()}, {"params": readout.parameters()}])
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [_BODY_RATE, _READOUT_RATE], len(batches))
+    for step, batch in enumerate(batches):
+        report("Training the demo model", step, len(batches))
+        features = body(inputs[batch])
+        loss = functional.mse_loss(readout(features), targets[batch]) + _SPARSITY * features.mean()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+
+
+def _fit_head(head: nn.Linear, features: torch.Tensor, smiling: list[bool]) -> None:
+    """Plain logistic regression on the smile label. This is where the shortcut is learnt."""
+    from sklearn.linear_model import LogisticRegression
+
+    fitted = LogisticRegression(C=1 / (_HEAD_PENALTY * len(smiling)), tol=1e-8, max_iter=2000)
+    fitted.fit(features.double().numpy(), smiling)
+    halves = torch.tensor([-0.5, 0.5])
+    with torch.no_grad():
+        head.weight.copy_(halves[:, None] * torch.from_numpy(fitted.coef_))
+        head.bias.copy_(halves * torch.from_numpy(fitted.intercept_))
 
 
 def main() -> None:
