@@ -1,6 +1,6 @@
 """Everything that one set of predictions shows about the groups."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -98,7 +98,12 @@ class Audit:
             return False
         # With the classes weighed equally, a good detector of something rare is not taken for a constant.
         favourite = (present / present.sum(axis=1, keepdims=True)).mean(axis=0).max()
-        return bool(favourite >= ONE_ANSWER or self.balanced_accuracy.value <= BARELY_BETTER / len(present))
+        if favourite >= ONE_ANSWER or self.balanced_accuracy.value <= BARELY_BETTER / len(present):
+            return True
+        # On a skewed split, a model that only reads the group scores well until groups weigh equally too.
+        correct, n = (part[self.grouping.counted].T for part in self.cells)
+        by_class = intervals.mean_of_rates(correct, n)[0][n.any(axis=1)] if n.any() else np.zeros(0)
+        return bool(by_class.size >= 2 and by_class.mean() <= BARELY_BETTER / by_class.size)
 
     def compared(self, criterion: str) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each of the criterion's rates that two counted groups have: their codes, hits and rows."""
@@ -111,6 +116,11 @@ class Audit:
         return parts
 
     def gap(self, criterion: str) -> Estimate:
+        gap = self.unclipped_gap(criterion)
+        return replace(gap, low=0.0) if gap.low < 0 else gap
+
+    def unclipped_gap(self, criterion: str) -> Estimate:
+        """The gap with its lower limit free to pass zero, so that the distance still measures the noise."""
         if criterion not in self._gaps:
             tallies = [(hits, n) for _, hits, n in self.compared(criterion).values()]
             self._gaps[criterion] = intervals.widest_difference(tallies)

@@ -15,7 +15,7 @@ from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.intervals import UNDEFINED, Estimate, Limits
 from detox_core.metrics.significance import ROUND_OFF, SEED, canonical, clearly_fell
 
-RESAMPLES = 200
+RESAMPLES = 100
 NEGLIGIBLE_SHARE = 0.1  # of the narrowing: a smaller rise of the worse group does not excuse levelling down
 _LOST, _GAINED = 2, 1  # places in a joint count, which is indexed by 2 × before + after
 # Half a row each way, since a handful of changes understates how far before and after can drift apart.
@@ -94,13 +94,17 @@ class Change:
     def gap_change(self, criterion: str) -> Estimate:
         """After minus before: below zero, the gap narrowed."""
         if criterion not in self._gap_changes:
-            old, new = self.before.gap(criterion), self.after.gap(criterion)
+            old, new = self.before.unclipped_gap(criterion), self.after.unclipped_gap(criterion)
             if not old.defined:
                 return UNDEFINED
             if not self.changed:
                 return Estimate(0.0, 0.0, 0.0, old.n)
             after, before = (np.array([side.value, side.low, side.high]) for side in (new, old))
-            limits = intervals.difference(tuple(after), tuple(before), self._gap_correlation(criterion))
+            value, low, high = intervals.difference(
+                tuple(after), tuple(before), self._gap_correlation(criterion)
+            )
+            # Neither gap can be below zero, which bounds the change.
+            limits = value, np.maximum(low, -old.high), np.minimum(high, new.high)
             self._gap_changes[criterion] = Estimate.of(limits, old.n)
         return self._gap_changes[criterion]
 

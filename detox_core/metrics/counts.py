@@ -69,7 +69,7 @@ def class_indices(values: ArrayLike, name: str, grouping: Grouping, n_classes: i
     array = np.asarray(values)
     if array.shape != grouping.codes.shape:
         raise DetoxError(
-            f"The {name} have shape {array.shape}, but there are {len(grouping.codes)} rows. Give one per row."
+            f"The {name} have shape {array.shape} for {len(grouping.codes)} rows. Give one per row."
         )
     whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and (array == np.floor(array)).all())
     if array.size and not (whole and array.min() >= 0 and array.max() < n_classes):

@@ -80,7 +80,7 @@ def mean_of_rates(hits: np.ndarray, n: np.ndarray) -> Limits:
 
 
 def lowest_rate(hits: np.ndarray, n: np.ndarray) -> Estimate:
-    """The smallest defined rate. The lowest of many is too low by luck, so its upper limit allows for that."""
+    """The smallest defined rate. Its upper limit allows for the lowest of many being low by luck."""
     hits, n = hits[n > 0], n[n > 0]
     if not n.size:
         return UNDEFINED
@@ -112,24 +112,40 @@ def _all_pairs(limits: Limits) -> Limits:
     return difference((value[:, None], low[:, None], high[:, None]), limits)
 
 
+def _pair_tail(tallies: Sequence[Tally]) -> float:
+    return ALPHA / sum(n.size * (n.size - 1) for _, n in tallies)
+
+
 def sure_differences(tallies: Sequence[Tally]) -> list[np.ndarray]:
     """For each rate, simultaneous lower limits (groups, groups) of row minus column. Every n is above 0."""
-    pairs = sum(n.size * (n.size - 1) for _, n in tallies)
-    return [_all_pairs(exact(hits, n, ALPHA / pairs))[1] for hits, n in tallies]
+    return [_all_pairs(exact(hits, n, _pair_tail(tallies)))[1] for hits, n in tallies]
+
+
+def _two_of_each(hits: np.ndarray, n: np.ndarray) -> Tally:
+    """Drop third and later copies of a tally: they make no new pair, and tiny groups repeat a lot."""
+    order = np.lexsort((hits, n))
+    hits, n = hits[order], n[order]
+    kept = np.r_[True, True, (hits[2:] != hits[:-2]) | (n[2:] != n[:-2])]
+    return hits[kept], n[kept]
 
 
 def widest_difference(tallies: Sequence[Tally]) -> Estimate:
     """The largest difference between two groups in any of the rates, each over two or more occupied groups.
 
-    The lower limit is wrong if any pair overshoots, so it is adjusted for all of them. The upper limit is
-    wrong only if the truly widest pair falls short, so it needs no adjustment.
+    The lower limit is wrong if any pair overshoots, so it is adjusted for all of them; it may be below zero.
+    The upper limit is wrong only if the truly widest pair falls short, so it needs no adjustment.
     """
     if not tallies:
         return UNDEFINED
-    value = high = 0.0
-    for hits, n in tallies:
+    value, low, high = 0.0, -1.0, 0.0
+    for tally in tallies:
+        hits, n = _two_of_each(*tally)
         values, _, highs = _all_pairs(wilson(hits, n))
-        np.fill_diagonal(highs, 0)
-        value, high = max(value, values.max()), max(high, highs.max())
-    low = max(0.0, *(lows.max() for lows in sure_differences(tallies)))
+        lows = _all_pairs(exact(hits, n, _pair_tail(tallies)))[1]
+        pairs = ~np.eye(len(n), dtype=bool)
+        value, low, high = (
+            max(value, values.max()),
+            max(low, lows[pairs].max()),
+            max(high, highs[pairs].max()),
+        )
     return Estimate(float(value), float(low), float(high), int(sum(n.sum() for _, n in tallies)))

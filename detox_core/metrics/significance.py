@@ -11,13 +11,15 @@ from detox_core.metrics.counts import cells, classes_in, gap, rates_of, ratio, s
 from detox_core.metrics.intervals import ALPHA, json_number
 
 SEED = 0
-PERMUTATIONS = 999
+MANY_GROUPS = 30
+# The test is exact with any number. Fewer keep the sliders quick where each draw is dear.
+PERMUTATIONS, PERMUTATIONS_FOR_MANY = 999, 299
 ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True)
 class Chance:
-    """The gap with group membership shuffled: its median, its 95th percentile, and the real gap's standing."""
+    """The gap with group membership shuffled: its median and 95th percentile, and the real gap's p."""
 
     typical: float
     high: float
@@ -42,6 +44,7 @@ def chance_gap(counts: np.ndarray, counted: np.ndarray, criterion: str, positive
         return Chance(math.nan, math.nan, math.nan, False)
     counts = counts[counted]
     correct, n = cells(counts)
+    draws = PERMUTATIONS if n.any(axis=1).sum() <= MANY_GROUPS else PERMUTATIONS_FOR_MANY
     spreads = []
     for rate in rates_of(criterion):
         used = classes_in(rate, counts.shape[-1], positive)
@@ -49,24 +52,27 @@ def chance_gap(counts: np.ndarray, counted: np.ndarray, criterion: str, positive
         if rate in ("accuracy", "selection_rate"):  # shuffled across true classes, the others within them
             sizes, hits = sizes.sum(axis=1, keepdims=True), hits.sum(keepdims=True)
         strata = tuple(map(tuple, canonical(sizes).T.tolist()))
-        spreads.append(_shuffled_spreads(strata, tuple(hits.tolist()), int(rate == "false_positive_rate")))
+        stream = int(rate == "false_positive_rate")  # the two halves of the odds gap must be independent
+        spreads.append(_shuffled_spreads(strata, tuple(hits.tolist()), draws, stream))
     gaps = np.sort(reduce(np.fmax, spreads))
-    p_value = (1 + int((gaps >= observed - ROUND_OFF).sum())) / (PERMUTATIONS + 1)
-    high = gaps[-round(ALPHA * (PERMUTATIONS + 1))]
-    return Chance(float(gaps[PERMUTATIONS // 2]), float(high), p_value, p_value <= ALPHA)
+    p_value = (1 + int((gaps >= observed - ROUND_OFF).sum())) / (draws + 1)
+    high = gaps[-round(ALPHA * (draws + 1))]
+    return Chance(float(gaps[draws // 2]), float(high), p_value, p_value <= ALPHA)
 
 
 @lru_cache(maxsize=128)
-def _shuffled_spreads(strata: tuple[tuple[int, ...], ...], hits: tuple[int, ...], stream: int) -> np.ndarray:
-    """A rate's spread (permutations,) when each stratum's hits are dealt at random among its groups' rows."""
+def _shuffled_spreads(
+    strata: tuple[tuple[int, ...], ...], hits: tuple[int, ...], draws: int, stream: int
+) -> np.ndarray:
+    """A rate's spread (draws,) when each stratum's hits are dealt at random among its groups' rows."""
     random = np.random.default_rng([SEED, stream])
-    dealt = np.zeros((PERMUTATIONS, len(strata[0])), dtype=np.int64)
+    dealt = np.zeros((draws, len(strata[0])), dtype=np.int64)
     for sizes, total in zip(strata, hits, strict=True):
         if total:
             # Both ways are exact. One costs a step per row dealt, the other a dearer step per group.
             by_row = min(total, sum(sizes) - total) < 12 * len(sizes) and sum(sizes) < 100_000
             dealt += random.multivariate_hypergeometric(
-                sizes, total, size=PERMUTATIONS, method="count" if by_row else "marginals"
+                sizes, total, size=draws, method="count" if by_row else "marginals"
             )
     return spread(ratio(dealt, np.sum(strata, axis=0)))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 HIDDEN_GAP = 0.1  # when a gap this large cannot be ruled out, the groups are too small to tell
 _NAMED = 3
+_UNSURE = " (which could be chance)"
 _OPENINGS = {
     "true_positive_rate": "Of the pictures labelled “{}”, the model finds",
     "false_positive_rate": "Of the pictures not labelled “{0}”, the model wrongly says “{0}” for",
@@ -31,9 +32,9 @@ def _points(share: float) -> str:
     return "under 1 point" if 0 < share < 0.005 else _several(round(100 * share), "point")
 
 
-def _listing(names: Sequence[str]) -> str:
+def _listing(names: Sequence[str], joint: str = "and") -> str:
     shown = [*names[:_NAMED], f"{len(names) - _NAMED:,} more"] if len(names) > _NAMED else list(names)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def _groups(audit: "Audit", chosen: np.ndarray) -> str:
@@ -52,7 +53,7 @@ def _contrast(audit: "Audit", criterion: str, *, surest: bool) -> str:
     """Name the two groups furthest apart, or the two most surely apart, the worse off first."""
     parts, labels = audit.compared(criterion), audit.grouping.labels
     for rate, (codes, hits, n) in parts.items():  # ties go to the larger group, then by name
-        order = np.lexsort(([labels[code] for code in codes], -n))
+        order = np.lexsort((np.array(labels)[codes], -n))
         parts[rate] = codes[order], hits[order], n[order]
     tallies = [(hits, n) for _, hits, n in parts.values()]
     scores = sure_differences(tallies) if surest else [np.subtract.outer(k / n, k / n) for k, n in tallies]
@@ -139,13 +140,13 @@ def audit_notes(audit: "Audit") -> list[str]:
     absent = [f"“{name}”" for name, rows in zip(audit.classes, n.sum(axis=0), strict=True) if not rows]
     if absent:
         notes.append(
-            f"No picture is labelled {_listing(absent)}: balanced accuracy covers the other classes."
+            f"No picture is labelled {_listing(absent, 'or')}: balanced accuracy covers the other classes."
         )
     return notes
 
 
 def _movement(before: Estimate, after: Estimate, change: Estimate, up: str, down: str) -> str:
-    digits = 0 if round(100 * before.value) != round(100 * after.value) else 1
+    digits = 1 if 0 < abs(change.value) < 0.02 else 0
     old, new = (f"{100 * side.value:.{digits}f}" for side in (before, after))
     if old == new:
         return f"stayed at {new}"
@@ -153,7 +154,7 @@ def _movement(before: Estimate, after: Estimate, change: Estimate, up: str, down
 
 
 def _doubt(change: Estimate) -> str:
-    return " (which could be chance)" if change.low <= 0 <= change.high and abs(change.value) > 5e-4 else ""
+    return _UNSURE if change.low <= 0 <= change.high and abs(change.value) > 5e-4 else ""
 
 
 def change_summary(change: "Change", criterion: str) -> str:
@@ -193,6 +194,6 @@ def _who_fell(change: "Change") -> str:
     others = np.unique(table["code"][fallen]).size - 1
     return (
         f"It got {'clearly ' if clear.size else ''}worse for “{table['group'][row]}” pictures labelled "
-        f"“{table['label'][row]}”, from {old} right to {new}{'' if clear.size else ' (which could be chance)'}"
+        f"“{table['label'][row]}”, from {old} right to {new}{'' if clear.size else _UNSURE}"
         + (f"; some class also fell in {_several(others, 'other group')}." if others else ".")
     )

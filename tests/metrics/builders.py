@@ -1,0 +1,52 @@
+"""Small ways to make audits and changes with known contents."""
+
+import numpy as np
+import pandas as pd
+
+from detox_core.metrics import Audit, Change, count, group_rows
+
+CLASSES = ("neutral", "smiling")
+
+
+def grouped(codes, groups=None):
+    names = [f"g{code}" for code in range(groups or max(codes) + 1)]
+    return group_rows(pd.DataFrame({"team": pd.Categorical.from_codes(codes, names, ordered=True)}), ["team"])
+
+
+def audit_rows(labels, predictions, grouping, classes=CLASSES, positive=1):
+    counts = count(labels=labels, predictions=predictions, grouping=grouping, n_classes=len(classes))
+    return Audit(counts=counts, grouping=grouping, classes=classes, positive=positive)
+
+
+def audit_cells(correct, n, grouping=None):
+    """From right answers and rows per (group, class)."""
+    correct = np.asarray(correct)
+    wrong = n - correct
+    counts = np.stack([correct[:, 0], wrong[:, 0], wrong[:, 1], correct[:, 1]], axis=1).reshape(-1, 2, 2)
+    grouping = grouping or grouped(np.arange(len(correct)))
+    return Audit(counts=counts, grouping=grouping, classes=CLASSES, positive=1)
+
+
+def change_rows(labels, before, after, grouping, classes=CLASSES):
+    return Change.between(
+        labels=labels, before=before, after=after, grouping=grouping, classes=classes, positive=1
+    )
+
+
+def change_cells(before, after, n=200):
+    """From right answers per (group, class), changing as few predictions as possible."""
+    codes, labels, place = np.indices((len(before), 2, n)).reshape(3, -1)
+    old, new = (
+        np.where(place < np.array(side)[codes, labels], labels, 1 - labels) for side in (before, after)
+    )
+    return change_rows(labels, old, new, grouped(codes))
+
+
+def random_rows(seed, rows=600, groups=4, classes=2):
+    """Labels, two sets of predictions and group codes, with accuracy that differs by group."""
+    random = np.random.default_rng(seed)
+    codes, labels = random.integers(groups, size=rows), random.integers(classes, size=rows)
+    keep = random.random(rows) < random.uniform(0.3, 0.9, groups)[codes]
+    before = np.where(keep, labels, random.integers(classes, size=rows))
+    after = np.where(random.random(rows) < 0.8, before, random.integers(classes, size=rows))
+    return labels, before, after, codes
