@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from detox_core.data import limits
 from detox_core.data.numbers import bin_names, checked_edges, default_edges, number_text, parse_numbers
-from detox_core.data.ranges import natural_key, repair_dates
+from detox_core.data.ranges import in_order, repair_dates
 from detox_core.data.text import counted, fold, listing, words
 from detox_core.errors import DetoxError
 
@@ -77,7 +78,7 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
         raise _too_many(column, len(rest))
     texts = [str(text) for text in distinct[rest]]
     labels, merged = _labels(column, texts, counts[rest], numbers[rest], notes)
-    ordered = sorted(set(labels) - {MISSING, *names}, key=lambda label: (natural_key(label), label))
+    ordered = in_order(set(labels) - {MISSING, *names})
     if len(ordered) > limits.MAX_GROUP_VALUES:
         raise _too_many(column, len(ordered))
     names = [*names, *ordered, MISSING]
@@ -88,7 +89,7 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
     return Cleaned(without_unused(values), notes, None if edges is None else tuple(edges), merged)
 
 
-def without_unused(values: pd.Categorical) -> pd.Categorical:
+def without_unused(values: "pd.Categorical[Any]") -> pd.Categorical:
     used = np.bincount(values.codes, minlength=len(values.categories)) > 0
     return values if used.all() else values.set_categories(values.categories[used])
 

@@ -62,8 +62,9 @@ def identity_column(table: pd.DataFrame) -> str:
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:
-    """Columns that number the rows."""
-    return [column for column in _named(table, _ID) if table[column].is_unique]
+    """Columns that number the rows: a table's own ids first, then any index saved with it."""
+    found = [column for column in _named(table, _ID) if table[column].is_unique]
+    return sorted(found, key=lambda column: not words(column).endswith("id"))
 
 
 def score_columns(table: pd.DataFrame) -> list[str]:

@@ -52,7 +52,9 @@ def default_edges(values: np.ndarray) -> tuple[float, ...]:
     power = 10.0 ** math.floor(math.log10(spread / 4))
     step = max(power * factor for factor in (1, 5) if factor == 1 or power * factor <= spread / 4)
     rounded = np.round(np.quantile(values, [0.2, 0.4, 0.6, 0.8]) / step) * step
-    edges = {float(f"{edge:.12g}") for edge in rounded}
+    if (steps := round(np.ptp(rounded) / step)) <= 5:
+        rounded = rounded[0] + step * np.arange(steps + 1)  # Even bins are easier to read.
+    edges = {float(f"{round(edge / step) * step:.12g}") for edge in rounded}
     inside = sorted(edge for edge in edges if values.min() < edge <= values.max())
     above_least = values[values > values.min()]
     return tuple(inside) or (float(above_least.min() if len(above_least) else values.min()),)

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from detox_core.data.text import fold
 
@@ -12,6 +12,10 @@ _RANGE = re.compile(r"(\d{1,4}) ?(?:-|to) ?(\d{1,4})")
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
 _BELOW = re.compile(r"(<|≤|under\b|below\b|less than\b|younger than\b|up to\b)")
 _ABOVE = re.compile(r"(>|≥|over\b|above\b|more than\b|older than\b)")
+_SCALES = (
+    ("very light", "light", "medium", "dark", "very dark"),
+    ("very low", "low", "medium", "high", "very high"),
+)
 # The openings of month names in English, German, French, Spanish, Italian, Dutch and Polish.
 _MONTHS = (
     "jan ene gen sty",
@@ -29,7 +33,15 @@ _MONTHS = (
 )
 
 
-def natural_key(value: str) -> tuple[int, float, int, list[str]]:
+def in_order(values: Collection[str]) -> list[str]:
+    """Levels of a well-known scale in its order; anything else by number, then by name."""
+    for scale in _SCALES:
+        if all(fold(value) in scale for value in values):
+            return sorted(values, key=lambda value: scale.index(fold(value)))
+    return sorted(values, key=lambda value: (_natural_key(value), value))
+
+
+def _natural_key(value: str) -> tuple[int, float, int, list[str]]:
     """Sorts numbers and ranges by number, then words by name with their digits by number."""
     text = fold(value)
     name = [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
@@ -48,7 +60,7 @@ def repair_dates(values: Sequence[str], *, ages: bool) -> tuple[dict[str, str], 
     spans = {(int(found[1]), int(found[2])) for value in values if (found := _RANGE.fullmatch(fold(value)))}
     if not spans and not ages:
         return {}, []
-    readings = {value: found for value in values if (found := _readings(fold(value), serials=bool(spans)))}
+    readings = {value: read for value in values if (read := _readings(fold(value), serials=bool(spans)))}
     repaired, unclear = {}, []
     for value in sorted(readings, key=lambda value: len(readings[value])):
         fitting = [span for span in readings[value] if all(_compatible(span, other) for other in spans)]

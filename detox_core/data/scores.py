@@ -52,8 +52,9 @@ def read_scores(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Sc
     if strange or np.isnan(numbers).all():
         known = {value_key(name) for name in classes}
         example = next((text for text in strange if value_key(text) not in known), [*strange, *texts][0])
+        row = cells.index[int(np.argmax(cells == example))]
         raise DetoxError(
-            f"Row {cells.index[np.argmax(cells == example)]} of column '{column}' holds '{example[:80]}'. "
+            f"Row {row} of column '{column}' holds '{example[:80]}'. "
             f"Scores must be all probabilities, or all class names ({listing(classes)}). "
             "Correct it, or choose another column."
         )
@@ -96,7 +97,9 @@ def _margins(numbers: np.ndarray, column: str, positive: str) -> tuple[np.ndarra
             f"Column '{column}' holds probabilities, apart from {listing(map(number_text, outside))}. "
             "If that marks a missing score, empty those cells."
         )
-    if low >= 0 or high <= 0 or max(high, -low) > _LARGEST_LOGIT:
+    # Read as logits, scores that stray just outside 0 to 1 would nearly all predict the positive class.
+    strays = len(outside) < len(known) / 10
+    if strays or low >= 0 or high <= 0 or max(high, -low) > _LARGEST_LOGIT:
         kind = "percentages or another scale" if low >= 0 and high <= 100 else "another scale"
         raise DetoxError(
             f"Column '{column}' runs {span}, which looks like {kind}, so its threshold is unknown. "

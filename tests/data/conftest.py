@@ -1,0 +1,60 @@
+import csv
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from detox_core.data.dataset import load_dataset
+from detox_core.spec import Spec
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes columns as a CSV. Short columns are repeated to the length of the longest."""
+
+    def write_table(name="labels.csv", **columns):
+        size = max(map(len, columns.values()))
+        with (tmp_path / name).open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(columns)
+            writer.writerows([cells[row % len(cells)] for cells in columns.values()] for row in range(size))
+        return tmp_path / name
+
+    return write_table
+
+
+@pytest.fixture
+def scored(write):
+    """Loads a table with no pictures: target `y`, group `g` and `score`, unless told otherwise."""
+
+    def load(spec=None, needs_train=False, **columns):
+        path = write(**{"y": ["no", "yes"], "g": ["a", "a", "b", "b"], "score": ["0.25"], **columns})
+        settings = {"data": str(path), "target": "y", "groups": ("g",), "scores": "score", **(spec or {})}
+        return load_dataset(Spec(**settings), needs_train=needs_train)
+
+    return load
+
+
+@pytest.fixture
+def pictured(write):
+    """Loads a table whose pictures a model would need."""
+
+    def load(spec=None, **columns):
+        path = write(**{"y": ["no", "yes"], "g": ["a"], **columns})
+        return load_dataset(Spec(data=str(path), target="y", groups=("g",), model="any", **(spec or {})))
+
+    return load
+
+
+@pytest.fixture
+def draw(tmp_path):
+    """Writes a different picture of noise under each name."""
+    random = np.random.default_rng(0)
+
+    def draw_pictures(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(random.integers(0, 256, (24, 24, 3), np.uint8)).save(tmp_path / name)
+        return list(names)
+
+    return draw_pictures
