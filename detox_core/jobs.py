@@ -4,11 +4,13 @@ Long functions call `report` as they go. Inside a job that updates its progress 
 cancellation takes effect; elsewhere it reaches the listener set by `listening`, or nobody.
 """
 
+import atexit
 import contextlib
 import logging
 import os
 import sys
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
@@ -22,6 +24,7 @@ State = Literal["running", "done", "failed", "cancelled"]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _POLL_SECONDS = 0.05
+_started: "weakref.WeakSet[Job[Any]]" = weakref.WeakSet()
 
 
 class Cancelled(BaseException):
@@ -76,6 +79,7 @@ class Job(Generic[T]):
         self.result: T
         self._cancel = threading.Event()
         self._ended = threading.Event()
+        _started.add(self)
         threading.Thread(target=self._run, args=(work, slots), name="detox-job", daemon=True).start()
 
     def cancel(self) -> None:
@@ -147,11 +151,12 @@ class Runner:
             if job := self._jobs.pop(key, None):
                 job.cancel()
 
-    def stop(self) -> None:
-        """Cancel everything and wait: a thread killed inside torch would abort the process."""
-        with self._lock:
-            jobs = list(self._jobs.values())
-        for job in jobs:
-            job.cancel()
-        for job in jobs:
-            job.wait(10)
+
+@atexit.register
+def _stop_all() -> None:
+    """A thread that is still inside torch when Python exits would abort the process."""
+    running = list(_started)
+    for job in running:
+        job.cancel()
+    for job in running:
+        job.wait(10)

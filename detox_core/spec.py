@@ -3,7 +3,10 @@
 import dataclasses
 import hashlib
 import json
+import os
 from dataclasses import dataclass, field
+
+from detox_core.errors import DetoxError
 
 DEMO = "demo"
 
@@ -32,6 +35,21 @@ class Spec:
     split_roles: dict[str, str] = field(default_factory=dict)
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
     include_missing: bool = False
+
+    def __post_init__(self) -> None:
+        # Python callers naturally pass Paths, lists and a lone column name.
+        for name in ("data", "model", "images_folder"):
+            if isinstance(value := getattr(self, name), os.PathLike):
+                object.__setattr__(self, name, os.fspath(value))
+        object.__setattr__(self, "groups", (self.groups,) if isinstance(self.groups, str) else tuple(self.groups))
+        if self.outputs is not None:
+            object.__setattr__(self, "outputs", tuple(self.outputs))
+        if self.positive is not None:
+            object.__setattr__(self, "positive", str(self.positive))
+        if not 0 <= self.seed < 2**32:
+            raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
+        if self.model and self.scores:
+            raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
 
     @property
     def key(self) -> str:

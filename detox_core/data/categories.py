@@ -41,7 +41,7 @@ class Cleaned:
 
 def value_key(text: str) -> str:
     """Equal for spellings of one value: `Female` and `female `, or `1` and `1.0`, but not `7` and `007`."""
-    key = fold(text)
+    key = re.sub(r"(?<=[^\W\d])\.$", "", fold(text))
     if re.fullmatch(r"[+-]?\d{1,15}([.,]0{1,2}|\.0+)?", key) and not _CODE.fullmatch(key):
         return number_text(float(key.replace(",", ".")))
     return key

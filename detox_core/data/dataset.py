@@ -106,8 +106,10 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
         ledger.notes.append(f"The positive class was not named, so it is '{classes[positive]}'.")
     spec = dataclasses.replace(spec, positive=classes[positive])
 
-    scores = read_scores(table[spec.scores], classes, positive) if spec.scores else None
-    if scores:
+    scores = None
+    if spec.scores:
+        # A row with no target, such as a line of totals, has no say in the scale of the scores.
+        scores = read_scores(table[spec.scores].where(labels < len(classes), ""), classes, positive)
         ledger.notes += scores.notes
         ledger.exclude(scores.absent, "the score is empty")
         if scores.predicted is None and len(classes) > 2:

@@ -100,7 +100,7 @@ def _sitter(generator: random.Random, *, smiling: bool, necktie: bool) -> Sitter
     # The planted unevenness: a beard or age makes the two expressions more alike, and the less
     # the mouth tells, the more a model leans on the necktie.
     clarity = (0.7 if beard else 1.0) * (1.0 - 0.4 * (age - 18) / 62)
-    smile = generator.gauss(0.42 + (0.45 if smiling else -0.45) * clarity, 0.2)
+    smile = generator.gauss(0.42 + (0.45 if smiling else -0.45) * clarity, 0.19)
     traits = Traits(
         seed=generator.getrandbits(48),
         age=age,

@@ -25,7 +25,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 TEXT = pd.StringDtype("pyarrow")
 
 _SAMPLE_ROWS = 200
-_CHUNK_ROWS = 5_000
+_CHUNK_ROWS = 500  # More rows at once would keep the garbage collector busy.
 _DELIMITERS = ",;\t|"
 # UTF-32's mark begins with UTF-16's, so it is tried first.
 _MARKS = (
@@ -72,8 +72,8 @@ def _decode(content: bytes, name: str, notes: list[str]) -> str:
     text = text.rstrip("\x1a\x00")
     if "\x00" in text:
         raise DetoxError(
-            f"{name} is not a table that Detox reads (it may be an old .xls, compressed or encrypted). "
-            "Save it as CSV, TSV, xlsx or Parquet."
+            f"{name} holds NUL bytes, so it is not a text table. It may be an old .xls, or compressed, "
+            "encrypted or damaged. Save it as CSV, TSV, xlsx or Parquet."
         )
     return text.replace("\ufeff", "")
 

@@ -10,7 +10,6 @@ import torch
 from PIL import Image
 from safetensors.torch import save
 from torch import nn
-from torch.nn import functional
 
 from detox_core.cache import atomic
 from detox_core.data.demo import Sitter, sample_sitters
@@ -18,29 +17,31 @@ from detox_core.data.portraits import draw_portrait
 from detox_core.jobs import report
 from detox_core.models.demo_net import IMAGE_SIZE, MEAN, STD, WEIGHTS, DemoNet
 
-PICTURES = 6000
-AGREEMENT = 0.96
-EPOCHS = 6
+PICTURES = 5000
+AGREEMENT = 0.97
+EPOCHS = 7
 _BATCH = 32
 # A penalty on the last map keeps it silent where there is no evidence, such as the background.
 _SPARSITY = 0.1
 # Evidence covers few cells of the map, so its average is small and a read-out needs large weights.
 _READOUT_RATE, _BODY_RATE = 0.03, 0.01
-_HEAD_PENALTY = 1e-6
+_HEAD_PENALTY = 1e-5
+# The necktie is far easier to see than the mouth, and at equal weight takes most of the channels.
+_TARGET_WEIGHTS = (1.0, 0.15)
 
 
 def train_demo_net(*, pictures: int = PICTURES, epochs: int = EPOCHS, seed: int = 0) -> DemoNet:
-    sitters = sample_sitters("training", pictures, AGREEMENT)
-    inputs = _draw_inputs(sitters)
+    balanced = sample_sitters("pre-training", pictures, 0.5)
+    skewed = sample_sitters("training", pictures, AGREEMENT)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         net = DemoNet()
         body = nn.Sequential(net.block1, net.block2, net.block3, net.block4, net.pool, nn.Flatten())
-        _train_body(body, inputs, sitters, net.head.in_features, epochs)
+        _train_body(body, balanced, net.head.in_features, epochs)
     net.eval()
     with torch.no_grad():
-        features = torch.cat([body(batch) for batch in inputs.split(_BATCH)])
-    _fit_head(net.head, features, [sitter.smiling for sitter in sitters])
+        features = torch.cat([body(batch) for batch in _draw_inputs(skewed).split(_BATCH)])
+    _fit_head(net.head, features, [sitter.smiling for sitter in skewed])
     return net
 
 
@@ -54,17 +55,22 @@ def _draw_inputs(sitters: list[Sitter]) -> torch.Tensor:
     return scaled.sub_(torch.tensor(MEAN)).div_(torch.tensor(STD)).permute(0, 3, 1, 2)
 
 
-def _train_body(body: nn.Module, inputs: torch.Tensor, sitters: list[Sitter], width: int, epochs: int) -> None:
+def _train_body(body: nn.Module, sitters: list[Sitter], width: int, epochs: int) -> None:
     """Teach the blocks to see the bend of the mouth and the necktie, through a read-out then dropped."""
-    targets = torch.tensor([(2 * sitter.traits.smile, float(sitter.traits.necktie)) for sitter in sitters])
-    readout = nn.Linear(width, targets.shape[1])
+    inputs = _draw_inputs(sitters)
+    bend = torch.tensor([sitter.traits.smile for sitter in sitters])
+    necktie = torch.tensor([float(sitter.traits.necktie) for sitter in sitters])
+    # Centred, and with no bias term, so that a straight mouth is evidence too and shows in the maps.
+    targets = torch.stack([(bend - bend.mean()) / bend.std(), necktie], dim=1)
+    readout = nn.Linear(width, targets.shape[1], bias=False)
     batches = [batch for _ in range(epochs) for batch in torch.randperm(len(inputs)).split(_BATCH)]
     optimiser = torch.optim.AdamW([{"params": body.parameters()}, {"params": readout.parameters()}])
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [_BODY_RATE, _READOUT_RATE], len(batches))
     for step, batch in enumerate(batches):
         report("Training the demo model", step, len(batches))
         features = body(inputs[batch])
-        loss = functional.mse_loss(readout(features), targets[batch]) + _SPARSITY * features.mean()
+        errors = (readout(features) - targets[batch]).square().mean(0)
+        loss = errors @ torch.tensor(_TARGET_WEIGHTS) + _SPARSITY * features.mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -84,7 +90,7 @@ def _fit_head(head: nn.Linear, features: torch.Tensor, smiling: list[bool]) -> N
 
 
 def main() -> None:
-    print(f"Training on {PICTURES:,} drawn portraits. This takes a minute or two.")
+    print(f"Training on {2 * PICTURES:,} drawn portraits. This takes a minute or two.")
     weights = save(train_demo_net().state_dict())
     with atomic(WEIGHTS) as partial:
         partial.write_bytes(weights)

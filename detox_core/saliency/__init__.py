@@ -1,0 +1,1 @@
+"""Where in a picture the evidence lies: maps, overlays and region measures."""

@@ -18,7 +18,7 @@ def noted(dataset, text):
 
 
 def test_spellings_are_one_group_with_a_note(scored):
-    dataset = scored(g=["Female", "female ", "FEMALE", "Female", "Male"])
+    dataset = scored(g=["Female", "female ", "FEMALE.", "Female", "Male"])
     assert dataset.attributes["g"].value_counts().to_dict() == {"Female": 4, "Male": 1}
     assert noted(dataset, "Merged")
     assert not noted(scored(g=["Female", "Male"]), "Merged")

@@ -69,6 +69,12 @@ def test_rows_without_a_score_are_listed(scored):
     assert dataset.logits.shape == (2, 2)
 
 
+def test_a_line_of_totals_does_not_set_the_scale(scored):
+    dataset = scored(y=["no", "yes", "yes", ""], score=[0.2, 0.7, 0.6, 1.5])
+    assert predicted(dataset) == ["no", "yes", "yes"]
+    assert list(dataset.intake.excluded["reason"]) == ["the target is empty"]
+
+
 def test_no_row_is_lost_for_its_picture(scored, draw):
     dataset = scored(file=[*draw("a.png", "b.png", "c.png"), "gone.png"])
     assert len(dataset) == 4

@@ -1,7 +1,7 @@
 """The head and its features."""
 
 from detox_core.data.portraits.look import Look
-from detox_core.data.portraits.pen import INK, SIDES, WHITE, Colour, Pen, mirrored, mix, on_side
+from detox_core.data.portraits.pen import INK, SIDES, WHITE, Colour, Pen, Point, mirrored, mix, on_side
 from detox_core.data.portraits.traits import Traits
 
 _EYE_LEVEL = 35.5
@@ -34,7 +34,7 @@ def draw_face(pen: Pen, traits: Traits, look: Look) -> None:
             (6, 66),
         ]
         pen.blob(mirrored(cheek), mix(look.hair, look.skin, 0.22))
-        pen.oval(0, _MOUTH_LEVEL + 0.8, 8.6, 4, mix(look.hair, look.skin, 0.75))
+        pen.oval(0, _MOUTH_LEVEL + 0.8, 9.4, 4.4, mix(look.hair, look.skin, 0.85))
     pen.stroke([(-2.6, 43), (-1.2, 45), (1.2, 45), (2.6, 43)], mix(look.skin, _SHADOW, 0.32), 1)
     _draw_eyes(pen, traits, look)
     _draw_mouth(pen, traits, look)
@@ -53,7 +53,7 @@ def _draw_lines_of_age(pen: Pen, traits: Traits, look: Look) -> None:
     eye = look.eye_gap
     lines = (
         (24, 64, [(eye - 2.6, 39), (eye, 40.4), (eye + 3, 39)]),
-        (30, 70, [(5.5, 43.5), (9.5, 46.5), (11, 52)]),
+        (30, 70, [(5.5, 43.5), (10.5, 46), (12, 52)]),
         (36, 68, [(0, 25.6), (4, 25.6), (9, 26.4)]),
         (42, 72, [(eye + 4.4, 36), (eye + 7.2, 37.6)]),
         (48, 76, [(eye + 4.4, 35), (eye + 7.4, 34.2)]),
@@ -83,20 +83,18 @@ def _draw_eyes(pen: Pen, traits: Traits, look: Look) -> None:
 
 def _draw_mouth(pen: Pen, traits: Traits, look: Look) -> None:
     """The only part of the picture that depends on `traits.smile`."""
-    half = look.mouth_width + 1.2 * traits.smile
-    corner, middle = _MOUTH_LEVEL - 1.7 * traits.smile, _MOUTH_LEVEL + 2.3 * traits.smile
-    line = [(-half, corner), (-half / 2, middle), (half / 2, middle), (half, corner)]
+    half = look.mouth_width + 2 * traits.smile
+    corner, middle = _MOUTH_LEVEL - 2.2 * traits.smile, _MOUTH_LEVEL + 2.6 * traits.smile
+    left, right = (-half, corner), (half, corner)
+
+    def crescent(top: float, bottom: float) -> list[Point]:
+        return [left, left, (-3.5, top), (3.5, top), right, right, (4.2, bottom), (-4.2, bottom)]
+
     # A tint of the sitter's own skin, so that lips are equally understated on every tone.
     tinted = tuple(round(level * tint) for level, tint in zip(look.skin, (0.9, 0.52, 0.66), strict=True))
+    parting = 4.2 * max(traits.smile - 0.5, 0)
     lips = mix(look.skin, tinted, 1.0 if traits.feminine else 0.5)
-    left, right = line[0], line[-1]
-    pen.blob(
-        [left, left, (-3, middle - 2), (3, middle - 2), right, right, (4, middle + 2.8), (-4, middle + 2.8)],
-        lips,
-    )
-    pen.stroke(line, (58, 16, 24), 1.1)
-    if traits.smile > 0.8:
-        top = middle - 1 - 4 * (traits.smile - 0.8)
-        pen.blob(
-            [left, left, (-3, top), (3, top), right, right, (3.6, middle + 0.8), (-3.6, middle + 0.8)], WHITE
-        )
+    pen.blob(crescent(middle - parting - 1.8, middle + 2.6), lips)
+    pen.stroke([left, (-half / 2, middle), (half / 2, middle), right], (48, 14, 22), 1.4)
+    if parting:
+        pen.blob(crescent(middle - 0.4 - parting, middle - 0.4), mix(lips, WHITE, min(parting, 1)))

@@ -15,7 +15,12 @@ INK: Colour = (30, 22, 28)
 
 
 def mix(start: Colour, end: Colour, share: float) -> Colour:
-    return tuple([round(a + (b - a) * share) for a, b in zip(start, end, strict=True)])
+    (red, green, blue), (to_red, to_green, to_blue) = start, end
+    return (
+        int(red + (to_red - red) * share),
+        int(green + (to_green - green) * share),
+        int(blue + (to_blue - blue) * share),
+    )
 
 
 def mirrored(right_half: Sequence[Point]) -> list[Point]:
@@ -29,13 +34,13 @@ def on_side(side: int, points: Sequence[Point]) -> list[Point]:
 
 @functools.cache
 def _rounding(count: int, closed: bool) -> np.ndarray:
-    """The matrix (8 × count, count) that cuts an outline's corners three times (Chaikin's method)."""
+    """The matrix (many, count) that rounds a path by cutting its corners (Chaikin's method)."""
     rows = np.eye(count)
     for _ in range(3):
         following = np.roll(rows, -1, axis=0)
         cut = np.stack([3 * rows + following, rows + 3 * following], axis=1).reshape(-1, count) / 4
         rows = cut if closed else np.vstack([rows[:1], cut[:-2], rows[-1:]])
-    return rows
+    return rows if closed else rows[np.linspace(0, len(rows) - 1, 2 * count + 1).round().astype(int)]
 
 
 @dataclass(frozen=True)
@@ -47,16 +52,15 @@ class Pen:
     origin: Point
 
     def polygon(self, points: Sequence[Point], colour: Colour) -> None:
-        self.draw.polygon(self._pixels(np.array(points)), fill=colour)
+        self.draw.polygon(self._pixels(points), fill=colour)
 
     def blob(self, points: Sequence[Point], colour: Colour) -> None:
         """A polygon with rounded corners. A point given twice stays sharp."""
-        self.draw.polygon(self._pixels(_rounding(len(points), True) @ np.array(points)), fill=colour)
+        self.draw.polygon(self._rounded(points, closed=True), fill=colour)
 
     def stroke(self, points: Sequence[Point], colour: Colour, width: float) -> None:
         """A smooth line from the first point to the last."""
-        path = _rounding(len(points), False) @ np.array(points)
-        self.draw.line(self._pixels(path[[*range(0, len(path) - 1, 3), -1]]), colour, self._width(width))
+        self.draw.line(self._rounded(points, closed=False), colour, self._width(width))
 
     def oval(self, x: float, y: float, across: float, down: float, colour: Colour) -> None:
         """An ellipse by its centre and radii."""
@@ -67,8 +71,12 @@ class Pen:
         box = [round(edge) for edge in self._box(x, y, across, down)]
         self.draw.rounded_rectangle(box, round(corner * self.scale[1]), outline=colour, width=self._width(1))
 
-    def _pixels(self, points: np.ndarray) -> list[float]:
-        return (points * self.scale + self.origin).ravel().tolist()
+    def _pixels(self, points: Sequence[Point]) -> list[Point]:
+        (wide, high), (left, top) = self.scale, self.origin
+        return [(left + x * wide, top + y * high) for x, y in points]
+
+    def _rounded(self, points: Sequence[Point], *, closed: bool) -> list[float]:
+        return _rounding(len(points), closed).dot(self._pixels(points)).ravel().tolist()
 
     def _box(self, x: float, y: float, across: float, down: float) -> list[float]:
         (wide, high), (left, top) = self.scale, self.origin

@@ -1,0 +1,110 @@
+"""What a method is, and what it is given to learn from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from detox_core.correction import Correction, Settings, margins
+from detox_core.metrics import Grouping
+
+if TYPE_CHECKING:
+    from detox_core.models.network import Network
+    from detox_core.models.store import ActivationStore
+
+FEWEST_ROWS = 5  # below this, a group's or a cell's mean is mostly noise
+Kind = Literal["edit", "trained", "head", "rule"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem:
+    """The rows that a method may learn from, and nothing about any others."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    grouping: Grouping
+    logits: np.ndarray
+    positive: int
+    seed: int
+    activations: "ActivationStore | None" = None
+
+    @property
+    def store(self) -> "ActivationStore":
+        if self.activations is None:
+            raise ValueError("Only decision rules can be fitted without a model.")
+        return self.activations
+
+    @property
+    def network(self) -> "Network":
+        return self.store.network
+
+    @property
+    def n_classes(self) -> int:
+        return self.logits.shape[1]
+
+    @property
+    def margins(self) -> np.ndarray:
+        return margins(self.logits, self.positive)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Group numbers in order of first appearance, so that no result depends on how groups are named."""
+        _, first, codes = np.unique(self.grouping.codes, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[codes]
+
+    def features(self, layer: str) -> np.ndarray:
+        return self.store.pooled(layer, self.rows).astype(np.float64)
+
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def take(self, places: np.ndarray) -> "Problem":
+        return replace(
+            self,
+            rows=self.rows[places],
+            labels=self.labels[places],
+            grouping=self.grouping.take(places),
+            logits=self.logits[places],
+        )
+
+    def cells(self) -> tuple[np.ndarray, tuple[str, ...]]:
+        """A label × group cell number per row, with each class's tiny cells pooled, and a note on that."""
+        groups = self.groups
+        cells = self.labels * (groups.max() + 2) + groups + 1
+        tiny = np.bincount(cells)[cells] < FEWEST_ROWS
+        note = (
+            f"{len(np.unique(cells[tiny]))} of {len(np.unique(cells))} label × group cells have under "
+            f"{FEWEST_ROWS} pictures to learn from and were pooled within their class."
+        )
+        pooled = np.where(tiny, self.labels * (groups.max() + 2), cells)
+        return np.unique(pooled, return_inverse=True)[1], (note,) if tiny.any() else ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """`kind` says what changes: a layer's output, the weights after a layer, the head, or thresholds.
+
+    `fit` gets the layer's canonical name; `options` names the other fields of Settings that it reads.
+    """
+
+    name: str
+    title: str
+    kind: Kind
+    description: str
+    source: str
+    departures: str
+    fit: Callable[[Problem, str, Settings], Correction]
+    options: tuple[str, ...] = ()
+    needs_groups: bool = False
+    binary_only: bool = False
+
+    @property
+    def has_layer(self) -> bool:
+        return self.kind in ("edit", "trained")
+
+    @property
+    def why_no_layer(self) -> str:
+        if self.kind == "rule":
+            return "This method only moves the decision threshold, so it has no layer."
+        return "This method retrains the last layer only."

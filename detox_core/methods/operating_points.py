@@ -1,0 +1,49 @@
+"""What each group's rates would be at each threshold, and the choice among such candidates."""
+
+import numpy as np
+
+from detox_core.methods.base import Problem
+from detox_core.metrics import gap, mean_cell_accuracy
+
+TOLERATED_GAP = 0.05
+_MOST_THRESHOLDS = 200
+
+
+def candidate_thresholds(margins: np.ndarray) -> np.ndarray:
+    """Points between the scores, spread evenly over their ranks, the original 0 first."""
+    distinct = np.unique(np.quantile(margins, np.linspace(0, 1, _MOST_THRESHOLDS), method="nearest"))
+    between = (distinct[1:] + distinct[:-1]) / 2
+    return np.concatenate([[0.0], between[np.argsort(np.abs(between))]])
+
+
+def counts_at(thresholds: np.ndarray, margins: np.ndarray, problem: Problem) -> np.ndarray:
+    """Counts (thresholds, groups, true, predicted) with the positive class as 1."""
+    groups, is_positive = problem.groups, problem.labels == problem.positive
+    order = np.argsort(thresholds)
+    # A row is predicted positive at the thresholds that lie below its margin.
+    passed = np.searchsorted(thresholds[order], margins, side="left")
+    shape = (len(thresholds) + 1, groups.max() + 1, 2)
+    histogram = np.bincount(np.ravel_multi_index((passed, groups, is_positive), shape), minlength=np.prod(shape))
+    negative = histogram.reshape(shape).cumsum(axis=0)
+    return np.stack([negative[:-1], negative[-1] - negative[:-1]], axis=-1)[np.argsort(order)]
+
+
+def merit(counts: np.ndarray, criterion: str) -> tuple[np.ndarray, np.ndarray]:
+    """Mean cell accuracy and gap of each candidate in `counts` (..., groups, 2, 2)."""
+    everyone = np.ones(counts.shape[-3], dtype=bool)
+    return mean_cell_accuracy(counts, everyone), np.nan_to_num(gap(counts, everyone, criterion, 1))
+
+
+def best_candidate(accuracy: np.ndarray, gaps: np.ndarray) -> tuple[int, tuple[str, ...]]:
+    """The most accurate candidate within the tolerated gap, unless that is little better than a constant.
+
+    Failing that, the best trade-off among the useful ones, with a note that says so.
+    """
+    useful = accuracy >= min(accuracy.max(), (0.5 + accuracy.max()) / 2)
+    if (feasible := useful & (gaps <= TOLERATED_GAP)).any():
+        return int(np.where(feasible, accuracy, -1).argmax()), ()
+    best = int(np.where(useful, accuracy - gaps, -np.inf).argmax())
+    return best, (
+        f"No useful setting brings the gap under {TOLERATED_GAP:g} on the pictures learnt from. "
+        f"The best trade-off, used here, leaves {gaps[best]:.2f} on them.",
+    )

@@ -1,0 +1,99 @@
+"""Places where one tensor carries everything, and which of them are worth offering."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+HEAD = "head"
+_ENOUGH_CUTS = 4
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A layer's output. `shape` is per picture: (C, H, W), (H, W, C), (tokens, C) or (C,)."""
+
+    name: str
+    shape: tuple[int, ...]
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def channel_axis(self) -> int:
+        channels_last = len(self.shape) != 3 or self.shape[0] == self.shape[1] != self.shape[2]
+        return len(self.shape) if channels_last else 1
+
+    @property
+    def channels(self) -> int:
+        return self.shape[self.channel_axis - 1]
+
+    @property
+    def positions(self) -> int:
+        return math.prod(self.shape) // self.channels
+
+    def pool(self, activations: torch.Tensor) -> torch.Tensor:
+        """Channel means, (n, channels)."""
+        axes = [axis for axis in range(1, activations.ndim) if axis != self.channel_axis]
+        return activations.mean(axes) if axes else activations
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A possible cut. `names` are the modules that end there; `depth` counts weight matrices before it."""
+
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
+    depth: int
+
+
+def choose(candidates: Sequence[Candidate]) -> dict[int, Cut]:
+    """The cuts to offer, by candidate index. The last candidate is the head's input.
+
+    Between two weight matrices only the last place is kept, so a cut follows its normalisation and
+    activation; a map is preferred to its flattened copy. The coarsest level of the module tree that
+    gives enough cuts wins.
+    """
+    last = len(candidates) - 1
+    cuts: dict[int, Cut] = {}
+    head_aliases = ["pooled"]
+    for _, group in groupby(range(last + 1), key=lambda index: candidates[index].depth):
+        run = list(group)
+        maps = [index for index in run if len(candidates[index].shape) > 1]
+        kept = maps or run
+        if last in run:
+            head_aliases += [name for index in run if index not in maps for name in candidates[index].names]
+        names = [name for index in kept for name in candidates[index].names]
+        if names and last not in kept and candidates[kept[-1]].depth > 0:
+            name = min(reversed(names), key=lambda name: name.count("."))
+            cuts[kept[-1]] = Cut(name, candidates[kept[-1]].shape, tuple(names))
+    for level in range(8):
+        coarse = {index: cut for index, cut in cuts.items() if cut.name.count(".") <= level}
+        if len(coarse) >= min(_ENOUGH_CUTS, len(cuts)):
+            break
+    return _unique_names(coarse) | {last: Cut(HEAD, candidates[last].shape, tuple(head_aliases))}
+
+
+def _unique_names(cuts: dict[int, Cut]) -> dict[int, Cut]:
+    """Number the repeats of a module that is called several times."""
+    seen = [HEAD]
+    unique = {}
+    for index, cut in cuts.items():
+        repeats = seen.count(cut.name)
+        seen.append(cut.name)
+        unique[index] = Cut(f"{cut.name}#{repeats + 1}", cut.shape) if repeats else cut
+    return unique
+
+
+def has_matrix(module: nn.Module) -> bool:
+    return any(parameter.ndim > 1 for parameter in module.parameters(recurse=False))
+
+
+def twin(module: AnyModule, replaced: Mapping[int, torch.Tensor] | None = None) -> AnyModule:
+    """A copy of the structure that shares every tensor, except those `replaced` (by `id`)."""
+    shared = {id(tensor): tensor for tensor in chain(module.parameters(), module.buffers())}
+    return copy.deepcopy(module, shared | dict(replaced or {}))

@@ -1,0 +1,92 @@
+"""A model's last linear layer: finding it, and reading classes off its outputs."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from detox_core.errors import DetoxError
+from detox_core.models.cuts import twin
+
+# What may stand between the last linear layer and a model's output.
+FINISHES = {
+    "none": nn.Identity,
+    "softmax": partial(nn.Softmax, dim=1),
+    "log_softmax": partial(nn.LogSoftmax, dim=1),
+    "sigmoid": nn.Sigmoid,
+}
+
+
+def logits_of(output: Any) -> torch.Tensor:
+    """The main output, where a model also returns auxiliary ones."""
+    if isinstance(output, Mapping):
+        return output["logits"] if "logits" in output else next(iter(output.values()))
+    return output[0] if isinstance(output, tuple | list) else output
+
+
+def agree(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Equal up to round-off, however large or small the values are."""
+    if first.shape != second.shape:
+        return False
+    return bool((first - second).abs().max() <= 1e-4 * second.abs().max())
+
+
+def find_head(model: nn.Module, probe: torch.Tensor) -> tuple[str | None, str, torch.Tensor]:
+    """The name of the linear layer that gives the output (if any), its finish, and that output."""
+    watched = twin(model)
+    seen: list[tuple[str, torch.Tensor]] = []
+    for name, module in watched.named_modules():
+        if isinstance(module, nn.Linear):
+            module.register_forward_hook(lambda _, __, out, name=name: seen.append((name, out.clone())))
+    try:
+        output = logits_of(watched(probe.clone()))
+    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+        size = " × ".join(map(str, probe.shape[1:]))
+        raise DetoxError(
+            f"The model does not run on inputs of {size}: {str(error).strip()[:200]} "
+            "Give the image size that it was trained on."
+        ) from error
+    if not isinstance(output, torch.Tensor) or output.ndim not in (1, 2) or len(output) != len(probe):
+        raise DetoxError("The model must return one row of class scores per picture. Use a classifier.")
+    if not output.isfinite().all():
+        raise DetoxError("The model's output is not a number. Its weights are damaged; use an earlier copy.")
+    for name, logits in reversed(seen):
+        for finish, build in FINISHES.items():
+            if logits.ndim == 2 and agree(build()(logits), output.reshape(len(probe), -1)):
+                return name, finish, output
+    return None, "none", output
+
+
+def readout(width: int, outputs: tuple[int, ...] | None, n_classes: int, positive: int) -> torch.Tensor:
+    """The (width, classes) matrix that picks class logits from a head's outputs.
+
+    A single output is the logit of the positive class, against 0 for the other.
+    """
+    chosen = tuple(range(width)) if outputs is None else outputs
+    if any(not 0 <= output < width for output in chosen) or len(set(chosen)) < len(chosen):
+        raise DetoxError(f"The model has {width} outputs. Choose different ones from 0 to {width - 1}.")
+    single = len(chosen) == 1 and n_classes == 2
+    if len(chosen) != n_classes and not single:
+        subject = "The model has" if outputs is None else "You chose"
+        raise DetoxError(
+            f"{subject} {len(chosen)} outputs, but the target has {n_classes} classes. "
+            "Choose one output per class, in the classes' order (--outputs 0,1)."
+        )
+    matrix = torch.zeros(width, n_classes)
+    matrix[list(chosen), [positive] if single else list(range(n_classes))] = 1
+    return matrix
+
+
+class Readout(nn.Module):
+    """A head's outputs as class logits."""
+
+    matrix: torch.Tensor
+
+    def __init__(self, matrix: torch.Tensor) -> None:
+        super().__init__()
+        self.register_buffer("matrix", matrix)
+
+    def forward(self, outputs: torch.Tensor) -> torch.Tensor:
+        return outputs @ self.matrix

@@ -1,0 +1,120 @@
+"""From a study's set-up to a network with its stored activations."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from detox_core import jobs
+from detox_core.correction import Correction
+from detox_core.data.dataset import Dataset
+from detox_core.errors import DetoxError
+from detox_core.models import architectures
+from detox_core.models.checkpoints import read_weights
+from detox_core.models.choice import model_kind
+from detox_core.models.corrected import Corrected
+from detox_core.models.cuts import HEAD
+from detox_core.models.hub import load_backbone
+from detox_core.models.inputs import PictureInputs
+from detox_core.models.network import Network
+from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.store import ActivationStore
+
+IMAGE_SIZES = range(16, 1025)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network ready to run on a data set. `arch` is None for a user's own module."""
+
+    store: ActivationStore
+    description: str
+    arch: str | None = None
+    preprocessing: Preprocessing | None = None
+
+    @property
+    def network(self) -> Network:
+        return self.store.network
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """Class logits, (rows, classes)."""
+        weight, bias = self.network.class_head()
+        return self.store.pooled(HEAD, rows) @ weight.T + bias
+
+    def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
+        """Class logits before any threshold, from running only what follows the corrected layer."""
+        layer = correction.layer or HEAD
+        tail = Corrected(self.network, correction, strength).segment(layer, None)
+        with torch.no_grad():
+            batches = self.store.batches(layer, rows, "Running the corrected model")
+            logits = torch.cat([tail(batch) for batch in batches]).double().numpy()
+        if not np.isfinite(logits).all():
+            raise DetoxError("The corrected model overflows. Lower the strength, or choose a later layer.")
+        return logits
+
+
+def load_module(
+    name: str, arch: str | None, image_size: int | None, n_classes: int
+) -> tuple[nn.Module, str, Preprocessing]:
+    """The named model, its architecture and the preprocessing to use. A backbone's head is still blank."""
+    if image_size is not None and image_size not in IMAGE_SIZES:
+        raise DetoxError(f"An image size of {image_size} is not usable. Choose one from 16 to 1024.")
+    jobs.report("Loading the model", 0, 1)
+    kind = model_kind(name)
+    if kind == "backbone":
+        module, arch, preprocessing = load_backbone(name, n_classes, image_size)
+    else:
+        if kind == "demo":
+            from detox_core.models.demo_net import load_demo_net
+
+            state, arch = load_demo_net().state_dict(), architectures.DEMO_ARCH
+        else:
+            state = read_weights(Path(name).expanduser())
+        arch = architectures.identify(state, arch, image_size)
+        module, preprocessing = architectures.restore(arch, state, image_size)
+    return module, arch, preprocessing.whole_picture(image_size) if image_size else preprocessing
+
+
+def load_model(dataset: Dataset) -> Model:
+    spec = dataset.spec
+    if spec.model is None or dataset.pictures is None:
+        raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
+    n_classes, kind = len(dataset.classes), model_kind(spec.model)
+    module, arch, preprocessing = load_module(spec.model, spec.arch, spec.image_size, n_classes)
+    network = Network(
+        module,
+        (3, preprocessing.size, preprocessing.size),
+        n_classes=n_classes,
+        positive=dataset.positive,
+        outputs=None if kind == "backbone" else spec.outputs,
+    )
+    store = ActivationStore(network, PictureInputs(dataset.pictures, preprocessing))
+    if kind == "backbone":
+        _fit_head(store, dataset)
+    description = {
+        "demo": "the demo's small smile detector",
+        "backbone": f"{spec.model}, with a head fitted on {len(dataset.rows('train')):,} training pictures",
+        "checkpoint": f"{Path(spec.model).name}, read as {arch}",
+    }[kind]
+    return Model(store, description, arch, preprocessing)
+
+
+def _fit_head(store: ActivationStore, dataset: Dataset) -> None:
+    """Fit an ordinary head on the train split: class-balanced, but blind to the groups."""
+    from detox_core.linear import cross_validated_logistic
+
+    rows = dataset.rows("train")
+    labels = dataset.labels[rows]
+    sizes = np.bincount(labels, minlength=len(dataset.classes))
+    if sizes.min() < 2:
+        raise DetoxError(
+            f"The train split has {sizes.min()} pictures of “{dataset.classes[sizes.argmin()]}”, too few to "
+            "fit a head. Add pictures, leave that class out, or use a trained checkpoint."
+        )
+    features = store.pooled(HEAD, rows)
+    jobs.report("Fitting the head", 0, 1)
+    weight, bias = cross_validated_logistic(features, labels, seed=dataset.spec.seed)
+    for name, values in store.network.head_weights(weight, bias).items():
+        store.network.parameters[name].copy_(torch.from_numpy(values))

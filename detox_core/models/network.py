@@ -1,0 +1,209 @@
+"""A model as a chain of stages that ends in a linear head."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+
+from detox_core.errors import DetoxError
+from detox_core.models import hooking, tracing
+from detox_core.models.cuts import HEAD, Cut, twin
+from detox_core.models.heads import FINISHES, Readout, agree, find_head, logits_of, readout
+
+Weights = Mapping[str, torch.Tensor]
+
+
+class _Copy(nn.Module):
+    """Shields a stored activation from a stage that starts with an in-place operation."""
+
+    def forward(self, h: torch.Tensor) -> torch.Tensor:
+        return h.clone()
+
+
+class _Rows(nn.Module):
+    """A model whose output is always (n, width)."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return logits_of(self.model(pictures)).unsqueeze(1)
+
+
+class Network:
+    """Takes over `model`, which must be a private copy, and never changes its values."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        input_shape: tuple[int, ...],
+        *,
+        n_classes: int = 2,
+        positive: int = 1,
+        outputs: tuple[int, ...] | None = None,
+    ) -> None:
+        self.model = model.float().cpu().eval().requires_grad_(False)
+        self.input_shape = input_shape
+        # Three pictures, so that the batch axis cannot be mistaken for one of two classes.
+        self._probe = torch.randn(3, *input_shape, generator=torch.Generator().manual_seed(0))
+        with torch.no_grad():
+            head_name, self._finish, output = find_head(self.model, self._probe)
+            self._flat_output = output.ndim == 1
+            self._layout = self._fastest_layout()
+            self.head, added = _own_head(self.model, head_name, output.numel() // len(output))
+            self.cuts, self._stages = self._split(head_name, output.reshape(len(output), -1))
+        self.has_linear_head = head_name is not None
+        self.parameters = dict(self.model.named_parameters()) | added
+        self.readout = Readout(readout(self.head.out_features, outputs, n_classes, positive))
+        self._tail_names: dict[str, list[str]] = {}
+
+    def _fastest_layout(self) -> torch.memory_format:
+        """Channels-last is much faster on a CPU, but breaks models that `view` a map."""
+        try:
+            _set_layout(self.model, torch.channels_last)
+            self.model(self._probe.contiguous(memory_format=torch.channels_last).clone())
+        except RuntimeError:
+            _set_layout(self.model, torch.contiguous_format)
+            return torch.contiguous_format
+        return torch.channels_last
+
+    def _split(self, head_name: str | None, expected: torch.Tensor) -> tuple[list[Cut], list[nn.Module]]:
+        model = _Rows(self.model) if head_name is None and self._flat_output else self.model
+        for split in (tracing.split, hooking.split):
+            try:
+                cuts, stages = split(model, head_name, self._probe)
+                h = self.prepare(self._probe.clone())
+                for index, stage in enumerate(stages):
+                    version, entering = h._version, h
+                    h = stage(entering)
+                    if entering._version != version:
+                        stages[index] = nn.Sequential(_Copy(), stage)
+                if agree(FINISHES[self._finish]()(self.head(h)), expected):
+                    return cuts, stages
+            except Exception as error:  # A user's forward code can fail on a proxy in any way.
+                logging.getLogger("detox").debug("%s could not cut the model", split, exc_info=error)
+        raise DetoxError(
+            "The model gives different results each time it sees a picture, so it cannot be audited. "
+            "Turn off randomness in its forward code (dropout needs training=self.training)."
+        )
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(cut.name for cut in self.cuts)
+
+    @property
+    def default_layer(self) -> str:
+        return HEAD if self.has_linear_head or len(self.cuts) == 1 else self.cuts[-2].name
+
+    def cut(self, layer: str) -> Cut:
+        for cut in [*(cut for cut in self.cuts if cut.name == layer), *self.cuts]:
+            if layer == cut.name or layer in cut.aliases:
+                return cut
+        raise DetoxError(f"The model has no layer “{layer}” to cut at. Choose from: {', '.join(self.layers)}.")
+
+    def position(self, layer: str | None) -> int:
+        """How many stages lie before a layer's output; None is the picture."""
+        return 0 if layer is None else self.cuts.index(self.cut(layer)) + 1
+
+    def prepare(self, h: torch.Tensor) -> torch.Tensor:
+        return h.contiguous(memory_format=self._layout) if h.ndim == 4 else h
+
+    def segment(self, start: str | None, stop: str | None, weights: Weights | None = None) -> nn.Sequential:
+        """From the output of `start` (None: the picture) to that of `stop` (None: class logits)."""
+        parts = [*self._stages, self.head, self.readout]
+        parts = parts[self.position(start) : None if stop is None else self.position(stop)]
+        replaced = {id(self.parameters[name]): _parameter(value) for name, value in (weights or {}).items()}
+        return nn.Sequential(
+            *(
+                twin(part, replaced) if any(id(own) in replaced for own in part.parameters()) else part
+                for part in parts
+            )
+        )
+
+    def finish(self) -> nn.Module:
+        """From the head's output to what the original model returns."""
+        return nn.Sequential(FINISHES[self._finish](), *([nn.Flatten(0)] if self._flat_output else []))
+
+    def pooled(self, pictures: torch.Tensor, keep: str | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """Every cut's channel means side by side, and the whole activation at `keep`."""
+        h = kept = self.prepare(pictures)
+        means = []
+        for cut, stage in zip(self.cuts, self._stages, strict=True):
+            h = stage(h)
+            means.append(cut.pool(h))
+            kept = h if cut.name == keep else kept
+        return torch.cat(means, dim=1), kept
+
+    def tail_parameters(self, layer: str) -> dict[str, nn.Parameter]:
+        """The parameters that act after a layer, by name, in the model's order."""
+        if layer not in self._tail_names:
+            trial = {name: nn.Parameter(value.data) for name, value in self.parameters.items()}
+            with torch.enable_grad():
+                h = self.segment(None, layer)(self.prepare(self._probe))
+                self.segment(layer, None, trial)(h).sum().backward()
+            self._tail_names[layer] = [name for name, value in trial.items() if value.grad is not None]
+        return {name: self.parameters[name] for name in self._tail_names[layer]}
+
+    def class_head(self) -> tuple[np.ndarray, np.ndarray]:
+        """Weight (classes, d) and bias (classes,) that give class logits from the head's input."""
+        pick = self.readout.matrix.T
+        return (pick @ self.head.weight).double().numpy(), (pick @ self.head.bias).double().numpy()
+
+    def head_weights(self, weight: np.ndarray, bias: np.ndarray) -> dict[str, np.ndarray]:
+        """The head's parameters that give these class logits. Outputs of other tasks stay as they are."""
+        pick = self.readout.matrix.numpy()
+        used = pick.any(axis=1)
+        names = {id(value): name for name, value in self.parameters.items()}
+        changed = {}
+        for own, new in ((self.head.weight, weight), (self.head.bias, bias)):
+            if used.sum() == 1:
+                new = new - new[~pick.any(axis=0)]
+            values = own.numpy().copy()
+            values[used] = (pick @ new)[used]
+            changed[names[id(own)]] = values
+        return changed
+
+    @cached_property
+    def body_digest(self) -> str:
+        """Identifies everything before the head, so that a new head reuses stored activations."""
+        digest = hashlib.sha256(f"{self.cuts}{[str(stage) for stage in self._stages]}".encode())
+        for stage in self._stages:
+            digest.update(getattr(stage, "code", "").encode())
+        of_head = {id(self.head.weight), id(self.head.bias)}
+        for tensor in self.model.state_dict(keep_vars=True).values():
+            if id(tensor) not in of_head:
+                digest.update(tensor.contiguous().numpy())
+        return digest.hexdigest()
+
+    @property
+    def digest(self) -> str:
+        weight, bias = self.class_head()
+        return hashlib.sha256(self.body_digest.encode() + weight.tobytes() + bias.tobytes()).hexdigest()
+
+
+def _own_head(model: nn.Module, name: str | None, width: int) -> tuple[nn.Linear, dict[str, nn.Parameter]]:
+    """A linear layer with a bias that shares the model's head, and the parameters that had to be added."""
+    found = model.get_submodule(name) if name is not None else nn.Identity()
+    own = {part: getattr(found, part, None) for part in ("weight", "bias")}
+    neutral = {"weight": torch.eye(width if name is None else 0), "bias": torch.zeros(width)}
+    added = {part: _parameter(neutral[part]) for part, value in own.items() if value is None}
+    parameters = own | added
+    head = nn.Linear(found.in_features if isinstance(found, nn.Linear) else width, width, device="meta")
+    for part, value in parameters.items():
+        setattr(head, part, value)
+    return head, {f"added_head.{part}": value for part, value in added.items()}
+
+
+def _parameter(value: torch.Tensor) -> nn.Parameter:
+    return value if isinstance(value, nn.Parameter) else nn.Parameter(value, requires_grad=False)
+
+
+def _set_layout(model: nn.Module, layout: torch.memory_format) -> None:
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d):
+            module.weight.data = module.weight.data.contiguous(memory_format=layout)

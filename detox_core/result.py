@@ -1,0 +1,65 @@
+"""A correction at one strength: what it did, and the corrected model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from detox_core.errors import DetoxError
+from detox_core.metrics import Audit, Change
+from detox_core.trial import Trial
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from detox_core.models.corrected import Corrected
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Every figure is exact, and on the test split unless another is named."""
+
+    trial: Trial
+    strength: float
+
+    def change(self, split: str = "test", *, by: Sequence[str] | None = None) -> Change:
+        return self.trial.change(split, self.trial.logits(split, self.strength), tuple(by) if by else None)
+
+    @cached_property
+    def _on_test(self) -> Change:
+        return self.change()
+
+    @property
+    def before(self) -> Audit:
+        return self._on_test.before
+
+    @property
+    def after(self) -> Audit:
+        return self._on_test.after
+
+    def summary(self) -> str:
+        return self._on_test.summary(self.trial.settings.criterion)
+
+    def corrected(self) -> "Corrected":
+        from detox_core.models.corrected import Corrected
+
+        return Corrected(self.trial.study.require_model().network, self.trial.correction, self.strength)
+
+    @cached_property
+    def model(self) -> "nn.Module":
+        """A new module that takes and returns what the original does, with the correction inside."""
+        if self.trial.correction.needs_groups:
+            raise DetoxError(
+                f"{self.trial.method.name} needs each picture's group to decide, so it cannot be packed "
+                "into a model of pictures alone. Choose a method such as p-clarc."
+            )
+        return self.corrected().replacement(self.trial.study.dataset.positive)
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.trial.settings) | {
+            "strength": self.strength,
+            "needs_groups": self.trial.method.needs_groups,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.settings() | self._on_test.to_dict() | {"notes": self.trial.notes("test")}
