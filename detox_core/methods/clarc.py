@@ -10,7 +10,9 @@ def _fit_projection(problem: Problem, layer: str, settings: Settings) -> Correct
     usable, notes = usable_rows(problem.groups, strata)
     directions = signal_directions(features[usable], problem.groups[usable], strata[usable], problem.random())
     erased = f"{len(directions)} of {features.shape[1]:,} directions erased."
-    return Correction(layer=layer, edit=Edit.projection(directions, features.mean(axis=0)), notes=(*notes, erased))
+    return Correction(
+        layer=layer, edit=Edit.projection(directions, features.mean(axis=0)), notes=(*notes, erased)
+    )
 
 
 P_CLARC = Method(

@@ -34,7 +34,9 @@ def _sparse_head(
             )
             for label in ([1] if n_classes == 2 else range(n_classes))
         ]
-    return per_class(np.concatenate([fit.coef_ for fit in fits]), np.concatenate([f.intercept_ for f in fits]))
+    return per_class(
+        np.concatenate([fit.coef_ for fit in fits]), np.concatenate([f.intercept_ for f in fits])
+    )
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:

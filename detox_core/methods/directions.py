@@ -29,7 +29,9 @@ def centred_within(values: np.ndarray, strata: np.ndarray, weights: np.ndarray |
     centred = values.astype(np.float64)
     for stratum in np.unique(strata):
         inside = strata == stratum
-        centred[inside] -= np.average(centred[inside], axis=0, weights=None if weights is None else weights[inside])
+        centred[inside] -= np.average(
+            centred[inside], axis=0, weights=None if weights is None else weights[inside]
+        )
     return centred
 
 
@@ -43,7 +45,9 @@ def group_offsets(features: np.ndarray, groups: np.ndarray, strata: np.ndarray) 
     This is the additive fit to the cell means, which also copes with empty cells. Cells count equally,
     except that tiny ones count less.
     """
-    cells, index, sizes = np.unique(strata * (groups.max() + 1) + groups, return_inverse=True, return_counts=True)
+    cells, index, sizes = np.unique(
+        strata * (groups.max() + 1) + groups, return_inverse=True, return_counts=True
+    )
     means = one_hot(index).T @ features / sizes[:, None]
     cell_strata, cell_groups = np.divmod(cells, groups.max() + 1)
     weights = np.minimum(sizes / FEWEST_ROWS, 1)

@@ -23,7 +23,9 @@ def counts_at(thresholds: np.ndarray, margins: np.ndarray, problem: Problem) -> 
     # A row is predicted positive at the thresholds that lie below its margin.
     passed = np.searchsorted(thresholds[order], margins, side="left")
     shape = (len(thresholds) + 1, groups.max() + 1, 2)
-    histogram = np.bincount(np.ravel_multi_index((passed, groups, is_positive), shape), minlength=np.prod(shape))
+    histogram = np.bincount(
+        np.ravel_multi_index((passed, groups, is_positive), shape), minlength=np.prod(shape)
+    )
     negative = histogram.reshape(shape).cumsum(axis=0)
     return np.stack([negative[:-1], negative[-1] - negative[:-1]], axis=-1)[np.argsort(order)]
 

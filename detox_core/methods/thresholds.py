@@ -42,7 +42,9 @@ def _fit_per_group(whole: Problem, layer: str, settings: Settings) -> Correction
     own_accuracy = merit(counts[:, :, None], settings.criterion)[0]
     # For each rate: how far each (threshold, group) lies outside the band around each common target.
     misses = [
-        np.nan_to_num(np.abs(ratio(*tally(counts, rate, 1)) - _TARGETS[:, None, None]) - TOLERATED_GAP / 2).clip(0)
+        np.nan_to_num(
+            np.abs(ratio(*tally(counts, rate, 1)) - _TARGETS[:, None, None]) - TOLERATED_GAP / 2
+        ).clip(0)
         for rate in rates_of(settings.criterion)
     ]
     second = misses[1] if len(misses) > 1 else np.zeros((1, 1, 1))

@@ -80,7 +80,9 @@ def _build(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, 
         try:
             model = timm.create_model(name, **timm_size_option(name, image_size))
         except RuntimeError as error:
-            raise DetoxError(f"timm cannot build “{name}”: {error} Leave out the part after the dot.") from error
+            raise DetoxError(
+                f"timm cannot build “{name}”: {error} Leave out the part after the dot."
+            ) from error
         preprocessing = timm_preprocessing(timm.data.resolve_model_data_config(model))
         default_width = model.num_classes
     else:

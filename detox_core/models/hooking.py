@@ -7,6 +7,7 @@ where it ends. A module's output counts as a cut only if that reproduces the mod
 import threading
 from collections import Counter
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -76,7 +77,7 @@ def split(model: nn.Module, head: str | None, probe: torch.Tensor) -> tuple[list
     ]
     cuts = choose([*candidates, Candidate((), tuple(expected.shape[1:]), depth)])
     ends = [None, *(candidates[index].names[0] for index in list(cuts)[:-1]), None]
-    return list(cuts.values()), [stage(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+    return list(cuts.values()), [stage(start, stop) for start, stop in pairwise(ends)]
 
 
 def _module_outputs(

@@ -104,7 +104,9 @@ class Network:
         for cut in [*(cut for cut in self.cuts if cut.name == layer), *self.cuts]:
             if layer == cut.name or layer in cut.aliases:
                 return cut
-        raise DetoxError(f"The model has no layer “{layer}” to cut at. Choose from: {', '.join(self.layers)}.")
+        raise DetoxError(
+            f"The model has no layer “{layer}” to cut at. Choose from: {', '.join(self.layers)}."
+        )
 
     def position(self, layer: str | None) -> int:
         """How many stages lie before a layer's output; None is the picture."""

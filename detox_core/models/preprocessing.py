@@ -33,7 +33,9 @@ class Preprocessing:
         shorter = min(picture.size)
         width, height = (int(side * self.resize / shorter) for side in picture.size)
         left, top = (round((side - self.size) / 2) for side in (width, height))
-        return picture.resize((width, height), resampling).crop((left, top, left + self.size, top + self.size))
+        return picture.resize((width, height), resampling).crop(
+            (left, top, left + self.size, top + self.size)
+        )
 
     def tensor(self, frames: Sequence[Image.Image]) -> torch.Tensor:
         """Frames as a normalised batch, (n, 3, size, size)."""

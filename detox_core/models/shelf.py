@@ -52,7 +52,9 @@ class Shelf:
                 partial.write_bytes(records.data)
             self._index(shard, digests)
 
-    def read(self, digests: Sequence[str], out: np.ndarray, columns: slice | EllipsisType = ...) -> np.ndarray:
+    def read(
+        self, digests: Sequence[str], out: np.ndarray, columns: slice | EllipsisType = ...
+    ) -> np.ndarray:
         """Fill the rows of `out` that the shelf holds, and return which those are."""
         found = self.holds(digests)
         wanted = defaultdict(list)

@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -82,7 +83,7 @@ def split(model: nn.Module, head: str | None, probe: torch.Tensor) -> tuple[list
             candidates.append(Candidate(tuple(tracer.ends[node]), shape[1:], depth))
     cuts = choose(candidates)
     bounds = [0, *(places[index] for index in cuts)]
-    stages = [_stage(root, nodes[start : stop + 1]) for start, stop in zip(bounds, bounds[1:], strict=False)]
+    stages = [_stage(root, nodes[start : stop + 1]) for start, stop in pairwise(bounds)]
     return list(cuts.values()), stages
 
 
