@@ -1,0 +1,49 @@
+import contextlib
+import importlib.util
+
+import pytest
+
+from tests.browser import driver, launch
+from tests.conftest import unavailable
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not importlib.util.find_spec("playwright") or not launch.chromium_path():
+        unavailable("browser tests need Playwright and the system's Chromium")
+    with launch.browsing() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def server(browser):
+    with launch.serving() as server:
+        yield server
+
+
+@pytest.fixture
+def fresh_server(browser):
+    """`fresh_server(NAME=value)` starts another server, with those environment variables, for one test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **env: stack.enter_context(launch.serving(**env))
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens further tabs. A traceback shown in any of them fails the test."""
+    pages = []
+
+    def open_tab(**options):
+        pages.append(driver.new_tab(browser, **options))
+        return pages[-1]
+
+    yield open_tab
+    shown = [text for page in pages if not page.is_closed() for text in driver.exceptions(page)]
+    for page in pages:
+        page.context.close()
+    assert not shown, shown
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

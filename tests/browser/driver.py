@@ -1,0 +1,133 @@
+"""What a user does in the dashboard, for tests and benchmarks. Controls are found by their labels."""
+
+import re
+
+from tests.browser.launch import VIEWPORT
+
+PATIENCE_MS = 120_000
+# Longer than Streamlit waits before it sends a slider's new value.
+_QUIET_MS = 300
+
+_REMEMBER_EXCEPTIONS = """
+window.exceptionsShown = new Set();
+new MutationObserver(() => {
+  for (const box of document.querySelectorAll('[data-testid=stException]'))
+    window.exceptionsShown.add(box.textContent);
+}).observe(document, {childList: true, subtree: true});
+"""
+_QUIET_FOR = """quiet => {
+  const busy = !document.querySelector('[data-testid=stApp][data-test-script-state=notRunning]')
+    || !document.querySelector('[data-testid=stElementContainer]')
+    || document.querySelector('[data-testid=stProgress], [data-testid=stSkeleton], [data-stale=true]');
+  if (busy || !window.quietSince) window.quietSince = performance.now();
+  return performance.now() - window.quietSince >= quiet;
+}"""
+
+
+def new_tab(browser, *, color_scheme="light", viewport=VIEWPORT):
+    """A page in a browser profile of its own. Close it with `page.context.close()`."""
+    context = browser.new_context(viewport=viewport, color_scheme=color_scheme)
+    context.set_default_timeout(30_000)
+    context.add_init_script(_REMEMBER_EXCEPTIONS)
+    return context.new_page()
+
+
+def exceptions(page):
+    """Every traceback shown since the page was opened, however briefly."""
+    return page.evaluate("[...window.exceptionsShown ?? []]")
+
+
+def settle(page):
+    """Wait until no script runs and no progress bar shows."""
+    page.evaluate("window.quietSince = 0")
+    page.wait_for_function(_QUIET_FOR, arg=_QUIET_MS, polling=25, timeout=PATIENCE_MS)
+    assert not exceptions(page), exceptions(page)
+
+
+def open_page(page, server, path=""):
+    page.goto(f"{server.url}/{path.lstrip('/')}")
+    settle(page)
+
+
+def navigate(page, title):
+    """Change page by the top navigation, which keeps the session."""
+    link = page.get_by_test_id("stTopNavLink").filter(has=page.get_by_text(title, exact=True))
+    link.filter(visible=True).first.click()
+    settle(page)
+
+
+def main_text(page):
+    return page.get_by_test_id("stMain").inner_text()
+
+
+def widget(page, kind, label):
+    """The element with Streamlit's test id `kind` and exactly this label."""
+    return page.get_by_test_id(kind).filter(has=page.get_by_text(label, exact=True)).first
+
+
+def metric(page, label):
+    return widget(page, "stMetric", label).get_by_test_id("stMetricValue").inner_text()
+
+
+def metric_number(page, label):
+    """The first number in a metric, with 67.2% read as 0.672."""
+    number, percent = re.search(r"(-?[\d,]*\.?\d+)\s*(%?)", metric(page, label).replace("−", "-")).groups()
+    return float(number.replace(",", "")) / (100 if percent else 1)
+
+
+def slider(page, label):
+    return widget(page, "stSlider", label).get_by_role("slider")
+
+
+def slider_text(page, label):
+    return widget(page, "stSlider", label).get_by_test_id("stSliderThumbValue").inner_text()
+
+
+def move_slider(page, label, steps, *, wait=True):
+    """Press an arrow key `steps` times: right if positive, left if negative."""
+    slider(page, label).focus()
+    for _ in range(abs(steps)):
+        page.keyboard.press("ArrowRight" if steps > 0 else "ArrowLeft")
+    if wait:
+        settle(page)
+
+
+def choose(page, label, option):
+    """Pick the first option of a select box whose text contains `option`, an exact match before others."""
+    _pick(page, widget(page, "stSelectbox", label), option)
+    settle(page)
+
+
+def chosen(page, label):
+    return widget(page, "stSelectbox", label).get_by_role("combobox").input_value()
+
+
+def add_choice(page, label, option):
+    """Add an option to a multiselect."""
+    _pick(page, widget(page, "stMultiSelect", label), option)
+    page.keyboard.press("Escape")
+    settle(page)
+
+
+def _pick(page, box, option):
+    box.get_by_role("combobox").click()
+    box.get_by_role("combobox").fill(option)
+    options = page.get_by_role("option", name=option)
+    options.first.wait_for()
+    exact = page.get_by_role("option", name=option, exact=True)
+    (exact if exact.count() else options).first.click()
+
+
+def type_into(page, label, text):
+    field = page.get_by_label(label, exact=True).and_(page.locator("input"))
+    field.fill(str(text))
+    field.press("Enter")
+    settle(page)
+
+
+def press(page, text, *, wait=True):
+    """Click the button, radio option, tab or expander that shows exactly this text."""
+    controls = page.get_by_test_id("stMain").locator("button, label, summary, a, [role=tab]")
+    controls.filter(has=page.get_by_text(text, exact=True)).filter(visible=True).first.click()
+    if wait:
+        settle(page)
