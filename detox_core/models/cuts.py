@@ -55,7 +55,7 @@ def choose(candidates: Sequence[Candidate]) -> dict[int, Cut]:
     """The cuts to offer, by candidate index. The last candidate is the head's input.
 
     Between two weight matrices only the last place is kept, so a cut follows its normalisation and
-    activation; a map is preferred to its flattened copy. The coarsest level of the module tree that
+    activation; a map is preferred to its pooled or flattened copy. The coarsest level of the module tree that
     gives enough cuts wins.
     """
     last = len(candidates) - 1
@@ -63,7 +63,7 @@ def choose(candidates: Sequence[Candidate]) -> dict[int, Cut]:
     head_aliases = ["pooled"]
     for _, group in groupby(range(last + 1), key=lambda index: candidates[index].depth):
         run = list(group)
-        maps = [index for index in run if len(candidates[index].shape) > 1]
+        maps = [index for index in run if Cut("", candidates[index].shape).positions > 1]
         kept = maps or run
         if last in run:
             head_aliases += [name for index in run if index not in maps for name in candidates[index].names]
