@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
 from detox_core.errors import DetoxError
 
@@ -54,5 +55,13 @@ class Spec:
     @property
     def key(self) -> str:
         """A short name that is the same for equal set-ups."""
-        text = json.dumps(dataclasses.asdict(self), sort_keys=True)
+        text = json.dumps(self.to_dict(), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Spec":
+        bins = {column: tuple(edges) for column, edges in values.get("bins", {}).items()}
+        return cls(**values | {"bins": bins})

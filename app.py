@@ -1,0 +1,26 @@
+"""The page list and theme."""
+
+import streamlit as st
+
+from detox_core.paths import APP_ROOT, ASSETS
+from pages.widgets.frame import ROUTED
+
+PAGES = {
+    "start": "Start",
+    "setup": "Setup",
+    "audit": "Audit",
+    "debias": "Debias",
+}
+
+st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")
+st.logo(str(ASSETS / "logo.svg"))
+st.html(ASSETS / "style.css")
+page = st.navigation(
+    [
+        st.Page(APP_ROOT / "pages" / f"{name}.py", title=title, url_path=name, default=name == "start")
+        for name, title in PAGES.items()
+    ],
+    position="top",
+)
+st.session_state[ROUTED] = True
+page.run()

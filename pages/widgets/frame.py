@@ -1,0 +1,20 @@
+"""How every page begins."""
+
+import runpy
+
+import streamlit as st
+
+from detox_core.paths import APP_ROOT
+from pages.widgets.session import chosen_spec
+
+ROUTED = "routed"
+
+
+def begin(title: str, lead: str = "") -> None:
+    # When a new server's first request is a deep link, Streamlit runs that page without app.py.
+    if ROUTED not in st.session_state:
+        runpy.run_path(str(APP_ROOT / "app.py"))
+        st.stop()
+    st.set_page_config(page_title=f"{title} · Detox")
+    st.title(title, anchor=False, help=lead or None)
+    chosen_spec()

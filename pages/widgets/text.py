@@ -1,0 +1,26 @@
+"""Text that came from users, shown as text."""
+
+import re
+from collections.abc import Iterable
+
+import streamlit as st
+
+_MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
+# Streamlit finds emoji codes, links and arrows after it has removed escapes; a word joiner hides them.
+_AFTER_ESCAPES = re.compile(r"(:(?=[\w+/-])|(?<=www)\.|@(?=\w)|[-<>~](?=[->=]))")
+
+
+def plain(text: object) -> str:
+    """Text for anywhere that Streamlit reads Markdown."""
+    guarded = _AFTER_ESCAPES.sub("\\1\u2060", " ".join(str(text).split("\n")))
+    return _MARKUP.sub(lambda match: "\\" + match[0], guarded)
+
+
+def notes(lines: Iterable[str]) -> None:
+    if text := "  \n".join(map(plain, lines)):
+        st.caption(text)
+
+
+def warnings(lines: Iterable[str]) -> None:
+    for line in lines:
+        st.warning(plain(line), icon=":material/warning:")
