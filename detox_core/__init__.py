@@ -1,1 +1,28 @@
 """Find, show and remove bias in image models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from detox_core.errors import DetoxError
+
+if TYPE_CHECKING:
+    from detox_core.own_model import debias
+    from detox_core.result import Result
+    from detox_core.spec import Spec
+    from detox_core.study import Study
+
+__version__ = "0.1.0"
+__all__ = ["DetoxError", "Result", "Spec", "Study", "__version__", "debias"]
+
+# Imported on first use, so that `detox --help` loads neither torch nor pandas.
+_MODULE_OF = {"Result": "result", "Spec": "spec", "Study": "study", "debias": "own_model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,45 @@
+"""The `detox` command. A new command is one file, and one entry in the table.
+
+Commands import the core inside their functions, so that `--help` is quick.
+"""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from detox_core import jobs
+from detox_core.cli import audit, dashboard, debias
+from detox_core.cli.output import progress, tell
+from detox_core.errors import DetoxError
+
+BAD_INPUT, UNFORESEEN = 2, 1
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND [OPTIONS]]")(dashboard.dashboard)
+for command in (
+    audit.audit,
+    debias.debias,
+):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A group's name may not fit the encoding of a pipe or an old console.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with progress():
+            app(arguments, prog_name="detox")
+    except Exception as error:
+        if os.environ.get("DETOX_DEBUG"):
+            raise
+        tell(f"Error: {jobs.explain(error)}")
+        sys.exit(BAD_INPUT if isinstance(error, DetoxError) else UNFORESEEN)

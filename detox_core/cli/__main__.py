@@ -1,0 +1,3 @@
+from detox_core.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""`detox audit`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+from detox_core.cli import figures, output
+from detox_core.cli.options import AsJson, option, with_study
+from detox_core.spec import Spec
+
+if TYPE_CHECKING:
+    from detox_core.metrics import Audit
+
+_GROUP_RATES = {
+    "mean_cell_accuracy": "Mean cell accuracy",
+    "true_positive_rate": "Positives found",
+    "false_positive_rate": "False alarms",
+}
+
+
+@with_study()
+def audit(
+    spec: Spec,
+    split: Annotated[
+        str | None,
+        option("NAME", "train, fit, tune, test, held-out or all.  [default: test if named, else all]"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how differently a model treats groups."""
+    study = output.open_study(spec)
+    split = split or study.default_split
+    found = study.audit(split)
+    warnings = study.warnings(split, found)
+    output.tell_remarks(found.notes(), warnings)
+    if as_json:
+        output.show_json(found.to_dict() | {"split": split, "notes": found.notes(), "warnings": warnings})
+    else:
+        output.show(output.subject(study, split, found), _headlines(found), _groups(found), found.summary())
+
+
+def _headlines(found: "Audit") -> str:
+    rows = [(title, figures.estimate(figure), "") for title, figure in figures.accuracies(found).items()]
+    for key, title in figures.gap_titles().items():
+        chance = found.chance(key)
+        by_chance = f"{figures.number(chance.typical)}, up to {figures.number(chance.high)}"
+        rows.append((title, figures.estimate(found.gap(key)), by_chance if found.gap(key).defined else ""))
+    return output.table(("", "Value", "Gap by chance alone"), rows)
+
+
+def _groups(found: "Audit") -> str:
+    rows = [
+        (
+            group["group"],
+            f"{'* ' if group['small'] else ''}{group['n']:,}",
+            *(
+                figures.interval(*(group[rate + end] for end in ("", "_low", "_high")))
+                for rate in _GROUP_RATES
+            ),
+        )
+        for group in found.group_table().to_dict("records")
+    ]
+    text = output.table(("Group, worst first", "n", *_GROUP_RATES.values()), rows)
+    return f"{text}\n{figures.SMALL_MARK}" if found.small.any() else text

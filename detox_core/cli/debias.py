@@ -1,0 +1,97 @@
+"""`detox debias`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from detox_core.cli import figures, output
+from detox_core.cli.options import AsJson, option, with_study
+from detox_core.spec import Spec
+
+if TYPE_CHECKING:
+    from detox_core.metrics import Change
+
+
+@with_study()
+def debias(
+    spec: Spec,
+    method: Annotated[str, option("M", "Such as p-clarc, leace, dfr or group-thresholds.")] = "p-clarc",
+    layer: Annotated[str | None, option("L", "Where to correct.  [default: the head's input]")] = None,
+    strength: Annotated[float, option("S", "0 is the original, 1 the method as fitted.")] = 1.0,
+    within_class: Annotated[
+        bool,
+        typer.Option("--within-class/--across-classes", help="How an edit finds the groups' direction."),
+    ] = True,
+    cav: Annotated[str, option("NAME", "How a ClArC method estimates that direction.")] = "signal",
+    criterion: Annotated[
+        str, option("NAME", "The gap that thresholds close and the summary tells of.")
+    ] = "equalized_odds",
+    refit: Annotated[bool, typer.Option("--refit", help="Learn from the tune split as well as fit.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a correction, and compare before and after on the test split."""
+    from detox_core.methods import find_method
+
+    find_method(method)  # A misspelt name should not wait for the pictures.
+    study = output.open_study(spec)
+    result = study.debias(
+        method,
+        layer=layer,
+        strength=strength,
+        within_class=within_class,
+        cav=cav,
+        criterion=criterion,
+        refit=refit,
+    )
+    notes, warnings = result.trial.notes("test"), study.warnings("test", result.before)
+    if result.trial.method.needs_groups:
+        notes.append("This correction must be told each picture's group whenever it predicts.")
+    output.tell_remarks([*result.before.notes(), *notes], warnings)
+    if as_json:
+        output.show_json(result.to_dict() | {"split": "test", "warnings": warnings})
+        return
+    change, used = result.change(), result.trial.settings
+    place = f" at layer {used.layer}" if used.layer else ""
+    output.show(
+        f"{used.method}{place}, strength {strength:g}.\n{output.subject(study, 'test', change.before)}",
+        _headlines(change),
+        _cells(change),
+        change.summary(criterion),
+    )
+
+
+def _headlines(change: "Change") -> str:
+    before, after = figures.accuracies(change.before), figures.accuracies(change.after)
+    rows = [
+        [title, figures.estimate(before[title]), figures.estimate(after[title]), "", ""] for title in before
+    ]
+    rows[0][3] = figures.estimate(change.accuracy_change, signed=True)
+    rows += [
+        [
+            title,
+            figures.estimate(change.before.gap(key)),
+            figures.estimate(change.after.gap(key)),
+            figures.estimate(change.gap_change(key), signed=True),
+            figures.number(change.after.chance(key).typical),
+        ]
+        for key, title in figures.gap_titles().items()
+    ]
+    return output.table(("", "Before", "After", "Paired change", "By chance"), rows)
+
+
+def _cells(change: "Change") -> str:
+    cells = change.cell_table().query("n > 0").sort_values("change", kind="stable")
+    rows = [
+        (
+            cell["group"],
+            cell["label"],
+            f"{'* ' if cell['small'] else ''}{cell['n']:,}",
+            figures.number(cell["before"]),
+            figures.number(cell["after"]),
+            figures.interval(cell["change"], cell["change_low"], cell["change_high"], signed=True),
+        )
+        for cell in cells.to_dict("records")
+    ]
+    header = ("Group, largest fall first", "True class", "n", "Accuracy before", "After", "Paired change")
+    text = output.table(header, rows, text_columns=2)
+    return f"{text}\n{figures.SMALL_MARK}" if cells["small"].any() else text

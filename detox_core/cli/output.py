@@ -1,0 +1,104 @@
+"""Results go to stdout; progress, notes and warnings go to stderr."""
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from detox_core import jobs
+from detox_core.spec import Spec
+
+if TYPE_CHECKING:
+    from detox_core.metrics import Audit
+    from detox_core.study import Study
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_PROGRESS_WIDTH = 72
+
+
+def _as_text(text: str) -> str:
+    """Control characters in a table's cells must not steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found.group())[1:-1], text)
+
+
+def _clear_progress() -> None:
+    if sys.stderr.isatty():
+        print(f"\r{' ' * _PROGRESS_WIDTH}\r", end="", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[None]:
+    """On a terminal, one line that rewrites itself. In a log, each step once and then by quarters."""
+    shown: set[tuple[str, int]] = set()
+
+    def hear(step: str, fraction: float) -> None:
+        line = f"{step}: {fraction:.0%}" if fraction else step
+        if sys.stderr.isatty():
+            print(f"\r{line:<{_PROGRESS_WIDTH}.{_PROGRESS_WIDTH}}", end="", file=sys.stderr, flush=True)
+        elif (quarter := (step, int(fraction * 4))) not in shown:
+            shown.add(quarter)
+            tell(line)
+
+    try:
+        with jobs.listening(hear):
+            yield
+    finally:
+        _clear_progress()
+
+
+def tell(text: str) -> None:
+    _clear_progress()
+    print(_as_text(text), file=sys.stderr, flush=True)
+
+
+def tell_remarks(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:
+    for kind, remarks in (("Note", notes), ("Warning", warnings)):
+        for remark in dict.fromkeys(remarks):
+            tell(f"{kind}: {remark}")
+
+
+def show(*paragraphs: str) -> None:
+    _clear_progress()
+    print(_as_text("\n\n".join(paragraphs)), flush=True)
+
+
+def show_json(values: Mapping[str, Any]) -> None:
+    show(json.dumps(values, allow_nan=False, indent=2))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> str:
+    """Aligned columns: the first `text_columns` to the left, figures to the right."""
+    lines = [[_as_text(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "   ".join(
+            cell.ljust(width) if place < text_columns else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(line, widths, strict=True))
+        ).rstrip()
+        for line in lines
+    )
+
+
+def open_study(spec: Spec) -> "Study":
+    """Load a study, and say what was read, repaired and left out."""
+    from detox_core.study import Study
+
+    study = Study(spec)
+    tell(study.dataset.intake.summary())
+    tell_remarks(study.dataset.intake.notes)
+    if study.model:
+        tell(f"Model: {study.model.description}.")
+        if study.model.preprocessing:
+            tell(study.model.preprocessing.describe())
+    return study
+
+
+def subject(study: "Study", split: str, audit: "Audit") -> str:
+    """What the figures below are about."""
+    rows = "all splits" if split == "all" else f"the {split} split"
+    return (
+        f"Target {study.spec.target} (positive: {audit.classes[audit.positive]}) by "
+        f"{' × '.join(audit.grouping.columns)}, on {audit.n:,} rows of {rows}. Brackets hold 95% intervals."
+    )

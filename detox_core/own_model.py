@@ -1,0 +1,116 @@
+"""Debiasing a user's own module with their own data loader."""
+
+import copy
+import shutil
+import tempfile
+import warnings
+import weakref
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from detox_core.data.batches import length, read_batches
+from detox_core.errors import DetoxError
+from detox_core.methods import find_method
+from detox_core.models.loading import Model
+from detox_core.models.network import Network
+from detox_core.models.store import ActivationStore
+from detox_core.result import Result
+from detox_core.spec import Spec
+from detox_core.study import Study
+
+
+def debias(
+    model: nn.Module,
+    dataloader: Iterable[Any],
+    method: str = "p-clarc",
+    *,
+    layer: str | None = None,
+    strength: float = 1.0,
+    within_class: bool = True,
+    cav: str = "signal",
+    criterion: str = "equalized_odds",
+    refit: bool = False,
+    classes: Sequence[str] | None = None,
+    positive: int = 1,
+    outputs: Sequence[int] | None = None,
+    seed: int = 0,
+) -> Result:
+    """Correct a copy of `model`, learning from batches of (image, label, attribute).
+
+    The loader is read once, and `seed` deals its rows into fit, tune and test. `before` and `after` are
+    measured on test, so give pictures that the model was not trained on. Labels and `positive` are class
+    numbers, which `classes` names; `outputs` picks the classes' outputs from a wider head. The other
+    options are those of `Study.debias`. The corrected `model` is float32, on the CPU and in eval mode.
+    """
+    find_method(method)
+    spec = Spec(data="data loader", seed=seed, outputs=None if outputs is None else tuple(outputs))
+    study = _study(_private_copy(model), dataloader, spec, classes, positive)
+    result = study.debias(
+        method,
+        layer=layer,
+        strength=strength,
+        within_class=within_class,
+        cav=cav,
+        criterion=criterion,
+        refit=refit,
+    )
+    remarks = study.dataset.intake.notes + study.warnings("test", result.before)
+    read, held = len(study.dataset), length(getattr(dataloader, "dataset", None))
+    if held and read < held:
+        remarks.append(f"The loader gave {read:,} of its {held:,} images. Check its drop_last and sampler.")
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=2)
+    return result
+
+
+def _study(
+    module: nn.Module, loader: Iterable[Any], spec: Spec, classes: Sequence[str] | None, positive: int
+) -> Study:
+    """Its tensors and activations lie in a temporary folder, which lasts as long as they are in use."""
+    folder = Path(tempfile.mkdtemp(prefix="detox-"))
+    try:
+        dataset, inputs = read_batches(
+            loader, folder / "images", classes=classes, positive=positive, spec=spec
+        )
+        network = Network(
+            module, inputs.shape, n_classes=len(dataset.classes), positive=positive, outputs=spec.outputs
+        )
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(inputs, shutil.rmtree, folder, ignore_errors=True)
+    store = ActivationStore(network, inputs, folder / "activations")
+    return Study.of(dataset, Model(store, f"your own {type(module).__name__}"))
+
+
+def _private_copy(model: nn.Module) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise DetoxError(f"The model is a {type(model).__name__}. Give a torch.nn.Module, then the loader.")
+    try:
+        copied = copy.deepcopy(_unwrapped(model))
+    except Exception as error:  # Copying runs the user's own code, which can fail in any way.
+        raise DetoxError(
+            f"The model cannot be copied ({error}), and Detox never changes the original. "
+            "Build a fresh instance and load the state dict into it."
+        ) from error
+    _unwrap_children(copied)
+    copied.zero_grad()
+    return copied
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """The module inside any DataParallel or torch.compile wrappers."""
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(module.module)
+    compiled = dict(module.named_children()).get("_orig_mod")
+    return module if compiled is None else _unwrapped(compiled)
+
+
+def _unwrap_children(module: nn.Module) -> None:
+    for name, child in list(module.named_children()):
+        if (inner := _unwrapped(child)) is not child:
+            setattr(module, name, inner)
+        _unwrap_children(inner)
