@@ -1,5 +1,6 @@
 """A data set opened but not loaded: its table, and guesses at what the columns are for."""
 
+import contextlib
 import dataclasses
 import os
 from functools import cached_property
@@ -9,7 +10,7 @@ import pandas as pd
 
 from detox_core.data import guesses
 from detox_core.data.categories import MISSING, clean, clean_target, positive_class
-from detox_core.data.files import Finder
+from detox_core.data.files import Finder, stamp
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
 from detox_core.data.text import find_column, listing
 from detox_core.errors import DetoxError
@@ -31,6 +32,28 @@ class Source:
         """The column's distinct values, cleaned and in order, without empty cells and not binned."""
         cells = self.table[find_column(column, self.columns, "a list of values")]
         return clean(cells, bin_numbers=False).names
+
+    def classes(self, target: str, spec: Spec) -> tuple[list[str], str]:
+        """The classes that a column has as the target, and the positive one: that of `spec` if it applies."""
+        names = clean_target(self.table[target], spec.bins.get(target)).names
+        return names, names[positive_class(names, spec.positive if target == spec.target else None, target)]
+
+    @property
+    def score_columns(self) -> list[str]:
+        return guesses.score_columns(self.table)
+
+    def unchanged(self) -> bool:
+        """Whether the tables on disk are still the ones that were read."""
+        return all(stamp(path) == old for path, old in self.found.stamps.items())
+
+    def starting_from(self, spec: Spec) -> Spec:
+        """A filling of the form: `spec` if it is a workable set-up of this data, else the suggestion."""
+        with contextlib.suppress(DetoxError):
+            if self.path == (DEMO if spec.data == DEMO else str(locate(spec.data))):
+                complete = self.complete(spec)
+                self.classes(str(complete.target), complete)
+                return complete
+        return self.suggested
 
     @cached_property
     def suggested(self) -> Spec:

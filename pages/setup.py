@@ -1,0 +1,24 @@
+"""Choose a data set and a model, and see what the current study is made of."""
+
+import streamlit as st
+
+from pages.widgets import setup_overview as show
+from pages.widgets.frame import begin
+from pages.widgets.session import chosen_spec, current_study
+from pages.widgets.setup_form import form
+
+begin("Setup", "Choose the data, the task and the model that every other page works on.")
+choices, current = st.columns([2, 3], gap="large")
+
+with choices, st.container(border=True):
+    form(chosen_spec())
+
+with current:
+    st.subheader("Current study", anchor=False)
+    study = current_study()
+    show.summary(study)
+    show.pictures(study)
+    show.groups(study)
+    show.splits(study)
+    show.model(study)
+    show.intake(study)

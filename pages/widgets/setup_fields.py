@@ -1,0 +1,65 @@
+"""The Setup form's controls. Each starts from a given value and keeps its choice across pages."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Controls that share a `scope`: the choices they depend on. In a new scope they start afresh."""
+
+    scope: tuple[str | None, ...]
+
+    def under(self, choice: str | None) -> "Fields":
+        return Fields((*self.scope, choice))
+
+    def _kept(self, label: str) -> dict[str, Any]:
+        return {"key": f"setup {(*self.scope, label)!r}", "persist_state": "session"}
+
+    def kind(self, label: str, names: dict[str, str], start: str, help: str) -> str:
+        """One key of `names`, shown by its value."""
+        options = list(names)
+        return st.radio(
+            label,
+            options,
+            options.index(start),
+            format_func=names.__getitem__,
+            horizontal=True,
+            help=help,
+            **self._kept(label),
+        )
+
+    def one(
+        self,
+        label: str,
+        options: Sequence[str],
+        start: str | None,
+        help: str | None = None,
+        shown: Callable[[str], str] = str,
+    ) -> str | None:
+        index = options.index(start) if start in options else None
+        return st.selectbox(label, options, index, format_func=shown, help=help, **self._kept(label))
+
+    def one_or_none(
+        self, label: str, options: Sequence[str], start: str | None, help: str | None, none: str = "(none)"
+    ) -> str:
+        """One of `options`, or "" for none."""
+        return self.one(label, ["", *options], start or "", help, lambda option: option or none) or ""
+
+    def several(self, label: str, options: Sequence[str], start: Sequence[str], help: str) -> tuple[str, ...]:
+        usable = [option for option in start if option in options]
+        return tuple(st.multiselect(label, options, usable, help=help, **self._kept(label)))
+
+    def text(self, label: str, start: str | None, placeholder: str, help: str) -> str:
+        """The text without the spaces and quotation marks that come with a pasted path."""
+        typed = st.text_input(label, start or "", placeholder=placeholder, help=help, **self._kept(label))
+        return typed.strip().strip("\"'")
+
+    def number(self, label: str, start: int | None, placeholder: str, help: str) -> int | None:
+        """A whole number. The core, not the control, says which are usable."""
+        return st.number_input(
+            label, value=start, step=1, placeholder=placeholder, help=help, **self._kept(label)
+        )

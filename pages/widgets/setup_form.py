@@ -1,0 +1,93 @@
+"""The Setup form, and the loading that must succeed before it replaces the current study."""
+
+import streamlit as st
+
+from detox_core import live
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO, Spec
+from pages.widgets.session import choose, study_job
+from pages.widgets.setup_data import choose_details, choose_source, choose_task
+from pages.widgets.setup_fields import Fields
+from pages.widgets.setup_model import choose_model
+from pages.widgets.text import plain
+from pages.widgets.waiting import follow
+
+_LOADING = "setup-loading"
+_ROUND = "setup-round"
+
+
+def form(current: Spec) -> None:
+    try:
+        wanted = _filled_in(_fields(current), current)
+    except DetoxError as error:
+        st.error(plain(error), icon=":material/error:")
+        wanted = None
+    if wanted is not None:
+        # Never disabled: text that is still being typed arrives together with the click.
+        if st.button("Use this set-up", type="primary", width="stretch"):
+            _start_loading(wanted, current)
+        elif wanted != current and _LOADING not in st.session_state:
+            st.caption("These choices are not in use yet.")
+    _follow_loading(wanted)
+
+
+def _fields(current: Spec) -> Fields:
+    """The form starts afresh whenever the study changes, even to one that it has shown before."""
+    key, number = st.session_state.get(_ROUND, (None, 0))
+    number += key != current.key
+    st.session_state[_ROUND] = (current.key, number)
+    return Fields((str(number),))
+
+
+def _filled_in(fields: Fields, current: Spec) -> Spec | None:
+    if (source := choose_source(fields, current)) is None:
+        return None
+    fields, start = fields.under(source.path), source.starting_from(current)
+    spec = choose_task(fields, source, start)
+    spec = choose_model(fields, source, choose_details(fields, source, spec))
+    # A study that is only spelt differently is not loaded a second time.
+    if source.path == DEMO and spec == source.suggested:
+        return Spec()
+    return current if spec == start != source.suggested else spec
+
+
+def _start_loading(wanted: Spec, current: Spec) -> None:
+    needed = {
+        "a target": wanted.target,
+        "at least one group column": wanted.groups,
+        "a model or a column of scores": wanted.model or wanted.scores,
+    }
+    lacking = [name for name, choice in needed.items() if not choice]
+    if lacking and wanted not in (Spec(), current):
+        st.error(f"Choose {' and '.join(lacking)} first.", icon=":material/error:")
+        return
+    earlier, job = st.session_state.get(_LOADING, (None, None))
+    if job and earlier not in (wanted, current):
+        job.cancel()
+    # A file may have been mended since this set-up last failed.
+    if study_job(wanted).state in ("failed", "cancelled"):
+        live.unload(wanted)
+    if wanted == current:
+        st.session_state.pop(_LOADING, None)
+        st.toast("This set-up is already in use.")
+    else:
+        st.session_state[_LOADING] = (wanted, study_job(wanted))
+
+
+def _follow_loading(wanted: Spec | None) -> None:
+    if _LOADING not in st.session_state:
+        return
+    spec, job = st.session_state[_LOADING]
+    if job.state in ("failed", "cancelled") and spec != wanted:
+        del st.session_state[_LOADING]
+    elif follow(job, lambda: _restart(spec)):
+        del st.session_state[_LOADING]
+        choose(spec)
+        st.rerun()
+    else:
+        st.caption("The current study stays until this one has loaded.")
+
+
+def _restart(spec: Spec) -> None:
+    live.unload(spec)
+    st.session_state[_LOADING] = (spec, study_job(spec))

@@ -1,0 +1,95 @@
+"""The model half of the Setup form."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import streamlit as st
+
+from detox_core.data.sources import Source
+from detox_core.models.choice import SUGGESTED_BACKBONE, checkpoint_name, model_kind
+from detox_core.spec import DEMO, Spec
+from pages.widgets.setup_fields import Fields
+
+
+def _image_size(fields: Fields, start: Spec) -> int | None:
+    return fields.number(
+        "Image size",
+        start.image_size,
+        "the model's own",
+        "The whole picture is resized to a square of this many pixels, with no crop. Left empty, the "
+        "architecture's usual resizing and cropping apply. For a checkpoint, give the size it was trained at.",
+    )
+
+
+def _demo(fields: Fields, source: Source, start: Spec) -> Spec:
+    st.caption("A small smile detector that has learnt to rely on neckties.")
+    return replace(start, model=DEMO)
+
+
+def _backbone(fields: Fields, source: Source, start: Spec) -> Spec:
+    left, right = st.columns([3, 2])
+    with left:
+        name = fields.text(
+            "Backbone name",
+            start.model or SUGGESTED_BACKBONE,
+            SUGGESTED_BACKBONE,
+            "A pretrained timm network, downloaded once from the Hugging Face hub.",
+        )
+    with right:
+        size = _image_size(fields, start)
+    st.caption("Detox fits a head, the last layer, for your target on the train split.")
+    return replace(start, model=name or SUGGESTED_BACKBONE, image_size=size)
+
+
+def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
+    path = fields.text(
+        "Checkpoint file", start.model, "path/to/model.pt", "Saved weights: .pt, .pth, .ckpt or .safetensors."
+    )
+    left, right = st.columns([3, 2])
+    with left:
+        arch = fields.text(
+            "Architecture",
+            start.arch,
+            "guessed from the weights",
+            "A torchvision or timm name, such as resnet18 or timm/vit_base_patch16_224.",
+        )
+    with right:
+        size = _image_size(fields, start)
+    return replace(start, model=checkpoint_name(path) if path else None, arch=arch or None, image_size=size)
+
+
+def _scores(fields: Fields, source: Source, start: Spec) -> Spec:
+    column = fields.one(
+        "Column of scores",
+        source.columns,
+        start.scores or next(iter(source.score_columns), None),
+        "The model's probabilities or logits for the positive class, or its predicted classes.",
+    )
+    st.caption("Needs no pictures. Of the corrections, only the threshold methods apply.")
+    return replace(start, scores=column)
+
+
+# Each kind of model: its name, and the controls that fill in a spec.
+_KINDS: dict[str, tuple[str, Callable[[Fields, Source, Spec], Spec]]] = {
+    "demo": ("Demo", _demo),
+    "backbone": ("Backbone", _backbone),
+    "checkpoint": ("Checkpoint", _checkpoint),
+    "scores": ("Scores", _scores),
+}
+
+
+def choose_model(fields: Fields, source: Source, spec: Spec) -> Spec:
+    """`spec` with the chosen model or scores, which may still be missing."""
+    usual = "scores" if spec.scores else model_kind(spec.model or SUGGESTED_BACKBONE)
+    # The demo's model knows only drawn portraits, and the demo's table holds no scores.
+    unfit = "scores" if source.path == DEMO else "demo"
+    kind = fields.kind(
+        "Model",
+        {kind: name for kind, (name, _) in _KINDS.items() if kind != unfit or kind == usual},
+        usual,
+        "A backbone is a pretrained network that Detox adapts to your target. A checkpoint is a model that "
+        "you trained. Scores are a model's outputs, already in the table.",
+    )
+    if kind != usual:
+        spec = replace(spec, model=None, arch=None, image_size=None, outputs=None, scores=None)
+    return _KINDS[kind][1](fields.under(kind), source, spec)

@@ -1,0 +1,79 @@
+"""What the current study is made of."""
+
+import streamlit as st
+
+from detox_core import overview
+from detox_core.gallery import sample_rows
+from detox_core.markup import picture_strip
+from detox_core.spec import DEMO
+from detox_core.study import Study
+from pages.widgets.text import notes, plain
+
+_SAMPLE_PICTURES = 6
+_ROWS_WITHOUT_SCROLLING = 8
+
+
+def summary(study: Study) -> None:
+    dataset, spec = study.dataset, study.spec
+    positive = dataset.classes[dataset.positive]
+    task = f"Target: {spec.target} (positive class “{positive}”). Groups: {' × '.join(spec.groups)}."
+    st.markdown(f"**{plain(dataset.layout)}.** {plain(task)}")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.metric("Rows", f"{len(dataset):,}")
+        st.metric("Left out", f"{len(dataset.intake.excluded):,}")
+        st.metric("Groups", f"{len(study.grouping().keys):,}")
+        st.page_link("pages/audit.py", label="Audit this study", icon=":material/arrow_forward:")
+
+
+def pictures(study: Study) -> None:
+    if study.dataset.pictures is None:
+        st.caption("This study has no pictures, and an audit of scores needs none.")
+        return
+    st.html(picture_strip(study, sample_rows(study, _SAMPLE_PICTURES)))
+    if study.spec.data == DEMO:
+        st.caption("These portraits are drawn by Detox. None shows a real person.")
+
+
+def groups(study: Study) -> None:
+    st.subheader("Group sizes", anchor=False, help="Rows of all splits together.")
+    sizes = overview.group_sizes(study)
+    st.dataframe(
+        sizes,
+        hide_index=True,
+        height="content" if len(sizes) <= _ROWS_WITHOUT_SCROLLING else 300,
+        placeholder="–",
+        column_config={
+            "group": "Group",
+            "rows": st.column_config.NumberColumn("Rows", format="localized"),
+            "positive_share": st.column_config.ProgressColumn(
+                "Share positive",
+                format="percent",
+                min_value=0,
+                max_value=1,
+                help="Where this share differs between groups, a model can use the group as a shortcut.",
+            ),
+        },
+    )
+
+
+def splits(study: Study) -> None:
+    st.subheader("Splits", anchor=False)
+    sizes = overview.split_sizes(study)
+    shown = sizes.assign(rows=sizes["rows"].map("{:,}".format), origin=sizes["origin"].map(plain))
+    st.table(shown.rename(columns=str.capitalize), border="horizontal", hide_index=True)
+
+
+def model(study: Study) -> None:
+    for heading, sentence in overview.model_facts(study).items():
+        st.subheader(heading, anchor=False)
+        st.markdown(plain(sentence))
+
+
+def intake(study: Study) -> None:
+    account = study.dataset.intake
+    st.subheader("What was read", anchor=False)
+    st.markdown(plain(account.summary()))
+    notes(account.notes if study.spec.data == DEMO else [f"From {study.spec.data}", *account.notes])
+    if len(account.excluded):
+        with st.expander("Every row that was left out"):
+            st.dataframe(account.excluded.rename(columns=str.capitalize), hide_index=True)
