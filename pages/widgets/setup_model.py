@@ -17,7 +17,7 @@ def _image_size(fields: Fields, start: Spec) -> int | None:
         start.image_size,
         "the model's own",
         "The whole picture is resized to a square of this many pixels, with no crop. Left empty, the "
-        "architecture's usual resizing and cropping apply. For a checkpoint, give the size it was trained at.",
+        "architecture's usual resizing and cropping apply. Give a checkpoint its training size.",
     )
 
 
