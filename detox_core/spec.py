@@ -42,7 +42,9 @@ class Spec:
         for name in ("data", "model", "images_folder"):
             if isinstance(value := getattr(self, name), os.PathLike):
                 object.__setattr__(self, name, os.fspath(value))
-        object.__setattr__(self, "groups", (self.groups,) if isinstance(self.groups, str) else tuple(self.groups))
+        object.__setattr__(
+            self, "groups", (self.groups,) if isinstance(self.groups, str) else tuple(self.groups)
+        )
         if self.outputs is not None:
             object.__setattr__(self, "outputs", tuple(self.outputs))
         if self.positive is not None:

@@ -46,17 +46,19 @@ class Trial:
         needed = 1.0 if self.is_linear else strength
         known = self._knots(split)
         if needed not in known:
-            known[needed] = self._run(self.study.rows(split), needed)
+            known[needed] = self.logits_of(self.study.rows(split), needed)
         return self.estimate(split, strength)
 
     def is_exact(self, split: str, strength: float) -> bool:
         return (1.0 if self.is_linear else strength) in self._known.get(split, ())
 
     def estimate(self, split: str, strength: float) -> np.ndarray:
-        """Logits on the line through the two nearest known strengths. Needs one `logits` call first."""
+        """Logits on the line through the two nearest known strengths. The first call may be slow."""
         known = dict(self._knots(split))
         if strength in known:
             return known[strength]
+        if len(known) == 1:
+            known[1.0] = self.logits(split, 1.0)
         knots = sorted(known)
         place = int(np.clip(np.searchsorted(knots, strength), 1, len(knots) - 1))
         low, high = knots[place - 1], knots[place]
@@ -67,7 +69,8 @@ class Trial:
             self._known.setdefault(split, {0.0: self.study.logits(self.study.rows(split))})
         return self._known[split]
 
-    def _run(self, rows: np.ndarray, strength: float) -> np.ndarray:
+    def logits_of(self, rows: np.ndarray, strength: float) -> np.ndarray:
+        """Exact class logits of any rows, worked out afresh."""
         logits = np.empty((len(rows), len(self.study.dataset.classes)))
         unseen = np.ones(len(rows), dtype=bool)
         if self.settings.refit and np.isin(rows, self.study.problem(refit=True).rows).any():

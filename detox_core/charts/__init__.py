@@ -1,0 +1,1 @@
+"""Altair charts from tidy tables, for pages and reports alike."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from detox_core.markup.templates import render
 from detox_core.metrics import Audit
 from detox_core.metrics.counts import ratio
@@ -34,3 +36,10 @@ def confusion_tables(audit: Audit, codes: Sequence[int | None], before: Audit | 
             }
         )
     return render("confusion", tables=tables, classes=audit.classes)
+
+
+def commonest_mistake(audit: Audit, code: int | None) -> tuple[int, int]:
+    """The fullest cell off the diagonal, or on it where there are no mistakes."""
+    counts = audit.confusion(code)
+    mistakes = counts - np.diag(np.diag(counts))
+    return divmod(int((mistakes if mistakes.any() else counts).argmax()), len(counts))

@@ -1,0 +1,38 @@
+"""A correction as a slider sees it: at once, and exactly as soon as that is possible."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from detox_core.correction import Settings
+from detox_core.metrics import Change
+from detox_core.study import Study
+from detox_core.trial import PREVIEW_KNOTS, Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    change: Change
+    curve: pd.DataFrame
+    exact: bool
+
+
+def ready_trial(study: Study, settings: Settings, split: str) -> Trial:
+    """Slow: fits the correction, and runs it once so that any strength can be estimated."""
+    trial = study.trial(settings)
+    trial.logits(split, PREVIEW_KNOTS[0])
+    return trial
+
+
+def refine(trial: Trial, split: str, strengths: tuple[float, ...]) -> bool:
+    """Slow at deeper layers: makes these strengths exact."""
+    for strength in strengths:
+        trial.logits(split, strength)
+    return True
+
+
+def preview(trial: Trial, split: str, strength: float, criterion: str) -> Preview:
+    """Quick, once `ready_trial` has run."""
+    # Asked first, so that a result arriving in between is never passed off as the exact one.
+    exact = trial.is_exact(split, strength)
+    return Preview(trial.change(split, trial.estimate(split, strength)), trial.curve(split, criterion), exact)

@@ -1,0 +1,194 @@
+"""Figures and tables in plain words, for pages and reports alike."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from detox_core.metrics import CRITERIA, Audit, Change, Estimate
+
+ACCURACY = "Accuracy, groups equal"
+SPLIT_NAMES = {
+    "test": "test pictures",
+    "tune": "tuning pictures",
+    "fit": "fitting pictures",
+    "held-out": "pictures outside training",
+    "all": "pictures in all",
+}
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    help: str
+    high_is_bad: bool = False
+
+
+MEASURES = {
+    "mean_cell_accuracy": Measure("Right answers", "Accuracy with every class weighed equally."),
+    "true_positive_rate": Measure(
+        "Found", "Real cases of the positive class that are found (true positive rate)."
+    ),
+    "false_positive_rate": Measure(
+        "False alarms", "Other pictures that are taken for the positive class (false positive rate).", True
+    ),
+    "selection_rate": Measure(
+        "Picked", "Pictures given the positive class, rightly or not (selection rate)."
+    ),
+}
+_ACCURACIES = {
+    "mean_cell_accuracy": Measure(
+        ACCURACY,
+        "Right answers, with every group and class weighed equally, so that a skewed sample cannot reward "
+        "the bias (mean cell accuracy).",
+    ),
+    "worst_cell_accuracy": Measure(
+        "Worst-served group", "Right answers in the group and class that does worst (worst-cell accuracy)."
+    ),
+    "balanced_accuracy": Measure(
+        "Accuracy, classes equal", "Right answers, with every class weighed equally (balanced accuracy)."
+    ),
+    "accuracy": Measure("Plain accuracy", "Right answers over all pictures. Large groups dominate it."),
+}
+
+
+@dataclass(frozen=True)
+class Headline:
+    """`beside` is a comparison, and `tone` says whether it is surely good, surely bad, or unsure."""
+
+    label: str
+    value: str
+    help: str
+    detail: str = ""
+    beside: str = ""
+    tone: Literal["good", "bad", "neutral"] = "neutral"
+
+
+def _amount(value: float, unit: str) -> str:
+    return "undefined" if np.isnan(value) else f"{100 * value:.1f}{unit}"
+
+
+def _interval(figure: Estimate) -> str:
+    return f"{100 * figure.low:.1f} to {100 * figure.high:.1f}, n = {figure.n:,}" if figure.defined else ""
+
+
+def _headline(label: str, help: str, figure: Estimate, unit: str) -> Headline:
+    explained = f"{help} Below it are its 95% interval and the number of pictures."
+    return Headline(label, _amount(figure.value, unit), explained, _interval(figure))
+
+
+def accuracy_headline(audit: Audit, name: str) -> Headline:
+    return _headline(_ACCURACIES[name].title, _ACCURACIES[name].help, getattr(audit, name), "%")
+
+
+def accuracy_headlines(audit: Audit) -> list[Headline]:
+    return [accuracy_headline(audit, name) for name in _ACCURACIES]
+
+
+def gap_headline(audit: Audit, criterion: str) -> Headline:
+    about, gap, chance = CRITERIA[criterion], audit.gap(criterion), audit.chance(criterion)
+    plain = _headline(about.title, f"{about.help} Known as the {about.term} gap.", gap, " points")
+    if not gap.defined:
+        return plain
+    beside = f"chance alone: {100 * chance.typical:.1f}"
+    return replace(plain, beside=beside, tone="bad" if chance.exceeded else "neutral")
+
+
+def gap_headlines(audit: Audit) -> list[Headline]:
+    return [gap_headline(audit, criterion) for criterion in CRITERIA]
+
+
+def _moved(
+    after: Headline, before: Estimate, change: Estimate | None, *, up_is_good: bool = True
+) -> Headline:
+    """Only a change whose paired interval excludes zero gets a colour."""
+    if not before.defined:
+        return after
+    beside = f"was {100 * before.value:.1f}"
+    if change is None or not change.defined:
+        return replace(after, beside=beside, tone="neutral")
+    sure = change.low > 0 or change.high < 0
+    return replace(
+        after,
+        beside=beside,
+        detail=f"{after.detail}\nchange {100 * change.low:+.1f} to {100 * change.high:+.1f}",
+        help=f"{after.help} The change has a paired interval.",
+        tone="neutral" if not sure else "good" if (change.value > 0) == up_is_good else "bad",
+    )
+
+
+def change_headlines(change: Change, criterion: str) -> list[Headline]:
+    before, after = change.before, change.after
+    gap = gap_headline(after, criterion)
+    moved_gap = _moved(gap, before.gap(criterion), change.gap_change(criterion), up_is_good=False)
+    if moved_gap.tone == "good" and (after.near_constant or change.levelled_down(criterion)):
+        moved_gap = replace(moved_gap, tone="neutral")
+    if gap.beside:
+        moved_gap = replace(
+            moved_gap, beside=f"{moved_gap.beside}; chance {100 * after.chance(criterion).typical:.1f}"
+        )
+    return [
+        _moved(
+            accuracy_headline(after, "mean_cell_accuracy"), before.mean_cell_accuracy, change.accuracy_change
+        ),
+        moved_gap,
+        _moved(accuracy_headline(after, "worst_cell_accuracy"), before.worst_cell_accuracy, None),
+        _moved(accuracy_headline(after, "accuracy"), before.accuracy, None),
+        Headline(
+            "Fixed / broken",
+            f"{change.fixed:,} / {change.broken:,}",
+            "Wrong answers that became right, and right answers that became wrong.",
+            f"of {after.n:,} answers",
+        ),
+    ]
+
+
+def _ranges(table: pd.DataFrame, name: str, sign: str = "") -> list[str]:
+    return [
+        "" if np.isnan(low) else f"{100 * low:{sign}.0f} to {100 * high:{sign}.0f}"
+        for low, high in zip(table[f"{name}_low"], table[f"{name}_high"], strict=True)
+    ]
+
+
+def group_rows(audit: Audit) -> pd.DataFrame:
+    """The group table in per cent, worst first."""
+    table = audit.group_table()
+    marks = np.select(
+        [table["n"] == 0, ~table["counted"], table["stands_out"], table["small"]],
+        ["empty", "not in gaps", "clearly worse", "small"],
+        "",
+    )
+    columns = {"Group": table["group"], "Pictures": table["n"], "Note": marks}
+    for name, measure in MEASURES.items():
+        columns |= {
+            f"{measure.title}, %": 100 * table[name],
+            f"{measure.title}: interval": _ranges(table, name),
+        }
+    return pd.DataFrame(columns).round(1)
+
+
+def change_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `Change.cell_table` or `Change.worse`, in per cent."""
+    table = table[table["n"] > 0]
+    marks = [table["clearly_worse"], table["small"], table["change"] < 0]
+    return pd.DataFrame(
+        {
+            "Group": table["group"],
+            "Label": table["label"],
+            "Pictures": table["n"],
+            "Right before, %": 100 * table["before"],
+            "Right after, %": 100 * table["after"],
+            "Change, points": 100 * table["change"],
+            "95% interval": _ranges(table, "change", "+"),
+            "Note": np.select(marks, ["clearly worse", "small", "could be chance"], ""),
+        }
+    ).round(1)
+
+
+def class_view(audit: Audit) -> list[str]:
+    """With more than two classes, says which one the rates are about."""
+    name = audit.classes[audit.positive]
+    return (
+        [f"Misses, false alarms and picks set “{name}” against the rest."] if len(audit.classes) > 2 else []
+    )

@@ -1,0 +1,67 @@
+"""How the model does for each group."""
+
+import streamlit as st
+
+from detox_core import readable
+from detox_core.charts.groups import heat_map
+from detox_core.markup import confusion_tables
+from detox_core.markup.confusion import worst_first
+from pages.widgets.auditing import confusion_browser, current_audit
+from pages.widgets.controls import KEPT, criterion_control
+from pages.widgets.figures import draw, headlines
+from pages.widgets.frame import begin
+from pages.widgets.session import current_study
+from pages.widgets.text import notes, plain, warnings
+
+begin("Audit", "How the original model does for each group, and whether the differences could be chance.")
+study = current_study()
+with st.sidebar:
+    chosen = st.multiselect(
+        "Slice by",
+        list(study.dataset.attributes),
+        study.spec.groups,
+        help="With several attributes, every combination of them is a group (intersectional groups).",
+        key=f"by-{study.spec.key[:4]}",
+        **KEPT,
+    )
+    criterion = criterion_control()
+    splits = list(readable.SPLIT_NAMES)
+    split = st.selectbox(
+        "Pictures",
+        splits,
+        splits.index(study.default_split),
+        format_func=lambda name: readable.SPLIT_NAMES[name].capitalize(),
+        key=f"split-{study.spec.key[:4]}",
+        **KEPT,
+    )
+
+by = tuple(chosen or study.spec.groups)
+audit = current_audit(study, split, by)
+notes([f"{audit.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}.", *readable.class_view(audit)])
+warnings(study.warnings(split, audit))
+st.info(plain(audit.summary(criterion)), icon=":material/lightbulb:")
+headlines(readable.gap_headlines(audit))
+headlines(readable.accuracy_headlines(audit))
+
+st.subheader("Group by group", anchor=False)
+measure = st.segmented_control(
+    "Colour shows",
+    list(readable.MEASURES),
+    default="mean_cell_accuracy",
+    required=True,
+    format_func=lambda name: readable.MEASURES[name].title,
+    help="\n\n".join(f"**{m.title}.** {m.help}" for m in readable.MEASURES.values()),
+    key="measure",
+    **KEPT,
+)
+draw(heat_map(audit, measure))
+st.caption("A star marks a small group, whose figure is rough. A dash means no pictures to measure it on.")
+st.dataframe(readable.group_rows(audit), hide_index=True, placeholder="–")
+notes(["The worst-served groups come first. Intervals are 95%. Click a heading to sort.", *audit.notes()])
+
+st.subheader(
+    "Answers and their pictures", anchor=False, help="Confusion tables. Choose a cell to see its pictures."
+)
+confusion_browser(study, split, audit)
+if (every := st.expander("Every group's table", key="every_table", on_change="rerun")).open:
+    every.html(confusion_tables(audit, worst_first(audit)))

@@ -1,0 +1,66 @@
+"""Apply a correction, and see what it changes."""
+
+import streamlit as st
+
+from detox_core import readable
+from detox_core.charts.change import MOST_CELLS, before_and_after, strength_curve
+from detox_core.markup import confusion_tables
+from detox_core.markup.confusion import worst_first
+from detox_core.methods import METHODS
+from detox_core.result import Result
+from pages.widgets.controls import about, correction_controls, split_control
+from pages.widgets.correction import live_preview, saliency_pairs
+from pages.widgets.figures import draw, headlines
+from pages.widgets.frame import begin
+from pages.widgets.session import current_study
+from pages.widgets.text import notes, plain
+
+TABLES = 5
+
+begin("Debias", "Pick a method and move the sliders. Everything on the page compares before with after.")
+study = current_study()
+with st.sidebar:
+    settings, strength = correction_controls(study)
+    split = split_control()
+    about(METHODS[settings.method])
+
+trial, shown = live_preview(study, settings, strength, split)
+change, criterion = shown.change, settings.criterion
+headlines(readable.change_headlines(change, criterion))
+st.markdown(plain(change.summary(criterion)))
+
+left, right = st.columns([3, 2])
+with left:
+    draw(before_and_after(change))
+with right:
+    draw(strength_curve(shown.curve, criterion, strength))
+    if not trial.is_linear:
+        st.caption("At this layer the curve is estimated between the strengths that were run.")
+
+st.subheader("What the model looks at", anchor=False, help="Grad-CAM saliency maps, from Captum.")
+with st.container():
+    saliency_pairs(Result(trial, strength), split)
+
+st.subheader("Answers, before → after", anchor=False, help="Confusion tables, the worst-served groups first.")
+groups = worst_first(change.before)
+st.html(confusion_tables(change.after, [None, *groups[:TABLES]], change.before))
+if len(groups) > TABLES:
+    other = st.selectbox(
+        "Another group",
+        groups[TABLES:],
+        format_func=change.before.grouping.labels.__getitem__,
+        key="other_group",
+        persist_state="session",
+    )
+    st.html(confusion_tables(change.after, [other], change.before))
+
+st.subheader("Who got worse", anchor=False)
+if len(worse := change.worse()):
+    st.dataframe(readable.change_rows(worse), hide_index=True)
+else:
+    st.markdown("No group got worse on these pictures.")
+if len(groups) * len(change.before.classes) > MOST_CELLS:
+    notes(
+        [f"The chart shows the {MOST_CELLS} weakest combinations of group and label; this list covers all."]
+    )
+notes([*readable.class_view(change.after), *trial.notes(split), *change.after.notes()])

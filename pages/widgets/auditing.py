@@ -1,0 +1,85 @@
+"""An audit on a page, and the pictures behind its confusion tables."""
+
+import streamlit as st
+
+from detox_core.gallery import confusion_rows
+from detox_core.markup import confusion_tables, picture_strip
+from detox_core.markup.confusion import commonest_mistake, group_name, worst_first
+from detox_core.metrics import Audit
+from detox_core.study import Study
+from pages.widgets.text import plain
+from pages.widgets.waiting import required
+
+PER_PAGE = 15
+MOST_CLASSES_AS_BUTTONS = 3
+
+
+def current_audit(study: Study, split: str, by: tuple[str, ...]) -> Audit:
+    """The page ends here until the model has seen the pictures."""
+    with st.container():
+        return required(study.jobs, ("audit", split, by), lambda: study.audit(split, by=by))
+
+
+def confusion_browser(study: Study, split: str, audit: Audit) -> None:
+    by = audit.grouping.columns
+    view = f"{study.spec.key}-{split}-{by}"
+    left, right = st.columns([2, 3], gap="medium")
+    with left:
+        code = st.selectbox(
+            "Group",
+            [*worst_first(audit), -1],
+            format_func=lambda code: group_name(audit, None if code < 0 else code),
+            key=f"group-{view}",
+            persist_state="session",
+        )
+        group = None if code < 0 else code
+        choose = _cell_buttons if len(audit.classes) <= MOST_CLASSES_AS_BUTTONS else _cell_lists
+        label, predicted = choose(audit, group, f"cell-{view}-{code}")
+    with right:
+        rows = confusion_rows(study, split, by=by, code=group, label=label, predicted=predicted)
+        names = audit.classes[label], audit.classes[predicted]
+        st.markdown(plain("{:,} labelled “{}” where the model says “{}”".format(len(rows), *names)))
+        page = 1
+        if (pages := -(-len(rows) // PER_PAGE)) > 1:
+            key = f"page-{view}-{code}-{label}-{predicted}"
+            page = st.number_input(
+                f"Page, of {pages:,}", 1, pages, key=key, width=150, persist_state="session"
+            )
+        if len(rows):
+            st.html(picture_strip(study, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))
+
+
+def _cell_buttons(audit: Audit, group: int | None, key: str) -> tuple[int, int]:
+    chosen = st.session_state.get(key, commonest_mistake(audit, group))
+    counts, width = audit.confusion(group), len(audit.classes) + 1
+    for column, name in zip(st.columns(width, vertical_alignment="bottom")[1:], audit.classes, strict=True):
+        column.caption(plain(f"says {name}"), text_alignment="center")
+    for label, name in enumerate(audit.classes):
+        head, *columns = st.columns(width, vertical_alignment="center")
+        head.caption(plain(f"labelled {name}"))
+        for predicted, column in enumerate(columns):
+            column.button(
+                f"{'✓' if label == predicted else '✗'} {counts[label, predicted]:,}",
+                key=f"confusion-{label}-{predicted}",
+                type="primary" if (label, predicted) == chosen else "secondary",
+                width="stretch",
+                on_click=st.session_state.__setitem__,
+                args=(key, (label, predicted)),
+            )
+    return chosen
+
+
+def _cell_lists(audit: Audit, group: int | None, key: str) -> tuple[int, int]:
+    st.html(confusion_tables(audit, [group]))
+    label, predicted = (
+        st.selectbox(
+            title,
+            range(len(audit.classes)),
+            first,
+            audit.classes.__getitem__,
+            key=f"{key}-{title}",
+            persist_state="session",
+        )
+        for title, first in zip(("Labelled", "Model says"), commonest_mistake(audit, group), strict=True)
+    )
+    return label, predicted

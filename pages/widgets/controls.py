@@ -1,0 +1,93 @@
+"""Controls that several pages share. Each keeps its value across pages, and in the address."""
+
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+
+from detox_core.correction import MAX_STRENGTH, Settings
+from detox_core.methods import METHODS, Method
+from detox_core.metrics import CRITERIA
+from detox_core.study import Study
+from pages.widgets.text import plain
+
+KEPT: dict[str, Any] = {"persist_state": "session", "bind": "query-params"}
+
+
+def criterion_control() -> str:
+    return st.selectbox(
+        "Fairness measure",
+        list(CRITERIA),
+        format_func=lambda key: CRITERIA[key].title,
+        help="\n\n".join(f"**{c.title}** ({c.term}). {c.help}" for c in CRITERIA.values()),
+        key="criterion",
+        **KEPT,
+    )
+
+
+def split_control() -> str:
+    on_test = st.toggle(
+        "Use the test pictures",
+        help="Choose settings on the tuning pictures, then look here once. Settings that were chosen by "
+        "their test results look better than they are.",
+        key="on_test",
+        **KEPT,
+    )
+    return "test" if on_test else "tune"
+
+
+def strength_control() -> float:
+    hint = "0 is the original model, 1 is the method as fitted, and more overcorrects."
+    return round(st.slider("Strength", 0.0, MAX_STRENGTH, 1.0, 0.05, help=hint, key="strength", **KEPT), 2)
+
+
+def method_name(name: str) -> str:
+    return f"{name}: {METHODS[name].title}"
+
+
+def method_control(study: Study) -> Method:
+    names = list(METHODS)
+    first = next((place for place, name in enumerate(names) if not study.obstacle(METHODS[name])), 0)
+    return METHODS[st.selectbox("Method", names, first, format_func=method_name, key="method", **KEPT)]
+
+
+def layer_control(study: Study, method: Method) -> str | None:
+    if not method.has_layer or len(study.layers) < 2:
+        why = method.why_no_layer if study.model else "This study has scores only, so it has no layers."
+        st.select_slider("Layer", ["picture", "answer"], "answer", disabled=True)
+        st.caption("This model can be cut in one place only." if method.has_layer and study.model else why)
+        return None
+    return st.select_slider(
+        "Layer",
+        study.layers,
+        study.require_model().network.default_layer,
+        help="Where in the network the correction sits, or where training starts: from near the picture "
+        "on the left to just before the answer on the right.",
+        key="layer",
+        **KEPT,
+    )
+
+
+def correction_controls(study: Study) -> tuple[Settings, float]:
+    """The method with its options, and the strength."""
+    method = method_control(study)
+    strength = strength_control()
+    settings = Settings(method=method.name, layer=layer_control(study, method), criterion=criterion_control())
+    if "within_class" in method.options:
+        hint = (
+            "Compares groups among pictures with the same label, so that the label itself is not erased. "
+            "Off gives the published form."
+        )
+        within = st.toggle("Compare within each class", True, help=hint, key="within_class", **KEPT)
+        settings = replace(settings, within_class=within)
+    return settings, strength
+
+
+def about(method: Method) -> None:
+    if method.needs_groups:
+        st.warning(
+            "This method must be told each person's group whenever it decides.", icon=":material/badge:"
+        )
+    st.caption(plain(method.description))
+    with st.expander("Source and departures"):
+        st.caption(f"{plain(method.source)}.\n\n{plain(method.departures)}")

@@ -1,0 +1,63 @@
+"""The current correction, kept live."""
+
+import streamlit as st
+
+from detox_core.correction import Settings
+from detox_core.errors import DetoxError
+from detox_core.gallery import telling_rows
+from detox_core.preview import Preview, preview, ready_trial, refine
+from detox_core.readable import SPLIT_NAMES
+from detox_core.result import Result
+from detox_core.study import Study
+from detox_core.trial import PREVIEW_KNOTS, Trial
+from pages.widgets.text import plain
+from pages.widgets.waiting import finished, required
+
+PAIRS = 8
+
+
+def current_trial(study: Study, settings: Settings, split: str) -> Trial:
+    """The page ends here until the correction is fitted."""
+    try:
+        settled = study.settled(settings)
+    except DetoxError as error:
+        st.error(plain(error), icon=":material/error:")
+        st.stop()
+    return required(study.jobs, (settled, split), lambda: ready_trial(study, settled, split), slot="trial")
+
+
+def live_preview(study: Study, settings: Settings, strength: float, split: str) -> tuple[Trial, Preview]:
+    """The figures at this strength, under a line that says what they are."""
+    with st.container():
+        trial = current_trial(study, settings, split)
+        shown = preview(trial, split, strength, settings.criterion)
+        where = f"{shown.change.after.n:,} {SPLIT_NAMES[split]}, by {' × '.join(study.spec.groups)}"
+        status = f"{settings.method} at strength {strength:.2f}, on {where}."
+        mark = "" if shown.exact else ":orange-badge[Preview] Estimated; the exact result follows. "
+        st.caption(mark + plain(status))
+        if not shown.exact:
+            key = (trial, split, strength)
+            if finished(study.jobs, key, lambda: refine(trial, split, (strength,)), slot="exact", patience=0):
+                st.rerun()
+        elif not trial.is_linear:
+            study.jobs.submit((trial, split), lambda: refine(trial, split, PREVIEW_KNOTS))
+    return trial, shown
+
+
+def saliency_pairs(result: Result, split: str) -> None:
+    study = result.trial.study
+    if study.model is None:
+        st.caption("Saliency maps need the model itself, and this study has only its scores.")
+        return
+
+    def pairs() -> str:
+        from detox_core.saliency.pairs import side_by_side
+
+        return side_by_side(study, telling_rows(study, split, PAIRS), {"Before": None, "After": result})
+
+    key = ("pairs", result.trial, split, result.strength)
+    if html := finished(study.jobs, key, pairs, slot="pairs", patience=0.8):
+        st.html(html)
+        chosen = "Half of these pictures are the original's mistakes, so they are not a fair sample."
+        rule = "" if result.trial.correction.changes_network else " A threshold cannot change a map."
+        st.caption(chosen + rule)

@@ -1,0 +1,31 @@
+"""Headline figures and charts."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import streamlit as st
+
+from detox_core.charts.base import Chart
+from detox_core.readable import Headline
+from pages.widgets.text import plain
+
+# The theme turns green into blue and red into orange, which colour-blind readers can tell apart.
+_COLOURS: dict[str, Literal["green", "red", "gray"]] = {"good": "green", "bad": "red", "neutral": "gray"}
+
+
+def headlines(figures: Sequence[Headline]) -> None:
+    for column, figure in zip(st.columns(len(figures), gap="small"), figures, strict=True):
+        with column.container(gap=None):
+            st.metric(
+                figure.label,
+                figure.value,
+                figure.beside or None,
+                delta_color=_COLOURS[figure.tone],
+                delta_arrow="off",
+                help=figure.help,
+            )
+            st.caption("  \n".join(map(plain, figure.detail.splitlines())))
+
+
+def draw(chart: Chart) -> None:
+    st.vega_lite_chart(chart.table, chart.spec, width="stretch")
