@@ -1,0 +1,110 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from detox_core import Spec, Study
+from detox_core.cli import app
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def test_audit_counts_the_planted_outcomes(detox, study):
+    run = detox("audit", *study, "--json")
+    figures = run.json()
+    outcomes = {g["group"]["region"]: (g["tp"], g["fn"], g["fp"], g["tn"]) for g in figures["groups"]}
+    assert (run.code, figures["n"], figures["split"]) == (0, 80, "test")
+    assert outcomes == {"north": (18, 2, 10, 10), "south": (8, 12, 2, 18)}
+    assert figures["equalized_odds_gap"] == pytest.approx(18 / 20 - 8 / 20)
+    assert "Read 240 rows" in run.err
+    assert detox("audit", *study, "--split", "all", "--json").json()["n"] == 240
+
+
+def test_audit_text_gives_the_gap_and_the_worst_group_first(detox, study):
+    out = detox("audit", *study).out
+    assert re.search(r"equalised odds\) +0\.500 \[", out)
+    assert re.findall(r"^(north|south) ", out, re.MULTILINE) == ["south", "north"]
+
+
+def test_an_undefined_gap_is_null_and_cells_cannot_steer_the_terminal(detox, study, table):
+    table.write_text("ill,region,score\nyes,a\x1b[2Jb,0.9\nno,a\x1b[2Jb,0.1\nno,south,0.2\n,south,0.2\n")
+    assert detox("audit", *study, "--json").json()["equal_opportunity_gap"] is None
+    run = detox("audit", *study)
+    assert "undefined" in run.out
+    assert "\x1b" not in run.out + run.err
+    assert "1 because the target is empty" in run.err
+
+
+def test_debias_removes_the_planted_gap_unless_the_strength_is_zero(detox, study):
+    command = ("debias", *study, "--method", "group-thresholds")
+    fixed, untouched = (detox(*command, "--strength", strength, "--json").json() for strength in (1, 0))
+    assert fixed["after"]["equalized_odds_gap"] < fixed["before"]["equalized_odds_gap"] - 0.3
+    assert untouched["after"] == untouched["before"] == fixed["before"]
+    assert re.search(r"equalised odds\) +0\.500 \[.*\] +-0\.\d+ \[", detox(*command).out)
+
+
+@pytest.mark.parametrize(
+    ("command", "extra", "remedy"),
+    [
+        ("audit", "--data nowhere.csv", "no file or folder"),
+        ("audit", "--groups colour", "'region'"),
+        ("audit", "--positive maybe", "'yes'"),
+        ("audit", "--split valid", "tune"),
+        ("audit", "--model model.pt", "one of them"),
+        ("audit", "--seed -1", "whole number"),
+        ("audit", "--seed one", "--seed"),
+        ("audit", "--bins age", "age=30,45"),
+        ("audit", "--outputs a,b", "--outputs 0,1"),
+        ("debias", "--method magic", "p-clarc"),
+        ("debias", "--method leace", "only its scores"),
+        ("debias", "--method group-thresholds --strength nan", "strength"),
+    ],
+)
+def test_bad_input_exits_2_with_a_remedy(detox, study, command, extra, remedy):
+    run = detox(command, *study, *extra.split(), "--json")
+    assert (run.code, run.out) == (2, "")
+    assert remedy in run.err
+
+
+@pytest.mark.parametrize(("failure", "code"), [(KeyboardInterrupt(), 130), (KeyError("oops"), 1)])
+def test_interrupts_and_faults_end_without_a_traceback(detox, study, monkeypatch, failure, code):
+    def fail(*_):
+        raise failure
+
+    monkeypatch.setattr(Study, "audit", fail)
+    run = detox("audit", *study)
+    assert (run.code, run.out) == (code, "")
+    assert "Traceback" not in run.err
+
+
+def test_heavy_libraries_load_only_when_needed(study):
+    script = (
+        "import contextlib, sys\n"
+        "from detox_core.cli import main\n"
+        f"for arguments in (['--help'], {['audit', *study]}):\n"
+        "    with contextlib.suppress(SystemExit):\n"
+        "        main(arguments)\n"
+        "    print('loaded', *sorted({'pandas', 'sklearn', 'streamlit', 'torch'} & set(sys.modules)))\n"
+    )
+    out = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    assert re.findall(r"^loaded.*", out, re.MULTILINE) == ["loaded", "loaded pandas"]
+
+
+def test_the_manual_names_every_option_and_every_field_has_one():
+    root = typer.main.get_command(app)
+    flags = {flag for command in (root, *root.commands.values()) for p in command.params for flag in p.opts}
+    manual = set(re.findall(r"--[a-z-]+", (ROOT / "docs/command-line.md").read_text(encoding="utf-8")))
+    assert flags <= manual
+    for field in vars(Spec()):
+        assert {f"--{name.replace('_', '-')}" for name in (field, field.removesuffix("s"))} & flags
+
+
+def test_the_manuals_examples_on_scores_run(detox, table, monkeypatch):
+    monkeypatch.chdir(table.parent)
+    manual = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
+    examples = re.findall(r"^ +detox (\w+ --data labels.csv .*--scores .*)", manual, re.MULTILINE)
+    assert [detox(*shlex.split(example)).code for example in examples] == [0, 0]
