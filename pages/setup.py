@@ -10,7 +10,8 @@ from pages.widgets.setup_form import form
 begin("Setup", "Choose the data, the task and the model that every other page works on.")
 choices, current = st.columns([2, 3], gap="large")
 
-with choices, st.container(border=True):
+with choices:
+    st.subheader("Choose a study", anchor=False)
     form(chosen_spec())
 
 with current:

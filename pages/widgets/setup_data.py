@@ -1,5 +1,6 @@
 """The data half of the Setup form: where the data set is, and what its columns are for."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -125,8 +126,9 @@ def _choose_roles(fields: Fields, source: Source, column: str, spec: Spec) -> di
     if len(names) > _MOST_SPLITS:
         return given
     options = list(dict.fromkeys([*_ROLE_CHOICES, *given.values()]))
-    roles = {
-        name: fields.one_or_none(f"Role of “{plain(name)}”", options, given.get(name), None, "automatic")
-        for name in names
-    }
+    roles = {}
+    for name, side in zip(names, itertools.cycle(st.columns(2))):
+        with side:
+            label = f"Role of “{plain(name)}”"
+            roles[name] = fields.one_or_none(label, options, given.get(name), None, "automatic")
     return {name: role for name, role in roles.items() if role}

@@ -60,6 +60,7 @@ class Fields:
 
     def number(self, label: str, start: int | None, placeholder: str, help: str) -> int | None:
         """A whole number. The core, not the control, says which are usable."""
-        return st.number_input(
-            label, value=start, step=1, placeholder=placeholder, help=help, **self._kept(label)
-        )
+        kept = self._kept(label)
+        # Only a control whose own default is None can be emptied again.
+        st.session_state.setdefault(kept["key"], start)
+        return st.number_input(label, value=None, step=1, placeholder=placeholder, help=help, **kept)

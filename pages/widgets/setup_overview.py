@@ -11,6 +11,8 @@ from pages.widgets.text import notes, plain
 
 _SAMPLE_PICTURES = 6
 _ROWS_WITHOUT_SCROLLING = 8
+# Ends on half a row, which shows that there are more.
+_SCROLLING_HEIGHT = 282
 
 
 def summary(study: Study) -> None:
@@ -40,9 +42,10 @@ def groups(study: Study) -> None:
     st.dataframe(
         sizes,
         hide_index=True,
-        height="content" if len(sizes) <= _ROWS_WITHOUT_SCROLLING else 300,
+        height="content" if len(sizes) <= _ROWS_WITHOUT_SCROLLING else _SCROLLING_HEIGHT,
         placeholder="–",
         column_config={
+            **{name: st.column_config.NumberColumn(format="localized") for name in sizes.columns},
             "group": "Group",
             "rows": st.column_config.NumberColumn("Rows", format="localized"),
             "positive_share": st.column_config.ProgressColumn(
@@ -50,6 +53,7 @@ def groups(study: Study) -> None:
                 format="percent",
                 min_value=0,
                 max_value=1,
+                step=0.01,
                 help="Where this share differs between groups, a model can use the group as a shortcut.",
             ),
         },
