@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ import platformdirs
 from detox_core.errors import DetoxError
 
 PARTIAL_SUFFIX = ".partial"
+_ABANDONED_AFTER_SECONDS = 3600
 
 
 def cache_dir() -> Path:
@@ -31,6 +33,14 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def sweep(folder: Path) -> None:
+    """Delete what killed writers left behind. A recent partial file may still have a writer."""
+    with contextlib.suppress(OSError):
+        for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                partial.unlink()
 
 
 def write_error(path: Path, error: OSError) -> DetoxError:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,3 +31,14 @@ def shared_data():
     if not (SHARED / "data").is_dir():
         unavailable("the real data is not at ../shared/data")
     return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def reference_model(shared_data, tmp_path_factory):
+    """The path of the reference task's biased ResNet-18."""
+    path = tmp_path_factory.mktemp("reference") / "model.pt"
+    command = [sys.executable, SHARED / "reference_model.py", path]
+    built = subprocess.run(command, capture_output=True, text=True, check=False)
+    if built.returncode:
+        unavailable(f"the reference model could not be built: {built.stderr[-300:]}")
+    return path

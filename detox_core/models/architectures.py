@@ -74,6 +74,7 @@ def timm_size_option(name: str, image_size: int | None) -> dict[str, Any]:
 def _build(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
     """The architecture with its class layers as wide as the checkpoint's."""
     library, name = arch.split("/")
+    model: Any
     if library == "timm":
         import timm
 

@@ -1,6 +1,6 @@
 """A model's last linear layer: finding it, and reading classes off its outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from detox_core.errors import DetoxError
 from detox_core.models.cuts import twin
 
 # What may stand between the last linear layer and a model's output.
-FINISHES = {
+FINISHES: dict[str, Callable[[], nn.Module]] = {
     "none": nn.Identity,
     "softmax": partial(nn.Softmax, dim=1),
     "log_softmax": partial(nn.LogSoftmax, dim=1),

@@ -12,7 +12,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from detox_core.cache import atomic
+from detox_core.cache import atomic, sweep
 
 _READ_BYTES = 1 << 22
 
@@ -30,6 +30,7 @@ class Shelf:
         self._places: dict[str, tuple[Path, int]] = {}
         self._stamps: dict[Path, tuple[int, int]] = {}
         self._lock = threading.Lock()
+        sweep(folder)
 
     @property
     def row_bytes(self) -> int:
