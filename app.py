@@ -3,7 +3,7 @@
 import streamlit as st
 
 from detox_core.paths import APP_ROOT, ASSETS
-from pages.widgets.frame import ROUTED
+from pages.widgets.frame import run
 
 PAGES = {
     "start": "Start",
@@ -22,5 +22,4 @@ page = st.navigation(
     ],
     position="top",
 )
-st.session_state[ROUTED] = True
-page.run()
+run(page)

@@ -31,8 +31,9 @@ def refine(trial: Trial, split: str, strengths: tuple[float, ...]) -> bool:
     return True
 
 
-def preview(trial: Trial, split: str, strength: float, criterion: str) -> Preview:
+def preview(trial: Trial, split: str, strength: float, criterion: str, by: tuple[str, ...]) -> Preview:
     """Quick, once `ready_trial` has run."""
     # Asked first, so that a result arriving in between is never passed off as the exact one.
     exact = trial.is_exact(split, strength)
-    return Preview(trial.change(split, trial.estimate(split, strength)), trial.curve(split, criterion), exact)
+    change = trial.change(split, trial.estimate(split, strength), by)
+    return Preview(change, trial.curve(split, criterion, by), exact)

@@ -65,6 +65,11 @@ class Headline:
     tone: Literal["good", "bad", "neutral"] = "neutral"
 
 
+def percent(share: float) -> str:
+    """In whole per cent, but never rounded to all or none."""
+    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
+
+
 def _amount(value: float, unit: str) -> str:
     return "undefined" if np.isnan(value) else f"{100 * value:.1f}{unit}"
 

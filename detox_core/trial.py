@@ -116,10 +116,10 @@ class Trial:
             positive=dataset.positive,
         )
 
-    def curve(self, split: str, criterion: str) -> pd.DataFrame:
+    def curve(self, split: str, criterion: str, by: tuple[str, ...] | None = None) -> pd.DataFrame:
         """Accuracy and gap against strength, from what is known so far; `exact` marks the sure points."""
         dataset, rows = self.study.dataset, self.study.rows(split)
-        grouping, labels = self.study.grouping().take(rows), dataset.labels[rows]
+        grouping, labels = self.study.grouping(by).take(rows), dataset.labels[rows]
         counts = np.stack(
             [
                 count(

@@ -7,7 +7,7 @@ from detox_core.charts.groups import heat_map
 from detox_core.markup import confusion_tables
 from detox_core.markup.confusion import worst_first
 from pages.widgets.auditing import confusion_browser, current_audit
-from pages.widgets.controls import KEPT, criterion_control
+from pages.widgets.controls import KEPT, criterion_control, slice_control
 from pages.widgets.figures import draw, headlines
 from pages.widgets.frame import begin
 from pages.widgets.session import current_study
@@ -16,14 +16,7 @@ from pages.widgets.text import notes, plain, warnings
 begin("Audit", "How the original model does for each group, and whether the differences could be chance.")
 study = current_study()
 with st.sidebar:
-    chosen = st.multiselect(
-        "Slice by",
-        list(study.dataset.attributes),
-        study.spec.groups,
-        help="With several attributes, every combination of them is a group (intersectional groups).",
-        key=f"by-{study.spec.key[:4]}",
-        **KEPT,
-    )
+    by = slice_control(study)
     criterion = criterion_control()
     splits = list(readable.SPLIT_NAMES)
     split = st.selectbox(
@@ -35,7 +28,6 @@ with st.sidebar:
         **KEPT,
     )
 
-by = tuple(chosen or study.spec.groups)
 audit = current_audit(study, split, by)
 notes([f"{audit.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}.", *readable.class_view(audit)])
 warnings(study.warnings(split, audit))

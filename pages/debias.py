@@ -8,7 +8,7 @@ from detox_core.markup import confusion_tables
 from detox_core.markup.confusion import worst_first
 from detox_core.methods import METHODS
 from detox_core.result import Result
-from pages.widgets.controls import about, correction_controls, split_control
+from pages.widgets.controls import about, correction_controls, slice_control, split_control
 from pages.widgets.correction import live_preview, saliency_pairs
 from pages.widgets.figures import draw, headlines
 from pages.widgets.frame import begin
@@ -21,24 +21,22 @@ begin("Debias", "Pick a method and move the sliders. Everything on the page comp
 study = current_study()
 with st.sidebar:
     settings, strength = correction_controls(study)
+    by = slice_control(study)
     split = split_control()
     about(METHODS[settings.method])
 
-trial, shown = live_preview(study, settings, strength, split)
+trial, shown = live_preview(study, settings, strength, split, by)
 change, criterion = shown.change, settings.criterion
 headlines(readable.change_headlines(change, criterion))
 st.markdown(plain(change.summary(criterion)))
 
-left, right = st.columns([3, 2])
-with left:
+left, right = st.columns([5, 6])
+with left.container(gap=None):
     draw(before_and_after(change))
-with right:
     draw(strength_curve(shown.curve, criterion, strength))
     if not trial.is_linear:
         st.caption("At this layer the curve is estimated between the strengths that were run.")
-
-st.subheader("What the model looks at", anchor=False, help="Grad-CAM saliency maps, from Captum.")
-with st.container():
+with right:
     saliency_pairs(Result(trial, strength), split)
 
 st.subheader("Answers, before → after", anchor=False, help="Confusion tables, the worst-served groups first.")

@@ -18,7 +18,7 @@ from detox_core.charts.base import (
 from detox_core.metrics import CRITERIA, Change
 from detox_core.readable import ACCURACY
 
-MOST_CELLS = 12
+MOST_CELLS = 8
 _STAGES = ("Before", "After")
 
 
@@ -40,7 +40,7 @@ def _before_and_after(cells: int) -> alt.LayerChart:
             x=percent_x("low", "Right answers, with 95% intervals"), x2="high:Q"
         ),
         base.mark_point(filled=True, size=80, opacity=1).encode(x="value:Q", shape=shape),
-    ).properties(height=max(240, 100 + 24 * cells))
+    ).properties(height=100 + 26 * cells)
 
 
 def before_and_after(change: Change) -> Chart:
@@ -61,7 +61,9 @@ def before_and_after(change: Change) -> Chart:
 @template
 def _curve(gap_title: str) -> alt.LayerChart:
     names = (ACCURACY, gap_title)
-    base = alt.Chart().encode(x=alt.X("strength:Q", title="Strength", axis=alt.Axis(tickCount=6)))
+    base = alt.Chart().encode(
+        x=alt.X("strength:Q", title="Strength", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=6))
+    )
     lines = base.encode(y=percent_y("value", None), color=series("measure", names, (BLUE, ORANGE)))
     dashes = alt.StrokeDash("measure:N", scale=alt.Scale(domain=list(names), range=[[1, 0], [6, 3]]))
     tips = [alt.Tooltip("strength:Q", title="Strength"), alt.Tooltip("value:Q", title="Value", format=".1%")]
@@ -69,7 +71,7 @@ def _curve(gap_title: str) -> alt.LayerChart:
         base.mark_rule(color=GREY).transform_filter("datum.chosen"),
         lines.mark_line().encode(strokeDash=dashes, tooltip=tips),
         lines.mark_point(filled=True, size=80, opacity=1).transform_filter("datum.chosen"),
-    ).properties(height=240)
+    ).properties(height=210)
 
 
 def strength_curve(curve: pd.DataFrame, criterion: str, strength: float) -> Chart:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from detox_core.charts.base import Chart, share_tips, template
 from detox_core.metrics import Audit
-from detox_core.readable import MEASURES
+from detox_core.readable import MEASURES, percent
 
 _MOST_ACROSS = 18
 
@@ -30,12 +30,12 @@ def _heat_map(
             alt.Tooltip("n:Q", title="Pictures"),
         ],
     )
-    scale = alt.Scale(domain=[0, 1], scheme="cividis", reverse=high_is_bad)
+    scale = alt.Scale(domain=[0, 1], scheme="oranges", reverse=not high_is_bad)
     legend = alt.Legend(format="%", title=None, gradientLength=110)
     empty = base.mark_rect(color="#8882", stroke="#8884")
     tiles = base.mark_rect(stroke="#8884").encode(color=alt.Color("value:Q", scale=scale, legend=legend))
     ink = alt.when("datum.value == null").then(alt.value("#888"))
-    ink = ink.when("datum.value > 0.4" if high_is_bad else "datum.value < 0.6").then(alt.value("white"))
+    ink = ink.when("datum.value > 0.65" if high_is_bad else "datum.value < 0.35").then(alt.value("white"))
     text = base.mark_text(fontSize=12).encode(text="text:N", color=ink.otherwise(alt.value("black")))
     height = 90 + rows * (44 if rows <= 4 else 28)
     return alt.layer(empty, tiles.transform_filter("isValid(datum.value)"), text).properties(height=height)
@@ -59,7 +59,7 @@ def heat_map(audit: Audit, measure: str) -> Chart:
         )
         titles = " · ".join(columns[place] for place in across), " · ".join(columns[place] for place in down)
     text = [
-        "–" if np.isnan(value) else f"{100 * value:.0f}%{'*' if small else ''}"
+        "–" if np.isnan(value) else percent(value) + "*" * small
         for value, small in zip(table["value"], table["small"], strict=True)
     ]
     table = table.assign(text=text, x=pd.factorize(table["across"])[0], y=pd.factorize(table["down"])[0])

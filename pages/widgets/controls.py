@@ -25,6 +25,20 @@ def criterion_control() -> str:
     )
 
 
+def slice_control(study: Study) -> tuple[str, ...]:
+    chosen = st.multiselect(
+        "Slice by",
+        list(study.dataset.attributes),
+        study.spec.groups,
+        placeholder="The set-up's groups",
+        help="With several attributes, every combination of them is a group (intersectional groups). This "
+        "changes what is shown. What a correction works against is chosen on the Setup page.",
+        key=f"by-{study.spec.key[:4]}",
+        **KEPT,
+    )
+    return tuple(chosen or study.spec.groups)
+
+
 def split_control() -> str:
     on_test = st.toggle(
         "Use the test pictures",
@@ -42,7 +56,7 @@ def strength_control() -> float:
 
 
 def method_name(name: str) -> str:
-    return f"{name}: {METHODS[name].title}"
+    return name + (" (needs the group)" if METHODS[name].needs_groups else "")
 
 
 def method_control(study: Study) -> Method:
@@ -88,6 +102,6 @@ def about(method: Method) -> None:
         st.warning(
             "This method must be told each person's group whenever it decides.", icon=":material/badge:"
         )
-    st.caption(plain(method.description))
+    st.caption(f"**{plain(method.title)}.** {plain(method.description)}")
     with st.expander("Source and departures"):
         st.caption(f"{plain(method.source)}.\n\n{plain(method.departures)}")

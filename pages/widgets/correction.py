@@ -3,7 +3,6 @@
 import streamlit as st
 
 from detox_core.correction import Settings
-from detox_core.errors import DetoxError
 from detox_core.gallery import telling_rows
 from detox_core.preview import Preview, preview, ready_trial, refine
 from detox_core.readable import SPLIT_NAMES
@@ -13,26 +12,25 @@ from detox_core.trial import PREVIEW_KNOTS, Trial
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished, required
 
-PAIRS = 8
+PAIRS = 6
 
 
 def current_trial(study: Study, settings: Settings, split: str) -> Trial:
     """The page ends here until the correction is fitted."""
-    try:
-        settled = study.settled(settings)
-    except DetoxError as error:
-        st.error(plain(error), icon=":material/error:")
-        st.stop()
+    settled = study.settled(settings)
     return required(study.jobs, (settled, split), lambda: ready_trial(study, settled, split), slot="trial")
 
 
-def live_preview(study: Study, settings: Settings, strength: float, split: str) -> tuple[Trial, Preview]:
+def live_preview(
+    study: Study, settings: Settings, strength: float, split: str, by: tuple[str, ...]
+) -> tuple[Trial, Preview]:
     """The figures at this strength, under a line that says what they are."""
     with st.container():
         trial = current_trial(study, settings, split)
-        shown = preview(trial, split, strength, settings.criterion)
-        where = f"{shown.change.after.n:,} {SPLIT_NAMES[split]}, by {' × '.join(study.spec.groups)}"
-        status = f"{settings.method} at strength {strength:.2f}, on {where}."
+        shown = preview(trial, split, strength, settings.criterion, by)
+        where = f"{shown.change.after.n:,} {SPLIT_NAMES[split]}, by {' × '.join(by)}"
+        removed = " × ".join(study.spec.groups)
+        status = f"{settings.method} against {removed} at strength {strength:.2f}. Shown: {where}."
         mark = "" if shown.exact else ":orange-badge[Preview] Estimated; the exact result follows. "
         st.caption(mark + plain(status))
         if not shown.exact:
@@ -58,6 +56,6 @@ def saliency_pairs(result: Result, split: str) -> None:
     key = ("pairs", result.trial, split, result.strength)
     if html := finished(study.jobs, key, pairs, slot="pairs", patience=0.8):
         st.html(html)
-        chosen = "Half of these pictures are the original's mistakes, so they are not a fair sample."
+        chosen = "What the model looks at (Grad-CAM). Up to half are picked from the original's mistakes."
         rule = "" if result.trial.correction.changes_network else " A threshold cannot change a map."
         st.caption(chosen + rule)

@@ -4,15 +4,25 @@ import runpy
 
 import streamlit as st
 
+from detox_core.errors import DetoxError
 from detox_core.paths import APP_ROOT
 from pages.widgets.session import chosen_spec
+from pages.widgets.text import plain
 
-ROUTED = "routed"
+_ROUTED = "routed"
+
+
+def run(page: st.Page) -> None:
+    st.session_state[_ROUTED] = True
+    try:
+        page.run()
+    except DetoxError as error:
+        st.error(plain(error), icon=":material/error:")
 
 
 def begin(title: str, lead: str = "") -> None:
     # When a new server's first request is a deep link, Streamlit runs that page without app.py.
-    if ROUTED not in st.session_state:
+    if _ROUTED not in st.session_state:
         runpy.run_path(str(APP_ROOT / "app.py"))
         st.stop()
     st.set_page_config(page_title=f"{title} · Detox")
