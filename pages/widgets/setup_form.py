@@ -26,8 +26,10 @@ def form(current: Spec) -> None:
         # Never disabled: text that is still being typed arrives together with the click.
         if st.button("Use this set-up", type="primary", width="stretch"):
             _start_loading(wanted, current)
-        elif wanted != current and _LOADING not in st.session_state:
-            st.caption("These choices are not in use yet.")
+        elif _LOADING not in st.session_state:
+            st.caption(
+                "These choices are in use." if wanted == current else "These choices are not in use yet."
+            )
     _follow_loading(wanted)
 
 

@@ -23,6 +23,8 @@ def _image_size(fields: Fields, start: Spec) -> int | None:
 
 def _demo(fields: Fields, source: Source, start: Spec) -> Spec:
     st.caption("A small smile detector that has learnt to rely on neckties.")
+    if start.target != source.suggested.target:
+        st.warning("This model predicts only the expression. For another target, choose a backbone.")
     return replace(start, model=DEMO)
 
 

@@ -32,8 +32,6 @@ def pictures(study: Study) -> None:
         st.caption("This study has no pictures, and an audit of scores needs none.")
         return
     st.html(picture_strip(study, sample_rows(study, _SAMPLE_PICTURES)))
-    if study.spec.data == DEMO:
-        st.caption("These portraits are drawn by Detox. None shows a real person.")
 
 
 def groups(study: Study) -> None:

@@ -41,7 +41,7 @@ def give_path(page, path):
 
 def test_a_table_is_guessed_corrected_and_kept_across_pages(page, server, table):
     open_page(page, server, "setup")
-    assert "drawn by Detox" in main_text(page)
+    assert "portraits are drawn" in main_text(page)
     assert page.locator(".dx-strip img").count() == 6
 
     give_path(page, table)
