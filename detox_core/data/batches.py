@@ -58,7 +58,7 @@ def read_batches(
     """Write the images to `path`, and deal the rows into fit, tune and test. A row's name is its turn."""
     shape, digests, labels, table = _read(loader, path)
     # In order of content, so that a shuffling loader gives the same splits every time.
-    order = np.lexsort((*(table[column].to_numpy(str) for column in table), labels, digests))
+    order = np.lexsort((*(table[column].to_numpy(str) for column in table), labels, np.array(digests)))
     labels, table, names = labels[order], table.iloc[order].reset_index(drop=True), order.astype(str)
     class_names = _class_names(labels, classes, positive)
     spec = replace(spec, groups=tuple(table.columns), positive=class_names[positive])

@@ -4,8 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 import typer
+from PIL import Image
+from torchvision.models import resnet18
 
 from detox_core import Spec, Study
 from detox_core.cli import app
@@ -108,3 +112,18 @@ def test_the_manuals_examples_on_scores_run(detox, table, monkeypatch):
     manual = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
     examples = re.findall(r"^ +detox (\w+ --data labels.csv .*--scores .*)", manual, re.MULTILINE)
     assert [detox(*shlex.split(example)).code for example in examples] == [0, 0]
+
+
+def test_the_readmes_examples_run_on_a_checkpoint(detox, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        torch.save(resnet18(num_classes=2).state_dict(), "model.pt")
+    for row, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (60, 8, 8, 3), np.uint8)):
+        Image.fromarray(pixels).save(f"{row}.png")
+    rows = [f"{row}.png,{row % 2},{'fm'[row // 2 % 2]}" for row in range(60)]
+    Path("labels.csv").write_text("\n".join(["file,older,gender", *rows]))
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    examples = re.findall(r"^detox ((?:audit|debias) .*)", readme, re.MULTILINE)
+    audit, debias = (detox(*shlex.split(example), "--json").json() for example in examples)
+    assert (audit["n"], debias["after"]["n"], debias["method"]) == (60, 24, "p-clarc")
