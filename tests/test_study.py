@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -48,6 +49,19 @@ def test_strength_zero_gives_exactly_the_original(method, layer):
 def test_a_second_run_gives_the_same_numbers(method, tmp_path):
     runs = [planted_study("tint", cache_root=tmp_path).debias(method).to_dict() for _ in ("cold", "warm")]
     assert json.dumps(runs[0], allow_nan=False) == json.dumps(runs[1])
+
+
+def test_methods_that_run_at_once_match_their_solo_results(tmp_path):
+    study = planted_study(cache_root=tmp_path)
+    choices = [("leace", "block1"), ("p-clarc", "block1"), ("dfr", None), ("group-thresholds", None)]
+
+    def logits(study, method, layer):
+        return study.debias(method, layer=layer).trial.logits("tune", 1)
+
+    running = {choice: study.jobs.submit(choice, partial(logits, study, *choice)) for choice in choices}
+    for choice, job in running.items():
+        assert job.wait(120)
+        np.testing.assert_allclose(job.result, logits(planted_study(), *choice), atol=1e-3)
 
 
 def test_a_group_that_the_fit_never_saw_gets_the_common_threshold_and_is_counted():
