@@ -98,7 +98,9 @@ class Network:
 
     @property
     def default_layer(self) -> str:
-        return HEAD if self.has_linear_head or len(self.cuts) == 1 else self.cuts[-2].name
+        """The head's input; with no linear head, the last layer that is more than a map of the logits."""
+        wider = [cut.name for cut in self.cuts if cut.channels > self.head.out_features]
+        return HEAD if self.has_linear_head or not wider else wider[-1]
 
     def cut(self, layer: str) -> Cut:
         for cut in [*(cut for cut in self.cuts if cut.name == layer), *self.cuts]:

@@ -76,6 +76,12 @@ def test_a_resnet_is_cut_after_each_stage_and_at_its_last_map():
     assert network.cut("avgpool").name == network.default_layer == "head"
 
 
+def test_without_a_linear_head_the_default_layer_comes_before_the_class_maps():
+    network = Network(seeded(MODELS["no linear head"]), (3, SIZE, SIZE))
+    assert [cut.channels for cut in network.cuts] == [16, 2, 2]
+    assert network.default_layer == network.layers[0]
+
+
 def test_no_cut_lies_inside_a_residual_branch():
     assert "inner" not in Network(seeded(Residual), (3, SIZE, SIZE)).layers
 
