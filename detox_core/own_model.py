@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import jit, nn
 
 from detox_core.data.batches import length, read_batches
 from detox_core.errors import DetoxError
@@ -89,6 +89,10 @@ def _study(
 def _private_copy(model: nn.Module) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise DetoxError(f"The model is a {type(model).__name__}. Give a torch.nn.Module, then the loader.")
+    if any(isinstance(part, jit.ScriptModule) for part in model.modules()):
+        raise DetoxError("A TorchScript model cannot be cut into layers. Give the module it was made from.")
+    if any(parameter.is_meta for parameter in model.parameters()):
+        raise DetoxError("The model is on the meta device, so it has no weights. Load them first.")
     try:
         copied = copy.deepcopy(_unwrapped(model))
     except Exception as error:  # Copying runs the user's own code, which can fail in any way.

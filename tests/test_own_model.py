@@ -139,6 +139,20 @@ def test_bad_batches_are_refused(batches, remedy):
         debias(biased_model(), batches)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize(
+    ("spoil", "remedy"),
+    [
+        (torch.jit.script, "TorchScript"),
+        (lambda m: m.to("meta"), "no weights"),
+        (nn.Module.state_dict, "Module"),
+    ],
+)
+def test_unusable_models_are_refused(spoil, remedy):
+    with pytest.raises(DetoxError, match=remedy):
+        debias(spoil(biased_model()), loader())
+
+
 def test_temporary_files_last_as_long_as_the_result(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     result = debias(biased_model(), loader())
