@@ -191,6 +191,13 @@ def change_rows(table: pd.DataFrame) -> pd.DataFrame:
     ).round(1)
 
 
+def too_fine(audit: Audit) -> list[str]:
+    """Advice for when the groups are sliced too thinly to show anything."""
+    if audit.small.sum() <= audit.cells[1].any(axis=1).sum() / 2:
+        return []
+    return ["Most of these groups are too small to judge. Slice by fewer attributes, or use more pictures."]
+
+
 def class_view(audit: Audit) -> list[str]:
     """With more than two classes, says which one the rates are about."""
     name = audit.classes[audit.positive]

@@ -30,7 +30,7 @@ with st.sidebar:
 
 audit = current_audit(study, split, by)
 notes([f"{audit.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}.", *readable.class_view(audit)])
-warnings(study.warnings(split, audit))
+warnings([*study.warnings(split, audit), *readable.too_fine(audit)])
 st.info(plain(audit.summary(criterion)), icon=":material/lightbulb:")
 headlines(readable.gap_headlines(audit))
 headlines(readable.accuracy_headlines(audit))

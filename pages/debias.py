@@ -15,7 +15,7 @@ from pages.widgets.frame import begin
 from pages.widgets.session import current_study
 from pages.widgets.text import notes, plain
 
-TABLES = 5
+TABLES = 2
 
 begin("Debias", "Pick a method and move the sliders. Everything on the page compares before with after.")
 study = current_study()
@@ -28,7 +28,7 @@ with st.sidebar:
 trial, shown = live_preview(study, settings, strength, split, by)
 change, criterion = shown.change, settings.criterion
 headlines(readable.change_headlines(change, criterion))
-st.markdown(plain(change.summary(criterion)))
+st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
 
 left, right = st.columns([5, 6])
 with left.container(gap=None):
@@ -36,12 +36,12 @@ with left.container(gap=None):
     draw(strength_curve(shown.curve, criterion, strength))
     if not trial.is_linear:
         st.caption("At this layer the curve is estimated between the strengths that were run.")
-with right:
-    saliency_pairs(Result(trial, strength), split)
-
-st.subheader("Answers, before → after", anchor=False, help="Confusion tables, the worst-served groups first.")
 groups = worst_first(change.before)
-st.html(confusion_tables(change.after, [None, *groups[:TABLES]], change.before))
+with right:
+    with st.container():
+        saliency_pairs(Result(trial, strength), split)
+    st.html(confusion_tables(change.after, groups[:TABLES], change.before))
+    st.caption("Answers before → after, the worst-served groups first (confusion tables).")
 if len(groups) > TABLES:
     other = st.selectbox(
         "Another group",
@@ -58,7 +58,5 @@ if len(worse := change.worse()):
 else:
     st.markdown("No group got worse on these pictures.")
 if len(groups) * len(change.before.classes) > MOST_CELLS:
-    notes(
-        [f"The chart shows the {MOST_CELLS} weakest combinations of group and label; this list covers all."]
-    )
+    notes([f"The chart shows {MOST_CELLS} of the weakest and hardest hit; this list covers all."])
 notes([*readable.class_view(change.after), *trial.notes(split), *change.after.notes()])

@@ -42,3 +42,10 @@ def reference_model(shared_data, tmp_path_factory):
     if built.returncode:
         unavailable(f"the reference model could not be built: {built.stderr[-300:]}")
     return path
+
+
+@pytest.fixture(scope="session")
+def demo(private_cache):
+    from detox_core import Study
+
+    return Study()

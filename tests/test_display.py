@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core import Study, readable
+from detox_core import readable
 from detox_core.charts.change import before_and_after, strength_curve
 from detox_core.charts.groups import heat_map
 from detox_core.correction import Settings
@@ -14,11 +14,6 @@ from detox_core.markup import confusion_tables
 from detox_core.markup.pictures import Explained, saliency_grid
 from detox_core.metrics import Change, group_rows
 from detox_core.preview import preview, ready_trial, refine
-
-
-@pytest.fixture(scope="module")
-def demo():
-    return Study()
 
 
 def change_of(groups, labels, before, after):

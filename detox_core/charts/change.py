@@ -44,10 +44,15 @@ def _before_and_after(cells: int) -> alt.LayerChart:
 
 
 def before_and_after(change: Change) -> Chart:
-    """Accuracy in the label × group cells that were surely weakest, which stay put as the strength moves."""
+    """Accuracy in the label × group cells that were surely weakest, and in those that fell furthest.
+
+    The weakest alone would flatter any change, as extremes drift back towards the middle.
+    """
     table = change.cell_columns
     occupied = np.flatnonzero(table["n"] > 0)
-    shown = occupied[np.argsort(table["before_high"][occupied], kind="stable")][:MOST_CELLS]
+    weakest = occupied[np.argsort(table["before_high"][occupied], kind="stable")]
+    wanted = pd.unique(np.concatenate([change.fallen[: MOST_CELLS // 2], weakest]))[:MOST_CELLS]
+    shown = weakest[np.isin(weakest, wanted)]
     names = [f"{table['group'][row]}, {table['label'][row]} (n = {table['n'][row]:,})" for row in shown]
 
     def both(suffix: str) -> np.ndarray:
@@ -65,7 +70,9 @@ def _curve(gap_title: str) -> alt.LayerChart:
         x=alt.X("strength:Q", title="Strength", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=6))
     )
     lines = base.encode(y=percent_y("value", None), color=series("measure", names, (BLUE, ORANGE)))
-    dashes = alt.StrokeDash("measure:N", scale=alt.Scale(domain=list(names), range=[[1, 0], [6, 3]]))
+    dashes = alt.StrokeDash(
+        "measure:N", scale=alt.Scale(domain=list(names), range=[[1, 0], [6, 3]]), legend=None
+    )
     tips = [alt.Tooltip("strength:Q", title="Strength"), alt.Tooltip("value:Q", title="Value", format=".1%")]
     return alt.layer(
         base.mark_rule(color=GREY).transform_filter("datum.chosen"),

@@ -1,5 +1,6 @@
 import contextlib
 import importlib.util
+import os
 
 import pytest
 
@@ -17,7 +18,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def server(browser):
-    with launch.serving() as server:
+    with launch.serving(DETOX_CACHE=os.environ["DETOX_CACHE"]) as server:
         yield server
 
 

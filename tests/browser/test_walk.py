@@ -4,9 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import psutil
-import pytest
 
-from detox_core import Study
 from tests.browser.driver import (
     add_choice,
     choose,
@@ -22,11 +20,6 @@ from tests.browser.driver import (
 )
 
 ACCURACY, GAP = "Accuracy, groups equal", "Error gap"
-
-
-@pytest.fixture(scope="module")
-def demo():
-    return Study()
 
 
 def shown(page):
