@@ -10,7 +10,9 @@ METHODS = {
         clarc.P_CLARC,
         leace.LEACE,
         dfr.DFR,
+        thresholds.THRESHOLD,
         thresholds.GROUP_THRESHOLDS,
+        thresholds.REJECT_OPTION,
     )
 }
 

@@ -9,9 +9,9 @@ TOLERATED_GAP = 0.05
 _MOST_THRESHOLDS = 200
 
 
-def candidate_thresholds(margins: np.ndarray) -> np.ndarray:
+def candidate_thresholds(margins: np.ndarray, most: int = _MOST_THRESHOLDS) -> np.ndarray:
     """Points between the scores, spread evenly over their ranks, the original 0 first."""
-    distinct = np.unique(np.quantile(margins, np.linspace(0, 1, _MOST_THRESHOLDS), method="nearest"))
+    distinct = np.unique(np.quantile(margins, np.linspace(0, 1, most), method="nearest"))
     between = (distinct[1:] + distinct[:-1]) / 2
     return np.concatenate([[0.0], between[np.argsort(np.abs(between))]])
 

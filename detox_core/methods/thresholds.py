@@ -17,6 +17,8 @@ from detox_core.metrics.counts import rates_of, ratio, tally
 
 _TARGETS = np.linspace(0, 1, 51)
 _MISS_PENALTY = 10
+_BAND_EDGES = 80
+_MOST_DIVISIONS = 6
 
 
 def _large_groups(problem: Problem) -> tuple[Problem, list[GroupKey], tuple[str, ...]]:
@@ -58,6 +60,69 @@ def _fit_per_group(whole: Problem, layer: str, settings: Settings) -> Correction
     rule = Thresholds(float(own.mean()), dict(zip(keys, own.tolist(), strict=True)))
     return Correction(thresholds=rule, notes=(*notes, *verdict))
 
+
+def _fit_common(problem: Problem, layer: str, settings: Settings) -> Correction:
+    thresholds = candidate_thresholds(problem.margins)
+    counts = counts_at(thresholds, problem.margins, problem)
+    best, verdict = best_candidate(*merit(counts, settings.criterion))
+    return Correction(thresholds=Thresholds(float(thresholds[best])), notes=verdict)
+
+
+def _ranks_by_favour(counts: np.ndarray, criterion: str) -> np.ndarray:
+    """Each group's rank, from 0 for the one that least readily gets a positive answer."""
+    rates = rates_of("equalized_odds" if criterion == "accuracy" else criterion)
+    by_rate = np.ma.masked_invalid([ratio(*tally(counts, rate, 1)).mean(axis=0) for rate in rates])
+    # Centred, so that a group that lacks a class is judged by the other class alone.
+    favour = (by_rate - by_rate.mean(axis=1, keepdims=True)).mean(axis=0).filled(0)
+    return np.argsort(np.argsort(favour, kind="stable"))
+
+
+def _fit_band(whole: Problem, layer: str, settings: Settings) -> Correction:
+    problem, keys, notes = _large_groups(whole)
+    edges = np.sort(candidate_thresholds(problem.margins, _BAND_EDGES))
+    counts = counts_at(edges, problem.margins, problem)
+    ranks, bands = _ranks_by_favour(counts, settings.criterion), np.stack(np.triu_indices(len(edges)), axis=1)
+    divisions = np.unique(np.linspace(1, len(keys) - 1, _MOST_DIVISIONS).round())
+    # Groups ranked below a division get the band's lower edge as their threshold, and the rest its upper.
+    choices = [bands[:, (ranks >= division).astype(int)] for division in divisions]
+    merits = []
+    for done, choice in enumerate(choices):
+        jobs.report("Searching thresholds", done, len(choices))
+        merits.append(merit(counts[choice, np.arange(len(keys))], settings.criterion))
+    best, verdict = best_candidate(*np.concatenate(merits, axis=1))
+    own = edges[np.concatenate(choices)[best]]
+    rule = Thresholds(float(own.min() + own.max()) / 2, dict(zip(keys, own.tolist(), strict=True)))
+    return Correction(thresholds=rule, notes=(*notes, *verdict))
+
+
+THRESHOLD = Method(
+    name="threshold",
+    title="One new threshold for everyone",
+    kind="rule",
+    description="Leaves the model alone, and moves the bar for a positive answer, the same for everyone. "
+    "A baseline: it shows how much of the gap is only a badly placed bar.",
+    source="The naive threshold baseline of DetoxAI: Stępka et al., 2025",
+    departures="It seeks the best mean cell accuracy with a gap under 0.05, or else the best trade-off. "
+    "The smallest gap alone would go to a bar that gives everyone the same answer.",
+    fit=_fit_common,
+    options=("criterion",),
+    binary_only=True,
+)
+
+REJECT_OPTION = Method(
+    name="reject-option",
+    title="Settle close calls by group",
+    kind="rule",
+    description="Leaves the model and its confident answers alone. Close calls become positive in the "
+    "groups that get too few positive answers, and negative in the others.",
+    source="Reject-option classification: Kamiran, Karim and Zhang, 2012",
+    departures="The data decide which groups are on which side, and the band's edges are searched over the "
+    "ranks of the scores. A group that is too small or was never seen gets the middle of the band.",
+    fit=_fit_band,
+    options=("criterion",),
+    needs_groups=True,
+    binary_only=True,
+)
 
 GROUP_THRESHOLDS = Method(
     name="group-thresholds",
