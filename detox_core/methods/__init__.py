@@ -1,7 +1,7 @@
 """The table of debiasing methods. A new method is one file, and one line in the table."""
 
 from detox_core.errors import DetoxError
-from detox_core.methods import clarc, dfr, leace, thresholds
+from detox_core.methods import clarc, dfr, finetune, leace, thresholds
 from detox_core.methods.base import Method
 
 METHODS = {
@@ -10,6 +10,7 @@ METHODS = {
         clarc.P_CLARC,
         leace.LEACE,
         dfr.DFR,
+        finetune.FINETUNE,
         thresholds.THRESHOLD,
         thresholds.GROUP_THRESHOLDS,
         thresholds.REJECT_OPTION,

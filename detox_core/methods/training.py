@@ -1,0 +1,165 @@
+"""Training a private copy of what follows a layer, on stored activations.
+
+This module loads torch, so methods import it inside their `fit`.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from detox_core import jobs
+from detox_core.correction import Correction
+from detox_core.errors import DetoxError
+from detox_core.linear import Scaler, balancing_weights, cell_weights
+from detox_core.methods.base import Problem
+from detox_core.models.cuts import HEAD
+
+# How far a parameter may travel over a whole run: in its tensor's typical size, and in logits.
+_BODY_TRAVEL = 0.3
+_HEAD_TRAVEL = 20.0
+_FEWEST_STEPS, _MOST_STEPS = 48, 200
+_WORK = 2e10  # weights × positions × steps
+_HELD_BYTES = 256 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`places` index the problem's rows; `groups` are numbered as in `Problem.groups`."""
+
+    places: np.ndarray
+    activations: torch.Tensor
+    labels: torch.Tensor
+    groups: torch.Tensor
+
+
+class Tail(nn.Module):
+    """Activations at `layer` to class logits, starting out equal to the original. Stays in eval mode.
+
+    The head learns a `change` on standardised features, and every other tensor moves in proportion to
+    its own size, so that one learning rate suits any model.
+    """
+
+    def __init__(self, problem: Problem, layer: str) -> None:
+        super().__init__()
+        self.problem, self.layer, network = problem, layer, problem.network
+        self.cut = network.cut(layer)
+        of_head = {id(network.head.weight), id(network.head.bias)}
+        self.body_weights = {
+            name: nn.Parameter(value.clone())
+            for name, value in ({} if layer == HEAD else network.tail_parameters(layer)).items()
+            if id(value) not in of_head
+        }
+        self.body = network.segment(layer, HEAD, self.body_weights)
+        self.scaler = Scaler(problem.features(HEAD))
+        self._mean, self._deviation = floats(self.scaler.mean), floats(self.scaler.deviation)
+        self._weight, self._bias = map(floats, network.class_head())
+        self.change = nn.Parameter(torch.zeros_like(self._weight))
+        self.shift = nn.Parameter(torch.zeros_like(self._bias))
+        work = self.cut.positions * sum(value.numel() for value in self.body_weights.values())
+        self.steps = int(np.clip(_WORK / max(work, 1), _FEWEST_STEPS, _MOST_STEPS))
+        self.batch_size = 32 if self.body_weights else 128
+        self._held: torch.Tensor | None = None
+        if 4 * len(problem.rows) * math.prod(self.cut.shape) <= _HELD_BYTES:
+            self._held = torch.cat(list(problem.store.batches(layer, problem.rows, "Reading activations")))
+
+    def forward(self, activations: torch.Tensor) -> torch.Tensor:
+        return self.head(self.body(activations))
+
+    def head(self, features: torch.Tensor) -> torch.Tensor:
+        """Class logits from the output of `body`."""
+        learnt = self.standardised(features) @ self.change.T + self.shift
+        return features @ self._weight.T + self._bias + learnt
+
+    def standardised(self, features: torch.Tensor) -> torch.Tensor:
+        return (features - self._mean) / self._deviation
+
+    @property
+    def trainable(self) -> list[nn.Parameter]:
+        return [*self.body_weights.values(), self.change, self.shift]
+
+    def optimiser(self, steps: int, rate: float = 1.0) -> torch.optim.Adam:
+        """Adam for a run of `steps`; `rate` scales every learning rate."""
+        travels = [
+            *(
+                _BODY_TRAVEL * float(own.detach().square().mean().sqrt())
+                for own in self.body_weights.values()
+            ),
+            _HEAD_TRAVEL / self.change.shape[1] * self._logit_scale(),
+            _HEAD_TRAVEL / 4 * self._logit_scale(),
+        ]
+        return torch.optim.Adam(
+            [
+                {"params": [own], "lr": rate * travel / steps}
+                for own, travel in zip(self.trainable, travels, strict=True)
+            ],
+            eps=1e-12,
+        )
+
+    def _logit_scale(self) -> float:
+        """An overconfident model has further to go."""
+        logits = self.problem.logits
+        return max(1.0, float((logits - logits.mean(axis=1, keepdims=True)).std()))
+
+    def batch(self, places: np.ndarray) -> Batch:
+        problem = self.problem
+        if self._held is None:
+            activations = problem.store.whole(self.layer, problem.rows[places])
+        else:
+            activations = problem.network.prepare(self._held[torch.tensor(places)])
+        labels, groups = (torch.tensor(values[places]).long() for values in (problem.labels, problem.groups))
+        return Batch(places, activations, labels, groups)
+
+    def batches(
+        self, steps: int, step: str, random: np.random.Generator, *, cells: np.ndarray | None = None
+    ) -> Iterator[Batch]:
+        """Batches of `batch_size`, reported as `step`. Classes are balanced, and so are `cells` if given."""
+        labels = self.problem.labels
+        weights = balancing_weights(labels) if cells is None else cell_weights(cells, labels)
+        order = np.lexsort((random.random(len(labels)), labels if cells is None else cells))
+        ends = np.cumsum(weights[order]) / weights.sum()
+        for done in range(steps):
+            jobs.report(step, done, steps)
+            # One draw from each equal slice of the weight keeps every batch balanced, not only the average.
+            points = (np.arange(self.batch_size) + random.random(self.batch_size)) / self.batch_size
+            yield self.batch(order[np.searchsorted(ends[:-1], points)])
+
+    def logits(self, step: str = "Checking the trained model") -> np.ndarray:
+        """Class logits of all the problem's rows, as the weights stand."""
+        with torch.no_grad():
+            batches = self.problem.store.batches(self.layer, self.problem.rows, step)
+            return torch.cat([self(batch) for batch in batches]).double().numpy()
+
+    def correction(self, notes: tuple[str, ...] = ()) -> Correction:
+        """A snapshot of the weights as they stand."""
+        network = self.problem.network
+        learnt = self.scaler.fold(self.change.detach().numpy(), self.shift.detach().numpy())
+        weight, bias = (own + part for own, part in zip(network.class_head(), learnt, strict=True))
+        weights = {name: value.detach().numpy().copy() for name, value in self.body_weights.items()}
+        weights |= network.head_weights(weight, bias)
+        if not all(np.isfinite(values).all() for values in weights.values()):
+            raise DetoxError("Training overflowed. Choose a later layer, or another method.")
+        return Correction(layer=self.layer, weights=weights, notes=notes)
+
+
+def floats(values: np.ndarray) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.float32)
+
+
+def train(
+    tail: Tail, loss: Callable[[Batch], torch.Tensor], *, cells: np.ndarray | None = None, rate: float = 1.0
+) -> None:
+    """Minimise `loss` for `tail.steps` steps, with a learning rate that rises briefly and falls to 0."""
+    steps, optimiser = tail.steps, tail.optimiser(tail.steps, rate)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda done: 2 * min((done + 1) / (0.1 * steps), (1 - done / steps) / 0.9)
+    )
+    with torch.enable_grad():
+        for batch in tail.batches(steps, "Training the model", tail.problem.random(), cells=cells):
+            optimiser.zero_grad()
+            loss(batch).backward()
+            optimiser.step()
+            schedule.step()
