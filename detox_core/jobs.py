@@ -23,6 +23,7 @@ Listener = Callable[[str, float], None]
 State = Literal["running", "done", "failed", "cancelled"]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_running: ContextVar["Job[Any] | None"] = ContextVar("running", default=None)
 _POLL_SECONDS = 0.05
 _started: "weakref.WeakSet[Job[Any]]" = weakref.WeakSet()
 
@@ -35,6 +36,12 @@ def report(step: str, done: float, total: float) -> None:
     """Say how far the current step has come."""
     if listener := _listener.get():
         listener(step, min(done / total, 1.0) if total else 1.0)
+
+
+def publish(partial: object) -> None:
+    """Offer what the current job has so far, for a page to show while it runs."""
+    if job := _running.get():
+        job.partial = partial
 
 
 @contextlib.contextmanager
@@ -76,6 +83,7 @@ class Job(Generic[T]):
         self.step = "Starting"
         self.fraction = 0.0
         self.error = ""
+        self.partial: Any = None
         self.result: T
         self._cancel = threading.Event()
         self._ended = threading.Event()
@@ -100,6 +108,7 @@ class Job(Generic[T]):
 
     def _run(self, work: Callable[[], T], slots: threading.Semaphore) -> None:
         _yield_to_pages()
+        _running.set(self)
         try:
             with listening(self._hear), holding(slots):
                 self.result = work()

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import jit, nn
 
 from detox_core.data.batches import length, read_batches
@@ -22,6 +23,7 @@ from detox_core.spec import Spec
 from detox_core.study import Study
 
 
+@torch.inference_mode(False)
 def debias(
     model: nn.Module,
     dataloader: Iterable[Any],

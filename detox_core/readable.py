@@ -13,7 +13,7 @@ SPLIT_NAMES = {
     "test": "test pictures",
     "tune": "tuning pictures",
     "fit": "fitting pictures",
-    "held-out": "pictures outside training",
+    "held-out": "fit, tuning and test pictures",
     "all": "pictures in all",
 }
 

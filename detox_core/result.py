@@ -21,6 +21,7 @@ class Result:
 
     trial: Trial
     strength: float
+    criterion: str | None = None  # the gap to tell of, where the method itself has none
 
     def change(self, split: str = "test", *, by: Sequence[str] | None = None) -> Change:
         return self.trial.change(split, self.trial.logits(split, self.strength), tuple(by) if by else None)
@@ -38,7 +39,7 @@ class Result:
         return self._on_test.after
 
     def summary(self) -> str:
-        return self._on_test.summary(self.trial.settings.criterion)
+        return self._on_test.summary(self.criterion or self.trial.settings.criterion)
 
     def corrected(self) -> "Corrected":
         from detox_core.models.corrected import Corrected
@@ -57,6 +58,7 @@ class Result:
 
     def settings(self) -> dict[str, Any]:
         return asdict(self.trial.settings) | {
+            "criterion": self.criterion or self.trial.settings.criterion,
             "strength": self.strength,
             "needs_groups": self.trial.method.needs_groups,
         }

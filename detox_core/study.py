@@ -124,6 +124,11 @@ class Study:
         rows, found = self.rows(split), []
         if trained_on := int((self.dataset.splits[rows] == "train").sum()):
             found.append(f"{trained_on:,} of these pictures are training pictures, which flatter a model.")
+        if self.dataset.borrowed is not None and (borrowed := int(self.dataset.borrowed[rows].sum())):
+            found.append(
+                f"The table calls {borrowed:,} of these pictures training pictures. If the model was "
+                "trained on them, they flatter it."
+            )
         if determines_target(self.dataset.labels[rows], audit.grouping):
             found.append(
                 "These groups all but determine the target, so the gaps say little and no correction makes "
@@ -218,7 +223,7 @@ class Study:
         settings = Settings(
             method=method, layer=layer, within_class=within_class, cav=cav, criterion=criterion, refit=refit
         )
-        return Result(self.trial(settings), float(strength))
+        return Result(self.trial(settings), float(strength), criterion)
 
 
 def _recently_used(remembered: OrderedDict[K, V], key: K, most: int) -> V:

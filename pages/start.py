@@ -9,11 +9,12 @@ from pages.widgets.auditing import current_audit
 from pages.widgets.figures import headlines
 from pages.widgets.frame import begin
 from pages.widgets.session import current_study
-from pages.widgets.text import plain
+from pages.widgets.text import plain, warnings
 
 begin("Does this model treat groups alike?")
 study = current_study()
 audit = current_audit(study, study.default_split, study.spec.groups)
+warnings(study.warnings(study.default_split, audit))
 st.info(plain(audit.summary()), icon=":material/lightbulb:")
 headlines([*readable.accuracy_headlines(audit)[:2], readable.gap_headline(audit, "equalized_odds")])
 rows = telling_rows(study, study.default_split, 10)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core import readable
+from detox_core import Spec, Study, readable
 from detox_core.charts.change import before_and_after, strength_curve
 from detox_core.charts.groups import heat_map
 from detox_core.correction import Settings
@@ -98,3 +98,21 @@ def test_a_deeper_layer_is_a_preview_until_it_has_been_run(demo):
     assert is_exact(ready_trial(demo, Settings(), "tune")) and not is_exact(deeper)
     refine(deeper, "tune", (0.35,))
     assert is_exact(deeper)
+
+
+def test_a_tables_training_rows_are_flagged_wherever_they_are_dealt(tmp_path):
+    random = np.random.default_rng(0)
+    table = {
+        "label": random.integers(2, size=300),
+        "sex": random.choice(["f", "m"], 300),
+        "score": random.random(300),
+    }
+    pd.DataFrame(table | {"split": ["train", "train", "test"] * 100}).to_csv(tmp_path / "a.csv", index=False)
+    study = Study(Spec(data=tmp_path / "a.csv", target="label", groups="sex", scores="score"))
+    assert "training pictures" in study.warnings("tune", study.audit("tune"))[0]
+    assert not study.warnings("test", study.audit("test"))
+
+
+def test_the_summary_tells_of_the_gap_that_was_asked_for(demo):
+    assert "selection gap" in demo.debias(criterion="demographic_parity").summary()
+    assert "error gap" in demo.debias().summary()

@@ -18,7 +18,17 @@ from detox_core.data.images import FilePictures, Pictures
 from detox_core.data.intake import Intake, Ledger
 from detox_core.data.scores import read_scores
 from detox_core.data.sources import Source, find_source, locate, open_source
-from detox_core.data.splits import ROLES, SHARES, Plan, all_roles, deal, describe, plan_roles, strata_of
+from detox_core.data.splits import (
+    ROLES,
+    SHARES,
+    Plan,
+    all_roles,
+    deal,
+    describe,
+    plan_roles,
+    strata_of,
+    usual_split,
+)
 from detox_core.data.text import listing
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO, Spec
@@ -43,6 +53,7 @@ class Dataset:
     hard_predictions: bool = False
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
     has_named_test: bool = False
+    borrowed: np.ndarray | None = None  # (N,) rows that the table calls train, dealt into other roles
     split_mapping: dict[str, str] = field(default_factory=dict)
     units: np.ndarray | None = None  # (N,) equal for rows that must share a split
     intake: Intake = field(default_factory=Intake)
@@ -158,6 +169,7 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
         bins=bins,
         splits=splits,
         has_named_test=any(plan[name] == ("test",) and (given == at).any() for at, name in enumerate(plan)),
+        borrowed=None if needs_train else np.isin(given, _borrowed_splits(plan)),
         split_mapping={name: describe(roles) for name, roles in plan.items() if name},
         units=units,
         logits=scores.logits(len(classes), positive)[kept] if scores else None,
@@ -228,6 +240,10 @@ def _given_splits(
         ledger.notes.append(f"Splits: {mapping}.")
     ledger.notes += cleaned.notes + notes
     return cleaned.values.codes, plan
+
+
+def _borrowed_splits(plan: Plan) -> list[int]:
+    return [at for at, name in enumerate(plan) if usual_split(name) == "train" and plan[name] != ("train",)]
 
 
 def _deal_plan(

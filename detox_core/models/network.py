@@ -74,6 +74,7 @@ class Network:
 
     def _split(self, head_name: str | None, expected: torch.Tensor) -> tuple[list[Cut], list[nn.Module]]:
         model = _Rows(self.model) if head_name is None and self._flat_output else self.model
+        failure = None
         for split in (tracing.split, hooking.split):
             try:
                 cuts, stages = split(model, head_name, self._probe)
@@ -85,8 +86,14 @@ class Network:
                         stages[index] = nn.Sequential(_Copy(), stage)
                 if agree(FINISHES[self._finish]()(self.head(h)), expected):
                     return cuts, stages
+                failure = None
             except Exception as error:  # A user's forward code can fail on a proxy in any way.
                 logging.getLogger("detox").debug("%s could not cut the model", split, exc_info=error)
+                failure = error
+        if failure is not None:
+            raise DetoxError(
+                f"The model cannot be cut into layers ({failure}). Audit a column of its scores instead."
+            )
         raise DetoxError(
             "The model gives different results each time it sees a picture, so it cannot be audited. "
             "Turn off randomness in its forward code (dropout needs training=self.training)."

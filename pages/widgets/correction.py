@@ -1,5 +1,7 @@
 """The current correction, kept live."""
 
+from collections.abc import Mapping
+
 import streamlit as st
 
 from detox_core.correction import Settings
@@ -10,7 +12,7 @@ from detox_core.result import Result
 from detox_core.study import Study
 from detox_core.trial import PREVIEW_KNOTS, Trial
 from pages.widgets.text import plain
-from pages.widgets.waiting import finished, required
+from pages.widgets.waiting import finished, required, started
 
 PAIRS = 6
 
@@ -37,25 +39,35 @@ def live_preview(
             key = (trial, split, strength)
             if finished(study.jobs, key, lambda: refine(trial, split, (strength,)), slot="exact", patience=0):
                 st.rerun()
-        elif not trial.is_linear:
-            study.jobs.submit((trial, split), lambda: refine(trial, split, PREVIEW_KNOTS))
+        else:
+            # In the same slot, so that it gives way to the next move.
+            started(study.jobs, (trial, split), lambda: refine(trial, split, PREVIEW_KNOTS), slot="exact")
     return trial, shown
 
 
 def saliency_pairs(result: Result, split: str) -> None:
-    study = result.trial.study
-    if study.model is None:
-        st.caption("Saliency maps need the model itself, and this study has only its scores.")
-        return
-
-    def pairs() -> str:
-        from detox_core.saliency.pairs import side_by_side
-
-        return side_by_side(study, telling_rows(study, split, PAIRS), {"Before": None, "After": result})
-
-    key = ("pairs", result.trial, split, result.strength)
-    if html := finished(study.jobs, key, pairs, slot="pairs", patience=0.8):
-        st.html(html)
+    if _maps(result.trial.study, {"Before": None, "After": result}, split, across=True):
         chosen = "What the model looks at (Grad-CAM). Up to half are picked from the original's mistakes."
         rule = "" if result.trial.correction.changes_network else " A threshold cannot change a map."
         st.caption(chosen + rule)
+
+
+def saliency_columns(study: Study, results: Mapping[str, Result], split: str) -> None:
+    if _maps(study, {"original": None, **results}, split, across=False):
+        st.caption("Up to half are picked from the original's mistakes. A threshold cannot change a map.")
+
+
+def _maps(study: Study, results: Mapping[str, Result | None], split: str, *, across: bool) -> bool:
+    if study.model is None:
+        st.caption("Saliency maps need the model itself, and this study has only its scores.")
+        return False
+
+    def grid() -> str:
+        from detox_core.saliency.pairs import side_by_side
+
+        return side_by_side(study, telling_rows(study, split, PAIRS), results, pictures_across=across)
+
+    key = (split, across, *((result.trial, result.strength) for result in results.values() if result))
+    if html := finished(study.jobs, key, grid, slot=f"maps-{across}", patience=0.8):
+        st.html(html)
+    return bool(html)
