@@ -55,6 +55,22 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def part(step: str, done: int, total: int) -> Iterator[None]:
+    """One of `total` parts of a long job. Reports from inside it keep to that part's share."""
+    outer, furthest = _listener.get(), 0.0
+
+    def hear(_: str, fraction: float) -> None:
+        nonlocal furthest
+        furthest = max(furthest, fraction)
+        if outer:
+            outer(step, (done + furthest) / total)
+
+    hear(step, 0)
+    with listening(hear):
+        yield
+
+
+@contextlib.contextmanager
 def holding(lock: "threading.Lock | threading.RLock | threading.Semaphore") -> Iterator[None]:
     """Take a lock that may be held for long, staying cancellable meanwhile."""
     while not lock.acquire(timeout=_POLL_SECONDS):

@@ -23,12 +23,13 @@ from detox_core.spec import Spec
 from detox_core.trial import Trial
 
 if TYPE_CHECKING:
+    from detox_core.comparison import Comparison
     from detox_core.models.loading import Model
 
 K = TypeVar("K")
 V = TypeVar("V")
 SPLITS = ("train", "fit", "tune", "test", "held-out", "all")
-_REMEMBERED_TRIALS = 32
+_REMEMBERED_TRIALS = 64
 _INVERTED_BELOW = 0.4
 
 
@@ -224,6 +225,19 @@ class Study:
             method=method, layer=layer, within_class=within_class, cav=cav, criterion=criterion, refit=refit
         )
         return Result(self.trial(settings), float(strength), criterion)
+
+    def compare(
+        self,
+        methods: Sequence[str] | None = None,
+        *,
+        criterion: str = "equalized_odds",
+        accuracy_loss: float = 0.02,
+        allow_groups: bool = False,
+    ) -> "Comparison":
+        """Try `methods` (by default all that suit), and recommend one without looking at the test split."""
+        from detox_core.comparison import Comparison, Goal
+
+        return Comparison(self, methods, Goal(criterion, accuracy_loss, allow_groups)).run()
 
 
 def _recently_used(remembered: OrderedDict[K, V], key: K, most: int) -> V:

@@ -34,6 +34,7 @@ class Trial:
         started = time.perf_counter()
         self.correction = self.method.fit(problem, settings.layer or "", settings)
         self.seconds = time.perf_counter() - started
+        self.total_seconds = self.seconds  # with the copies for cross-validation, once they are fitted
         self._known: dict[str, dict[float, np.ndarray]] = {}
 
     @property
@@ -86,13 +87,16 @@ class Trial:
         problem = self.study.problem(refit=True)
         shares = dict.fromkeys(map(str, range(FOLDS)), 1 / FOLDS)
         folds = deal(problem.cells()[0], shares, problem.seed, self.study.units(problem.rows))
-        return [
+        started = time.perf_counter()
+        copies = [
             (
                 problem.rows[folds == fold],
                 self.method.fit(problem.take(folds != fold), self.settings.layer or "", self.settings),
             )
             for fold in np.unique(folds)
         ]
+        self.total_seconds = self.seconds + time.perf_counter() - started
+        return copies
 
     def _apply(self, correction: Correction, rows: np.ndarray, strength: float) -> np.ndarray:
         if correction.changes_network and len(rows):

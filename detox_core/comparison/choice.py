@@ -1,0 +1,86 @@
+"""The rule that turns evidence into a choice, and the words for it."""
+
+from collections.abc import Sequence
+
+from detox_core.comparison.entry import Entry
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.judging import Evidence
+from detox_core.comparison.plan import CONTROL
+from detox_core.metrics import CRITERIA
+
+# In standard errors of the gain. Many candidates are tried, so the luckiest must not pass by luck alone.
+_CLEAR = 2.5
+_DOUBT = 1.0
+_UNUSUAL_STRENGTH = 0.05
+
+
+def affordable(evidence: Evidence, goal: Goal) -> bool:
+    return not evidence.near_constant and evidence.accuracy_change >= -goal.accuracy_loss
+
+
+def standing(evidence: Evidence, strength: float, goal: Goal) -> tuple[bool, bool, float]:
+    """Higher is better. Noisy evidence, and a strength far from the fitted one, must show more."""
+    merit = evidence.gain - _DOUBT * evidence.noise - _UNUSUAL_STRENGTH * abs(strength - 1)
+    return not evidence.near_constant, affordable(evidence, goal), merit
+
+
+def standing_of(entry: Entry, goal: Goal) -> tuple[bool, bool, float]:
+    return standing(entry.evidence, entry.strength, goal) if entry.evidence else (False, False, -float("inf"))
+
+
+def _beats_original(entry: Entry, goal: Goal) -> bool:
+    evidence = entry.evidence
+    return (
+        evidence is not None
+        and entry.method != CONTROL
+        and affordable(evidence, goal)
+        and evidence.gap_change < -evidence.gap_noise
+        and evidence.gain > _CLEAR * evidence.noise
+    )
+
+
+def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
+    """The best of the corrections that clearly beat the original, which is the first entry."""
+    winners = [
+        entry
+        for entry in entries[1:]
+        if _beats_original(entry, goal) and (goal.allow_groups or not entry.needs_groups)
+    ]
+    return max(winners, key=lambda entry: standing_of(entry, goal), default=entries[0])
+
+
+def verdict(entries: Sequence[Entry], goal: Goal) -> str:
+    chosen, gap = recommend(entries, goal), CRITERIA[goal.criterion].title.lower()
+    limit = f"at most {100 * goal.accuracy_loss:.3g} points of mean cell accuracy"
+    if chosen.result is None or chosen.evidence is None:
+        return _why_the_original(entries, goal, gap, limit)
+    change = chosen.change("tune")
+    audits = change.before, change.after
+    gaps = " to ".join(f"{audit.gap(goal.criterion).value:.2f}" for audit in audits)
+    accuracies = " to ".join(f"{audit.mean_cell_accuracy.value:.2f}" for audit in audits)
+    text = (
+        f"Recommended: {chosen.name} at strength {chosen.strength:g}. Among the corrections that give up "
+        f"{limit}, it has the best-supported balance of accuracy and {gap}, judged on "
+        f"{chosen.evidence.n:,} pictures that it had not learnt from. On the tune split the {gap} goes from "
+        f"{gaps}, and mean cell accuracy from {accuracies}. The test split played no part in the choice."
+    )
+    return text + (" It must be told each picture's group to predict." if chosen.needs_groups else "")
+
+
+def _why_the_original(entries: Sequence[Entry], goal: Goal, gap: str, limit: str) -> str:
+    if not any(entry.evidence for entry in entries[1:]):
+        return "Nothing beats the original model, as no correction has a result."
+    text = (
+        f"Nothing beats the original model: no correction narrows the {gap} by clearly more than noise, "
+        f"at a cost in accuracy that is worth it, while giving up {limit}."
+    )
+    if (grouped := recommend(entries, Goal(goal.criterion, goal.accuracy_loss, True))) is not entries[0]:
+        return (
+            f"Nothing beats the original model from pictures alone. {grouped.name} does, but must be told "
+            "each picture's group; allow such corrections to have it recommended."
+        )
+    if (costly := recommend(entries, Goal(goal.criterion, 1, goal.allow_groups))) is not entries[0]:
+        return f"{text} {costly.name} would, if you gave up more."
+    if entries[0].change("tune").before.small.any():
+        return f"{text} Some groups are small, so much of the gap may be chance. Try broader groups."
+    return text

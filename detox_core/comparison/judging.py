@@ -1,0 +1,122 @@
+"""Low-noise figures for choosing among corrections, from rows that a correction has not learnt from.
+
+Counts of right answers jump about in small cells, and the largest of many noisy rates is mostly noise.
+So answers near the decision boundary count in part, and small groups are drawn towards the rest.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import softmax
+
+from detox_core.correction import decide
+from detox_core.methods.base import FEWEST_ROWS
+from detox_core.metrics import Audit, count
+from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tally
+
+if TYPE_CHECKING:
+    from detox_core.study import Study
+
+GAP_WEIGHT = 0.5  # closing the gap by two points is worth one point of accuracy
+_SOFTNESS = 0.15  # of the logits' spread within a class
+_RESAMPLES = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """Paired changes against the original on `n` rows, and their standard errors."""
+
+    n: int
+    accuracy_change: float = 0.0
+    gap_change: float = 0.0
+    gap_noise: float = 0.0
+    noise: float = 0.0
+    near_constant: bool = False
+
+    @property
+    def gain(self) -> float:
+        return self.accuracy_change - GAP_WEIGHT * self.gap_change
+
+
+class Judge:
+    """Compares logits of `rows` with the original's."""
+
+    def __init__(self, study: "Study", rows: np.ndarray, criterion: str) -> None:
+        self._dataset, self._criterion = study.dataset, criterion
+        self._labels, self._grouping = study.dataset.labels[rows], study.grouping().take(rows)
+        self._cells = self._grouping.codes * len(self._dataset.classes) + self._labels
+        self._weights = _resampled(self._cells, np.random.default_rng(study.spec.seed))
+        original = study.logits(rows)
+        self._counted_accuracy = self._accuracy(self._audit(original).counts)
+        self._original = self._figures(original)
+
+    def weigh(self, logits: np.ndarray) -> Evidence:
+        audit = self._audit(logits)
+        accuracy, gap = self._figures(logits) - self._original
+        counted_change = self._accuracy(audit.counts) - self._counted_accuracy
+        return Evidence(
+            n=len(logits),
+            # Softening must not hide a loss that the plain count shows.
+            accuracy_change=float(accuracy[0] if counted_change >= 0 else min(accuracy[0], counted_change)),
+            gap_change=float(gap[0]),
+            gap_noise=float(gap[1:].std()),
+            noise=float((accuracy - GAP_WEIGHT * gap)[1:].std()),
+            near_constant=audit.near_constant,
+        )
+
+    def _audit(self, logits: np.ndarray) -> Audit:
+        classes, positive = self._dataset.classes, self._dataset.positive
+        counts = count(
+            labels=self._labels,
+            predictions=decide(logits, positive),
+            grouping=self._grouping,
+            n_classes=len(classes),
+        )
+        return Audit(counts=counts, grouping=self._grouping, classes=classes, positive=positive)
+
+    def _figures(self, logits: np.ndarray) -> np.ndarray:
+        """Accuracy and gap, (2, 1 + resamples), the first column from the rows as they are."""
+        groups, n_classes = len(self._grouping.keys), logits.shape[1]
+        answers = _soft_answers(logits, self._labels)
+        counts = np.array(
+            [
+                [np.bincount(self._cells, weights * answer, groups * n_classes) for answer in answers.T]
+                for weights in self._weights
+            ]
+        )
+        counts = counts.transpose(0, 2, 1).reshape(-1, groups, n_classes, n_classes)
+        return np.stack([self._accuracy(counts), self._gap(counts)])
+
+    def _accuracy(self, counts: np.ndarray) -> np.ndarray:
+        """Mean cell accuracy, in which cells of a few rows count for less."""
+        right, n = cells(counts[..., self._grouping.counted, :, :])
+        weights = np.minimum(n / (2 * FEWEST_ROWS), 1)
+        return ratio(np.nansum(weights * ratio(right, n), axis=(-2, -1)), weights.sum(axis=(-2, -1)))
+
+    def _gap(self, counts: np.ndarray) -> np.ndarray:
+        gaps = []
+        for rate in rates_of(self._criterion):
+            hits, n = tally(counts[:, self._grouping.counted], rate, self._dataset.positive)
+            common = ratio(hits.sum(axis=-1), n.sum(axis=-1))[:, None]
+            # A small group is filled up to size with rows at the common rate.
+            filling = np.where(n > 0, (SMALL - n).clip(0), 0)
+            gaps.append(spread(ratio(hits + filling * common, n + filling)))
+        return np.nan_to_num(np.fmax.reduce(gaps))
+
+
+def _soft_answers(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's answer as shares of the classes, whatever the scale of the logits."""
+    leads = logits - logits.mean(axis=1, keepdims=True)
+    scatter = np.concatenate([leads[labels == k] - leads[labels == k].mean(axis=0) for k in set(labels)])
+    # Quartiles, as a few saturated scores would otherwise blur all the others.
+    width = 2 * np.subtract(*np.quantile(scatter, [0.75, 0.25])) / 1.35
+    return softmax(leads / max(_SOFTNESS * width, 1e-9), axis=1)
+
+
+def _resampled(cell_of_row: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Row weights (1 + resamples, rows): all ones, then Bayesian bootstraps that keep each cell's size."""
+    draws = random.exponential(size=(_RESAMPLES, len(cell_of_row)))
+    sizes = np.bincount(cell_of_row)[cell_of_row]
+    scaled = [draw * sizes / np.bincount(cell_of_row, draw)[cell_of_row] for draw in draws]
+    return np.stack([np.ones(len(cell_of_row)), *scaled])
