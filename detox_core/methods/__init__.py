@@ -1,19 +1,29 @@
 """The table of debiasing methods. A new method is one file, and one line in the table."""
 
 from detox_core.errors import DetoxError
-from detox_core.methods import clarc, dfr, finetune, leace, thresholds
+from detox_core.methods import clarc, dfr, finetune, leace, random_direction, savani, thresholds, zhang
 from detox_core.methods.base import Method
+from detox_core.methods.cavs import CAVS
+
+__all__ = ["CAVS", "METHODS", "Method", "find_method"]
 
 METHODS = {
     method.name: method
     for method in (
         clarc.P_CLARC,
+        clarc.A_CLARC,
+        clarc.RR_CLARC,
         leace.LEACE,
         dfr.DFR,
         finetune.FINETUNE,
+        savani.RANDOM_PERTURBATION,
+        savani.LAYERWISE,
+        savani.ADVERSARIAL,
+        zhang.ZHANG,
         thresholds.THRESHOLD,
         thresholds.GROUP_THRESHOLDS,
         thresholds.REJECT_OPTION,
+        random_direction.RANDOM_DIRECTION,
     )
 }
 

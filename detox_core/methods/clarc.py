@@ -1,18 +1,78 @@
 """The ClArC family: corrections along the direction in which the groups differ."""
 
+from typing import TYPE_CHECKING
+
+import numpy as np
+
 from detox_core.correction import Correction, Edit, Settings
 from detox_core.methods.base import Method, Problem
-from detox_core.methods.directions import signal_directions, usable_rows
+from detox_core.methods.cavs import find_concept
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from detox_core.methods.training import Batch
+    from detox_core.models.cuts import Cut
+
+_OPTIONS = ("within_class", "cav")
+_PENALTY = 1.0  # per squared logit
+_REACH = 3.0  # exaggerated offsets unlearn the direction in fewer steps
 
 
 def _fit_projection(problem: Problem, layer: str, settings: Settings) -> Correction:
-    features, strata = problem.features(layer), problem.labels * settings.within_class
-    usable, notes = usable_rows(problem.groups, strata)
-    directions = signal_directions(features[usable], problem.groups[usable], strata[usable], problem.random())
-    erased = f"{len(directions)} of {features.shape[1]:,} directions erased."
-    return Correction(
-        layer=layer, edit=Edit.projection(directions, features.mean(axis=0)), notes=(*notes, erased)
-    )
+    concept = find_concept(problem, layer, settings)
+    edit = Edit.projection(concept.directions, concept.centre)
+    return Correction(layer=layer, edit=edit, notes=(*concept.notes, f"{concept.extent} erased."))
+
+
+def _shifted(activations: "Tensor", by: np.ndarray, cut: "Cut") -> "Tensor":
+    """Each picture's activations with its row of `by` (n, channels) added at every position."""
+    shape = [
+        len(by),
+        *(cut.channels if axis == cut.channel_axis else 1 for axis in range(1, activations.ndim)),
+    ]
+    return activations + activations.new_tensor(by).reshape(shape)
+
+
+def _fit_augmented(problem: Problem, layer: str, settings: Settings) -> Correction:
+    from torch.nn.functional import cross_entropy
+
+    from detox_core.methods.training import Tail, train
+
+    concept, tail = find_concept(problem, layer, settings), Tail(problem, layer)
+    positions = (problem.features(layer) - concept.centre) @ concept.directions.T
+    random = problem.random().spawn(1)[0]
+
+    def loss(batch: "Batch") -> "Tensor":
+        targets = _REACH * random.choice(concept.offsets, len(batch.places))
+        moves = (targets - positions[batch.places]) @ concept.directions
+        return cross_entropy(tail(_shifted(batch.activations, moves, tail.cut)), batch.labels)
+
+    train(tail, loss)
+    return tail.correction((*concept.notes, f"{concept.extent} scrambled during training."))
+
+
+def _fit_penalised(problem: Problem, layer: str, settings: Settings) -> Correction:
+    import torch
+
+    from detox_core.methods.training import Tail, train
+
+    concept, tail = find_concept(problem, layer, settings), Tail(problem, layer)
+    # A step as long as the distance between groups makes the penalty a number of logits, in any model.
+    lengths = np.ptp(concept.offsets, axis=0)
+    random, probed = problem.random().spawn(1)[0], tail.batch_size // 4
+
+    def loss(batch: "Batch") -> "Tensor":
+        some = random.permutation(len(batch.places))[:probed].tolist()
+        moves = (random.choice([-1, 1], (probed, len(lengths))) * lengths) @ concept.directions
+        both = torch.cat([batch.activations, _shifted(batch.activations[some], moves, tail.cut)])
+        logits, moved = tail(both).split([len(batch.places), probed])
+        response = moved - logits[some]
+        penalty = (response - response.mean(dim=1, keepdim=True)).square().sum(dim=1).mean()
+        return torch.nn.functional.cross_entropy(logits, batch.labels) + _PENALTY * penalty
+
+    train(tail, loss)
+    return tail.correction((*concept.notes, f"{concept.extent} penalised."))
 
 
 P_CLARC = Method(
@@ -26,5 +86,33 @@ P_CLARC = Method(
     "overall mean, as no group is the “clean” one. On a map it uses channel means, not maxima, and edits "
     "every position. With several groups it removes each direction that stands out from sampling noise.",
     fit=_fit_projection,
-    options=("within_class",),
+    options=_OPTIONS,
+)
+
+A_CLARC = Method(
+    name="a-clarc",
+    title="Train with the groups scrambled",
+    kind="trained",
+    description="Trains the rest of the model while each picture is moved to a random group's place along "
+    "the group direction, so that the direction stops being a clue. The finished model has no such edit.",
+    source="A-ClArC: Anders et al., 2022",
+    departures="Pictures move towards a random group, three times as far out as it lies, and not all to "
+    "one place: a linear layer cannot unlearn a direction that never varies. Directions are found as in "
+    "p-clarc. Convolutions after the layer train too.",
+    fit=_fit_augmented,
+    options=_OPTIONS,
+)
+
+RR_CLARC = Method(
+    name="rr-clarc",
+    title="Train to ignore the group direction",
+    kind="trained",
+    description="Trains the rest of the model with a penalty whenever a push along the group direction "
+    "changes its answer.",
+    source="RR-ClArC: Dreyer et al., 2024",
+    departures="The penalty is the squared change in the logits over a step as long as the distance between "
+    "groups, not a gradient, so one weight serves every model. Directions are found as in p-clarc. "
+    "Convolutions after the layer train too.",
+    fit=_fit_penalised,
+    options=_OPTIONS,
 )
