@@ -6,16 +6,25 @@ from typing import TYPE_CHECKING, Any
 from detox_core.errors import DetoxError
 
 if TYPE_CHECKING:
+    from detox_core.export.saved import load
+    from detox_core.export.saving import save
     from detox_core.own_model import debias
     from detox_core.result import Result
     from detox_core.spec import Spec
     from detox_core.study import Study
 
 __version__ = "0.1.0"
-__all__ = ["DetoxError", "Result", "Spec", "Study", "__version__", "debias"]
+__all__ = ["DetoxError", "Result", "Spec", "Study", "__version__", "debias", "load", "save"]
 
 # Imported on first use, so that `detox --help` loads neither torch nor pandas.
-_MODULE_OF = {"Result": "result", "Spec": "spec", "Study": "study", "debias": "own_model"}
+_MODULE_OF = {
+    "Result": "result",
+    "Spec": "spec",
+    "Study": "study",
+    "debias": "own_model",
+    "load": "export.saved",
+    "save": "export.saving",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -49,7 +49,7 @@ def debias(
     """
     find_method(method)
     spec = Spec(data="data loader", seed=seed, outputs=None if outputs is None else tuple(outputs))
-    study = _study(_private_copy(model), dataloader, spec, classes, positive)
+    study = _study(private_copy(model), dataloader, spec, classes, positive)
     result = study.debias(
         method,
         layer=layer,
@@ -88,7 +88,7 @@ def _study(
     return Study.of(dataset, Model(store, f"your own {type(module).__name__}"))
 
 
-def _private_copy(model: nn.Module) -> nn.Module:
+def private_copy(model: nn.Module) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise DetoxError(f"The model is a {type(model).__name__}. Give a torch.nn.Module, then the loader.")
     if any(isinstance(part, jit.ScriptModule) for part in model.modules()):

@@ -1,15 +1,19 @@
 """A correction at one strength: what it did, and the corrected model."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from detox_core.cache import atomic
 from detox_core.errors import DetoxError
 from detox_core.metrics import Audit, Change
 from detox_core.trial import Trial
 
 if TYPE_CHECKING:
+    import pandas as pd
     from torch import nn
 
     from detox_core.models.corrected import Corrected
@@ -55,6 +59,26 @@ class Result:
                 "into a model of pictures alone. Choose a method such as p-clarc."
             )
         return self.corrected().replacement(self.trial.study.dataset.positive)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a folder, or a zip if the name ends in .zip, that `detox_core.load` opens."""
+        from detox_core.export.saving import save
+
+        return save(self, path)
+
+    def save_program(self, path: str | os.PathLike[str]) -> None:
+        """Write a torch.export file (.pt2) from pictures to class logits, which runs with torch alone."""
+        from detox_core.export.program import program_bytes
+
+        content = program_bytes(self)
+        with atomic(Path(path).expanduser().absolute()) as partial:
+            partial.write_bytes(content)
+
+    def per_image(self) -> "pd.DataFrame":
+        """Every picture's score and prediction, before and after."""
+        from detox_core.export.per_image import per_image
+
+        return per_image(self)
 
     def settings(self) -> dict[str, Any]:
         return asdict(self.trial.settings) | {

@@ -1,5 +1,6 @@
 """`detox debias`"""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,12 +28,16 @@ def debias(
         str, option("NAME", "The gap that thresholds close and the summary tells of.")
     ] = "equalized_odds",
     refit: Annotated[bool, typer.Option("--refit", help="Learn from the tune split as well as fit.")] = False,
+    out: Annotated[Path | None, option("DIR", "Save the corrected model as a folder, or a .zip.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a correction, and compare before and after on the test split."""
+    from detox_core.export.bundle import destination
     from detox_core.methods import find_method
 
     find_method(method)  # A misspelt name should not wait for the pictures.
+    if out is not None:
+        destination(out)
     study = output.open_study(spec)
     result = study.debias(
         method,
@@ -47,6 +52,8 @@ def debias(
     if result.trial.method.needs_groups:
         notes.append("This correction must be told each picture's group whenever it predicts.")
     output.tell_remarks([*result.before.notes(), *notes], warnings)
+    if out is not None:
+        output.tell(f"Saved the corrected model to {result.save(out)}.")
     if as_json:
         output.show_json(result.to_dict() | {"split": "test", "warnings": warnings})
         return

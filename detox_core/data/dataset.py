@@ -105,7 +105,7 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
     """Read, clean and split the data of `spec`. `needs_train` sets rows aside to fit a head."""
     source = open_source(spec.data)
     spec = source.complete(spec)
-    table, names = source.table, _row_names(source, spec)
+    table, names = source.table, row_names(source, spec)
     ledger = Ledger(table.index.to_numpy(), names, source.notes)
 
     target = clean_target(table[spec.target], spec.bins.get(str(spec.target)))
@@ -184,7 +184,7 @@ def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake
     source = open_source(path) if path == DEMO else find_source(locate(path))
     spec = source.with_columns(Spec()) if source else Spec()
     if source and (source.has_pictures(spec) or not locate(path).is_dir()):
-        table, names, notes = source.table, _row_names(source, spec), source.notes
+        table, names, notes = source.table, row_names(source, spec), source.notes
         unread = source.found.pictures(spec)
     else:
         names, notes = np.array(visible_files(locate(path)), object), []
@@ -199,7 +199,7 @@ def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake
     return names[kept], pictures.take(kept), table.iloc[kept].reset_index(drop=True), ledger.close()
 
 
-def _row_names(source: Source, spec: Spec) -> np.ndarray:
+def row_names(source: Source, spec: Spec) -> np.ndarray:
     """Each row's file as written; failing that its id, or its row number."""
     table = source.table
     column = spec.image_column or next(iter(guesses.id_columns(table)), None)

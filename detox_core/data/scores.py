@@ -11,6 +11,7 @@ from detox_core.data.text import listing
 from detox_core.errors import DetoxError
 
 HARD_LOGIT = 10.0
+READ_AS_LOGITS = "so it is read as logits"
 
 _SMALLEST = 1e-300
 _ROUNDING = 1e-6
@@ -105,4 +106,4 @@ def _margins(numbers: np.ndarray, column: str, positive: str) -> tuple[np.ndarra
             f"Column '{column}' runs {span}, which looks like {kind}, so its threshold is unknown. "
             f"Give probabilities of '{positive}' from 0 to 1 (divide percentages by 100), logits, or classes."
         )
-    return numbers.copy(), f"'{column}' runs {span}, so it is read as logits; above 0 predicts '{positive}'."
+    return numbers.copy(), f"'{column}' runs {span}, {READ_AS_LOGITS}; above 0 predicts '{positive}'."

@@ -1,0 +1,38 @@
+"""`detox predict`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detox_core.cli import output
+from detox_core.cli.options import option
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO
+
+
+def predict(
+    saved: Annotated[Path, typer.Argument(metavar="DIR", help="The folder or zip of a saved model.")],
+    data: Annotated[str, option("PATH", "A table that names pictures, or a folder of them.")],
+    out: Annotated[Path, option("FILE.csv", "Where to write file, score and prediction.")],
+) -> None:
+    """Predict with a saved model."""
+    from detox_core.data.sources import find_source, locate
+    from detox_core.export.saved import load
+    from detox_core.export.spreadsheet import write_csv
+
+    out = out.expanduser()
+    if out.is_dir():
+        raise DetoxError(f"{out} is a folder. Name a file, such as predictions.csv.")
+    if out.exists():
+        source = None if data == DEMO else find_source(locate(data))
+        inputs = [saved.expanduser(), *(source.found.stamps if source else ())]
+        if any(path.exists() and out.samefile(path) for path in inputs):
+            raise DetoxError(f"{out} is an input of this command, and would be lost. Name another file.")
+    predictions = load(saved).predict(data)
+    write_csv(predictions.table, out)
+    output.tell(predictions.intake.summary())
+    for row in predictions.intake.excluded.to_dict("records"):
+        output.tell(f"No prediction for row {row['row']}, '{row['name']}': {row['reason']}.")
+    output.tell_remarks(predictions.notes())
+    output.show(f"Wrote {len(predictions.table):,} predictions to {out}.")

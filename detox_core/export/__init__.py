@@ -1,0 +1,1 @@
+"""What a user takes away: a saved model, a torch.export program and a per-image table."""

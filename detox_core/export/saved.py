@@ -1,0 +1,176 @@
+"""A saved model, opened again."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from detox_core import jobs
+from detox_core.correction import decide, lowered, scores
+from detox_core.data.categories import clean, value_key
+from detox_core.data.dataset import load_pictures, row_names
+from detox_core.data.intake import Intake, Ledger
+from detox_core.data.numbers import bin_names, parse_numbers
+from detox_core.data.scores import READ_AS_LOGITS, Scores, read_scores
+from detox_core.data.sources import open_source
+from detox_core.data.text import counted, find_column
+from detox_core.errors import DetoxError
+from detox_core.export import bundle
+from detox_core.spec import Spec
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+_BATCH = 16
+Groups = pd.DataFrame | Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """`table` has the columns file, score (the positive class's probability) and prediction.
+
+    `intake.excluded` lists the rows that could not be used. `fallbacks` counts the rows whose group has
+    no threshold of its own.
+    """
+
+    table: pd.DataFrame
+    intake: Intake
+    fallbacks: int
+
+    def notes(self) -> list[str]:
+        fallback = (
+            f"The common threshold was used for {counted(self.fallbacks, 'row')} "
+            "whose group is missing or has no threshold of its own."
+        )
+        return [*self.intake.notes, *([fallback] if self.fallbacks else [])]
+
+
+def load(path: bundle.Place, module: "nn.Module | None" = None) -> "SavedModel":
+    """Open a saved folder or zip. One saved from your own module needs an instance of it, with any weights."""
+    manifest, files = bundle.read(path)
+    if manifest["network"] is None:
+        return SavedModel(manifest, None)
+    from detox_core.export.packing import unpack
+
+    return SavedModel(manifest, unpack(manifest["network"], files, module))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedModel:
+    """`manifest` is the content of detox.json. `network` gives class logits before any threshold."""
+
+    manifest: dict[str, Any]
+    network: "nn.Module | None"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.manifest["classes"])
+
+    @property
+    def needs_groups(self) -> bool:
+        return bool(self.manifest["thresholds"]["by_group"])
+
+    def predict(self, data: "bundle.Place | torch.Tensor", groups: Groups | None = None) -> Predictions:
+        """Predict a table, a folder of pictures or a prepared batch.
+
+        Where groups are needed, a table holds them in its columns, and a batch comes with `groups`.
+        """
+        if not isinstance(data, str | os.PathLike):
+            table = pd.DataFrame({} if groups is None else groups).astype("string").fillna("").astype(str)
+            names, logits, intake = np.arange(len(data)), self._of_batch(data), Intake(len(data))
+            thresholds = self._thresholds(table, len(names))
+        elif groups is not None:
+            raise DetoxError("`groups` goes with a batch of tensors. For files, put the groups in the table.")
+        elif self.network is None:
+            names, logits, table, intake = self._of_scores(os.fspath(data))
+            thresholds = self._thresholds(table, len(names))
+        else:
+            names, logits, thresholds, intake = self._of_pictures(os.fspath(data))
+        positive, unlisted = self.manifest["positive"], np.isnan(thresholds)
+        logits = lowered(
+            logits, positive, np.where(unlisted, self.manifest["thresholds"]["common"], thresholds)
+        )
+        columns = {
+            "file": names,
+            "score": scores(logits, positive),
+            "prediction": np.array(self.classes, object)[decide(logits, positive)],
+        }
+        return Predictions(pd.DataFrame(columns), intake, int(unlisted.sum()) if self.needs_groups else 0)
+
+    def _of_batch(self, batch: "torch.Tensor") -> np.ndarray:
+        import torch
+
+        if self.network is None:
+            raise DetoxError("This is a rule on scores, with no network. Give a table that holds the scores.")
+        shape = tuple(self.manifest["network"]["input_shape"])
+        if not isinstance(batch, torch.Tensor) or batch.shape[1:] != shape or not batch.is_floating_point():
+            raise DetoxError(
+                f"Give a path, or a normalised float tensor of n pictures, each of shape {shape}."
+            )
+        with torch.no_grad():
+            logits = self.network(batch.cpu().float()).double().numpy()
+        if not np.isfinite(logits).all():
+            raise DetoxError("The model overflows on these pictures. Check their scaling.")
+        return logits
+
+    def _of_pictures(self, path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, Intake]:
+        from detox_core.models.inputs import PictureInputs
+        from detox_core.models.preprocessing import Preprocessing
+
+        if (recipe := self.manifest["network"]["preprocessing"]) is None:
+            raise DetoxError(
+                "This model learnt from your own loader, whose transforms are unknown. Pass `predict` a "
+                "batch of tensors that was prepared in the same way."
+            )
+        names, pictures, table, intake = load_pictures(path)
+        thresholds = self._thresholds(table, len(names))
+        inputs, logits = PictureInputs(pictures, Preprocessing(**recipe)), []
+        for start in range(0, len(names), _BATCH):
+            jobs.report("Predicting", start, len(names))
+            logits.append(self._of_batch(inputs.tensor(range(start, min(start + _BATCH, len(names))))))
+        return names, np.concatenate(logits), thresholds, intake
+
+    def _of_scores(self, path: str) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
+        source, saved, positive = open_source(path), self.manifest["scores"], self.manifest["positive"]
+        table, names = source.table, row_names(source, source.with_columns(Spec()))
+        column = find_column(saved["column"], source.columns, "the scores")
+        # The scale is the study's: a few new rows are too little to guess it from.
+        if saved["logits"]:
+            margins = parse_numbers(pd.Index(table[column]), column)
+            read = Scores(~np.isfinite(margins), False, [], margins=margins)
+        else:
+            read = read_scores(table[column], self.classes, positive)
+            if any(READ_AS_LOGITS in note for note in read.notes):
+                raise DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
+        ledger = Ledger(table.index.to_numpy(), names, source.notes + read.notes)
+        ledger.exclude(read.absent, "the score is empty or not a number")
+        ledger.require_rows("Fill in the scores.")
+        kept = ledger.kept
+        return names[kept], read.logits(len(self.classes), positive)[kept], table.iloc[kept], ledger.close()
+
+    def _thresholds(self, table: pd.DataFrame, n: int) -> np.ndarray:
+        """Each row's own threshold; NaN where the common one applies."""
+        if not self.needs_groups:
+            return np.full(n, np.nan)
+        listed = self.manifest["thresholds"]["by_group"]
+        given, known = [], []
+        for place, (name, edges) in enumerate(self.manifest["groups"].items()):
+            column = find_column(name, list(table.columns), "a group, which this model needs to decide")
+            given.append(_keys(list(clean(table[column], edges=edges, bin_numbers=False).values), edges))
+            known.append(_keys([entry["group"][place] for entry in listed], edges))
+        if len(table) != n:
+            raise DetoxError(f"There are {len(table)} groups for {n} pictures. Give one for each.")
+        own = {key: entry["threshold"] for key, entry in zip(zip(*known, strict=True), listed, strict=True)}
+        return np.array([own.get(key, np.nan) for key in zip(*given, strict=True)])
+
+
+def _keys(values: Sequence[str], edges: Sequence[float] | None) -> list[int | str]:
+    """Group values in a form that is equal across tables, which may spell values and name bins otherwise."""
+    namings = [bin_names(tuple(edges), whole=whole) for whole in (True, False)] if edges else []
+    bins = {name: place for names in namings for place, name in enumerate(names)}
+    keys: dict[str, int | str] = {value: bins.get(value, value_key(value)) for value in set(values)}
+    return [keys[value] for value in values]

@@ -1,0 +1,92 @@
+"""Downloads of a corrected model, made only when they are asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import streamlit as st
+
+from detox_core.export import bundle
+from detox_core.export.per_image import per_image
+from detox_core.export.saving import Subject, parts, program_obstacle, saved_files
+from detox_core.export.spreadsheet import csv_bytes
+from detox_core.jobs import Runner
+from detox_core.result import Result
+from pages.widgets.waiting import finished
+
+
+@dataclass(frozen=True)
+class _Download:
+    title: str
+    ending: str
+    help: str
+    make: Callable[[Subject], bytes]
+    obstacle: Callable[[Subject], str | None] = lambda subject: None
+
+
+def _program(subject: Subject) -> bytes:
+    from detox_core.export.program import program_bytes
+
+    return program_bytes(subject)
+
+
+_DOWNLOADS = (
+    _Download(
+        "the model",
+        "zip",
+        "Weights, preprocessing, settings and the test split's figures. `detox predict` opens it.",
+        lambda subject: bundle.zipped(saved_files(subject)),
+    ),
+    _Download(
+        "the PyTorch file",
+        "pt2",
+        "One file that runs with PyTorch alone (torch.export).",
+        _program,
+        program_obstacle,
+    ),
+    _Download(
+        "the predictions",
+        "csv",
+        "Every picture's score and prediction before and after, the test split included (CSV).",
+        lambda subject: csv_bytes(per_image(subject)),
+    ),
+)
+
+
+def takeaway(result: Subject, key: str) -> None:
+    """Offer a result, or a study's original model. Files are dropped as soon as the result changes."""
+    study, _, strength = parts(result)
+    settings = result.trial.settings if isinstance(result, Result) else None
+    name = f"detox-{settings.method}-{strength:g}" if settings else "detox-original"
+    # The files are large, so they live in a runner of this tab's own, not among the study's remembered jobs.
+    made_for, runner = st.session_state.get(f"takeaway-{key}", (None, Runner()))
+    if made_for != (study, settings, strength):
+        for download in _DOWNLOADS:
+            runner.forget(download.ending)
+        st.session_state[f"takeaway-{key}"] = ((study, settings, strength), runner)
+    for download, column in zip(_DOWNLOADS, st.columns(len(_DOWNLOADS)), strict=True):
+        with column:
+            _offer(download, result, runner, f"{key}-{download.ending}", f"{name}.{download.ending}")
+
+
+def _offer(download: _Download, subject: Subject, runner: Runner, key: str, file_name: str) -> None:
+    work, place = partial(download.make, subject), st.empty()
+    if runner.find(download.ending) is None:
+        obstacle = download.obstacle(subject)
+        label, explanation = f"Prepare {download.title}", obstacle or download.help
+        if not place.button(label, f"prepare-{key}", explanation, disabled=bool(obstacle), width="stretch"):
+            return
+    with place.container():
+        if (content := finished(runner, download.ending, work)) is not None:
+            st.download_button(
+                f"Download {download.title}",
+                lambda: content,  # Not hashed and copied again on every rerun.
+                file_name,
+                mime="text/csv" if download.ending == "csv" else "application/octet-stream",
+                key=f"download-{key}",
+                help=download.help,
+                on_click="ignore",
+                type="primary",
+                icon=":material/download:",
+                width="stretch",
+            )
