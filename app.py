@@ -10,6 +10,7 @@ PAGES = {
     "setup": "Setup",
     "audit": "Audit",
     "debias": "Debias",
+    "compare": "Compare",
 }
 
 st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")

@@ -8,14 +8,18 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from detox_core.cache import atomic, cache_dir
+from detox_core.comparison import Comparison, Goal
+from detox_core.correction import Settings
 from detox_core.data.files import Stamp, stamp
 from detox_core.errors import DetoxError
-from detox_core.jobs import Job, Runner
+from detox_core.jobs import Job, Runner, publish
 from detox_core.spec import Spec
 from detox_core.study import Study
 
 # Looking at every file of a large data set on each rerun would slow the sliders.
 _SHARE_OF_TIME_CHECKING = 0.02
+# Apart from a study's own jobs, so that slider moves cannot push a long result out of memory.
+long_work = Runner(at_once=2, remembered=8)
 _loads = Runner(at_once=2, remembered=3)
 _model_stamps: WeakKeyDictionary[Study, Stamp | None] = WeakKeyDictionary()
 _next_check: WeakKeyDictionary[Study, float] = WeakKeyDictionary()
@@ -58,6 +62,15 @@ def _is_stale(study: Study) -> bool:
         return True
     _next_check[study] = started + min((time.monotonic() - started) / _SHARE_OF_TIME_CHECKING, 5)
     return False
+
+
+def compare(
+    study: Study, methods: tuple[str, ...], goal: Goal, pinned: tuple[tuple[Settings, float], ...]
+) -> Comparison:
+    comparison = Comparison(study, methods, goal, pinned)
+    publish(comparison)
+    comparison.run()
+    return comparison
 
 
 def remember(spec: Spec) -> None:

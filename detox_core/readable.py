@@ -74,13 +74,14 @@ def _amount(value: float, unit: str) -> str:
     return "undefined" if np.isnan(value) else f"{100 * value:.1f}{unit}"
 
 
-def _interval(figure: Estimate) -> str:
-    return f"{100 * figure.low:.1f} to {100 * figure.high:.1f}, n = {figure.n:,}" if figure.defined else ""
+def interval(figure: Estimate) -> str:
+    return f"{100 * figure.low:.1f} to {100 * figure.high:.1f}" if figure.defined else ""
 
 
 def _headline(label: str, help: str, figure: Estimate, unit: str) -> Headline:
     explained = f"{help} Below it are its 95% interval and the number of pictures."
-    return Headline(label, _amount(figure.value, unit), explained, _interval(figure))
+    detail = f"{interval(figure)}, n = {figure.n:,}" if figure.defined else ""
+    return Headline(label, _amount(figure.value, unit), explained, detail)
 
 
 def accuracy_headline(audit: Audit, name: str) -> Headline:

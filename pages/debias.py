@@ -6,14 +6,15 @@ from detox_core import readable
 from detox_core.charts.change import MOST_CELLS, before_and_after, strength_curve
 from detox_core.markup import confusion_tables
 from detox_core.markup.confusion import worst_first
-from detox_core.methods import METHODS
 from detox_core.result import Result
+from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, correction_controls, slice_control, split_control
 from pages.widgets.correction import live_preview, saliency_pairs
 from pages.widgets.figures import draw, headlines
 from pages.widgets.frame import begin
 from pages.widgets.session import current_study
-from pages.widgets.text import notes, plain
+from pages.widgets.takeaway import takeaway
+from pages.widgets.text import notes, plain, warnings
 
 TABLES = 2
 
@@ -23,10 +24,14 @@ with st.sidebar:
     settings, strength = correction_controls(study)
     by = slice_control(study)
     split = split_control()
-    about(METHODS[settings.method])
 
 trial, shown = live_preview(study, settings, strength, split, by)
+result = Result(trial, strength, settings.criterion)
+with st.sidebar:
+    pin_button(result)
+    about(trial.method)
 change, criterion = shown.change, settings.criterion
+warnings(study.warnings(split, change.before))
 headlines(readable.change_headlines(change, criterion))
 st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
 
@@ -39,7 +44,7 @@ with left.container(gap=None):
 groups = worst_first(change.before)
 with right:
     with st.container():
-        saliency_pairs(Result(trial, strength), split)
+        saliency_pairs(result, split)
     st.html(confusion_tables(change.after, groups[:TABLES], change.before))
     st.caption("Answers before → after, the worst-served groups first (confusion tables).")
 if len(groups) > TABLES:
@@ -60,3 +65,6 @@ else:
 if len(groups) * len(change.before.classes) > MOST_CELLS:
     notes([f"The chart shows {MOST_CELLS} of the weakest and hardest hit; this list covers all."])
 notes([*readable.class_view(change.after), *trial.notes(split), *change.after.notes()])
+
+st.subheader("Take it away", anchor=False)
+takeaway(result, "debias")

@@ -13,7 +13,12 @@ def comparison_rows(comparison: Comparison, entries: Sequence[Entry], split: str
     criterion, front, best = comparison.goal.criterion, comparison.front(split), comparison.recommended
     rows = []
     for number, entry in enumerate(entries):
-        row: dict[str, object] = {"#": number, "Method": entry.name, "Layer": entry.layer, "Strength": entry.strength}
+        row: dict[str, object] = {
+            "#": number,
+            "Method": entry.name,
+            "Layer": entry.layer,
+            "Strength": entry.strength,
+        }
         marks = {"failed": bool(entry.error)}
         if not entry.error:
             audit = entry.change(split).after

@@ -7,6 +7,7 @@ import streamlit as st
 
 from detox_core.correction import MAX_STRENGTH, Settings
 from detox_core.methods import METHODS, Method
+from detox_core.methods.cavs import CAVS
 from detox_core.metrics import CRITERIA
 from detox_core.study import Study
 from pages.widgets.text import plain
@@ -84,17 +85,34 @@ def layer_control(study: Study, method: Method) -> str | None:
 
 def correction_controls(study: Study) -> tuple[Settings, float]:
     """The method with its options, and the strength."""
+    st.session_state.update(st.session_state.pop("opening", {}))
     method = method_control(study)
     strength = strength_control()
     settings = Settings(method=method.name, layer=layer_control(study, method), criterion=criterion_control())
+    with st.expander("Options"):
+        return replace(settings, **_options(method)), strength
+
+
+def _options(method: Method) -> dict[str, Any]:
+    options: dict[str, Any] = {}
     if "within_class" in method.options:
         hint = (
             "Compares groups among pictures with the same label, so that the label itself is not erased. "
             "Off gives the published form."
         )
-        within = st.toggle("Compare within each class", True, help=hint, key="within_class", **KEPT)
-        settings = replace(settings, within_class=within)
-    return settings, strength
+        options["within_class"] = st.toggle(
+            "Compare within each class", True, help=hint, key="within_class", **KEPT
+        )
+    if "cav" in method.options:
+        hint = "How the direction in which groups differ is found (concept activation vector)."
+        options["cav"] = st.selectbox(
+            "Direction", list(CAVS), format_func=CAVS.__getitem__, help=hint, key="cav", **KEPT
+        )
+    hint = (
+        "More pictures give a steadier correction. Each tuning picture is then judged by a copy that did "
+        "not learn from it (cross-validation)."
+    )
+    return options | {"refit": st.toggle("Learn from tuning pictures too", help=hint, key="refit", **KEPT)}
 
 
 def about(method: Method) -> None:

@@ -1,0 +1,67 @@
+"""Try every method, and find the best."""
+
+import streamlit as st
+
+from detox_core import readable
+from detox_core.charts.comparison import MOST_CELLS, group_changes, trade_off
+from detox_core.comparison.table import comparison_rows
+from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins
+from pages.widgets.controls import split_control
+from pages.widgets.correction import saliency_columns
+from pages.widgets.figures import draw, headlines
+from pages.widgets.frame import begin
+from pages.widgets.session import current_study
+from pages.widgets.takeaway import takeaway
+from pages.widgets.text import notes, plain, warnings
+
+begin("Compare", "Every method on the same pictures, and the one that Detox recommends.")
+study = current_study()
+with st.sidebar:
+    methods, goal = comparison_controls(study)
+    split = split_control()
+    if pinned := pins(study):
+        st.button(f"Clear {len(pinned)} pinned", icon=":material/keep_off:", on_click=pinned.clear)
+
+comparison, whole = current_comparison(study, methods, goal)
+entries, best = comparison.entries, comparison.recommended
+st.info(("" if whole else "**So far:** ") + plain(comparison.verdict()), icon=":material/recommend:")
+chosen_here = "Settings were chosen on these, so they look a little better here than on the test pictures."
+shown = f"Shown: {best.change(split).after.n:,} {readable.SPLIT_NAMES[split]}."
+st.caption(f"{shown} {chosen_here if split == 'tune' else 'The recommendation never sees these.'}")
+warnings(study.warnings(split, best.change(split).before))
+headlines(readable.change_headlines(best.change(split), goal.criterion))
+
+draw(trade_off(comparison, entries, split))
+st.caption(
+    "Numbers match the table. Thin bars are 95% intervals. The dashed line joins the results that no other "
+    "beats on both counts (the Pareto front)."
+)
+st.dataframe(comparison_rows(comparison, entries, split), hide_index=True, height="content", placeholder="–")
+for entry in entries:
+    if entry.error:
+        st.error(plain(f"{entry.name} failed. {entry.error}"), icon=":material/error:")
+
+results = {entry.name: entry.result for entry in entries if entry.result}
+if not results:
+    st.stop()
+
+st.subheader("Who gains and who loses", anchor=False)
+draw(group_changes(entries, split))
+st.caption(
+    f"Change in right answers, in points, for up to {MOST_CELLS} groups and labels that moved most surely."
+)
+
+st.subheader("Open or take away a result", anchor=False)
+names = list(results)
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    first = names.index(best.name) if best.result else 0
+    result = results[
+        st.selectbox("Result", names, first, width=420, key=f"result-{best.name}", persist_state="session")
+    ]
+    if st.button("Open in Debias", icon=":material/tune:"):
+        open_in_debias(result)
+notes([result.change(split).summary(goal.criterion), *result.trial.notes(split)])
+takeaway(result, "compare")
+
+st.subheader("What each one looks at", anchor=False, help="Grad-CAM saliency maps of the same pictures.")
+saliency_columns(study, results, split)

@@ -1,0 +1,89 @@
+"""Settings that travel between Debias and Compare, and the comparison that runs in the background."""
+
+from dataclasses import asdict
+
+import streamlit as st
+
+from detox_core import live
+from detox_core.comparison import DEFAULT_METHODS, Comparison, Goal
+from detox_core.correction import Settings
+from detox_core.methods import METHODS
+from detox_core.result import Result
+from detox_core.study import Study
+from pages.widgets.controls import KEPT, criterion_control
+from pages.widgets.waiting import follow, started
+
+
+def pins(study: Study) -> list[tuple[Settings, float]]:
+    return st.session_state.setdefault(f"pins-{study.spec.key}", [])
+
+
+def pin_button(result: Result) -> None:
+    pinned, this = pins(result.trial.study), (result.trial.settings, result.strength)
+    if this in pinned:
+        st.button("Unpin from Compare", icon=":material/keep_off:", on_click=pinned.remove, args=(this,))
+    else:
+        st.button("Pin for Compare", icon=":material/keep:", on_click=pinned.append, args=(this,))
+
+
+def open_in_debias(result: Result) -> None:
+    settings, method = asdict(result.trial.settings), result.trial.method
+    used = ("method", "refit", *method.options, *["layer"] * method.has_layer)
+    # The criterion's control is on both pages, so it can be set only before the next page draws it.
+    st.session_state["opening"] = {name: settings[name] for name in used} | {"strength": result.strength}
+    st.switch_page("pages/debias.py")
+
+
+def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
+    usable = [name for name, method in METHODS.items() if not study.obstacle(method)]
+    with st.expander("Methods to try"):
+        usual = [name for name in DEFAULT_METHODS if name in usable]
+        key = f"methods-{study.spec.key[:4]}"
+        methods = st.pills(
+            "Methods",
+            usable,
+            selection_mode="multi",
+            default=usual,
+            key=key,
+            label_visibility="collapsed",
+            **KEPT,
+        )
+    criterion = criterion_control()
+    loss = st.slider(
+        "Accuracy you would give up",
+        0,
+        20,
+        round(100 * Goal().accuracy_loss),
+        format="%d points",
+        help="A correction that costs more than this, with groups weighed equally, is not recommended.",
+        key="accuracy_loss",
+        **KEPT,
+    )
+    allow_groups = st.toggle(
+        "Allow methods that need the group",
+        help="They must be told each person's group whenever they decide, which is often impossible or unlawful.",
+        key="allow_groups",
+        **KEPT,
+    )
+    return tuple(methods), Goal(criterion=criterion, accuracy_loss=loss / 100, allow_groups=allow_groups)
+
+
+def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tuple[Comparison, bool]:
+    """The comparison so far, and whether it is whole. The page ends here until there is one."""
+    key, mine = (study, methods, goal, tuple(pins(study))), f"comparing-{study.spec.key}"
+    if mine not in st.session_state and live.long_work.find(key) is None:
+        st.markdown(
+            f"Detox will try {len(methods)} methods and {len(pins(study))} pinned settings, search their "
+            "layers and strengths without looking at the test pictures, and recommend one."
+        )
+        if not st.button("Run the comparison", type="primary", icon=":material/play_arrow:"):
+            st.stop()
+    with st.container():
+        st.session_state[mine] = True
+        job = started(live.long_work, key, lambda: live.compare(*key), slot="compare")
+        whole = follow(
+            job, lambda: live.long_work.forget(key), watch=lambda: job.partial and job.partial.entries
+        )
+    if not job.partial or not job.partial.entries:
+        st.stop()
+    return job.partial, whole

@@ -1,0 +1,43 @@
+from tests.browser.driver import (
+    choose,
+    chosen,
+    main_text,
+    metric,
+    move_slider,
+    navigate,
+    open_page,
+    press,
+    settle,
+    slider_text,
+)
+
+ACCURACY = "Accuracy, groups equal"
+
+
+def test_pins_join_the_comparison_and_results_open_in_debias(page, server):
+    open_page(page, server, "debias")
+    choose(page, "Method", "leace")
+    move_slider(page, "Strength", -9)
+    pinned = metric(page, ACCURACY)
+    page.get_by_role("button", name="Pin for Compare").click()
+    settle(page)
+    choose(page, "Method", "dfr")
+
+    navigate(page, "Compare")
+    press(page, "Run the comparison", wait=False)
+    navigate(page, "Audit")
+    navigate(page, "Compare")
+    assert "So far" not in main_text(page)
+    recommended, columns = metric(page, ACCURACY), page.locator(".dx-head").all_inner_texts()
+    assert columns[:2] == ["Picture", "original"] and len(columns) > 12
+
+    press(page, "Open in Debias")
+    assert metric(page, ACCURACY) == recommended
+    navigate(page, "Compare")
+    choose(page, "Result", "pinned")
+    press(page, "Open in Debias")
+    assert (chosen(page, "Method"), slider_text(page, "Strength"), metric(page, ACCURACY)) == (
+        "leace",
+        "0.55",
+        pinned,
+    )
