@@ -41,11 +41,21 @@ def best_candidate(accuracy: np.ndarray, gaps: np.ndarray) -> tuple[int, tuple[s
 
     Failing that, the best trade-off among the useful ones, with a note that says so.
     """
-    useful = accuracy >= min(accuracy.max(), (0.5 + accuracy.max()) / 2)
+    useful = accuracy >= useful_accuracy(accuracy)
     if (feasible := useful & (gaps <= TOLERATED_GAP)).any():
         return int(np.where(feasible, accuracy, -1).argmax()), ()
     best = int(np.where(useful, accuracy - gaps, -np.inf).argmax())
-    return best, (
-        f"No useful setting brings the gap under {TOLERATED_GAP:g} on the pictures learnt from. "
-        f"The best trade-off, used here, leaves {gaps[best]:.2f} on them.",
+    return best, gap_notes(gaps[best])
+
+
+def useful_accuracy(accuracy: np.ndarray) -> float:
+    """Halfway from a constant classifier to the most accurate candidate."""
+    return float(min(accuracy.max(), (0.5 + accuracy.max()) / 2))
+
+
+def gap_notes(left: float) -> tuple[str, ...]:
+    note = (
+        f"The best trade-off found, used here, leaves {left:.2f} as the gap on the pictures learnt from. "
+        f"The aim was {TOLERATED_GAP:g}."
     )
+    return (note,) if left > TOLERATED_GAP else ()
