@@ -34,9 +34,15 @@ headlines(readable.change_headlines(best.change(split), goal.criterion))
 draw(trade_off(comparison, entries, split))
 st.caption(
     "Numbers match the table. Thin bars are 95% intervals. The dashed line joins the results that no other "
-    "beats on both counts (the Pareto front)."
+    "beats on both counts (the Pareto front). Hold Shift and scroll to zoom."
 )
-st.dataframe(comparison_rows(comparison, entries, split), hide_index=True, height="content", placeholder="–")
+st.dataframe(
+    comparison_rows(comparison, entries, split),
+    hide_index=True,
+    height="content",
+    column_config={"Method": {"width": 170}},
+    placeholder="–",
+)
 for entry in entries:
     if entry.error:
         st.error(plain(f"{entry.name} failed. {entry.error}"), icon=":material/error:")

@@ -58,7 +58,11 @@ def percent_y(field: str, title: str | None) -> alt.Y:
 
 def series(field: str, names: Sequence[str], colours: Sequence[str] = SERIES) -> alt.Color:
     scale = alt.Scale(domain=list(names), range=list(colours[: len(names)]))
-    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="top", labelLimit=260))
+    return alt.Color(
+        f"{field}:N",
+        scale=scale,
+        legend=alt.Legend(title=None, orient="top", labelLimit=260, symbolOpacity=1),
+    )
 
 
 def share_tips(field: str, title: str, low: str = "low", high: str = "high") -> list[alt.Tooltip]:

@@ -31,6 +31,7 @@ def _trade_off(gap_title: str) -> alt.LayerChart:
         *share_tips("accuracy", ACCURACY, "accuracy_low", "accuracy_high"),
         alt.Tooltip("gap:Q", title=gap_title, format=".1%"),
     ]
+    zoom = alt.selection_interval(name="zoom", bind="scales", zoom="wheel![event.shiftKey]")
     base = alt.Chart().encode(x=x, y=y)
     coloured = base.encode(color=series("role", list(_ROLES), colours), tooltip=tips)
     shape = alt.Shape("role:N", scale=alt.Scale(domain=list(_ROLES), range=list(shapes)))
@@ -40,7 +41,7 @@ def _trade_off(gap_title: str) -> alt.LayerChart:
         base.mark_line(color=GREEN, strokeDash=[6, 3], interpolate="step-after").transform_filter(
             "datum.front"
         ),
-        coloured.mark_point(filled=True, size=130, opacity=1).encode(shape=shape),
+        coloured.mark_point(filled=True, size=130, opacity=1).encode(shape=shape).add_params(zoom),
         coloured.mark_text(align="left", dx=7, dy=-8, fontSize=12, fontWeight="bold").encode(text="number:N"),
     ).properties(height=400)
 
@@ -59,13 +60,19 @@ def trade_off(comparison: Comparison, entries: Sequence[Entry], split: str) -> C
         for name, figure in (("accuracy", audit.mean_cell_accuracy), ("gap", audit.gap(criterion))):
             row |= {name: figure.value, f"{name}_low": figure.low, f"{name}_high": figure.high}
         rows.append(row)
+    rows.sort(key=lambda row: row["role"] in ("Original", "Recommended"))  # drawn last, so never hidden
     return Chart(_trade_off(CRITERIA[criterion].title), pd.DataFrame(rows))
 
 
 @template
 def _group_changes(methods: int) -> alt.LayerChart:
     top = alt.Axis(
-        orient="top", labelAngle=0, labelLimit=130, labelOverlap=False, labelExpr="split(datum.value, '\\n')"
+        orient="top",
+        labelPadding=30,
+        labelAngle=0,
+        labelLimit=130,
+        labelOverlap=False,
+        labelExpr="split(datum.value, '\\n')",
     )
     base = alt.Chart().encode(
         x=alt.X("cell:N", title=None, sort=None, axis=top),
@@ -80,7 +87,7 @@ def _group_changes(methods: int) -> alt.LayerChart:
     return alt.layer(
         base.mark_rect(stroke="#8884").encode(color=alt.Color("value:Q", scale=scale, legend=None)),
         base.mark_text(color="black").encode(text="text:N"),
-    ).properties(height=70 + 24 * methods)
+    ).properties(height=90 + 24 * methods)
 
 
 def group_changes(entries: Sequence[Entry], split: str) -> Chart:

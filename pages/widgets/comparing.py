@@ -38,13 +38,12 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
     usable = [name for name, method in METHODS.items() if not study.obstacle(method)]
     with st.expander("Methods to try"):
         usual = [name for name in DEFAULT_METHODS if name in usable]
-        key = f"methods-{study.spec.key[:4]}"
         methods = st.pills(
             "Methods",
             usable,
             selection_mode="multi",
             default=usual,
-            key=key,
+            key="methods",
             label_visibility="collapsed",
             **KEPT,
         )
@@ -61,7 +60,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
     )
     allow_groups = st.toggle(
         "Allow methods that need the group",
-        help="They must be told each person's group whenever they decide, which is often impossible or unlawful.",
+        help="They must be told each person's group whenever they decide, which is often not allowed.",
         key="allow_groups",
         **KEPT,
     )

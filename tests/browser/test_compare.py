@@ -15,7 +15,8 @@ ACCURACY = "Accuracy, groups equal"
 
 
 def test_pins_join_the_comparison_and_results_open_in_debias(page, server):
-    open_page(page, server, "debias")
+    open_page(page, server, "compare?methods=p-clarc&methods=erase-retrain&methods=threshold")
+    navigate(page, "Debias")
     choose(page, "Method", "leace")
     move_slider(page, "Strength", -9)
     pinned = metric(page, ACCURACY)
@@ -29,7 +30,7 @@ def test_pins_join_the_comparison_and_results_open_in_debias(page, server):
     navigate(page, "Compare")
     assert "So far" not in main_text(page)
     recommended, columns = metric(page, ACCURACY), page.locator(".dx-head").all_inner_texts()
-    assert columns[:2] == ["Picture", "original"] and len(columns) > 12
+    assert columns[:2] == ["Picture", "original"] and len(columns) == 6
 
     press(page, "Open in Debias")
     assert metric(page, ACCURACY) == recommended
