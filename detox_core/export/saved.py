@@ -50,7 +50,7 @@ class Predictions:
 
 
 def load(path: bundle.Place, module: "nn.Module | None" = None) -> "SavedModel":
-    """Open a saved folder or zip. One saved from your own module needs an instance of it, with any weights."""
+    """Open a saved folder or zip. One of your own module needs an instance of it, with any weights."""
     manifest, files = bundle.read(path)
     if manifest["network"] is None:
         return SavedModel(manifest, None)

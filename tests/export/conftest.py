@@ -1,0 +1,9 @@
+import pytest
+
+from tests.builders import planted_study
+from tests.cli.conftest import detox, table  # noqa: F401
+
+
+@pytest.fixture(scope="package")
+def planted():
+    return planted_study()

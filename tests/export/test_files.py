@@ -1,0 +1,121 @@
+"""The saved folder, the torch.export file and the tables."""
+
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import detox_core
+from detox_core import DetoxError
+from detox_core.export import bundle
+from detox_core.export.program import _exported_elsewhere
+from detox_core.export.spreadsheet import csv_bytes
+
+# The demo's network with p-clarc at block3. It stands for users' files: never write it again.
+VERSION_1 = Path(__file__).with_name("version-1.zip")
+RAMPS = torch.linspace(-2, 2, 5 * 3 * 64 * 64).reshape(5, 3, 64, 64)
+RAMP_SCORES = [0.422827, 0.343035, 0.279336, 0.179108, 0.362769]
+
+TORCH_ALONE = """
+import sys
+sys.modules.update(dict.fromkeys(["detox_core", "timm", "torchvision"]))
+import torch
+model = torch.export.load(sys.argv[1]).module()
+ramps = torch.linspace(-2, 2, 5 * 3 * 64 * 64).reshape(5, 3, 64, 64)
+print(torch.cat([model(ramps[:1]), model(ramps[1:])]).softmax(1)[:, 1].tolist())
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.unpack_archive(VERSION_1, tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_version_1_opens_however_it_is_packed(folder):
+    rezipped = shutil.make_archive(folder, "zip", folder.parent, folder.name)
+    for path in (VERSION_1, folder, rezipped):
+        np.testing.assert_allclose(
+            detox_core.load(path).predict(RAMPS).table["score"], RAMP_SCORES, rtol=1e-3
+        )
+
+
+@pytest.mark.parametrize("name", [bundle.MANIFEST, bundle.WEIGHTS, bundle.ADDITIONS])
+def test_a_damaged_file_is_named(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-4] + b"0000")
+    with pytest.raises(DetoxError, match=f"damaged.*{name}"):
+        detox_core.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"), [({"version": 2}, "newer Detox"), ({"positive": 0}, "damaged")]
+)
+def test_a_newer_or_changed_manifest_is_refused(folder, change, reason):
+    path = folder / bundle.MANIFEST
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(DetoxError, match=reason):
+        detox_core.load(folder)
+
+
+def test_only_an_earlier_export_is_replaced(planted, folder, tmp_path):
+    planted.debias("dfr").save(folder)
+    assert bundle.read(folder)[0]["settings"]["method"] == "dfr"
+    assert list(tmp_path.iterdir()) == [folder]
+    for mine, target in ((folder / "notes.txt", folder), (tmp_path / "photos.zip",) * 2):
+        mine.write_text("mine")
+        with pytest.raises(DetoxError, match="left alone"):
+            planted.debias().save(target)
+        assert mine.read_text() == "mine"
+
+
+def test_a_failed_write_keeps_the_earlier_export(folder):
+    with pytest.raises(DetoxError, match="Cannot write"):
+        bundle.write({bundle.MANIFEST: b"{}", "no/such/folder": b""}, folder)
+    assert bundle.read(folder)[0]["settings"]["method"] == "p-clarc"
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_the_program_runs_with_torch_alone_on_any_batch_size(folder):
+    path = folder.with_name("alone.pt2")
+    path.write_bytes(_exported_elsewhere(folder))
+    run = subprocess.run([sys.executable, "-c", TORCH_ALONE, path], capture_output=True, check=True)
+    np.testing.assert_allclose(json.loads(run.stdout), RAMP_SCORES, rtol=1e-3)
+
+
+def test_the_program_holds_a_common_threshold_but_none_by_group(planted, tmp_path):
+    result = planted.debias("threshold")
+    result.save_program(tmp_path / "model.pt2")
+    pictures = planted.model.store.inputs.tensor(planted.rows("tune"))
+    logits = torch.export.load(tmp_path / "model.pt2").module()(pictures)
+    np.testing.assert_allclose(logits, result.trial.logits("tune", 1.0), atol=1e-4)
+    with pytest.raises(DetoxError, match="needs each picture's group"):
+        planted.debias("group-thresholds").save_program(tmp_path / "model.pt2")
+
+
+@pytest.mark.parametrize(
+    ("method", "refit", "learnt"), [("group-thresholds", False, {"fit"}), ("p-clarc", True, {"fit", "tune"})]
+)
+def test_the_per_image_table_adds_up_to_the_audits(planted, method, refit, learnt):
+    result = planted.debias(method, refit=refit, strength=0.7)
+    table = result.per_image()
+    assert set(table.query("learnt_from")["split"]) == learnt
+    for moment, audit in (("before", result.before), ("after", result.after)):
+        hits = table.query(f"split == 'test' and label == prediction_{moment} == 'yes'")["badge"]
+        expected = {group["group"]["badge"]: group["tp"] for group in audit.to_dict()["groups"]}
+        assert hits.value_counts().to_dict() == expected
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers():
+    texts = ["=1+1", " @SUM(A1)", "-2+3", "-1", "a\r=b", "Zoë"]
+    table = pd.DataFrame({"=name": pd.Categorical(texts), "value": -0.5})
+    rows = list(csv.reader(io.StringIO(csv_bytes(table).decode("utf-8-sig"), newline="")))
+    assert [row[0] for row in rows] == ["'=name", "'=1+1", "' @SUM(A1)", "'-2+3", "-1", "a\r=b", "Zoë"]
+    assert rows[1][1] == "-0.5"
