@@ -141,6 +141,8 @@ def _filled(module: nn.Module, state: Mapping[str, torch.Tensor]) -> nn.Module:
     from detox_core.own_model import private_copy
 
     module = private_copy(module).float().cpu()
+    for weight in module.parameters():  # torch.export.save expects the usual memory layout.
+        weight.data = weight.data.contiguous()
     try:
         module.load_state_dict(state)
     except RuntimeError as error:
