@@ -44,7 +44,8 @@ def _fit_augmented(problem: Problem, layer: str, settings: Settings) -> Correcti
     random = problem.random().spawn(1)[0]
 
     def loss(batch: "Batch") -> "Tensor":
-        targets = _REACH * random.choice(concept.offsets, len(batch.places))
+        n = len(batch.places)
+        targets = random.uniform(0, _REACH, (n, 1)) * random.choice(concept.offsets, n)
         moves = (targets - positions[batch.places]) @ concept.directions
         return cross_entropy(tail(_shifted(batch.activations, moves, tail.cut)), batch.labels)
 
@@ -96,7 +97,7 @@ A_CLARC = Method(
     description="Trains the rest of the model while each picture is moved to a random group's place along "
     "the group direction, so that the direction stops being a clue. The finished model has no such edit.",
     source="A-ClArC: Anders et al., 2022",
-    departures="Pictures move towards a random group, three times as far out as it lies, and not all to "
+    departures="Pictures move towards a random group, up to three times as far out as it lies, not all to "
     "one place: a linear layer cannot unlearn a direction that never varies. Directions are found as in "
     "p-clarc. Convolutions after the layer train too.",
     fit=_fit_augmented,
