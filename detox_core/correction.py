@@ -63,6 +63,8 @@ class Correction:
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
     thresholds: Thresholds | None = None
     notes: tuple[str, ...] = ()
+    # From a method that cross-validates itself: rows that were left out, and the copy that never saw them.
+    copies: tuple[tuple[np.ndarray, "Correction"], ...] = ()
 
     @property
     def changes_network(self) -> bool:

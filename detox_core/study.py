@@ -166,6 +166,7 @@ class Study:
             positive=dataset.positive,
             seed=self.spec.seed,
             activations=self.model.store if self.model else None,
+            units=self.units(rows),
         )
 
     def obstacle(self, method: Method) -> str | None:

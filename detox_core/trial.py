@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from detox_core.correction import MAX_STRENGTH, Correction, Settings, decide, lowered
-from detox_core.data.splits import deal
 from detox_core.methods import find_method
 from detox_core.metrics import Change, count, gap, mean_cell_accuracy
 
@@ -24,7 +23,7 @@ class Trial:
     """Fits on the `fit` split; with `settings.refit`, on `tune` as well.
 
     A refitted correction has seen the tune pictures, so their predictions come from copies that each
-    left a fifth of the pictures out.
+    left some of the pictures out.
     """
 
     def __init__(self, study: "Study", settings: Settings) -> None:
@@ -84,16 +83,13 @@ class Trial:
 
     @cached_property
     def _folds(self) -> list[tuple[np.ndarray, Correction]]:
-        problem = self.study.problem(refit=True)
-        shares = dict.fromkeys(map(str, range(FOLDS)), 1 / FOLDS)
-        folds = deal(problem.cells()[0], shares, problem.seed, self.study.units(problem.rows))
-        started = time.perf_counter()
-        copies = [
+        problem, started = self.study.problem(refit=True), time.perf_counter()
+        copies = list(self.correction.copies) or [
             (
-                problem.rows[folds == fold],
-                self.method.fit(problem.take(folds != fold), self.settings.layer or "", self.settings),
+                problem.rows[fold],
+                self.method.fit(problem.take(~fold), self.settings.layer or "", self.settings),
             )
-            for fold in np.unique(folds)
+            for fold in problem.folds(FOLDS)
         ]
         self.total_seconds = self.seconds + time.perf_counter() - started
         return copies

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import typer
 
 from detox_core import jobs
-from detox_core.cli import audit, dashboard, debias, predict
+from detox_core.cli import audit, compare, dashboard, debias, predict
 from detox_core.cli.output import progress, tell
 from detox_core.errors import DetoxError
 
@@ -27,6 +27,7 @@ app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND [OPTIONS]
 for command in (
     audit.audit,
     debias.debias,
+    compare.compare,
     predict.predict,
 ):
     app.command()(command)

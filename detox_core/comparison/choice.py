@@ -8,9 +8,10 @@ from detox_core.comparison.judging import Evidence
 from detox_core.comparison.plan import CONTROL
 from detox_core.metrics import CRITERIA
 
-# In standard errors of the gain. Many candidates are tried, so the luckiest must not pass by luck alone.
+# In standard errors. Many candidates are tried, so the luckiest must not pass by luck alone.
 _CLEAR = 2.5
-_DOUBT = 1.0
+_DOUBT = 2.0
+_LEAST_NARROWING = 0.02
 _UNUSUAL_STRENGTH = 0.05
 
 
@@ -20,7 +21,7 @@ def affordable(evidence: Evidence, goal: Goal) -> bool:
 
 def standing(evidence: Evidence, strength: float, goal: Goal) -> tuple[bool, bool, float]:
     """Higher is better. Noisy evidence, and a strength far from the fitted one, must show more."""
-    merit = evidence.gain - _DOUBT * evidence.noise - _UNUSUAL_STRENGTH * abs(strength - 1)
+    merit = evidence.merit - _DOUBT * evidence.merit_noise - _UNUSUAL_STRENGTH * abs(strength - 1)
     return not evidence.near_constant, affordable(evidence, goal), merit
 
 
@@ -34,8 +35,11 @@ def _beats_original(entry: Entry, goal: Goal) -> bool:
         evidence is not None
         and entry.method != CONTROL
         and affordable(evidence, goal)
-        and evidence.gap_change < -evidence.gap_noise
-        and evidence.gain > _CLEAR * evidence.noise
+        and evidence.gap_change < -max(evidence.gap_noise, _LEAST_NARROWING)
+        and evidence.gain > 0
+        and (
+            evidence.gap_change < -_CLEAR * evidence.gap_noise or evidence.gain > _CLEAR * evidence.gain_noise
+        )
     )
 
 

@@ -29,6 +29,7 @@ class Entry:
     pinned: bool = False
     result: Result | None = None
     evidence: Evidence | None = None
+    setbacks: tuple[str, ...] = ()
     _changes: dict[str, Change] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -42,6 +43,10 @@ class Entry:
     @property
     def needs_groups(self) -> bool:
         return self.method in METHODS and METHODS[self.method].needs_groups
+
+    @property
+    def notes(self) -> list[str]:
+        return [*(self.result.trial.notes("test") if self.result else ()), *self.setbacks]
 
     def change(self, split: str = "test") -> Change:
         """Before and after on a split. No tune picture is judged by a correction that learnt from it."""
@@ -68,7 +73,7 @@ class Entry:
         return {
             **{name: getattr(self, name) for name in names},
             "settings": asdict(self.settings) if self.result else None,
-            "notes": self.result.trial.notes("test") if self.result else [],
+            "notes": self.notes,
             **{
                 split: None if self.error else self.change(split).after.to_dict()
                 for split in ("tune", "test")

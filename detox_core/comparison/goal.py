@@ -23,3 +23,8 @@ class Goal:
             raise DetoxError(
                 f"The accuracy to give up is {self.accuracy_loss}. Choose a share from 0 to 1, such as 0.02."
             )
+
+    @property
+    def gap_weight(self) -> float:
+        """Points of accuracy that one point of gap is worth: more to someone who will give up more."""
+        return min(max(0.5, 10 * self.accuracy_loss), 3.0)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
+from detox_core.comparison.goal import Goal
 from detox_core.correction import decide
 from detox_core.methods.base import FEWEST_ROWS
 from detox_core.metrics import Audit, count
@@ -18,32 +19,33 @@ from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tal
 if TYPE_CHECKING:
     from detox_core.study import Study
 
-GAP_WEIGHT = 0.5  # closing the gap by two points is worth one point of accuracy
 _SOFTNESS = 0.15  # of the logits' spread within a class
 _RESAMPLES = 60
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """Paired changes against the original on `n` rows, and their standard errors."""
+    """Figures from `n` rows. Changes are paired with the original; a `noise` is a standard error.
+
+    `merit` is accuracy less the weighted gap, and `gain` its change.
+    """
 
     n: int
-    accuracy_change: float = 0.0
-    gap_change: float = 0.0
-    gap_noise: float = 0.0
-    noise: float = 0.0
-    near_constant: bool = False
-
-    @property
-    def gain(self) -> float:
-        return self.accuracy_change - GAP_WEIGHT * self.gap_change
+    accuracy_change: float
+    gap_change: float
+    gap_noise: float
+    merit: float
+    merit_noise: float
+    gain: float
+    gain_noise: float
+    near_constant: bool
 
 
 class Judge:
     """Compares logits of `rows` with the original's."""
 
-    def __init__(self, study: "Study", rows: np.ndarray, criterion: str) -> None:
-        self._dataset, self._criterion = study.dataset, criterion
+    def __init__(self, study: "Study", rows: np.ndarray, goal: Goal) -> None:
+        self._dataset, self._goal = study.dataset, goal
         self._labels, self._grouping = study.dataset.labels[rows], study.grouping().take(rows)
         self._cells = self._grouping.codes * len(self._dataset.classes) + self._labels
         self._weights = _resampled(self._cells, np.random.default_rng(study.spec.seed))
@@ -53,7 +55,9 @@ class Judge:
 
     def weigh(self, logits: np.ndarray) -> Evidence:
         audit = self._audit(logits)
-        accuracy, gap = self._figures(logits) - self._original
+        figures, worth = self._figures(logits), np.array([1, -self._goal.gap_weight])
+        accuracy, gap = changes = figures - self._original
+        merit, gain = worth @ figures, worth @ changes
         counted_change = self._accuracy(audit.counts) - self._counted_accuracy
         return Evidence(
             n=len(logits),
@@ -61,7 +65,10 @@ class Judge:
             accuracy_change=float(accuracy[0] if counted_change >= 0 else min(accuracy[0], counted_change)),
             gap_change=float(gap[0]),
             gap_noise=float(gap[1:].std()),
-            noise=float((accuracy - GAP_WEIGHT * gap)[1:].std()),
+            merit=float(merit[0]),
+            merit_noise=float(merit[1:].std()),
+            gain=float(gain[0]),
+            gain_noise=float(gain[1:].std()),
             near_constant=audit.near_constant,
         )
 
@@ -96,7 +103,7 @@ class Judge:
 
     def _gap(self, counts: np.ndarray) -> np.ndarray:
         gaps = []
-        for rate in rates_of(self._criterion):
+        for rate in rates_of(self._goal.criterion):
             hits, n = tally(counts[:, self._grouping.counted], rate, self._dataset.positive)
             common = ratio(hits.sum(axis=-1), n.sum(axis=-1))[:, None]
             # A small group is filled up to size with rows at the common rate.

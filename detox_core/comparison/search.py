@@ -1,9 +1,11 @@
 """The search over method, layer and strength."""
 
+import os
 import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,6 +82,14 @@ class Comparison:
             "verdict": self.verdict(),
         }
 
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Save the recommendation. Where that is the original, it is saved as a correction of strength 0."""
+        result = self.recommended.result
+        if result is None:
+            method = "p-clarc" if self.study.model else "threshold"
+            result = self.study.debias(method, strength=0, criterion=self.goal.criterion)
+        return result.save(path)
+
     def run(self) -> "Comparison":
         with jobs.holding(self._running):
             self.study.problem(
@@ -119,8 +129,11 @@ class Comparison:
             best = max(earlier or entry, entry, key=lambda each: choice.standing_of(each, self.goal))
             self._show(replace(best, seconds=seconds))
         except Exception as error:
+            reason = jobs.explain(error)
             if earlier is None:
-                self._show(replace(blank, error=jobs.explain(error), seconds=time.perf_counter() - started))
+                self._show(replace(blank, error=reason, seconds=time.perf_counter() - started))
+            else:
+                self._show(replace(earlier, setbacks=(f"At {settings.layer} it failed. {reason}",)))
 
     def _pin_name(self, settings: Settings) -> str:
         return f"{settings.method} (pin {1 + sum(entry.pinned for entry in self.entries)})"
@@ -130,7 +143,7 @@ class Comparison:
         splits = ("fit", "tune") if refit else ("tune",)
         if refit not in self._judges:
             rows = np.concatenate([self.study.rows(split) for split in splits])
-            self._judges[refit] = Judge(self.study, rows, self.goal.criterion)
+            self._judges[refit] = Judge(self.study, rows, self.goal)
         judge = self._judges[refit]
 
         def estimated(at: float) -> tuple[bool, bool, float]:
@@ -149,6 +162,6 @@ class Comparison:
             settings=trial.settings,
             strength=float(strength),
             seconds=trial.total_seconds,
-            result=Result(trial, float(strength)),
+            result=Result(trial, float(strength), self.goal.criterion),
             evidence=evidence,
         )

@@ -1,7 +1,17 @@
 """The table of debiasing methods. A new method is one file, and one line in the table."""
 
 from detox_core.errors import DetoxError
-from detox_core.methods import clarc, dfr, finetune, leace, random_direction, savani, thresholds, zhang
+from detox_core.methods import (
+    clarc,
+    combined,
+    dfr,
+    finetune,
+    leace,
+    random_direction,
+    savani,
+    thresholds,
+    zhang,
+)
 from detox_core.methods.base import Method
 from detox_core.methods.cavs import CAVS
 
@@ -15,6 +25,7 @@ METHODS = {
         clarc.RR_CLARC,
         leace.LEACE,
         dfr.DFR,
+        combined.ERASE_RETRAIN,
         finetune.FINETUNE,
         savani.RANDOM_PERTURBATION,
         savani.LAYERWISE,

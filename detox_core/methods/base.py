@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from detox_core.correction import Correction, Settings, margins
+from detox_core.data.splits import deal
 from detox_core.metrics import Grouping
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Problem:
     positive: int
     seed: int
     activations: "ActivationStore | None" = None
+    units: np.ndarray | None = None
 
     @property
     def store(self) -> "ActivationStore":
@@ -66,7 +68,13 @@ class Problem:
             labels=self.labels[places],
             grouping=self.grouping.take(places),
             logits=self.logits[places],
+            units=None if self.units is None else self.units[places],
         )
+
+    def folds(self, count: int) -> list[np.ndarray]:
+        """Masks that share out each cell's rows. Duplicates and pictures of one person stay together."""
+        dealt = deal(self.cells()[0], dict.fromkeys(map(str, range(count)), 1 / count), self.seed, self.units)
+        return [dealt == fold for fold in np.unique(dealt)]
 
     def cells(self) -> tuple[np.ndarray, tuple[str, ...]]:
         """A label × group cell number per row, with each class's tiny cells pooled, and a note on that."""

@@ -47,11 +47,8 @@ class Tail(nn.Module):
         super().__init__()
         self.problem, self.layer, network = problem, layer, problem.network
         self.cut = network.cut(layer)
-        of_head = {id(network.head.weight), id(network.head.bias)}
         self.body_weights = {
-            name: nn.Parameter(value.clone())
-            for name, value in ({} if layer == HEAD else network.tail_parameters(layer)).items()
-            if id(value) not in of_head
+            name: nn.Parameter(value.clone()) for name, value in network.body_parameters(layer).items()
         }
         self.body = network.segment(layer, HEAD, self.body_weights)
         self.scaler = Scaler(problem.features(HEAD))

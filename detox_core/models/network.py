@@ -160,6 +160,12 @@ class Network:
             self._tail_names[layer] = [name for name, value in trial.items() if value.grad is not None]
         return {name: self.parameters[name] for name in self._tail_names[layer]}
 
+    def body_parameters(self, layer: str) -> dict[str, nn.Parameter]:
+        """The parameters between a layer and the head."""
+        of_head = {id(self.head.weight), id(self.head.bias)}
+        tail = {} if layer == HEAD else self.tail_parameters(layer)
+        return {name: value for name, value in tail.items() if id(value) not in of_head}
+
     def class_head(self) -> tuple[np.ndarray, np.ndarray]:
         """Weight (classes, d) and bias (classes,) that give class logits from the head's input."""
         pick = self.readout.matrix.T
