@@ -22,10 +22,9 @@ from detox_core.metrics.counts import classes_in, rates_of
 
 _STEPS_PER_ROUND = 12
 _OPPONENT_STEPS, _WARM_UP_STEPS = 15, 100
-_RATE = 1.0
-_CRITIC_WEIGHT = 5.0
+_CRITIC_WEIGHT = 20.0
 _CRITIC_WIDTH = 32
-_ADVERSARY_WEIGHT = 1.0
+_ADVERSARY_WEIGHT = 4.0
 
 
 class Slots:
@@ -149,7 +148,7 @@ def train_against(kind: type[Critic | Adversary], problem: Problem, layer: str, 
     slots = Slots(problem, criterion, tail.batch_size)
     opponent, optimiser, logits = (
         kind(slots, random),
-        tail.optimiser(tail.steps, _RATE),
+        tail.optimiser(tail.steps),
         problem.logits.copy(),
     )
     yes, no = problem.positive, 1 - problem.positive

@@ -104,7 +104,7 @@ def _fit_layerwise(problem: Problem, layer: str, settings: Settings) -> Correcti
         return original.offer(best, {name: values}, original.features({name: values}), original.head)
 
     climb(original.head, partial(original.offer, best, {}, original.features({})), _HEAD_TRIALS, random)
-    of_head, names = best.value, list(original.body)[-_BODY_TENSORS:]
+    of_head, names = best.value, [name for name, own in original.body.items() if own.std()][-_BODY_TENSORS:]
     for name in names:
         climb(original.body[name], partial(with_tensor, name), original.passes // len(names), random)
     unused = ("No change before the last layer did better.",) if names and best.value == of_head else ()
