@@ -66,7 +66,7 @@ def _serialised(tensors: Mapping[str, torch.Tensor]) -> bytes:
 
 
 def _portable(network: Network, correction: Correction, strength: float, expected: torch.Tensor) -> Portable:
-    values = dict(network.parameters)
+    values: dict[str, torch.Tensor] = dict(network.parameters)
     for name, new in correction.weights.items():
         values[name] = torch.lerp(values[name], torch.tensor(new, dtype=torch.float32), strength)
     replaced = {id(network.parameters[n]): nn.Parameter(values[n], False) for n in correction.weights}
@@ -98,7 +98,7 @@ def _portable(network: Network, correction: Correction, strength: float, expecte
 def _sites(network: Network, layer: str) -> list[Site]:
     """Where the model's own forward pass holds a layer's output; those least likely to be renamed first."""
     pictures, module = network.prepare(probe(network.input_shape)), twin(network.model)
-    found = []
+    found: list[Site] = []
 
     def visit(site: Site, h: torch.Tensor) -> torch.Tensor:
         if h.is_floating_point() and agree(h, wanted):

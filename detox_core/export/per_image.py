@@ -21,7 +21,9 @@ def per_image(subject: Subject) -> pd.DataFrame:
         after = study.require_model().corrected_logits(correction, strength, rows)
     if correction.thresholds is not None:
         after = lowered(after, positive, strength * correction.thresholds.of(grouping.keys)[grouping.codes])
-    learnt = study.problem(refit=subject.trial.settings.refit).rows if isinstance(subject, Result) else []
+    learnt = (
+        study.problem(refit=subject.trial.settings.refit).rows if isinstance(subject, Result) else rows[:0]
+    )
     leading = {"file": dataset.names, "split": dataset.splits, "label": classes[dataset.labels]}
     trailing: dict[str, object] = {}
     for moment, logits in (("before", before), ("after", after)):

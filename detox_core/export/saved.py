@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 _BATCH = 16
-Groups = pd.DataFrame | Mapping[str, Sequence[Any]]
+Groups: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True, eq=False)
