@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = ("within_class", "cav")
 _PENALTY = 1.0  # per squared logit
-_REACH = 3.0  # exaggerated offsets unlearn the direction in fewer steps
+_REACH = 3.0  # exaggeration unlearns the direction in fewer steps
 
 
 def _fit_projection(problem: Problem, layer: str, settings: Settings) -> Correction:
@@ -37,17 +37,19 @@ def _shifted(activations: "Tensor", by: np.ndarray, cut: "Cut") -> "Tensor":
 def _fit_augmented(problem: Problem, layer: str, settings: Settings) -> Correction:
     from torch.nn.functional import cross_entropy
 
-    from detox_core.methods.training import Tail, train
+    from detox_core.methods.training import Tail, floats, train
 
     concept, tail = find_concept(problem, layer, settings), Tail(problem, layer)
-    positions = (problem.features(layer) - concept.centre) @ concept.directions.T
-    random = problem.random().spawn(1)[0]
+    directions, centre = floats(concept.directions), floats(concept.centre)
+    random, axis = problem.random().spawn(1)[0], tail.cut.channel_axis
 
     def loss(batch: "Batch") -> "Tensor":
-        n = len(batch.places)
-        targets = random.uniform(0, _REACH, (n, 1)) * random.choice(concept.offsets, n)
-        moves = (targets - positions[batch.places]) @ concept.directions
-        return cross_entropy(tail(_shifted(batch.activations, moves, tail.cut)), batch.labels)
+        # Position by position: after a mere shift, a deep tail would find the group in what is left.
+        h = batch.activations.movedim(axis, -1)
+        own = (h - centre) @ directions.T
+        reach = floats(random.uniform(0, _REACH, (len(h), *[1] * (h.ndim - 1))))
+        borrowed = reach * own[random.permutation(len(h)).tolist()]
+        return cross_entropy(tail((h + (borrowed - own) @ directions).movedim(-1, axis)), batch.labels)
 
     train(tail, loss)
     return tail.correction((*concept.notes, f"{concept.extent} scrambled during training."))
@@ -94,11 +96,11 @@ A_CLARC = Method(
     name="a-clarc",
     title="Train with the groups scrambled",
     kind="trained",
-    description="Trains the rest of the model while each picture is moved to a random group's place along "
-    "the group direction, so that the direction stops being a clue. The finished model has no such edit.",
+    description="Trains the rest of the model while pictures swap places along the group direction at "
+    "random, so that the direction stops being a clue. The finished model has no such edit.",
     source="A-ClArC: Anders et al., 2022",
-    departures="Pictures move towards a random group, up to three times as far out as it lies, not all to "
-    "one place: a linear layer cannot unlearn a direction that never varies. Directions are found as in "
+    departures="Each picture takes another's place along the direction, scaled by 0 to 3, instead of one "
+    "fixed place: a linear layer cannot unlearn a direction that never varies. Directions are found as in "
     "p-clarc. Convolutions after the layer train too.",
     fit=_fit_augmented,
     options=_OPTIONS,
