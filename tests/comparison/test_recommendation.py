@@ -1,0 +1,179 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from detox_core import DetoxError, Spec, Study, jobs
+from detox_core.comparison import Comparison, Goal, plan
+from detox_core.correction import Correction, Settings, Thresholds
+from detox_core.data.dataset import Dataset
+from detox_core.methods import METHODS
+from tests.builders import planted_dataset, planted_study, study_of
+
+QUICK = ["p-clarc", "leace", "threshold", "group-thresholds", "random-direction"]
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    return planted_study().compare([*QUICK, "erase-retrain"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_deep_training():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "_DEEP_BUDGET", 1e11)
+        yield
+
+
+def scores_study(*, lean, n_groups=2, n=2400, seed=0):
+    """Scores that rise by `lean` in every second group."""
+    random = np.random.default_rng(seed)
+    labels, groups = random.integers(2, size=n), random.integers(n_groups, size=n)
+    margins = 2 * labels - 1 + lean * (groups % 2 - 0.5) + random.normal(size=n)
+    dataset = Dataset(
+        classes=("no", "yes"),
+        labels=labels,
+        attributes=pd.DataFrame({"group": pd.Categorical(groups.astype(str))}),
+        splits=np.resize(["fit", "fit", "tune", "test"], n),
+        spec=Spec(data="made up", target="label", groups="group", scores="score"),
+        logits=np.column_stack([np.zeros(n), margins]),
+    )
+    return Study.of(dataset, None)
+
+
+def add_rule(monkeypatch, name, fit):
+    monkeypatch.setitem(METHODS, name, replace(METHODS["threshold"], name=name, fit=fit))
+
+
+def test_the_recommendation_removes_a_planted_bias(comparison):
+    change = comparison.recommended.change("test")
+    assert change.after.gap("equalized_odds").value < change.before.gap("equalized_odds").value / 4
+    assert change.accuracy_change.low > 0
+    assert comparison.recommended.name in comparison.verdict()
+    assert [entry.name for entry in comparison.entries[:2]] == ["original", "p-clarc"]
+    assert not any(entry.error or entry.setbacks for entry in comparison.entries)
+
+
+def test_shuffling_the_test_labels_changes_no_choice_but_shuffling_tune_does():
+    def choices(shuffled_split):
+        dataset = planted_dataset()
+        labels, rows = dataset.labels.copy(), dataset.splits == shuffled_split
+        labels[rows] = np.random.default_rng(0).permutation(labels[rows])
+        found = study_of(replace(dataset, labels=labels)).compare(["p-clarc", "erase-retrain", "threshold"])
+        return found.verdict(), [(e.name, e.layer, e.strength, e.evidence) for e in found.entries]
+
+    plain = choices(None)
+    assert plain[0].startswith("Recommended")
+    assert choices("test") == plain
+    assert choices("tune")[0] != plain[0]
+
+
+@pytest.mark.parametrize("split", ["tune", "test"])
+def test_the_front_is_what_no_other_entry_dominates(comparison, split):
+    audits = {entry: entry.change(split).after for entry in comparison.entries}
+    points = {e: (a.gap("equalized_odds").value, -a.mean_cell_accuracy.value) for e, a in audits.items()}
+    free = {
+        p
+        for p in points.values()
+        if not any(q != p and q[0] <= p[0] and q[1] <= p[1] for q in points.values())
+    }
+    assert [points[entry] for entry in comparison.front(split)] == sorted(free)
+
+
+def test_a_failure_is_reported_and_the_rest_go_on(monkeypatch):
+    add_rule(monkeypatch, "broken", lambda *_: 1 / 0)
+    found = scores_study(lean=2).compare(["broken", "p-clarc", "group-thresholds"], allow_groups=True)
+    errors = {result["method"]: result["error"] for result in found.to_dict()["results"]}
+    assert "ZeroDivisionError" in errors["broken"]
+    assert "only its scores" in errors["p-clarc"]
+    assert found.recommended.method == "group-thresholds"
+
+
+def test_cancelling_is_not_taken_for_a_failure():
+    def cancel(step, fraction):
+        raise jobs.Cancelled
+
+    found = Comparison(scores_study(lean=2))
+    with jobs.listening(cancel), pytest.raises(jobs.Cancelled):
+        found.run()
+    assert [entry.name for entry in found.entries] == ["original"]
+
+
+def test_a_constant_is_never_recommended_for_its_zero_gap(monkeypatch):
+    add_rule(monkeypatch, "constant", lambda *_: Correction(thresholds=Thresholds(1e3)))
+    found = scores_study(lean=3).compare(["constant"], accuracy_loss=1)
+    constant = found.entries[1]
+    assert constant.evidence.gain > 3 * constant.evidence.gain_noise
+    assert found.recommended.method == "original"
+    assert constant not in found.front("test")
+
+
+def test_the_control_is_never_recommended_even_if_it_works(monkeypatch):
+    monkeypatch.setitem(METHODS, plan.CONTROL, replace(METHODS["p-clarc"], name=plan.CONTROL))
+    assert planted_study().compare([plan.CONTROL]).recommended.method == "original"
+    assert planted_study().compare(["p-clarc"]).recommended.method == "p-clarc"
+
+
+def test_methods_that_need_groups_wait_for_permission():
+    study = scores_study(lean=2)
+    refused = study.compare(["group-thresholds"])
+    assert refused.recommended.method == "original"
+    assert "must be told each picture's group" in refused.verdict()
+    assert study.compare(allow_groups=True).recommended.needs_groups
+
+
+def test_the_accuracy_to_give_up_is_a_limit():
+    study = scores_study(lean=2)
+    thrifty, generous = (
+        study.compare(["group-thresholds"], accuracy_loss=loss, allow_groups=True) for loss in (0, 0.2)
+    )
+    assert thrifty.entries[1].result.trial is generous.entries[1].result.trial
+    # A single threshold can narrow this gap only by saying yes to nearly everyone.
+    costs = [
+        study.compare(["threshold"], criterion="equal_opportunity", accuracy_loss=loss).recommended
+        for loss in (0, 0.2)
+    ]
+    assert costs[0].method == "original"
+    assert -0.2 <= costs[1].evidence.accuracy_change < 0
+
+
+@pytest.mark.parametrize("n_groups", [2, 63])
+@pytest.mark.parametrize("seed", range(3))
+def test_nothing_wins_where_the_gap_is_noise(n_groups, seed):
+    found = scores_study(lean=0, n_groups=n_groups, n=900, seed=seed).compare(allow_groups=True)
+    assert found.recommended.method == "original"
+    assert found.verdict().startswith("Nothing beats the original")
+
+
+def test_pins_keep_their_settings_and_get_names_of_their_own(comparison):
+    pins = [(Settings(method="leace", layer="block1"), 0.3), (Settings(method="leace"), 0.6)]
+    _, *entries = Comparison(comparison.study, [], pinned=pins).run().entries
+    assert [(e.name, e.layer, e.strength, e.pinned) for e in entries] == [
+        ("leace (pin 1)", "block1", 0.3, True),
+        ("leace (pin 2)", "head", 0.6, True),
+    ]
+
+
+def test_three_classes_leave_out_the_methods_for_two(monkeypatch):
+    monkeypatch.setattr(plan, "DEFAULT_METHODS", ("p-clarc", "group-thresholds"))
+    found = planted_study("tint", n_classes=3).compare()
+    assert [entry.name for entry in found.entries] == ["original", "p-clarc"]
+    assert found.recommended.change("test").accuracy_change.low > 0
+
+
+def test_deep_work_keeps_to_its_budget(monkeypatch, comparison):
+    def planned(budget):
+        monkeypatch.setattr(plan, "_DEEP_BUDGET", budget)
+        found = plan.deeper_settings(comparison.study, comparison.methods, "equalized_odds")
+        return [(settings.method, settings.layer) for settings in found]
+
+    assert planned(0) == []
+    assert planned(1e11) == [("p-clarc", "block2"), ("leace", "block2")]
+    assert planned(1e13)[0] == ("erase-retrain", "block2")
+
+
+@pytest.mark.parametrize("bad", [{"criterion": "nice"}, {"accuracy_loss": 2}, {"accuracy_loss": np.nan}])
+def test_a_bad_goal_is_refused(bad):
+    with pytest.raises(DetoxError):
+        Goal(**bad)
