@@ -67,6 +67,8 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     if st.button("Open in Debias", icon=":material/tune:"):
         open_in_debias(result)
 notes([result.change(split).summary(goal.criterion), *result.trial.notes(split)])
+if result.trial.settings.refit:
+    st.caption("This result has “Learn from tuning pictures too” on, so it differs from Debias's default.")
 takeaway(result, "compare")
 
 st.subheader("What each one looks at", anchor=False, help="Grad-CAM saliency maps of the same pictures.")

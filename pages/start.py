@@ -13,6 +13,8 @@ from pages.widgets.text import plain, warnings
 
 begin("Does this model treat groups alike?")
 study = current_study()
+task = f"The model predicts “{study.spec.target}”. Groups: {' × '.join(study.spec.groups)}."
+st.caption(plain(f"{study.dataset.layout}. {task}"))
 audit = current_audit(study, study.default_split, study.spec.groups)
 warnings(study.warnings(study.default_split, audit))
 st.info(plain(audit.summary()), icon=":material/lightbulb:")

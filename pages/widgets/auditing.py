@@ -43,7 +43,7 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
         if (pages := -(-len(rows) // PER_PAGE)) > 1:
             key = f"page-{view}-{code}-{label}-{predicted}"
             page = st.number_input(
-                f"Page, of {pages:,}", 1, pages, key=key, width=150, persist_state="session"
+                f"Page (1 to {pages:,})", 1, pages, key=key, width=150, persist_state="session"
             )
         if len(rows):
             st.html(picture_strip(study, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))

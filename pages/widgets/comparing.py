@@ -1,5 +1,6 @@
 """Settings that travel between Debias and Compare, and the comparison that runs in the background."""
 
+import secrets
 from dataclasses import asdict
 
 import streamlit as st
@@ -14,8 +15,18 @@ from pages.widgets.controls import KEPT, criterion_control
 from pages.widgets.waiting import follow, started
 
 
+@st.cache_resource(max_entries=256, show_spinner=False)
+def _pinboard(name: str) -> dict[str, list[tuple[Settings, float]]]:
+    return {}
+
+
 def pins(study: Study) -> list[tuple[Settings, float]]:
-    return st.session_state.setdefault(f"pins-{study.spec.key}", [])
+    """The address names this tab's pinboard, so that a refresh finds the pins and their comparison again."""
+    name = st.session_state.setdefault("pinboard", st.query_params.get("pins") or secrets.token_hex(4))
+    pinned = _pinboard(name).setdefault(study.spec.key, [])
+    if pinned and st.query_params.get("pins") != name:
+        st.query_params["pins"] = name
+    return pinned
 
 
 def pin_button(result: Result) -> None:
@@ -70,19 +81,24 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
 def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tuple[Comparison, bool]:
     """The comparison so far, and whether it is whole. The page ends here until there is one."""
     key, mine = (study, methods, goal, tuple(pins(study))), f"comparing-{study.spec.key}"
+    place = st.empty()
     if mine not in st.session_state and live.long_work.find(key) is None:
-        st.markdown(
-            f"Detox will try {len(methods)} methods and {len(pins(study))} pinned settings, search their "
-            "layers and strengths without looking at the test pictures, and recommend one."
-        )
-        if not st.button("Run the comparison", type="primary", icon=":material/play_arrow:"):
-            st.stop()
+        with place.container():
+            st.markdown(
+                "Detox searches each method's layers and strengths without looking at the test pictures, "
+                "and recommends one."
+            )
+            st.caption(f"Methods to try: {', '.join(methods) or 'none'}. Pinned: {len(pins(study))}.")
+            if not st.button("Run the comparison", type="primary", icon=":material/play_arrow:"):
+                st.stop()
+        place.empty()
     with st.container():
         st.session_state[mine] = True
         job = started(live.long_work, key, lambda: live.compare(*key), slot="compare")
         whole = follow(
             job, lambda: live.long_work.forget(key), watch=lambda: job.partial and job.partial.entries
         )
-    if not job.partial or not job.partial.entries:
+    # The original alone would read as a verdict, before anything has been tried.
+    if not job.partial or (not whole and len(job.partial.entries) < 2):
         st.stop()
     return job.partial, whole

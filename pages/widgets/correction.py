@@ -32,7 +32,8 @@ def live_preview(
         shown = preview(trial, split, strength, settings.criterion, by)
         where = f"{shown.change.after.n:,} {SPLIT_NAMES[split]}, by {' × '.join(by)}"
         removed = " × ".join(study.spec.groups)
-        status = f"{settings.method} against {removed} at strength {strength:.2f}. Shown: {where}."
+        applied = f"{trial.method.title} ({settings.method}), against {removed}"
+        status = f"{applied}, at strength {strength:.2f}. Shown: {where}."
         mark = "" if shown.exact else ":orange-badge[Preview] Estimated; the exact result follows. "
         st.caption(mark + plain(status))
         if not shown.exact:

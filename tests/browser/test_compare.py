@@ -28,6 +28,8 @@ def test_pins_join_the_comparison_and_results_open_in_debias(page, server):
     press(page, "Run the comparison", wait=False)
     navigate(page, "Audit")
     navigate(page, "Compare")
+    page.reload()
+    settle(page)
     assert "So far" not in main_text(page)
     recommended, columns = metric(page, ACCURACY), page.locator(".dx-head").all_inner_texts()
     assert columns[:2] == ["Picture", "original"] and len(columns) == 6
