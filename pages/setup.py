@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from pages.widgets import setup_overview as show
+from pages.widgets.setup import overview as show
 from pages.widgets.frame import begin
 from pages.widgets.session import chosen_spec, current_study
-from pages.widgets.setup_form import form
+from pages.widgets.setup.form import form
 
-begin("Setup", "Choose the data, the task and the model that every other page works on.")
+begin("Setup", "Choose the data, the task and the model that every other page works on.", shows_loading=True)
 choices, current = st.columns([2, 3], gap="large")
 
 with choices:

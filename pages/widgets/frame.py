@@ -6,7 +6,7 @@ import streamlit as st
 
 from detox_core.errors import DetoxError
 from detox_core.paths import APP_ROOT
-from pages.widgets.session import chosen_spec
+from pages.widgets.session import chosen_spec, follow_loading
 from pages.widgets.text import plain
 
 _ROUTED = "routed"
@@ -20,7 +20,8 @@ def run(page: st.Page) -> None:
         st.error(plain(error), icon=":material/error:")
 
 
-def begin(title: str, lead: str = "") -> None:
+def begin(title: str, lead: str = "", *, shows_loading: bool = False) -> None:
+    """A page that `shows_loading` places the progress of a new set-up itself."""
     # When a new server's first request is a deep link, Streamlit runs that page without app.py.
     if _ROUTED not in st.session_state:
         runpy.run_path(str(APP_ROOT / "app.py"))
@@ -28,3 +29,5 @@ def begin(title: str, lead: str = "") -> None:
     st.set_page_config(page_title=f"{title} · Detox")
     st.title(title, anchor=False, help=lead or None)
     chosen_spec()
+    if not shows_loading:
+        follow_loading()

@@ -8,7 +8,7 @@ import streamlit as st
 from detox_core.data.sources import Source
 from detox_core.models.choice import SUGGESTED_BACKBONE, checkpoint_name, model_kind
 from detox_core.spec import DEMO, Spec
-from pages.widgets.setup_fields import Fields
+from pages.widgets.setup.fields import Fields
 
 
 def _image_size(fields: Fields, start: Spec) -> int | None:

@@ -10,7 +10,7 @@ from detox_core.data.sources import Source, open_source
 from detox_core.data.splits import ROLES
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO, Spec
-from pages.widgets.setup_fields import Fields
+from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
 
 _ROLE_CHOICES = (*ROLES, "fit+tune", "train+fit+tune")

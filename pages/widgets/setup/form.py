@@ -2,17 +2,15 @@
 
 import streamlit as st
 
-from detox_core import live
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO, Spec
-from pages.widgets.session import choose, study_job
-from pages.widgets.setup_data import choose_details, choose_source, choose_task
-from pages.widgets.setup_fields import Fields
-from pages.widgets.setup_model import choose_model
+from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
+from pages.widgets.setup.data import choose_details, choose_source, choose_task
+from pages.widgets.setup.fields import Fields
+from pages.widgets.setup.model import choose_model
 from pages.widgets.text import plain
-from pages.widgets.waiting import follow
 
-_LOADING = "setup-loading"
+_WANTED = "setup-wanted"
 _ROUND = "setup-round"
 
 
@@ -22,15 +20,19 @@ def form(current: Spec) -> None:
     except DetoxError as error:
         st.error(plain(error), icon=":material/error:")
         wanted = None
+    # A failure is old news once the form has changed.
+    if wanted != st.session_state.get(_WANTED, wanted):
+        drop_failed_loading()
+    st.session_state[_WANTED] = wanted
     if wanted is not None:
         # Never disabled: text that is still being typed arrives together with the click.
         if st.button("Use this set-up", type="primary", width="stretch"):
             _start_loading(wanted, current)
-        elif _LOADING not in st.session_state:
+        elif loading() is None:
             st.caption(
                 "These choices are in use." if wanted == current else "These choices are not in use yet."
             )
-    _follow_loading(wanted)
+    follow_loading()
 
 
 def _fields(current: Spec) -> Fields:
@@ -63,33 +65,6 @@ def _start_loading(wanted: Spec, current: Spec) -> None:
     if lacking and wanted not in (Spec(), current):
         st.error(f"Choose {' and '.join(lacking)} first.", icon=":material/error:")
         return
-    earlier, job = st.session_state.get(_LOADING, (None, None))
-    if job and earlier not in (wanted, current):
-        job.cancel()
-    # A file may have been mended since this set-up last failed.
-    if study_job(wanted).state in ("failed", "cancelled"):
-        live.unload(wanted)
+    load(wanted)
     if wanted == current:
-        st.session_state.pop(_LOADING, None)
         st.toast("This set-up is already in use.")
-    else:
-        st.session_state[_LOADING] = (wanted, study_job(wanted))
-
-
-def _follow_loading(wanted: Spec | None) -> None:
-    if _LOADING not in st.session_state:
-        return
-    spec, job = st.session_state[_LOADING]
-    if job.state in ("failed", "cancelled") and spec != wanted:
-        del st.session_state[_LOADING]
-    elif follow(job, lambda: _restart(spec)):
-        del st.session_state[_LOADING]
-        choose(spec)
-        st.rerun()
-    else:
-        st.caption("The current study stays until this one has loaded.")
-
-
-def _restart(spec: Spec) -> None:
-    live.unload(spec)
-    st.session_state[_LOADING] = (spec, study_job(spec))

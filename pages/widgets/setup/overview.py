@@ -3,11 +3,12 @@
 import streamlit as st
 
 from detox_core import overview
+from detox_core.export.spreadsheet import csv_bytes
 from detox_core.gallery import sample_rows
 from detox_core.markup import picture_strip
 from detox_core.spec import DEMO
 from detox_core.study import Study
-from pages.widgets.text import notes, plain
+from pages.widgets.text import plain
 
 _SAMPLE_PICTURES = 6
 _ROWS_WITHOUT_SCROLLING = 8
@@ -75,7 +76,17 @@ def intake(study: Study) -> None:
     account = study.dataset.intake
     st.subheader("What was read", anchor=False)
     st.markdown(plain(account.summary()))
-    notes(account.notes if study.spec.data == DEMO else [f"From {study.spec.data}", *account.notes])
+    lines = account.notes if study.spec.data == DEMO else [f"From {study.spec.data}", *account.notes]
+    if lines:
+        st.caption("\n".join(f"- {plain(line)}" for line in lines))
     if len(account.excluded):
         with st.expander("Every row that was left out"):
             st.dataframe(account.excluded.rename(columns=str.capitalize), hide_index=True)
+        st.download_button(
+            "Download the rows left out",
+            lambda: csv_bytes(account.excluded),
+            "left-out.csv",
+            "text/csv",
+            on_click="ignore",
+            icon=":material/download:",
+        )
