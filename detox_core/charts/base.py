@@ -61,7 +61,7 @@ def series(field: str, names: Sequence[str], colours: Sequence[str] = SERIES) ->
     return alt.Color(
         f"{field}:N",
         scale=scale,
-        legend=alt.Legend(title=None, orient="top", labelLimit=260, symbolOpacity=1, symbolDash=[1, 0]),
+        legend=alt.Legend(title=None, orient="top", labelLimit=260, symbolOpacity=1, symbolStrokeWidth=0),
     )
 
 

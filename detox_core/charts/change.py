@@ -24,8 +24,9 @@ _STAGES = ("Before", "After")
 
 @template
 def _before_and_after(cells: int) -> alt.LayerChart:
+    names = alt.Axis(labelLimit=250, labelOverlap=False, labelFlush=False)
     base = alt.Chart().encode(
-        y=alt.Y("cell:N", title=None, sort=None, axis=alt.Axis(labelLimit=250, labelOverlap=False)),
+        y=alt.Y("cell:N", title=None, sort=None, axis=names, scale=alt.Scale(paddingInner=0.5)),
         yOffset=alt.YOffset("stage:N", sort=list(_STAGES)),
         color=series("stage", _STAGES, (GREY, BLUE)),
         tooltip=[

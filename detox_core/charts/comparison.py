@@ -72,11 +72,17 @@ def _group_changes(methods: int) -> alt.LayerChart:
         labelAngle=0,
         labelLimit=130,
         labelOverlap=False,
+        labelFlush=False,
         labelExpr="split(datum.value, '\\n')",
     )
     base = alt.Chart().encode(
         x=alt.X("cell:N", title=None, sort=None, axis=top),
-        y=alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=260, labelOverlap=False)),
+        y=alt.Y(
+            "name:N",
+            title=None,
+            sort=None,
+            axis=alt.Axis(labelLimit=260, labelOverlap=False, labelFlush=False),
+        ),
         tooltip=[
             alt.Tooltip("name:N", title="Method"),
             alt.Tooltip("cell:N", title="Group"),
