@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import asdict
+from typing import Any
 
 import streamlit as st
 
@@ -9,9 +10,10 @@ from detox_core import live
 from detox_core.comparison import DEFAULT_METHODS, Comparison, Goal
 from detox_core.correction import Settings
 from detox_core.methods import METHODS
+from detox_core.methods.cavs import CAVS
 from detox_core.result import Result
 from detox_core.study import Study
-from pages.widgets.controls import KEPT, criterion_control
+from pages.widgets.controls import KEPT, criterion_control, method_name
 from pages.widgets.waiting import follow, started
 
 
@@ -41,8 +43,20 @@ def open_in_debias(result: Result) -> None:
     settings, method = asdict(result.trial.settings), result.trial.method
     used = ("method", "refit", *method.options, *["layer"] * method.has_layer)
     # The criterion's control is on both pages, so it can be set only before the next page draws it.
-    st.session_state["opening"] = {name: settings[name] for name in used} | {"strength": result.strength}
-    st.switch_page("pages/debias.py")
+    opening = {name: settings[name] for name in used} | {"strength": result.strength}
+    st.session_state["opening"] = opening
+    st.switch_page("pages/debias.py", query_params=_as_address(opening))
+
+
+def _as_address(values: dict[str, Any]) -> dict[str, str]:
+    """As the controls write themselves. Streamlit leaves out values set by code, and a refresh loses them."""
+    address = {
+        name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items()
+    }
+    address["method"] = method_name(values["method"])
+    if "cav" in values:
+        address["cav"] = CAVS[values["cav"]]
+    return address
 
 
 def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:

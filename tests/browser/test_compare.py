@@ -37,8 +37,10 @@ def test_pins_join_the_comparison_and_results_open_in_debias(page, server):
     press(page, "Open in Debias")
     assert metric(page, ACCURACY) == recommended
     navigate(page, "Compare")
-    choose(page, "Result", "pinned")
+    choose(page, "Result", "pin 1")
     press(page, "Open in Debias")
+    page.reload()
+    settle(page)
     assert (chosen(page, "Method"), slider_text(page, "Strength"), metric(page, ACCURACY)) == (
         "leace",
         "0.55",
