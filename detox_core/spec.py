@@ -37,6 +37,15 @@ class Spec:
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
     include_missing: bool = False
 
+    # Shaping, in this order after binning. A filter names values as they are once merged.
+    merges: dict[str, dict[str, str]] = field(default_factory=dict)
+    filters: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    sample: int | None = None
+    skew: float | None = None
+
+    # What the data and the model were when a saved study was written, and for which `task_key`.
+    saved_digests: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
     def __post_init__(self) -> None:
         # Python callers naturally pass Paths, lists and a lone column name.
         for name in ("data", "model", "images_folder"):
@@ -49,10 +58,37 @@ class Spec:
             object.__setattr__(self, "outputs", tuple(self.outputs))
         if self.positive is not None:
             object.__setattr__(self, "positive", str(self.positive))
+        self._settle_shaping()
         if not 0 <= self.seed < 2**32:
             raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
         if self.model and self.scores:
             raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
+
+    def _settle_shaping(self) -> None:
+        merges = {
+            column: {str(old): str(new) for old, new in pairs.items()}
+            for column, pairs in self.merges.items()
+            if pairs
+        }
+        filters = {
+            column: (values,) if isinstance(values, str) else tuple(map(str, values))
+            for column, values in self.filters.items()
+        }
+        object.__setattr__(self, "merges", merges)
+        object.__setattr__(self, "filters", filters)
+        if empty := [column for column, values in filters.items() if not values]:
+            raise DetoxError(f"The filter on '{empty[0]}' keeps no value. Name some, or remove the filter.")
+        if self.sample is not None and not (isinstance(self.sample, int) and self.sample >= 2):
+            raise DetoxError(f"The sample size is {self.sample}. Choose a whole number of rows, 2 or more.")
+        if self.skew is not None and not 0.5 <= self.skew <= 1:
+            raise DetoxError(
+                f"The skew is {self.skew}. Choose a share from 0.5 (class and group unrelated) to 1."
+            )
+
+    @property
+    def task_key(self) -> str:
+        """Like `key`, but the same wherever the files lie."""
+        return dataclasses.replace(self, data="", model=None, images_folder=None, saved_digests={}).key
 
     @property
     def key(self) -> str:

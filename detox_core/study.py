@@ -1,17 +1,20 @@
 """The one object that pages, the command line and notebooks all use."""
 
 import math
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from detox_core import jobs
+from detox_core import jobs, saved
 from detox_core.correction import Settings, decide
 from detox_core.data.dataset import Dataset, load_dataset
+from detox_core.data.shaping import SKEW_NOTE
 from detox_core.errors import DetoxError
 from detox_core.methods import Method, find_method
 from detox_core.methods.base import Problem
@@ -23,8 +26,11 @@ from detox_core.spec import Spec
 from detox_core.trial import Trial
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from detox_core.comparison import Comparison
     from detox_core.models.loading import Model
+    from detox_core.models.preprocessing import Preprocessing
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -34,10 +40,24 @@ _INVERTED_BELOW = 0.4
 
 
 class Study:
-    """A data set with a model, or with a column of its scores. `Study()` is the demo."""
+    """A data set with a model, or with a column of its scores. `Study()` is the demo.
 
-    def __init__(self, spec: Spec | None = None) -> None:
+    Your own `module`, with its `preprocessing`, can take the place of `spec.model`. It is copied.
+    """
+
+    def __init__(
+        self,
+        spec: Spec | None = None,
+        *,
+        module: "nn.Module | None" = None,
+        preprocessing: "Preprocessing | None" = None,
+    ) -> None:
         spec = spec or Spec()
+        if module is not None or preprocessing is not None:
+            from detox_core.own_model import with_table
+
+            self._start(*with_table(spec, module, preprocessing), fitted_head=False)
+            return
         fits_head = spec.model is not None and model_kind(spec.model) == "backbone"
         dataset = load_dataset(spec, needs_train=fits_head)
         model = None
@@ -48,6 +68,34 @@ class Study:
 
             model = load_model(dataset)
         self._start(dataset, model, fits_head)
+        if spec.saved_digests.get("task") == spec.task_key:
+            self.changes_since_saved = [
+                f"The {name} differs from the one that this study was saved with, so the figures may too."
+                for name, digest in self.digests().items()
+                if spec.saved_digests.get(name, digest) != digest
+            ]
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Study":
+        """Load a saved study. `saved.read(path)` also gives the correction that was saved with it."""
+        return cls(saved.read(path).spec)
+
+    def save(self, path: str | os.PathLike[str], result: Result | None = None) -> Path:
+        """Write the set-up, and the settings of `result`, to a small JSON file."""
+        if result is None:
+            return saved.write(self, path)
+        settings = result.trial.settings
+        settings = replace(settings, criterion=result.criterion or settings.criterion)
+        return saved.write(self, path, (settings, result.strength))
+
+    def digests(self) -> dict[str, str]:
+        """Fingerprints of the data as loaded and of the model."""
+        if self.model is None:
+            return {"data": self.dataset.digest}
+        # A fitted head follows from the data, and its last bits from the machine.
+        network = self.model.network
+        model = network.body_digest if self._fitted_head else network.digest
+        return {"data": self.dataset.digest, "model": model}
 
     @classmethod
     def of(cls, dataset: Dataset, model: "Model | None") -> "Study":
@@ -57,7 +105,10 @@ class Study:
 
     def _start(self, dataset: Dataset, model: "Model | None", fitted_head: bool) -> None:
         self.dataset, self.model, self.spec = dataset, model, dataset.spec
-        self.default_split = "test" if dataset.has_named_test or fitted_head else "all"
+        only_test_is_fair = dataset.has_named_test or fitted_head or self.spec.skew is not None
+        self.default_split = "test" if only_test_is_fair else "all"
+        self.changes_since_saved: list[str] = []
+        self._fitted_head = fitted_head
         self.jobs = jobs.Runner()
         unknown = np.full((len(dataset.labels), len(dataset.classes)), np.nan)
         self._logits = unknown if dataset.logits is None else dataset.logits
@@ -122,7 +173,8 @@ class Study:
 
     def warnings(self, split: str, audit: Audit) -> list[str]:
         """Reasons to distrust an audit of this split."""
-        rows, found = self.rows(split), []
+        rows, found = self.rows(split), list(self.changes_since_saved)
+        found += [note for note in self.dataset.intake.notes if note.startswith(SKEW_NOTE)]
         if trained_on := int((self.dataset.splits[rows] == "train").sum()):
             found.append(f"{trained_on:,} of these pictures are training pictures, which flatter a model.")
         if self.dataset.borrowed is not None and (borrowed := int(self.dataset.borrowed[rows].sum())):
@@ -175,6 +227,11 @@ class Study:
             return (
                 f"{method.name} changes the model, and this study has only its scores. "
                 "Give the model, or choose a threshold method."
+            )
+        if self.dataset.hard_predictions:
+            return (
+                f"{method.name} moves a threshold, and '{self.spec.scores}' holds only predicted classes. "
+                "Give a column of probabilities or logits, or the model itself."
             )
         if method.binary_only and len(self.dataset.classes) > 2:
             return (

@@ -60,14 +60,12 @@ def dashboard(
 
 def _check(spec: Spec) -> None:
     """Refuse what is plainly wrong while the user still looks at the terminal. No picture is read."""
-    from detox_core.data.categories import clean_target, positive_class
     from detox_core.data.sources import open_source
     from detox_core.models.choice import model_kind
 
     source = open_source(spec.data)
     spec = source.complete(spec)
-    target = str(spec.target)
-    positive_class(clean_target(source.table[target], spec.bins.get(target)).names, spec.positive, target)
+    source.classes(str(spec.target), spec)
     if not spec.model and not spec.scores:
         raise DetoxError("There is nothing to audit yet. Give --model, or a column of its --scores.")
     if spec.model and model_kind(spec.model) == "checkpoint" and not Path(spec.model).expanduser().exists():

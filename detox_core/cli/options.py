@@ -1,6 +1,7 @@
 """The options that several commands share, defined once."""
 
 import csv
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -13,6 +14,12 @@ from detox_core.spec import DEMO, Spec
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+_FIELD_OF = {"split_role": "split_roles", "merge": "merges", "keep": "filters"}
+_MADE_STALE_BY = {
+    "target": ("positive", "outputs"),
+    "model": ("scores", "arch", "outputs"),
+    "scores": ("model", "arch", "outputs"),
+}
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -21,6 +28,7 @@ def option(metavar: str, text: str, *names: str) -> Any:
 
 def _spec(
     *,
+    study: Annotated[str | None, option("FILE", "A saved study. Other options override it.")] = None,
     data: Annotated[str, option("PATH", "A label table, or a folder that holds one.")] = DEMO,
     target: Annotated[str | None, option("COL", "The column that the model predicts.")] = None,
     positive: Annotated[str | None, option("VALUE", "The target's value that counts as a yes.")] = None,
@@ -46,8 +54,21 @@ def _spec(
         list[str] | None, option("COL=N[,N...]", "A numeric column's bin edges. Repeatable.")
     ] = None,
     include_missing: Annotated[
-        bool, typer.Option("--include-missing", help="Let rows of unknown group count in the gaps.")
+        bool,
+        typer.Option(
+            "--include-missing/--exclude-missing", help="Let rows of unknown group count in the gaps."
+        ),
     ] = False,
+    merge: Annotated[
+        list[str] | None, option("COL:A[,B...]=NEW", "Merge values or bins under one name. Repeatable.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, option("COL=A[,B...]", "Keep only rows with these values. Repeatable.")
+    ] = None,
+    sample: Annotated[int | None, option("N", "Take a quick look at N rows.")] = None,
+    skew: Annotated[
+        float | None, option("SHARE", "For teaching: tie class to group on this share of non-test rows.")
+    ] = None,
 ) -> Spec:
     return Spec(
         data=data,
@@ -70,7 +91,35 @@ def _spec(
             for column, edges in _pairs(bins or (), "--bins age=30,45").items()
         },
         include_missing=include_missing,
+        merges=_merges(merge or ()),
+        filters=_filters(keep or ()),
+        sample=sample,
+        skew=skew,
     )
+
+
+def _from_saved(path: str, flags: Spec, typed: set[str], own: dict[str, Any]) -> Spec:
+    """The saved set-up under the `typed` options. Its correction fills in those of `own` not typed."""
+    from detox_core import saved
+    from detox_core.data.text import words
+
+    found = saved.read(path)
+    if found.settings and "method" in own:
+        correction = dataclasses.asdict(found.settings) | {"strength": found.strength}
+        if "method" not in typed or own["method"] == found.settings.method:
+            own.update({name: correction[name] for name in correction.keys() & own.keys() - typed})
+    fields = {_FIELD_OF.get(name, name) for name in typed - own.keys() - {"study"}}
+    changes: dict[str, Any] = {}
+    for name in fields:
+        if getattr(flags, name) != getattr(found.spec, name):
+            changes |= dict.fromkeys(_MADE_STALE_BY.get(name, ()))
+    for name in fields:
+        changes[name] = value = getattr(flags, name)
+        if isinstance(value, dict):
+            replaced = set(map(words, value))
+            changes[name] = {k: v for k, v in getattr(found.spec, name).items() if words(k) not in replaced}
+            changes[name] |= value
+    return dataclasses.replace(found.spec, **changes)
 
 
 def with_study(*only: str) -> Callable[[Command], Command]:
@@ -80,14 +129,20 @@ def with_study(*only: str) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def run(**values: Any) -> None:
-            spec = _spec(**{name: values.pop(name) for name in shared})
-            command(spec=spec, **values)
+        def run(context: typer.Context, **values: Any) -> None:
+            sources = {name: context.get_parameter_source(name) for name in values}
+            typed = {name for name, source in sources.items() if source and source.name != "DEFAULT"}
+            flags = {name: values.pop(name) for name in shared}
+            spec = _spec(**flags)
+            if flags.get("study") is not None:
+                spec = _from_saved(flags["study"], spec, typed, values)
+            command(spec=spec, **values, **({"context": context} if "context" in own else {}))
 
-        own = inspect.signature(command).parameters.values()
+        own = inspect.signature(command).parameters
+        context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
         parameters = [
             parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for parameter in (*shared.values(), *own)
+            for parameter in (shared | dict(own) | {"context": context}).values()
             if parameter.name != "spec"
         ]
         # Typer reads a command's options from these two.
@@ -109,6 +164,29 @@ def _numbers(text: str, kind: type, example: str) -> tuple[Any, ...]:
         return tuple(kind(part) for part in text.split(","))
     except ValueError:
         raise DetoxError(f"“{text}” is not a list of numbers. Write it as in {example}.") from None
+
+
+def _merges(texts: Sequence[str]) -> dict[str, dict[str, str]]:
+    merges: dict[str, dict[str, str]] = {}
+    for text in texts:
+        column, _, rest = text.partition(":")
+        listed, _, new = rest.rpartition("=")
+        if not column or not new or not (values := comma_separated(listed)):
+            raise DetoxError(f"“{text}” is not a merge. Write it as in --merge age:0-2,3-9=child.")
+        for value in values:
+            if merges.setdefault(column, {}).setdefault(value, new) != new:
+                raise DetoxError(f"“{value}” is merged into two different values. Keep one of them.")
+    return merges
+
+
+def _filters(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    filters: dict[str, tuple[str, ...]] = {}
+    for text in texts:
+        column, _, listed = text.partition("=")
+        if not column or not (values := comma_separated(listed)):
+            raise DetoxError(f"“{text}” is not a filter. Write it as in --keep region=north,south.")
+        filters[column] = (*filters.get(column, ()), *values)
+    return filters
 
 
 def _pairs(texts: Sequence[str], example: str) -> dict[str, str]:

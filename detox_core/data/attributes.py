@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from detox_core.data import guesses, limits
-from detox_core.data.categories import MISSING, clean, without_unused
+from detox_core.data.categories import MISSING, without_unused
+from detox_core.data.shaping import shaped
 from detox_core.data.text import counted, listing
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
@@ -24,9 +25,9 @@ def read_attributes(
         if column in other_uses and not chosen:
             continue
         try:
-            cleaned = clean(table[column], edges=spec.bins.get(column))
+            cleaned = shaped(table, column, spec)
         except DetoxError:
-            if chosen or column in spec.bins:
+            if chosen or column in spec.bins or column in spec.merges:
                 raise
             continue
         values = without_unused(cleaned.values[kept])

@@ -140,15 +140,20 @@ def _labels(
 
 def clean_target(cells: pd.Series, edges: Sequence[float] | None = None) -> Cleaned:
     """The target, with classes in a training script's order: numbers by value, otherwise by name."""
-    column = str(cells.name)
-    cleaned = clean(cells, edges=edges, bin_numbers=False)
+    return as_target(clean(cells, edges=edges, bin_numbers=False), str(cells.name))
+
+
+def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Cleaned:
+    """A cleaned column as classes. Bins keep their order, and `order` sets that of any others."""
     names, notes = cleaned.names, list(cleaned.notes)
     if not 2 <= len(names) <= limits.MAX_CLASSES:
         raise DetoxError(
             f"The target '{column}' needs from 2 to {limits.MAX_CLASSES:,} classes, but holds "
             f"{listing(names) or 'only empty cells'}. Choose another column."
         )
-    if edges is None:
+    if order:
+        names = [name for name in order if name in names]
+    elif cleaned.edges is None:
         numbers = parse_numbers(names, column)
         if np.isnan(numbers).any():
             # Where spellings were merged, the case of the one that names a class is an accident.

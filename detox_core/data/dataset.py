@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from detox_core.data import guesses
+from detox_core.data import guesses, shaping
 from detox_core.data.attributes import read_attributes
-from detox_core.data.categories import MISSING, clean, clean_target, positive_class
+from detox_core.data.categories import MISSING, positive_class
 from detox_core.data.duplicates import crossing_note, find_units
 from detox_core.data.files import Finder, Stamp, stamp, visible_files
 from detox_core.data.images import FilePictures, Pictures
 from detox_core.data.intake import Intake, Ledger
-from detox_core.data.scores import read_scores
+from detox_core.data.scores import merged_predictions, read_scores
 from detox_core.data.sources import Source, find_source, locate, open_source
 from detox_core.data.splits import (
     ROLES,
@@ -108,7 +108,8 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
     table, names = source.table, row_names(source, spec)
     ledger = Ledger(table.index.to_numpy(), names, source.notes)
 
-    target = clean_target(table[spec.target], spec.bins.get(str(spec.target)))
+    shaping.apply_filters(table, spec, ledger)
+    target = shaping.shaped_target(table, spec)
     classes, labels = tuple(target.names), target.values.codes.astype(np.int64)
     positive = positive_class(classes, spec.positive, str(spec.target))
     ledger.notes += target.notes
@@ -120,7 +121,10 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
     scores = None
     if spec.scores:
         # A row with no target, such as a line of totals, has no say in the scale of the scores.
-        scores = read_scores(table[spec.scores].where(labels < len(classes), ""), classes, positive)
+        cells = table[spec.scores].where(labels < len(classes), "")
+        merges = spec.merges.get(spec.scores) or spec.merges.get(str(spec.target), {})
+        cells = merged_predictions(cells, classes, merges, guess=spec.scores not in spec.merges)
+        scores = read_scores(cells, classes, positive)
         ledger.notes += scores.notes
         ledger.exclude(scores.absent, "the score is empty")
         if scores.predicted is None and len(classes) > 2:
@@ -132,13 +136,15 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
     ledger.require_rows("Fill in the table, or choose other columns.")
     # Cheap refusals come before the pictures are read.
     attributes, bins, notes = read_attributes(table, spec, before := ledger.kept)
+    if spec.sample:
+        within = attributes[list(spec.groups)]
+        shaping.draw_sample(strata_of(labels[before] * len(plan) + given[before], within), spec, ledger)
     if scores:
         pictures = source.found.pictures(spec) if source.has_pictures(spec) else None
     else:
         pictures = _checked(source.found.pictures(spec), ledger, source)
     if len(kept := ledger.kept) < len(before):
         attributes, bins, notes = read_attributes(table, spec, kept)
-    ledger.notes += notes
     labels, names, given = labels[kept], names[kept], given[kept]
     if labels.min() == labels.max():
         raise DetoxError(
@@ -147,18 +153,27 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
         )
     pictures = None if pictures is None else pictures.take(kept)
 
-    units, notes = find_units(
+    units, unit_notes = find_units(
         names,
         files=table[spec.image_column].iloc[kept] if spec.image_column else None,
         digests=None if scores or pictures is None else [pictures.digest(row) for row in range(len(kept))],
         identities=table[spec.identity_column].iloc[kept] if spec.identity_column else None,
     )
-    ledger.notes += notes + crossing_note(units, given, names)
+    unit_notes += crossing_note(units, given, names)
     splits = _deal_plan(plan, given, strata_of(labels, attributes[list(spec.groups)]), spec.seed, units)
+    if spec.skew is not None:
+        stay, note = shaping.plant_skew(labels, classes, positive, attributes[spec.groups[0]], splits, spec)
+        ledger.exclude(kept[~stay], "a skew was planted")
+        unit_notes.append(note)
+        kept, labels, names, given, splits = (part[stay] for part in (kept, labels, names, given, splits))
+        units = None if units is None else units[stay]
+        pictures = None if pictures is None else pictures.take(np.flatnonzero(stay))
+        attributes, bins, notes = read_attributes(table, spec, kept)
+    ledger.notes += notes + unit_notes
     if target.edges:
         bins[str(spec.target)] = target.edges
     return Dataset(
-        spec=dataclasses.replace(spec, bins=bins),
+        spec=dataclasses.replace(spec, bins=spec.bins | bins),
         layout=source.layout,
         names=names,
         pictures=pictures,
@@ -226,7 +241,7 @@ def _given_splits(
     table: pd.DataFrame, spec: Spec, ledger: Ledger, *, needs_train: bool
 ) -> tuple[np.ndarray, Plan]:
     """Each row's place in the plan, and the plan. A table with no splits has one, named ""."""
-    cleaned = clean(table[spec.split_column], bin_numbers=False) if spec.split_column else None
+    cleaned = shaping.shaped(table, spec.split_column, spec) if spec.split_column else None
     if cleaned is None or not cleaned.names:
         if spec.split_roles:
             raise DetoxError("Roles were given for splits, but the table has none. Choose its split column.")

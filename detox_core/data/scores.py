@@ -1,5 +1,6 @@
 """A column of scores or predictions, as class logits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from detox_core.data.categories import clean, value_key
 from detox_core.data.numbers import number_text, parse_numbers
+from detox_core.data.shaping import merge
 from detox_core.data.text import listing
 from detox_core.errors import DetoxError
 
@@ -63,6 +65,27 @@ def read_scores(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Sc
     # A tie goes against the positive class, whichever place that class has.
     margins[margins == 0] = -1e-12
     return Scores(np.isnan(numbers)[codes], False, [note], margins=margins[codes])
+
+
+def merged_predictions(
+    cells: pd.Series, classes: tuple[str, ...], merges: Mapping[str, str], *, guess: bool
+) -> pd.Series:
+    """Predicted classes under `merges`. With `guess` they are the target's, and may not be meant here."""
+    if not merges or (guess and cells.nunique() > 5 * (len(classes) + len(merges)) + 20):
+        return cells
+    column, cleaned = str(cells.name), clean(cells, bin_numbers=False)
+    merged = merge(cleaned, merges, column)
+    if guess:
+        known = {value_key(name) for name in classes}
+        before, after = ({value_key(name) for name in c.names} - _NO_SCORE for c in (cleaned, merged))
+        if merged is cleaned or not after <= known:
+            return cells
+        if before <= known:
+            raise DetoxError(
+                f"'{column}' could name the target's values before merging or after. Merge them into "
+                "new names, or give this column merges of its own."
+            )
+    return pd.Series(merged.values.astype(str), cells.index, cells.dtype, column)
 
 
 def _hard(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Scores | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from detox_core.data import guesses
+from detox_core.data import guesses, shaping
 from detox_core.data.categories import MISSING, clean, clean_target, positive_class
 from detox_core.data.files import Finder, stamp
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
@@ -28,14 +28,23 @@ class Source:
         self.notes: list[str] = found.notes
         self.columns: list[str] = list(found.table.columns)
 
-    def values(self, column: str) -> list[str]:
-        """The column's distinct values, cleaned and in order, without empty cells and not binned."""
-        cells = self.table[find_column(column, self.columns, "a list of values")]
-        return clean(cells, bin_numbers=False).names
+    def values(self, column: str, spec: Spec | None = None, *, merged: bool = True) -> list[str]:
+        """The column's distinct values, cleaned and in order, without empty cells.
+
+        With `spec` they are binned and merged, as a filter names them; or not `merged`, as a merge does.
+        """
+        column = find_column(column, self.columns, "a list of values")
+        if spec is None:
+            return clean(self.table[column], bin_numbers=False).names
+        return (shaping.shaped if merged else shaping.unmerged)(self.table, column, spec).names
+
+    def edges(self, column: str) -> tuple[float, ...] | None:
+        """The default bin edges of a column of measurements; None for any other column."""
+        return clean(self.table[find_column(column, self.columns, "a binned column")]).edges
 
     def classes(self, target: str, spec: Spec) -> tuple[list[str], str]:
         """The classes that a column has as the target, and the positive one: that of `spec` if it applies."""
-        names = clean_target(self.table[target], spec.bins.get(target)).names
+        names = shaping.shaped_target(self.table, dataclasses.replace(spec, target=target)).names
         return names, names[positive_class(names, spec.positive if target == spec.target else None, target)]
 
     @property
@@ -127,11 +136,18 @@ class Source:
             )
         if spec.scores and spec.model:
             raise DetoxError("Both a model and a column of scores were given. Choose one of them.")
+        merges = {find_column(name, self.columns, "a merged column"): m for name, m in spec.merges.items()}
+        filters = {find_column(name, self.columns, "a filter"): kept for name, kept in spec.filters.items()}
+        if len(merges) < len(spec.merges) or len(filters) < len(spec.filters):
+            raise DetoxError("A column is merged or filtered under two spellings. Spell it one way.")
+        usual_classes = target == task.target and target not in merges and target not in filters
         spec = dataclasses.replace(
             spec,
+            merges=merges,
+            filters=filters,
             target=target,
             groups=groups,
-            positive=spec.positive or (task.positive if target == task.target else None),
+            positive=spec.positive or (task.positive if usual_classes else None),
             scores=find_column(spec.scores, self.columns, "the scores") if spec.scores else None,
             bins={find_column(name, self.columns, "a binned column"): e for name, e in spec.bins.items()},
         )

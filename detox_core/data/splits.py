@@ -135,7 +135,7 @@ def deal(
     random = _generator(seed)
     unit, first, sizes = _units(units, len(strata))
     stratum = pd.factorize(np.asarray(strata)[first], use_na_sentinel=False)[0]
-    order = _shuffled_within(stratum, random)
+    order = shuffled_within(stratum, random)
     stratum, sizes = stratum[order], sizes[order]
     totals = np.bincount(stratum, sizes)
     before = np.cumsum(sizes) - sizes - (np.cumsum(totals) - totals)[stratum]
@@ -158,7 +158,7 @@ def redeal(dataset: "Dataset", seed: int) -> "Dataset":
     kinds = strata[first] * 64 + np.ceil(np.log2(sizes)).astype(int)
     roles = dataset.splits[rows][first]
     dealt = np.empty_like(roles)
-    dealt[_shuffled_within(kinds, _generator(seed))] = roles[np.argsort(kinds, kind="stable")]
+    dealt[shuffled_within(kinds, _generator(seed))] = roles[np.argsort(kinds, kind="stable")]
     splits = dataset.splits.copy()
     splits[rows] = dealt[unit]
     digest = hashlib.sha256(f"{dataset.digest} re-dealt by {seed}".encode()).hexdigest()
@@ -180,7 +180,7 @@ def _units(units: np.ndarray | None, size: int) -> tuple[np.ndarray, np.ndarray,
     return unit, first, sizes
 
 
-def _shuffled_within(kinds: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def shuffled_within(kinds: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """An order that sorts by `kinds`, and is random within each."""
     order = random.permutation(len(kinds))
     return order[np.argsort(kinds[order], kind="stable")]

@@ -10,11 +10,12 @@ import pandas as pd
 
 from detox_core import jobs
 from detox_core.correction import decide, lowered, scores
-from detox_core.data.categories import clean, value_key
+from detox_core.data.categories import clean
 from detox_core.data.dataset import load_pictures, row_names
 from detox_core.data.intake import Intake, Ledger
-from detox_core.data.numbers import bin_names, parse_numbers
-from detox_core.data.scores import READ_AS_LOGITS, Scores, read_scores
+from detox_core.data.numbers import parse_numbers
+from detox_core.data.scores import READ_AS_LOGITS, Scores, merged_predictions, read_scores
+from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.text import counted, find_column
 from detox_core.errors import DetoxError
@@ -143,7 +144,12 @@ class SavedModel:
             margins = parse_numbers(pd.Index(table[column]), column)
             read = Scores(~np.isfinite(margins), False, [], margins=margins)
         else:
-            read = read_scores(table[column], self.classes, positive)
+            merges = self.manifest.get("merges", {})
+            own = merges.get(saved["column"])
+            cells = merged_predictions(
+                table[column], self.classes, own or merges.get(self.manifest["target"], {}), guess=not own
+            )
+            read = read_scores(cells, self.classes, positive)
             if any(READ_AS_LOGITS in note for note in read.notes):
                 raise DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
         ledger = Ledger(table.index.to_numpy(), names, source.notes + read.notes)
@@ -160,17 +166,11 @@ class SavedModel:
         given, known = [], []
         for place, (name, edges) in enumerate(self.manifest["groups"].items()):
             column = find_column(name, list(table.columns), "a group, which this model needs to decide")
-            given.append(_keys(list(clean(table[column], edges=edges, bin_numbers=False).values), edges))
-            known.append(_keys([entry["group"][place] for entry in listed], edges))
+            cleaned = clean(table[column], edges=edges, bin_numbers=False)
+            merged = merge(cleaned, self.manifest.get("merges", {}).get(name, {}), column)
+            given.append(portable_keys(list(merged.values), edges))
+            known.append(portable_keys([entry["group"][place] for entry in listed], edges))
         if len(table) != n:
             raise DetoxError(f"There are {len(table)} groups for {n} pictures. Give one for each.")
         own = {key: entry["threshold"] for key, entry in zip(zip(*known, strict=True), listed, strict=True)}
         return np.array([own.get(key, np.nan) for key in zip(*given, strict=True)])
-
-
-def _keys(values: Sequence[str], edges: Sequence[float] | None) -> list[int | str]:
-    """Group values in a form that is equal across tables, which may spell values and name bins otherwise."""
-    namings = [bin_names(tuple(edges), whole=whole) for whole in (True, False)] if edges else []
-    bins = {name: place for names in namings for place, name in enumerate(names)}
-    keys: dict[str, int | str] = {value: bins.get(value, value_key(value)) for value in set(values)}
-    return [keys[value] for value in values]

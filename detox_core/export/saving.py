@@ -75,6 +75,7 @@ def saved_files(subject: Subject) -> dict[str, bytes]:
             column: [float(edge) for edge in dataset.bins[column]] if column in dataset.bins else None
             for column in study.grouping().columns
         },
+        "merges": study.spec.merges,
         "thresholds": _thresholds(correction, strength),
         "scores": None,
         "network": None,
