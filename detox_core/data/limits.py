@@ -11,3 +11,9 @@ MAX_PIXELS = 150_000_000
 MAX_CLASSES = 1_000
 MAX_GROUP_VALUES = 1_000  # in one column
 MAX_GROUPS = 20_000  # combinations of the chosen columns
+
+MAX_UPLOAD_BYTES = 2_000_000_000  # CelebA's zip of aligned faces is 1.4 GB
+MAX_ARCHIVE_FILES = 1_000_000
+MAX_UNPACKED_BYTES = 50_000_000_000
+MAX_EXPANSION = 200  # unpacked size over packed size; pictures hardly shrink, tables by about 10
+FREELY_UNPACKED_BYTES = 100_000_000  # below this, any expansion is harmless
