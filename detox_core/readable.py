@@ -128,7 +128,8 @@ def change_headlines(change: Change, criterion: str) -> list[Headline]:
     before, after = change.before, change.after
     gap = gap_headline(after, criterion)
     moved_gap = _moved(gap, before.gap(criterion), change.gap_change(criterion), up_is_good=False)
-    if moved_gap.tone == "good" and (after.near_constant or change.levelled_down(criterion)):
+    hollow = after.worst_cell_accuracy.value < before.worst_cell_accuracy.value
+    if moved_gap.tone == "good" and (hollow or after.near_constant or change.levelled_down(criterion)):
         moved_gap = replace(moved_gap, tone="neutral")
     if gap.beside:
         moved_gap = replace(

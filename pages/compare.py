@@ -58,18 +58,19 @@ st.caption(
 )
 
 st.subheader("Open or take away a result", anchor=False)
-names = list(results)
+usable = {entry.name: entry for entry in entries if not entry.error}
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    first = names.index(best.name) if best.result else 0
-    result = results[
-        st.selectbox("Result", names, first, width=420, key=f"result-{best.name}", persist_state="session")
-    ]
-    if st.button("Open in Debias", icon=":material/tune:"):
-        open_in_debias(result)
-notes([result.change(split).summary(goal.criterion), *result.trial.notes(split)])
-if result.trial.settings.refit:
-    st.caption("This result has “Learn from tuning pictures too” on, so it differs from Debias's default.")
-takeaway(result, "compare")
+    first, key = list(usable).index(best.name), f"result-{best.name}"
+    entry = usable[st.selectbox("Result", list(usable), first, width=420, key=key, persist_state="session")]
+    if st.button("Open in Debias", icon=":material/tune:", disabled=not entry.result) and entry.result:
+        open_in_debias(entry.result)
+if result := entry.result:
+    notes([result.change(split).summary(goal.criterion), *result.trial.notes(split), *entry.setbacks])
+    if result.trial.settings.refit:
+        st.caption(
+            "This result has “Learn from tuning pictures too” on, so it differs from Debias's default."
+        )
+takeaway(result or study, "compare")
 
 st.subheader("What each one looks at", anchor=False, help="Grad-CAM saliency maps of the same pictures.")
 saliency_columns(study, results, split)

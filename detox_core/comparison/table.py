@@ -6,7 +6,7 @@ import pandas as pd
 
 from detox_core.comparison import Comparison, Entry
 from detox_core.metrics import CRITERIA
-from detox_core.readable import interval
+from detox_core.readable import ACCURACY, interval
 
 
 def comparison_rows(comparison: Comparison, entries: Sequence[Entry], split: str) -> pd.DataFrame:
@@ -23,7 +23,7 @@ def comparison_rows(comparison: Comparison, entries: Sequence[Entry], split: str
         if not entry.error:
             audit = entry.change(split).after
             row |= {
-                "Accuracy, %": round(100 * audit.mean_cell_accuracy.value, 1),
+                f"{ACCURACY}, %": round(100 * audit.mean_cell_accuracy.value, 1),
                 "Interval": interval(audit.mean_cell_accuracy),
                 CRITERIA[criterion].title: round(100 * audit.gap(criterion).value, 1),
                 "Gap interval": interval(audit.gap(criterion)),

@@ -165,7 +165,8 @@ def change_summary(change: "Change", criterion: str) -> str:
     title = CRITERIA[criterion].title.lower()
     if gap.defined:
         moved = _movement(before.gap(criterion), after.gap(criterion), gap, "widened", "narrowed")
-        sentences.append(f"The {title} {moved} points{_doubt(gap)}.")
+        unit = "point" if moved.endswith(" 1") else "points"
+        sentences.append(f"The {title} {moved} {unit}{_doubt(gap)}.")
     else:
         sentences.append(f"The {title} cannot be measured on these pictures.")
     if change.levelled_down(criterion):
@@ -188,9 +189,10 @@ def _who_fell(change: "Change") -> str:
         return "No group got worse on these pictures."
     clear = fallen[table["clearly_worse"][fallen]]
     row = (clear if clear.size else fallen)[0]
-    old, new = (
-        _share(audit.cells[0].ravel()[row], table["n"][row]) for audit in (change.before, change.after)
-    )
+    n, right = table["n"][row], [audit.cells[0].ravel()[row] for audit in (change.before, change.after)]
+    old, new = (_share(hits, n) for hits in right)
+    if ("every" in old) != ("every" in new) or old == new:
+        old, new = (f"{hits:,} of {n:,}" for hits in right)
     others = np.unique(table["code"][fallen]).size - 1
     return (
         f"It got {'clearly ' if clear.size else ''}worse for “{table['group'][row]}” pictures labelled "

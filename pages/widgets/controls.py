@@ -62,7 +62,7 @@ def method_name(name: str) -> str:
 
 def method_control(study: Study) -> Method:
     names = list(METHODS)
-    first = next((place for place, name in enumerate(names) if not study.obstacle(METHODS[name])), 0)
+    first = names.index(Settings.method if study.model else "group-thresholds")
     return METHODS[st.selectbox("Method", names, first, format_func=method_name, key="method", **KEPT)]
 
 
