@@ -8,16 +8,18 @@ from detox_core.errors import DetoxError
 if TYPE_CHECKING:
     from detox_core.export.saved import load
     from detox_core.export.saving import save
+    from detox_core.models.preprocessing import Preprocessing
     from detox_core.own_model import debias
     from detox_core.result import Result
     from detox_core.spec import Spec
     from detox_core.study import Study
 
 __version__ = "0.1.0"
-__all__ = ["DetoxError", "Result", "Spec", "Study", "__version__", "debias", "load", "save"]
+__all__ = ["DetoxError", "Preprocessing", "Result", "Spec", "Study", "__version__", "debias", "load", "save"]
 
 # Imported on first use, so that `detox --help` loads neither torch nor pandas.
 _MODULE_OF = {
+    "Preprocessing": "models.preprocessing",
     "Result": "result",
     "Spec": "spec",
     "Study": "study",

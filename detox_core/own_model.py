@@ -1,4 +1,4 @@
-"""Debiasing a user's own module with their own data loader."""
+"""A user's own module, with their own data loader or with a label table."""
 
 import copy
 import shutil
@@ -6,6 +6,7 @@ import tempfile
 import warnings
 import weakref
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ import torch
 from torch import jit, nn
 
 from detox_core.data.batches import length, read_batches
+from detox_core.data.dataset import Dataset, load_dataset
 from detox_core.errors import DetoxError
 from detox_core.methods import find_method
+from detox_core.models.inputs import PictureInputs
 from detox_core.models.loading import Model
 from detox_core.models.network import Network
+from detox_core.models.preprocessing import Preprocessing
 from detox_core.models.store import ActivationStore
 from detox_core.result import Result
 from detox_core.spec import Spec
@@ -86,6 +90,33 @@ def _study(
     weakref.finalize(inputs, shutil.rmtree, folder, ignore_errors=True)
     store = ActivationStore(network, inputs, folder / "activations")
     return Study.of(dataset, Model(store, f"your own {type(module).__name__}"))
+
+
+@torch.inference_mode(False)
+def with_table(
+    spec: Spec, module: nn.Module | None, preprocessing: Preprocessing | None
+) -> tuple[Dataset, Model]:
+    """The data of `spec`, and a copy of `module` that is ready to run on its pictures."""
+    if module is None or not isinstance(preprocessing, Preprocessing):
+        raise DetoxError(
+            "Give your module together with the preprocessing that it was trained with, as in "
+            "Study(spec, module=model, preprocessing=Preprocessing(224, resize=256))."
+        )
+    if clash := next(
+        (name for name in ("model", "scores", "arch", "image_size") if getattr(spec, name)), None
+    ):
+        raise DetoxError(f"Your module and its preprocessing take the place of `{clash}`. Leave that out.")
+    module, dataset = private_copy(module), load_dataset(spec)
+    if dataset.pictures is None:
+        raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
+    shape, n_classes = (3, preprocessing.size, preprocessing.size), len(dataset.classes)
+    network = Network(module, shape, n_classes=n_classes, positive=dataset.positive, outputs=spec.outputs)
+    # Not the lasting cache: its key covers the weights, but not the user's forward code.
+    folder = Path(tempfile.mkdtemp(prefix="detox-"))
+    store = ActivationStore(network, PictureInputs(dataset.pictures, preprocessing), folder)
+    weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
+    model = Model(store, f"your own {type(module).__name__}", preprocessing=preprocessing)
+    return replace(dataset, spec=replace(dataset.spec, model=None)), model
 
 
 def private_copy(model: nn.Module) -> nn.Module:

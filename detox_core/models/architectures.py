@@ -1,5 +1,7 @@
 """Build torchvision and timm architectures, and fill them strictly with a checkpoint's weights."""
 
+import math
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -13,18 +15,49 @@ from detox_core.models.preprocessing import Preprocessing
 DEMO_ARCH = "demo"
 State = Mapping[str, torch.Tensor]
 
-# Tried in order when no architecture is named.
-COMMON = (
-    *(f"torchvision/resnet{depth}" for depth in (18, 34, 50, 101, 152)),
-    *(f"torchvision/vgg{depth}{norm}" for depth in (11, 13, 16, 19) for norm in ("", "_bn")),
-    *(f"torchvision/densenet{depth}" for depth in (121, 161, 169, 201)),
-    *(f"{library}/efficientnet_b{size}" for library in ("torchvision", "timm") for size in range(5)),
-    *(f"torchvision/{name}" for name in ("inception_v3", "alexnet", "resnext50_32x4d", "wide_resnet50_2")),
-    *(f"torchvision/mobilenet_{name}" for name in ("v2", "v3_small", "v3_large")),
-    *(f"torchvision/{name}" for name in ("efficientnet_v2_s", "convnext_tiny", "vit_b_16", "vit_b_32")),
-    *(f"timm/vit_{size}_patch16_224" for size in ("tiny", "small", "base")),
-    *(f"timm/{name}" for name in ("vgg16", "vgg19", "convnext_tiny", "mobilenetv3_large_100")),
-)
+_IMAGENET_CLASSES = 1000
+
+# Tried in order when no architecture is named, each family only if the checkpoint has its telltale key.
+_FAMILIES = {
+    "layer1.0.conv1.weight": [
+        *(f"torchvision/resnet{depth}" for depth in (18, 50, 34, 101, 152)),
+        *(f"torchvision/{name}" for name in ("resnext50_32x4d", "wide_resnet50_2")),
+    ],
+    "classifier.6.weight": [
+        *(f"torchvision/vgg{depth}{norm}" for depth in (16, 19, 11, 13) for norm in ("", "_bn")),
+        "torchvision/alexnet",
+    ],
+    "pre_logits.fc1.weight": [f"timm/vgg{depth}{norm}" for depth in (16, 19, 11, 13) for norm in ("", "_bn")],
+    "features.conv0.weight": [f"torchvision/densenet{depth}" for depth in (121, 161, 169, 201)],
+    "Conv2d_1a_3x3.conv.weight": ["torchvision/inception_v3"],
+    "features.1.0.block.0.0.weight": [
+        f"torchvision/efficientnet_{size}" for size in ("b0", "b1", "b2", "b3", "b4", "v2_s")
+    ],
+    "features.1.conv.0.0.weight": ["torchvision/mobilenet_v2"],
+    "features.1.block.0.0.weight": ["torchvision/mobilenet_v3_small", "torchvision/mobilenet_v3_large"],
+    "conv_stem.weight": [*(f"timm/efficientnet_b{size}" for size in range(5)), "timm/mobilenetv3_large_100"],
+    "features.1.0.layer_scale": ["torchvision/convnext_tiny"],
+    "stages.0.blocks.0.gamma": ["timm/convnext_tiny"],
+    "class_token": ["torchvision/vit_b_16", "torchvision/vit_b_32"],
+    "cls_token": [
+        *(f"timm/vit_{size}_patch16_224" for size in ("tiny", "small", "base")),
+        *(f"timm/vit_{size}_patch14_dinov2" for size in ("small", "base")),
+    ],
+}
+# The same keys and shapes, but another padding, scaling or preprocessing.
+_LOOKALIKES = {
+    r"torchvision/((?:res|wide_res|dense|inception).*)": r"timm/\1",
+    r"timm/((?:efficientnet|mobilenetv3).*)": r"timm/tf_\1",
+    r"timm/vit_(.*_patch16_224)": r"timm/deit_\1",
+}
+
+
+def lookalike(guessed: str) -> str | None:
+    """Another common architecture that weights alone cannot tell from the guessed one."""
+    found = (
+        match.expand(other) for own, other in _LOOKALIKES.items() if (match := re.fullmatch(own, guessed))
+    )
+    return next(found, None)
 
 
 def _spellings(arch: str) -> list[str]:
@@ -71,21 +104,32 @@ def timm_size_option(name: str, image_size: int | None) -> dict[str, Any]:
     return {"img_size": image_size} if image_size and config and config.fixed_input_size else {}
 
 
+def _trained_size(name: str, state: State) -> int | None:
+    """The picture size that a vision transformer's position embedding was made for."""
+    places = state.get("pos_embed", state.get("encoder.pos_embedding"))
+    patch = state.get("patch_embed.proj.weight", state.get("conv_proj.weight"))
+    if not name.startswith(("vit_", "deit")) or places is None or patch is None:
+        return None
+    return math.isqrt(places.shape[1]) * patch.shape[-1] if (places.ndim, patch.ndim) == (3, 4) else None
+
+
 def _build(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
     """The architecture with its class layers as wide as the checkpoint's."""
     library, name = arch.split("/")
+    image_size = image_size or _trained_size(name, state)
     model: Any
     if library == "timm":
         import timm
 
         try:
-            model = timm.create_model(name, **timm_size_option(name, image_size))
+            model = timm.create_model(
+                name, num_classes=_IMAGENET_CLASSES, **timm_size_option(name, image_size)
+            )
         except RuntimeError as error:
             raise DetoxError(
                 f"timm cannot build “{name}”: {error} Leave out the part after the dot."
             ) from error
         preprocessing = timm_preprocessing(timm.data.resolve_model_data_config(model))
-        default_width = model.num_classes
     else:
         import torchvision
 
@@ -98,13 +142,13 @@ def _build(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, 
             options = {"image_size": image_size}
         model = torchvision.models.get_model(name, **options)
         preprocessing = torchvision_preprocessing(torchvision.models.get_model_weights(name).DEFAULT)
-        default_width = 1000
-    last = [path for path, module in model.named_modules() if isinstance(module, nn.Linear | nn.Conv2d)][-1]
+    if image_size and image_size != preprocessing.size:
+        preprocessing = preprocessing.whole_picture(image_size)
     for path, module in list(model.named_modules()):
         saved = state.get(f"{path}.weight")
         if saved is None or saved.ndim < 2 or not isinstance(module, nn.Linear | nn.Conv2d):
             continue
-        if len(module.weight) == default_width and (path == last or "aux" in path.lower()):
+        if len(module.weight) == _IMAGENET_CLASSES:
             _resize(module, len(saved))
     return model, preprocessing
 
@@ -146,18 +190,20 @@ def identify(state: State, arch: str | None, image_size: int | None) -> str:
     if arch == DEMO_ARCH:
         return arch
     misfits = []
-    for candidate in _spellings(arch) if arch else COMMON:
+    likely = [name for key, family in _FAMILIES.items() if key in state for name in family]
+    for candidate in _spellings(arch) if arch else likely:
         if not (problems := _misfit(candidate, state, image_size)):
             return candidate
         misfits.append((len(problems), candidate, problems[0]))
-    _, closest, problem = min(misfits)
     if arch:
+        _, closest, problem = min(misfits)
         raise DetoxError(
             f"The checkpoint does not fit {closest}: {problem}. Name the architecture that it was "
             "trained with, or leave the architecture out to have it guessed."
         )
+    hint = " (closest is {1}, but {2})".format(*min(misfits)) if misfits else ""
     raise DetoxError(
-        f"The checkpoint fits none of the common architectures (closest is {closest}, but {problem}). "
+        f"The checkpoint fits none of the common architectures{hint}. "
         "Name its torchvision or timm architecture (--arch), or pass your own nn.Module from Python."
     )
 
@@ -170,8 +216,18 @@ def restore(arch: str, state: State, image_size: int | None) -> tuple[nn.Module,
 
         model, preprocessing = DemoNet(), Preprocessing(IMAGE_SIZE, mean=MEAN, std=STD)
     else:
-        model, preprocessing = _build(arch, state, image_size)
+        model, preprocessing = _unfilled(arch, state, image_size)
     if problems := _mismatches(model, state):
         raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}. Name its real architecture.")
-    model.load_state_dict(state)
+    counters = {key: torch.tensor(0) for key in model.state_dict() if key.endswith("num_batches_tracked")}
+    model.load_state_dict(counters | dict(state))
     return model, preprocessing
+
+
+def _unfilled(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
+    """Skips the random start, seconds for a large model, where the weights will replace all of it."""
+    if arch.startswith(("torchvision/resnet", "torchvision/vgg", "torchvision/vit")):
+        with torch.device("meta"):
+            model, preprocessing = _build(arch, state, image_size)
+        return model.to_empty(device="cpu"), preprocessing
+    return _build(arch, state, image_size)

@@ -7,6 +7,13 @@ from detox_core.spec import DEMO
 
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar")
 SUGGESTED_BACKBONE = "timm/resnet18.a1_in1k"
+PRESET_BACKBONES = {
+    "VGG16": "timm/vgg16.tv_in1k",
+    "ResNet-50": "timm/resnet50.a1_in1k",
+    "InceptionV3": "timm/inception_v3.tv_in1k",
+    "ResNet-18": SUGGESTED_BACKBONE,
+    "DINOv2": "facebook/dinov2-small",
+}
 ModelKind = Literal["demo", "checkpoint", "backbone"]
 
 

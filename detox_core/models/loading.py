@@ -10,6 +10,7 @@ from torch import nn
 from detox_core import jobs
 from detox_core.correction import Correction
 from detox_core.data.dataset import Dataset
+from detox_core.data.images import Pictures
 from detox_core.errors import DetoxError
 from detox_core.models import architectures
 from detox_core.models.checkpoints import read_weights
@@ -77,6 +78,28 @@ def load_module(
     return module, arch, preprocessing.whole_picture(image_size) if image_size else preprocessing
 
 
+def open_backbone(
+    name: str, pictures: Pictures, image_size: int | None = None, arch: str | None = None
+) -> Model:
+    """A hub backbone or a checkpoint on any pictures, with no target: features are in `store.pooled`.
+
+    A checkpoint's logits are all of its own outputs. A backbone's head is blank, so its logits mean nothing.
+    """
+    module, found, preprocessing = load_module(name, arch, image_size, n_classes=2)
+    network = Network(module, (3, preprocessing.size, preprocessing.size), n_classes=None)
+    store = ActivationStore(network, PictureInputs(pictures, preprocessing))
+    return Model(store, _describe(name, arch, found), found, preprocessing)
+
+
+def _describe(name: str, named_arch: str | None, arch: str) -> str:
+    if (kind := model_kind(name)) != "checkpoint":
+        return "the demo's small smile detector" if kind == "demo" else name
+    text = f"{Path(name).name}, read as {arch}"
+    if not named_arch and (other := architectures.lookalike(arch)):
+        text += f" (a guess: the weights also fit {other}, so name that architecture if it is the one)"
+    return text
+
+
 def load_model(dataset: Dataset) -> Model:
     spec = dataset.spec
     if spec.model is None or dataset.pictures is None:
@@ -91,13 +114,10 @@ def load_model(dataset: Dataset) -> Model:
         outputs=None if kind == "backbone" else spec.outputs,
     )
     store = ActivationStore(network, PictureInputs(dataset.pictures, preprocessing))
+    description = _describe(spec.model, spec.arch, arch)
     if kind == "backbone":
         _fit_head(store, dataset)
-    description = {
-        "demo": "the demo's small smile detector",
-        "backbone": f"{spec.model}, with a head fitted on {len(dataset.rows('train')):,} training pictures",
-        "checkpoint": f"{Path(spec.model).name}, read as {arch}",
-    }[kind]
+        description += f", with a head fitted on {len(dataset.rows('train')):,} training pictures"
     return Model(store, description, arch, preprocessing)
 
 

@@ -36,14 +36,17 @@ class _Rows(nn.Module):
 
 
 class Network:
-    """Takes over `model`, which must be a private copy, and never changes its values."""
+    """Takes over `model`, which must be a private copy, and never changes its values.
+
+    With `n_classes` None, every output of the head is a class.
+    """
 
     def __init__(
         self,
         model: nn.Module,
         input_shape: tuple[int, ...],
         *,
-        n_classes: int = 2,
+        n_classes: int | None = 2,
         positive: int = 1,
         outputs: tuple[int, ...] | None = None,
     ) -> None:
@@ -54,23 +57,27 @@ class Network:
         with torch.no_grad():
             head_name, self._finish, output = find_head(self.model, self._probe)
             self._flat_output = output.ndim == 1
-            self._layout = self._fastest_layout()
+            self._layout, output = self._fastest_layout(output)
             self.head, added = _own_head(self.model, head_name, output.numel() // len(output))
             self.cuts, self._stages = self._split(head_name, output.reshape(len(output), -1))
         self.has_linear_head = head_name is not None
         self.parameters = dict(self.model.named_parameters()) | added
+        n_classes = n_classes or max(self.head.out_features, 2)
         self.readout = Readout(readout(self.head.out_features, outputs, n_classes, positive))
         self._tail_names: dict[str, list[str]] = {}
 
-    def _fastest_layout(self) -> torch.memory_format:
-        """Channels-last is much faster on a CPU, but breaks models that `view` a map."""
+    def _fastest_layout(self, output: torch.Tensor) -> tuple[torch.memory_format, torch.Tensor]:
+        """Channels-last is much faster on a CPU, but breaks models that `view` a map.
+
+        Each layout rounds differently, so the cuts are checked against the output in the chosen one.
+        """
         try:
             _set_layout(self.model, torch.channels_last)
-            self.model(self._probe.contiguous(memory_format=torch.channels_last).clone())
+            fast = self.model(self._probe.contiguous(memory_format=torch.channels_last).clone())
         except RuntimeError:
             _set_layout(self.model, torch.contiguous_format)
-            return torch.contiguous_format
-        return torch.channels_last
+            return torch.contiguous_format, output
+        return torch.channels_last, logits_of(fast)
 
     def _split(self, head_name: str | None, expected: torch.Tensor) -> tuple[list[Cut], list[nn.Module]]:
         model = _Rows(self.model) if head_name is None and self._flat_output else self.model

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from PIL import Image
 
+from detox_core.errors import DetoxError
+
 Channels = tuple[float, float, float]
 IMAGENET_MEAN: Channels = (0.485, 0.456, 0.406)
 IMAGENET_STD: Channels = (0.229, 0.224, 0.225)
@@ -21,6 +23,14 @@ class Preprocessing:
     interpolation: str = "bicubic"
     mean: Channels = IMAGENET_MEAN
     std: Channels = IMAGENET_STD
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.size, int) or not 0 < self.size <= (self.resize or self.size):
+            raise DetoxError("The size must be a whole number of pixels, and no larger than `resize`.")
+        if self.interpolation.upper() not in Image.Resampling.__members__:
+            raise DetoxError(f"There is no interpolation “{self.interpolation}”. Use bilinear or bicubic.")
+        if np.shape(self.mean) != (3,) or np.shape(self.std) != (3,) or min(self.std) <= 0:
+            raise DetoxError("Give `mean` and `std` as three numbers each (red, green, blue), `std` above 0.")
 
     def whole_picture(self, size: int) -> "Preprocessing":
         return replace(self, size=size, resize=None, interpolation="bicubic")
