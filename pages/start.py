@@ -8,6 +8,7 @@ from detox_core.markup import picture_strip
 from pages.widgets.auditing import current_audit
 from pages.widgets.figures import headlines
 from pages.widgets.frame import begin
+from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.session import current_study
 from pages.widgets.text import plain, warnings
 
@@ -25,3 +26,4 @@ with st.container(horizontal=True):
     st.page_link("pages/audit.py", label="See every group", icon=":material/grid_on:")
     st.page_link("pages/debias.py", label="Remove the bias", icon=":material/tune:")
     st.page_link("pages/setup.py", label="Use your own data and model", icon=":material/folder_open:")
+offer_real_faces()

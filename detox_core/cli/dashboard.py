@@ -10,6 +10,7 @@ import typer
 
 from detox_core import __version__, paths
 from detox_core.cli.options import with_study
+from detox_core.data.limits import MAX_UPLOAD_BYTES
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
@@ -24,6 +25,7 @@ _FIXED_SETTINGS = {
     "server.enableCORS": "true",
     "server.enableXsrfProtection": "true",
     "server.fileWatcherType": "none",
+    "server.maxUploadSize": str(MAX_UPLOAD_BYTES // 2**20),
 }
 
 

@@ -1,16 +1,30 @@
 """The study that this browser tab is looking at, and the one that is loading to replace it."""
 
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
 import streamlit as st
 
 from detox_core import live
+from detox_core.correction import MAX_STRENGTH, Settings
 from detox_core.errors import DetoxError
+from detox_core.jobs import Job
 from detox_core.live import study_job
+from detox_core.methods.cavs import CAVS
 from detox_core.spec import Spec
 from detox_core.study import Study
-from pages.widgets.text import warnings
+from pages.widgets.text import plain, warnings
 from pages.widgets.waiting import follow
 
+# Values for the Debias page's controls, which it takes up before it next draws them.
+OPENING = "opening"
 _LOADING = "loading"
+
+
+class _Loading(NamedTuple):
+    spec: Spec
+    job: Job[Study]
+    correction: tuple[Settings, float] | None
 
 
 def chosen_spec() -> Spec:
@@ -49,32 +63,33 @@ def current_study() -> Study:
     return job.result
 
 
-def load(spec: Spec) -> None:
-    """Start loading `spec`. It becomes the current study once it has loaded, on whichever page."""
-    current = chosen_spec()
-    earlier, job = st.session_state.pop(_LOADING, (None, None))
-    if job and earlier not in (spec, current):
-        job.cancel()
+def load(spec: Spec, correction: tuple[Settings, float] | None = None) -> None:
+    """Start loading `spec`. Once loaded it becomes the current study, and Debias opens on `correction`."""
+    current, earlier = chosen_spec(), st.session_state.pop(_LOADING, None)
+    if earlier and earlier.spec.key not in (spec.key, current.key):
+        earlier.job.cancel()
     # A file may have been mended since this set-up last failed.
-    if (job := study_job(spec)).state in ("failed", "cancelled") or job.cancelling:
+    if (job := study_job(spec)).state == "failed" or job.cancelling:
         live.unload(spec)
-    if spec != current:
-        st.session_state[_LOADING] = (spec, study_job(spec))
+    if spec.key != current.key or correction:
+        st.session_state[_LOADING] = _Loading(spec, study_job(spec), correction)
 
 
 def loading() -> Spec | None:
-    return st.session_state.get(_LOADING, (None, None))[0]
+    return st.session_state[_LOADING].spec if _LOADING in st.session_state else None
 
 
 def follow_loading() -> None:
     """Show how the loading of another set-up goes, if one was asked for."""
     if _LOADING not in st.session_state:
         return
-    spec, job = st.session_state[_LOADING]
-    with st.container(border=True):
-        if follow(job, lambda: load(spec), patience=0.1):
+    spec, job, correction = st.session_state[_LOADING]
+    with st.container():
+        if follow(job, lambda: load(spec, correction), patience=0.1):
             del st.session_state[_LOADING]
             choose(spec)
+            if correction:
+                _open_debias_on(job.result, *correction)
             st.rerun()
         if job.state == "running":
             st.caption("A new set-up is loading. The current study stays until it is ready.")
@@ -83,5 +98,17 @@ def follow_loading() -> None:
 
 
 def drop_failed_loading() -> None:
-    if _LOADING in st.session_state and st.session_state[_LOADING][1].state in ("failed", "cancelled"):
+    if _LOADING in st.session_state and st.session_state[_LOADING].job.state in ("failed", "cancelled"):
         del st.session_state[_LOADING]
+
+
+def _open_debias_on(study: Study, settings: Settings, strength: float) -> None:
+    try:
+        settled = replace(study.settled(settings), criterion=settings.criterion)
+        if strength > MAX_STRENGTH or settled.cav not in CAVS:
+            raise DetoxError("Its controls do not offer that strength or direction.")
+    except DetoxError as error:
+        st.toast(plain(f"Debias cannot show the saved correction. {error}"), duration="infinite")
+        return
+    values = asdict(settled) | {"strength": strength}
+    st.session_state[OPENING] = {name: value for name, value in values.items() if value is not None}

@@ -14,7 +14,7 @@ from tests.browser.driver import (
     type_into,
 )
 
-PATH = "Label table or folder"
+PATH = "Label table, folder or zip"
 USE = "Use this set-up"
 MARKUP = "**a** <b>b</b>"
 
@@ -35,7 +35,7 @@ def table(tmp_path):
 
 
 def give_path(page, path):
-    press(page, "Label table or FairFace", wait=False)
+    press(page, "Your own data", wait=False)
     type_into(page, PATH, path)
 
 

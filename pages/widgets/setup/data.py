@@ -1,134 +1,63 @@
-"""The data half of the Setup form: where the data set is, and what its columns are for."""
-
-import itertools
-from collections.abc import Callable
-from dataclasses import replace
+"""The part of the Setup form that says where the data set is."""
 
 import streamlit as st
 
-from detox_core.data.sources import Source, open_source
-from detox_core.data.splits import ROLES
-from detox_core.errors import DetoxError
+from detox_core import drafting
+from detox_core.data.tables import TABLE_SUFFIXES
+from detox_core.drafting import Draft
 from detox_core.spec import DEMO, Spec
+from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
+from pages.widgets.waiting import finished
 
-_ROLE_CHOICES = (*ROLES, "fit+tune", "train+fit+tune")
-_MOST_SPLITS = 12
-
-
-def _by_path(fields: Fields, current: Spec) -> str:
-    return fields.text(
-        "Label table or folder",
-        "" if current.data == DEMO else current.data,
-        "path/to/labels.csv",
-        "A CSV, TSV, xlsx or Parquet table with one row for each picture, the folder that holds it, or a "
-        "folder in FairFace's layout. The path is on the machine that runs Detox.",
-    )
+_PATIENCE_SECONDS = 1.5
 
 
-# Each way to give data: its name, and the controls that lead to a path ("" until there is one).
-_ORIGINS: dict[str, tuple[str, Callable[[Fields, Spec], str]]] = {
-    "demo": ("Drawn demo", lambda fields, current: DEMO),
-    "path": ("Label table or FairFace", _by_path),
-}
-
-
-@st.cache_resource(max_entries=4, show_spinner="Reading the table", validate=lambda old: old.unchanged())
-def _opened(path: str) -> Source:
-    return open_source(path)
-
-
-def choose_source(fields: Fields, current: Spec) -> Source | None:
+def choose_data(fields: Fields, current: Spec) -> Draft | None:
+    """The chosen data, or None while the page shows why there is none yet."""
     origin = fields.kind(
         "Data set",
-        {origin: name for origin, (name, _) in _ORIGINS.items()},
-        "demo" if current.data == DEMO else "path",
-        "The demo's portraits are drawn by Detox. Your own data is read in place and stays on this machine.",
+        {DEMO: "Drawn demo", "own": "Your own data"},
+        DEMO if current.data == DEMO else "own",
+        "The demo's portraits are drawn by Detox. Your own data stays on this machine.",
     )
-    if not (path := _ORIGINS[origin][1](fields, current)):
-        st.caption("Give a path and press Enter. Detox then guesses what the columns are for.")
+    if origin == DEMO:
+        offer_real_faces()
+        return _opened(DEMO, "")
+    path = fields.file(
+        "Label table, folder or zip",
+        "" if current.data == DEMO else current.data,
+        "Type a path, or upload below",
+        "A table with one row for each picture; a folder or zip that holds one, or a folder for each class; "
+        "or a well-known data set such as FairFace or CelebA. A path is on the machine that runs Detox.",
+        (*TABLE_SUFFIXES, ".zip"),
+    )
+    if not path:
+        st.caption("Detox then guesses what the columns are for.")
         return None
-    source = _opened(path)
+    if (draft := _opened(path, "")) is None:
+        return None
+    source = draft.source
     st.caption(plain(f"{source.layout}: {len(source.table):,} rows, {len(source.columns)} columns"))
-    return source
-
-
-def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
-    """`start` with the chosen target, positive class and groups, any of which may still be missing."""
-    left, right = st.columns(2)
-    with left:
-        target = fields.one("Target", source.columns, start.target, "The column that the model predicts.")
-    classes, positive, problem = [], None, None
-    try:
-        if target:
-            classes, positive = source.classes(target, start)
-    except DetoxError as error:
-        problem = error
-    with right:
-        positive = fields.under(target).one(
-            "Positive class", classes, positive, "The answer that counts as “yes” in hits and false alarms."
+    given = draft.starting_from(current).images_folder
+    if draft.has_pictures and not given:
+        return draft
+    with st.expander("Pictures kept elsewhere", expanded=bool(given) or not draft.suggested.scores):
+        folder = fields.under(path).file(
+            "Folder or zip of pictures",
+            given,
+            "Type a path, or upload below",
+            "Needed if the file names are neither absolute nor relative to the table.",
+            (".zip",),
         )
-    groups = fields.several(
-        "Groups",
-        source.columns,
-        start.groups,
-        "The protected attributes, whose groups should be treated alike. With several columns, each "
-        "combination of their values is a group. Numbers are put into bins.",
-    )
-    if problem:
-        raise problem
-    return replace(start, target=target, positive=positive, groups=groups)
+        draft = _opened(path, folder)
+        if draft and not draft.has_pictures:
+            st.caption("None of the pictures was found yet. A column of scores needs none.")
+    return draft
 
 
-def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:
-    """`spec` with the choices that the guesses usually get right."""
-    if source.path == DEMO:
-        return spec
-    with st.expander("More: pictures and splits"):
-        image = fields.one_or_none(
-            "Image column", source.columns, spec.image_column, "The column that names each picture's file."
-        )
-        folder = fields.text(
-            "Images folder",
-            spec.images_folder,
-            "beside the table",
-            "Needed only if the file names are neither absolute nor relative to the table.",
-        )
-        split = fields.one_or_none(
-            "Split column", source.columns, spec.split_column, "With none, Detox deals the rows by seed."
-        )
-        roles = _choose_roles(fields.under(split), source, split, spec) if split else {}
-        identity = fields.one_or_none(
-            "Identity column",
-            source.columns,
-            spec.identity_column,
-            "Rows with one value, such as pictures of one person, are dealt into the same split.",
-        )
-        seed = fields.number("Seed", spec.seed, "0", "Decides how rows are dealt into splits.")
-    return replace(
-        spec,
-        image_column=image,
-        images_folder=folder or None,
-        split_column=split,
-        split_roles=roles,
-        identity_column=identity,
-        seed=seed or 0,
-    )
-
-
-def _choose_roles(fields: Fields, source: Source, column: str, spec: Spec) -> dict[str, str]:
-    given = spec.split_roles if column == spec.split_column else {}
-    try:
-        names = source.values(column)
-    except DetoxError:
-        return given  # Loading reports it; raising here would hide the rest of the form.
-    if len(names) > _MOST_SPLITS:
-        return given
-    options = list(dict.fromkeys([*_ROLE_CHOICES, *given.values()]))
-    roles = {}
-    for name, side in zip(names, itertools.cycle(st.columns(2))):
-        with side:
-            label = f"Role of “{plain(name)}”"
-            roles[name] = fields.one_or_none(label, options, given.get(name), None, "automatic")
-    return {name: role for name, role in roles.items() if role}
+def _opened(path: str, folder: str) -> Draft | None:
+    key = drafting.fresh_key(path, folder)
+    slot = "pictures" if folder else "data"
+    return finished(drafting.looks, key, lambda: Draft(path, folder), slot=slot, patience=_PATIENCE_SECONDS)

@@ -6,6 +6,9 @@ from typing import Any
 
 import streamlit as st
 
+from detox_core.data import uploads
+from detox_core.errors import DetoxError
+
 
 @dataclass(frozen=True)
 class Fields:
@@ -53,10 +56,34 @@ class Fields:
         usable = [option for option in start if option in options]
         return tuple(st.multiselect(label, options, usable, help=help, **self._kept(label)))
 
-    def text(self, label: str, start: str | None, placeholder: str, help: str) -> str:
+    def text(self, label: str, start: str | None, placeholder: str, help: str | None) -> str:
         """The text without the spaces and quotation marks that come with a pasted path."""
         typed = st.text_input(label, start or "", placeholder=placeholder, help=help, **self._kept(label))
         return typed.strip().strip("\"'")
+
+    def file(
+        self, label: str, start: str | None, placeholder: str, help: str, suffixes: Sequence[str]
+    ) -> str:
+        """A path, typed or filled in by an upload. The path outlives the upload control's page."""
+        key = self._kept(label)["key"]
+        problem = _keep_upload(key) if st.session_state.pop(f"{key} arrived", False) else None
+        path = self.text(label, start, placeholder, help)
+        st.file_uploader(
+            f"Upload: {label}",
+            [suffix for suffix in suffixes if suffix in uploads.SUFFIXES],
+            key=f"{key} upload",
+            on_change=lambda: st.session_state.update({f"{key} arrived": True}),
+            label_visibility="collapsed",
+        )
+        if problem:
+            raise problem
+        return path
+
+    def switch(self, label: str, start: bool, help: str) -> bool:
+        return st.toggle(label, start, help=help, **self._kept(label))
+
+    def share(self, label: str, start: float, least: float, help: str) -> float:
+        return st.slider(label, least, 1.0, start, 0.01, format="percent", help=help, **self._kept(label))
 
     def number(self, label: str, start: int | None, placeholder: str, help: str) -> int | None:
         """A whole number. The core, not the control, says which are usable."""
@@ -64,3 +91,14 @@ class Fields:
         # Only a control whose own default is None can be emptied again.
         st.session_state.setdefault(kept["key"], start)
         return st.number_input(label, value=None, step=1, placeholder=placeholder, help=help, **kept)
+
+
+def _keep_upload(key: str) -> DetoxError | None:
+    """Put the path of the file just uploaded into the control `key`, or empty it if the file was removed."""
+    upload, st.session_state[key] = st.session_state.get(f"{key} upload"), ""
+    try:
+        if upload:
+            st.session_state[key] = str(uploads.store(upload.name, upload.getvalue()))
+    except DetoxError as error:
+        return error
+    return None

@@ -1,13 +1,18 @@
 """The Setup form, and the loading that must succeed before it replaces the current study."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO, Spec
 from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
-from pages.widgets.setup.data import choose_details, choose_source, choose_task
+from pages.widgets.setup.data import choose_data
 from pages.widgets.setup.fields import Fields
 from pages.widgets.setup.model import choose_model
+from pages.widgets.setup.saving import reopen
+from pages.widgets.setup.shaping import choose_rows
+from pages.widgets.setup.task import choose_details, choose_task
 from pages.widgets.text import plain
 
 _WANTED = "setup-wanted"
@@ -32,7 +37,10 @@ def form(current: Spec) -> None:
             st.caption(
                 "These choices are in use." if wanted == current else "These choices are not in use yet."
             )
-    follow_loading()
+    progress = st.container()
+    reopen()
+    with progress:
+        follow_loading()
 
 
 def _fields(current: Spec) -> Fields:
@@ -44,15 +52,17 @@ def _fields(current: Spec) -> Fields:
 
 
 def _filled_in(fields: Fields, current: Spec) -> Spec | None:
-    if (source := choose_source(fields, current)) is None:
+    if (draft := choose_data(fields, current)) is None:
         return None
-    fields, start = fields.under(source.path), source.starting_from(current)
-    spec = choose_task(fields, source, start)
-    spec = choose_model(fields, source, choose_details(fields, source, spec))
+    source, start = draft.source, draft.starting_from(current)
+    fields = fields.under(source.path).under(draft.folder)
+    spec = choose_task(fields, source, replace(start, images_folder=draft.folder))
+    spec = choose_model(fields, source, spec)
+    spec = choose_details(fields, source, choose_rows(fields, spec))
     # A study that is only spelt differently is not loaded a second time.
     if source.path == DEMO and spec == source.suggested:
         return Spec()
-    return current if spec == start != source.suggested else spec
+    return current if spec == start != draft.suggested else spec
 
 
 def _start_loading(wanted: Spec, current: Spec) -> None:
@@ -65,6 +75,6 @@ def _start_loading(wanted: Spec, current: Spec) -> None:
     if lacking and wanted not in (Spec(), current):
         st.error(f"Choose {' and '.join(lacking)} first.", icon=":material/error:")
         return
-    load(wanted)
+    load(current if wanted == current else wanted)
     if wanted == current:
         st.toast("This set-up is already in use.")

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import streamlit as st
 
+from detox_core import drafting
+from detox_core.data.files import stamp
 from detox_core.data.sources import Source
-from detox_core.models.choice import SUGGESTED_BACKBONE, checkpoint_name, model_kind
+from detox_core.data.text import counted
+from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, checkpoint_name, model_kind
 from detox_core.spec import DEMO, Spec
 from pages.widgets.setup.fields import Fields
+from pages.widgets.text import plain
+from pages.widgets.waiting import finished
 
 
 def _image_size(fields: Fields, start: Spec) -> int | None:
@@ -44,9 +50,8 @@ def _backbone(fields: Fields, source: Source, start: Spec) -> Spec:
 
 
 def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
-    path = fields.text(
-        "Checkpoint file", start.model, "path/to/model.pt", "Saved weights: .pt, .pth, .ckpt or .safetensors."
-    )
+    hint = "Saved weights. They are read without running any code from the file."
+    path = fields.file("Checkpoint file", start.model, "path/to/model.pt", hint, CHECKPOINT_SUFFIXES)
     left, right = st.columns([3, 2])
     with left:
         arch = fields.text(
@@ -57,7 +62,40 @@ def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
         )
     with right:
         size = _image_size(fields, start)
-    return replace(start, model=checkpoint_name(path) if path else None, arch=arch or None, image_size=size)
+    name = checkpoint_name(path) if path else None
+    outputs = start.outputs if name == start.model else None
+    spec = replace(start, model=name, arch=arch or None, image_size=size, outputs=outputs)
+    if name is None:
+        return spec
+    key = (name, spec.arch, size)
+    found = finished(
+        drafting.looks,
+        (*key, stamp(Path(name).expanduser())),
+        lambda: drafting.inspect_checkpoint(*key),
+        slot="checkpoint",
+    )
+    if found is None:
+        return spec
+    st.caption(plain(f"Read as {found.arch}, with {counted(found.outputs, 'output')}."))
+    classes = source.classes(spec.target, spec)[0] if spec.target else []
+    return _choose_outputs(fields.under(name), classes, found.outputs, spec)
+
+
+def _choose_outputs(fields: Fields, classes: list[str], width: int, spec: Spec) -> Spec:
+    if not classes:
+        return spec
+    fits = width == len(classes) or (width, len(classes)) == (1, 2)
+    with st.expander("Which output means which class", expanded=not fits or spec.outputs is not None):
+        chosen = fields.several(
+            "Outputs",
+            [str(output) for output in range(width)],
+            [str(output) for output in spec.outputs or ()],
+            "Choose one output for each class, in the order of the classes. For two classes, one output "
+            "can serve: it is then the logit of the positive class.",
+        )
+        outputs = tuple(map(int, chosen)) or None
+        st.caption(plain(drafting.outputs_sentence(outputs or range(width), classes, spec.positive)))
+    return replace(spec, outputs=outputs)
 
 
 def _scores(fields: Fields, source: Source, start: Spec) -> Spec:

@@ -8,7 +8,8 @@ from detox_core.gallery import sample_rows
 from detox_core.markup import picture_strip
 from detox_core.spec import DEMO
 from detox_core.study import Study
-from pages.widgets.text import plain
+from pages.widgets.setup.saving import save_button
+from pages.widgets.text import plain, warnings
 
 _SAMPLE_PICTURES = 6
 _ROWS_WITHOUT_SCROLLING = 8
@@ -21,10 +22,12 @@ def summary(study: Study) -> None:
     positive = dataset.classes[dataset.positive]
     task = f"Target: {spec.target} (positive class “{positive}”). Groups: {' × '.join(spec.groups)}."
     st.markdown(f"**{plain(dataset.layout)}.** {plain(task)}")
+    warnings(study.changes_since_saved)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.metric("Rows", f"{len(dataset):,}")
         st.metric("Left out", f"{len(dataset.intake.excluded):,}")
         st.metric("Groups", f"{len(study.grouping().keys):,}")
+        save_button(study)
         st.page_link("pages/audit.py", label="Audit this study", icon=":material/arrow_forward:")
 
 

@@ -1,0 +1,98 @@
+"""The part of the Setup form that says what the columns are for."""
+
+import itertools
+from dataclasses import replace
+
+import streamlit as st
+
+from detox_core import drafting
+from detox_core.data.sources import Source
+from detox_core.data.splits import ROLES
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO, Spec
+from pages.widgets.setup.fields import Fields
+from pages.widgets.setup.shaping import choose_values
+from pages.widgets.text import plain
+
+_ROLE_CHOICES = (*ROLES, "fit+tune", "train+fit+tune")
+_MOST_SPLITS = 12
+
+
+def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
+    """`start` with the chosen target, positive class and groups, any of which may still be missing."""
+    left, right = st.columns(2)
+    with left:
+        target = fields.one("Target", source.columns, start.target, "The column that the model predicts.")
+    groups = fields.several(
+        "Groups",
+        source.columns,
+        start.groups,
+        "The protected attributes, whose groups should be treated alike. With several columns, each "
+        "combination of their values is a group. Numbers are put into bins.",
+    )
+    spec = choose_values(fields, source, replace(start, target=target, groups=groups))
+    classes, usual = source.classes(target, replace(spec, positive=None)) if target else ([], None)
+    given = drafting.among([start.positive], classes) if start.positive and target == start.target else []
+    with right:
+        positive = (
+            fields.under(target)
+            .under(repr(classes))
+            .one(
+                "Positive class",
+                classes,
+                next(iter(given), usual),
+                "The answer that counts as “yes” in hits and false alarms.",
+            )
+        )
+    if len(classes) > 2:
+        st.caption(
+            f"The target has {len(classes):,} classes, so gaps compare the positive class with the rest. "
+            "Some corrections need two classes: merge values for those."
+        )
+    return replace(spec, positive=positive)
+
+
+def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:
+    """`spec` with the choices that the guesses usually get right."""
+    if source.path == DEMO:
+        return spec
+    with st.expander("Image column, splits and seed"):
+        image = fields.one_or_none(
+            "Image column", source.columns, spec.image_column, "The column that names each picture's file."
+        )
+        split = fields.one_or_none(
+            "Split column", source.columns, spec.split_column, "With none, Detox deals the rows by seed."
+        )
+        roles = _choose_roles(fields.under(split), source, split, spec) if split else {}
+        identity = fields.one_or_none(
+            "Identity column",
+            source.columns,
+            spec.identity_column,
+            "Rows with one value, such as pictures of one person, are dealt into the same split.",
+        )
+        seed = fields.number("Seed", spec.seed, "0", "Decides how rows are dealt into splits.")
+    return replace(
+        spec,
+        image_column=image,
+        split_column=split,
+        split_roles=roles,
+        identity_column=identity,
+        seed=seed or 0,
+    )
+
+
+def _choose_roles(fields: Fields, source: Source, column: str, spec: Spec) -> dict[str, str]:
+    given = spec.split_roles if column == spec.split_column else {}
+    try:
+        names = source.values(column, replace(spec, split_column=column))
+    except DetoxError:
+        return given  # Loading reports it; raising here would hide the rest of the form.
+    if len(names) > _MOST_SPLITS:
+        return given
+    options = list(dict.fromkeys([*_ROLE_CHOICES, *given.values()]))
+    roles = {}
+    for name, side in zip(names, itertools.cycle(st.columns(2))):
+        with side:
+            label = f"Role of “{plain(name)}”"
+            roles[name] = fields.one_or_none(label, options, given.get(name), None, "automatic")
+    return {name: role for name, role in roles.items() if role}
