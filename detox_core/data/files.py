@@ -6,6 +6,8 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
+from detox_core import jobs
+from detox_core.data import limits
 from detox_core.data.decoding import PICTURE_SUFFIXES, BadPicture
 from detox_core.errors import DetoxError
 
@@ -34,9 +36,15 @@ def visible_files(folder: Path) -> list[str]:
     found: list[str] = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not is_hidden(name)]
-        place = Path(parent).relative_to(folder)
-        found += [(place / name).as_posix() for name in files if not is_hidden(name)]
-    return sorted(found)
+        place = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        found += [place + name for name in files if not is_hidden(name)]
+        jobs.report("Listing the files", 0, 1)
+        if len(found) > limits.MAX_PICTURES:
+            raise DetoxError(
+                f"{folder} holds more than the limit of {limits.MAX_PICTURES:,} files. Give a smaller folder."
+            )
+    # A name that is not valid Unicode cannot go in a table. It stays as a row, whose file is missing.
+    return sorted(name.encode(errors="replace").decode() for name in found)
 
 
 def _is_file(path: Path) -> bool:
@@ -49,21 +57,31 @@ def _key(name: str) -> str:
 
 
 class Finder:
-    """Looks for pictures in `images_folder`, beside the table, then in folders such as `images`."""
+    """Looks for pictures in `images_folder` (or zip), beside the table, then in folders such as `images`."""
 
     def __init__(self, folder: Path, images_folder: str | None = None) -> None:
+        from detox_core.data.archives import is_zip, unzip  # It builds on this module.
+
         self.folder, self.images_folder = folder, images_folder
+        self.stamps: dict[Path, Stamp] = {}
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._roots = [folder]
         self._usual: list[Path] = []
-        if images_folder:
-            chosen = folder / os.path.expanduser(images_folder)  # noqa: PTH111
-            if not os.path.isdir(chosen):  # noqa: PTH112
-                raise DetoxError(f"The images folder {chosen} does not exist. Correct its path.")
+        chosen = folder / os.path.expanduser(images_folder or "")  # noqa: PTH111
+        if not images_folder:
+            self._usual = self._picture_folders(folder)
+        elif is_zip(chosen):
+            self.stamps[chosen] = stamp(chosen)
+            unpacked = unzip(chosen)
+            self._roots, self._usual = unpacked[::-1], self._picture_folders(unpacked[-1])
+        elif os.path.isdir(chosen):  # noqa: PTH112
             self._roots = [chosen, folder]
         else:
-            entries = self._listing(folder).items()
-            self._usual = [folder / names[0] for key, names in entries if _PICTURE_FOLDER.fullmatch(key)]
+            raise DetoxError(f"The images folder {chosen} does not exist. Correct its path.")
+
+    def _picture_folders(self, folder: Path) -> list[Path]:
+        entries = self._listing(folder).items()
+        return [folder / names[0] for key, names in entries if _PICTURE_FOLDER.fullmatch(key)]
 
     def find(self, name: str) -> tuple[Path, bool]:
         """The file, and whether it is exactly where the table says."""

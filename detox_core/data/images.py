@@ -82,6 +82,28 @@ class DemoPictures(Pictures):
         return DemoPictures(self._names[_indices(rows)], self._rows[_indices(rows)])
 
 
+class ArrayPictures(Pictures):
+    """Small pictures held in memory, as (N, height, width, 3) bytes."""
+
+    def __init__(self, names: np.ndarray, pixels: np.ndarray) -> None:
+        self._names, self._pixels = names, pixels
+
+    def __len__(self) -> int:
+        return len(self._pixels)
+
+    def open(self, row: int) -> Image.Image:
+        return Image.fromarray(self._pixels[row])
+
+    def digest(self, row: int) -> str:
+        return hashlib.sha256(self._pixels[row].tobytes()).hexdigest()
+
+    def name(self, row: int) -> str:
+        return str(self._names[row])
+
+    def take(self, rows: Rows) -> "ArrayPictures":
+        return ArrayPictures(self._names[_indices(rows)], self._pixels[_indices(rows)])
+
+
 @dataclass(frozen=True, slots=True)
 class _Seen:
     """A file as it was when first read."""
@@ -128,6 +150,7 @@ class _Files:
 
     def changed(self) -> bool:
         stamps = [(seen.path, seen.stamp) for seen in self.seen.copy().values()]
+        stamps += self.finder.stamps.items()
         if any(stamp(path) != old for path, old in [*stamps, *self.unreadable.copy().items()]):
             return True
         if not self.missing:

@@ -1,6 +1,7 @@
 """The largest inputs that Detox accepts. Each is well above real use, and gives a quick refusal."""
 
 MAX_TABLE_BYTES = 1_000_000_000
+MAX_UNPACKED_TABLE_BYTES = 4_000_000_000  # xlsx and Parquet are compressed
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from detox_core.data import guesses, shaping
+from detox_core.data import fairface_hub, guesses, shaping
 from detox_core.data.categories import MISSING, clean, clean_target, positive_class
-from detox_core.data.files import Finder, stamp
+from detox_core.data.files import stamp
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
 from detox_core.data.text import find_column, listing
 from detox_core.errors import DetoxError
@@ -58,7 +58,7 @@ class Source:
     def starting_from(self, spec: Spec) -> Spec:
         """A filling of the form: `spec` if it is a workable set-up of this data, else the suggestion."""
         with contextlib.suppress(DetoxError):
-            if self.path == (DEMO if spec.data == DEMO else str(locate(spec.data))):
+            if self.path == _settled(spec.data):
                 complete = self.complete(spec)
                 self.classes(str(complete.target), complete)
                 return complete
@@ -92,7 +92,7 @@ class Source:
             return True
         if self.found.folder is None or not spec.image_column:
             return False
-        finder = Finder(self.found.folder, spec.images_folder)
+        finder = self.found.finder(spec)
         return any(map(finder.exists, guesses.sample(self.table[spec.image_column])))
 
     def with_columns(self, spec: Spec) -> Spec:
@@ -106,7 +106,7 @@ class Source:
         split = settle(spec.split_column, task.split_column, "the splits")
         identity = settle(spec.identity_column, task.identity_column, "the identities")
         if image is None:
-            image = guesses.image_column(self.table, Finder(folder, spec.images_folder)) if folder else ""
+            image = guesses.image_column(self.table, self.found.finder(spec)) if folder else ""
         if split is None:
             split = guesses.split_column(self.table)
         if identity is None:
@@ -122,14 +122,17 @@ class Source:
         wanted = spec.target or task.target
         if not wanted:
             raise DetoxError(
-                f"Name the target, the column that the model predicts: one of {listing(self.columns, 50)}."
+                self.found.advice
+                or f"Name the target, the column that the model predicts: one of {listing(self.columns, 50)}."
             )
         target = find_column(wanted, self.columns, "the target")
         names = spec.groups or [name for name in task.groups if name != target]
         groups = tuple(dict.fromkeys(find_column(name, self.columns, "a group") for name in names))
         others = listing((column for column in self.columns if column != target), 50)
         if not groups:
-            raise DetoxError(f"Name the groups to compare: one or more of the columns {others}.")
+            raise DetoxError(
+                self.found.advice or f"Name the groups to compare: one or more of the columns {others}."
+            )
         if target in groups:
             raise DetoxError(
                 f"'{target}' cannot be both the target and a group. Choose groups from {others}."
@@ -160,8 +163,15 @@ class Source:
         return dataclasses.replace(spec, model=task.model)
 
 
+def _settled(path: str) -> str:
+    """The name of built-in data, which means the same on every machine, or else the absolute path."""
+    return path if path == DEMO or fairface_hub.is_named(path) else str(locate(path))
+
+
 def locate(path: str) -> Path:
     """The absolute path of an existing file or folder, as typed or pasted with its quotation marks."""
+    if fairface_hub.is_named(path):
+        return fairface_hub.fetch()
     for text in (path, path.strip().strip("\"'")):
         # Links are not followed: pictures are relative to where the user sees the table.
         place = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
@@ -184,5 +194,8 @@ def open_source(path: str) -> Source:
     if path == DEMO:
         return Source(DEMO, read_demo())
     if source := find_source(locate(path)):
-        return source
-    raise DetoxError(f"The folder {path} holds no label table. Give a CSV, TSV, xlsx or Parquet file.")
+        return Source(_settled(path), source.found)
+    raise DetoxError(
+        f"The folder {path} holds no label table and no folders of pictures by class. "
+        "Give a CSV, TSV, xlsx or Parquet file, or put the pictures in class/group/ folders."
+    )

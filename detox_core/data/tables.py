@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ import pyarrow.compute as pc
 
 from detox_core import jobs
 from detox_core.data import limits
+from detox_core.data.archives import check_expansion
 from detox_core.data.text import counted, fold, listing
 from detox_core.errors import DetoxError
 
@@ -39,15 +41,7 @@ _MARKS = (
 def read_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
     """The table, with trimmed text in every cell and the file's row numbers as index, and notes."""
     notes: list[str] = []
-    try:
-        if path.stat().st_size > limits.MAX_TABLE_BYTES:
-            raise DetoxError(
-                f"{path.name} is larger than the limit of {limits.MAX_TABLE_BYTES // 10**6:,} MB. "
-                "Keep only the columns and rows that you need."
-            )
-        content = path.read_bytes()
-    except OSError as error:
-        raise DetoxError(f"Cannot read {path}: {error.strerror}. Check the path and its access.") from error
+    content = _content(path)
     if content.startswith(b"PAR1"):
         table = _from_parquet(content, path.name, notes)
     elif content.startswith(b"PK\x03\x04"):
@@ -57,6 +51,39 @@ def read_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
     if table.empty:
         raise DetoxError(f"{path.name} has no rows below its header. Give a table with one row a picture.")
     return table, notes
+
+
+def read_spaced_table(path: Path, header: list[str] | None) -> tuple[pd.DataFrame, list[str]]:
+    """A table with spaces between its cells, as in CelebA. Its own header may omit the first column."""
+    notes: list[str] = []
+    lines = _decode(_content(path), path.name, notes).splitlines()
+    start = (at for at, line in enumerate(lines) if len(line.split()) > 1)
+    top, below = next(start, None), next(start, None)
+    if top is None or (below is None and not header):
+        raise DetoxError(f"{path.name} has no rows of cells with spaces between. Restore the original file.")
+    if header:
+        lines.insert(top, " ".join(header))
+    elif below is not None and len(lines[top].split()) < len(lines[below].split()):
+        lines[top] = f"image_id {lines[top]}"
+    stated = "".join(lines[:top]).strip()
+    table = _from_rows((line.split() if at >= top else [] for at, line in enumerate(lines)), path.name, notes)
+    if table.empty:
+        raise DetoxError(f"{path.name} has no rows below its header. Restore the original file.")
+    if stated and stated != str(len(table)):
+        notes.append(f"{path.name} begins with {listing([stated])}, but has {counted(len(table), 'row')}.")
+    return table, notes
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > limits.MAX_TABLE_BYTES:
+            raise DetoxError(
+                f"{path.name} is larger than the limit of {limits.MAX_TABLE_BYTES // 10**6:,} MB. "
+                "Keep only the columns and rows that you need."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise DetoxError(f"Cannot read {path}: {error.strerror}. Check the path and its access.") from error
 
 
 def _decode(content: bytes, name: str, notes: list[str]) -> str:
@@ -122,6 +149,8 @@ def _sheet_rows(content: bytes, name: str, notes: list[str]) -> Iterator[list[st
     import openpyxl
 
     try:
+        size = sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        check_expansion(name, size, len(content), limits.MAX_UNPACKED_TABLE_BYTES)
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -137,9 +166,11 @@ def _sheet_rows(content: bytes, name: str, notes: list[str]) -> Iterator[list[st
             notes.append(f"{name} has {len(sheets)} sheets. Only the fullest, '{sheet.title}', was read.")
         for row in sheet.iter_rows():
             yield [_cell_text(cell.value, cell.number_format) for cell in row]
+    except DetoxError:
+        raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise
         raise DetoxError(
-            f"{name} is not an xlsx workbook that can be read. If it is a zip, unpack it first; "
+            f"{name} is not an xlsx workbook that can be read. If it is a zip, end its name in .zip; "
             "otherwise save it again as xlsx or CSV."
         ) from error
 
@@ -218,13 +249,21 @@ def _from_rows(rows: Iterator[list[str]], name: str, notes: list[str]) -> pd.Dat
 def _from_parquet(content: bytes, name: str, notes: list[str]) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
-    header, columns = [], []
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         _check_size(name, file.metadata.num_rows, len(file.schema_arrow))
+        size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
+        check_expansion(name, size, len(content), limits.MAX_UNPACKED_TABLE_BYTES)
         table = file.read()
+        table.validate(full=True)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise DetoxError(f"{name} is a damaged Parquet file. Write or download it again.") from error
+    return from_arrow(table, name, notes)
+
+
+def from_arrow(table: pa.Table, name: str, notes: list[str]) -> pd.DataFrame:
+    """Those columns that can be text, with rows numbered from 1 and blank ones dropped."""
+    header, columns = [], []
     for title, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_floating(column.type):
             column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column

@@ -1,0 +1,66 @@
+"""What every reader returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from detox_core.data import limits
+from detox_core.data.files import Finder, Stamp
+from detox_core.data.images import FilePictures, Pictures
+from detox_core.data.tables import TEXT
+from detox_core.data.text import listing
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Layout:
+    """What a reader found: a table of text, where its pictures are, and any task that comes with it."""
+
+    name: str
+    table: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    folder: Path | None = None
+    picture_folder: Path | None = None  # where the layout keeps its pictures, if not in `folder`
+    stamps: dict[Path, Stamp] = field(default_factory=dict)
+    task: Spec | None = None
+    own_pictures: Pictures | None = None
+    advice: str = ""  # what to do, where the data itself lacks a target or a group
+
+    def finder(self, spec: Spec) -> Finder:
+        usual = None if self.picture_folder in (None, self.folder) else str(self.picture_folder)
+        return Finder(self.folder or Path(), spec.images_folder or usual)
+
+    def pictures(self, spec: Spec) -> Pictures | None:
+        """One picture for each row of the table, none of them read yet."""
+        if self.own_pictures is not None or self.folder is None or not spec.image_column:
+            return self.own_pictures
+        names = self.table[spec.image_column].to_numpy(object)
+        return FilePictures(names, self.finder(spec))
+
+
+def text_table(columns: Mapping[str, Any] | pd.DataFrame) -> pd.DataFrame:
+    """Columns as a table of text, with rows numbered from 1."""
+    table = pd.DataFrame(columns).astype(TEXT).fillna("")
+    table.index = pd.RangeIndex(1, len(table) + 1)
+    return table
+
+
+def check_count(pictures: int, path: Path) -> None:
+    if pictures > limits.MAX_PICTURES:
+        raise DetoxError(
+            f"{path.name} holds more than the limit of {limits.MAX_PICTURES:,} pictures. Keep fewer."
+        )
+
+
+def order_note(column: str, names: Sequence[str]) -> list[str]:
+    """A warning if numbered classes are not in name order, since a checkpoint may follow the numbers."""
+    if list(names) == sorted(names):
+        return []
+    return [
+        f"The data numbers '{column}' as {listing(names, 4)}, but Detox puts classes in order of name. "
+        "If this is the target of a checkpoint trained on those numbers, set the order of its outputs."
+    ]
