@@ -34,6 +34,7 @@ def _beats_original(entry: Entry, goal: Goal) -> bool:
     return (
         evidence is not None
         and entry.method != CONTROL
+        and evidence.gap_was_real
         and affordable(evidence, goal)
         and evidence.gap_change < -max(evidence.gap_noise, _LEAST_NARROWING)
         and evidence.gain > 0

@@ -13,6 +13,7 @@ from scipy.special import softmax
 from detox_core.comparison.goal import Goal
 from detox_core.correction import decide
 from detox_core.methods.base import FEWEST_ROWS
+from detox_core.methods.directions import shuffled_within
 from detox_core.metrics import Audit, count
 from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tally
 
@@ -39,6 +40,7 @@ class Evidence:
     gain: float
     gain_noise: float
     near_constant: bool
+    gap_was_real: bool  # the original's gap is more than shuffling the groups gives
 
 
 class Judge:
@@ -52,6 +54,7 @@ class Judge:
         original = study.logits(rows)
         self._counted_accuracy = self._accuracy(self._audit(original).counts)
         self._original = self._figures(original)
+        self._gap_was_real = bool(self._original[1, 0] > np.quantile(self._chance_gaps(original), 0.95))
 
     def weigh(self, logits: np.ndarray) -> Evidence:
         audit = self._audit(logits)
@@ -70,6 +73,7 @@ class Judge:
             gain=float(gain[0]),
             gain_noise=float(gain[1:].std()),
             near_constant=audit.near_constant,
+            gap_was_real=self._gap_was_real,
         )
 
     def _audit(self, logits: np.ndarray) -> Audit:
@@ -94,6 +98,16 @@ class Judge:
         )
         counts = counts.transpose(0, 2, 1).reshape(-1, groups, n_classes, n_classes)
         return np.stack([self._accuracy(counts), self._gap(counts)])
+
+    def _chance_gaps(self, logits: np.ndarray) -> np.ndarray:
+        """Gaps with the groups shuffled, within classes where the criterion compares within classes."""
+        within_classes = "true_positive_rate" in rates_of(self._goal.criterion)
+        answers, random = _soft_answers(logits, self._labels), np.random.default_rng(self._dataset.spec.seed)
+        counts = np.zeros((_RESAMPLES, len(self._grouping.keys), logits.shape[1], logits.shape[1]))
+        for table in counts:
+            groups = shuffled_within(self._grouping.codes, self._labels * within_classes, random)
+            np.add.at(table, (groups, self._labels), answers)
+        return self._gap(counts)
 
     def _accuracy(self, counts: np.ndarray) -> np.ndarray:
         """Mean cell accuracy, in which cells of a few rows count for less."""

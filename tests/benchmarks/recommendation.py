@@ -58,7 +58,7 @@ def measure(spec, methods, deals):
         runs.append((*figures(comparison.entries[0]), *figures(best), *seconds))
         chosen[f"{best.method} at {best.layer}" if best.layer else best.method] += 1
         for entry in comparison.entries:
-            outcome = entry.error or np.round([entry.strength, *figures(entry), entry.seconds], 3)
+            outcome = entry.error or np.round([entry.strength, *figures(entry), entry.seconds], 3).tolist()
             print(seed, "*" * (entry is best), entry.name, entry.layer, outcome, file=sys.stderr, flush=True)
     means = np.mean(runs, axis=0)
     names = ", ".join(f"{name} ×{times}" for name, times in chosen.most_common())
