@@ -14,6 +14,7 @@ _GROUP_RATES = {
     "true_positive_rate": "Positives found",
     "false_positive_rate": "False alarms",
 }
+_MOST_CLASSES_ACROSS = 12
 
 
 @with_study()
@@ -34,7 +35,8 @@ def audit(
     if as_json:
         output.show_json(found.to_dict() | {"split": split, "notes": found.notes(), "warnings": warnings})
     else:
-        output.show(output.subject(study, split, found), _headlines(found), _groups(found), found.summary())
+        tables = [_headlines(found), _groups(found), *_confusions(found)]
+        output.show(output.subject(study, split, found), *tables, found.summary())
 
 
 def _headlines(found: "Audit") -> str:
@@ -44,6 +46,26 @@ def _headlines(found: "Audit") -> str:
         by_chance = f"{figures.number(chance.typical)}, up to {figures.number(chance.high)}"
         rows.append((title, figures.estimate(found.gap(key)), by_chance if found.gap(key).defined else ""))
     return output.table(("", "Value", "Gap by chance alone"), rows)
+
+
+def _confusions(found: "Audit") -> list[str]:
+    """With more than two classes, every count: for all rows, and then for each group."""
+    if len(found.classes) == 2:
+        return []
+    parts = [("all rows", found.confusion()), *zip(found.grouping.labels, found.counts, strict=True)]
+    tables = []
+    for name, counts in parts:
+        if not counts.any():
+            continue
+        if len(found.classes) <= _MOST_CLASSES_ACROSS:
+            rows = [(true, *(f"{n:,}" for n in row)) for true, row in zip(found.classes, counts, strict=True)]
+            text = output.table(("True \\ predicted", *found.classes), rows)
+        else:
+            cells = zip(*counts.nonzero(), strict=True)
+            rows = [(found.classes[i], found.classes[j], f"{counts[i, j]:,}") for i, j in cells]
+            text = output.table(("True", "Predicted", "n"), rows, text_columns=2)
+        tables.append(f"Confusion table, {name}:\n{text}")
+    return tables
 
 
 def _groups(found: "Audit") -> str:

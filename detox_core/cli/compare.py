@@ -44,7 +44,10 @@ def compare(
 
         destination(out)
     study = output.open_study(spec)
-    comparison = Comparison(study, names, goal).run()
+    comparison = Comparison(study, names, goal)
+    if not comparison.methods:
+        raise DetoxError(f"No method suits this study. {study.obstacle(find_method('threshold'))}")
+    comparison.run()
     chosen, before = comparison.recommended, comparison.entries[0].change("test").before
     warnings = study.warnings("test", before)
     failures = [f"{entry.name} failed. {entry.error}" for entry in comparison.entries if entry.error]

@@ -27,7 +27,9 @@ def debias(
     criterion: Annotated[
         str, option("NAME", "The gap that thresholds close and the summary tells of.")
     ] = "equalized_odds",
-    refit: Annotated[bool, typer.Option("--refit", help="Learn from the tune split as well as fit.")] = False,
+    refit: Annotated[
+        bool, typer.Option("--refit/--no-refit", help="Learn from the tune split as well as fit.")
+    ] = False,
     out: Annotated[Path | None, option("DIR", "Save the corrected model as a folder, or a .zip.")] = None,
     as_json: AsJson = False,
 ) -> None:

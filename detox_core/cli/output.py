@@ -98,7 +98,14 @@ def open_study(spec: Spec) -> "Study":
 def subject(study: "Study", split: str, audit: "Audit") -> str:
     """What the figures below are about."""
     rows = "all splits" if split == "all" else f"the {split} split"
+    view = ""
+    if len(audit.classes) > 2:
+        view = (
+            f"\nAccuracies use all {len(audit.classes):,} classes. Other rates and their gaps set "
+            f"'{audit.classes[audit.positive]}' against the rest; --positive chooses another class."
+        )
     return (
         f"Target {study.spec.target} (positive: {audit.classes[audit.positive]}) by "
         f"{' × '.join(audit.grouping.columns)}, on {audit.n:,} rows of {rows}. Brackets hold 95% intervals."
+        f"{view}"
     )

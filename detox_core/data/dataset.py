@@ -124,6 +124,7 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
         cells = table[spec.scores].where(labels < len(classes), "")
         merges = spec.merges.get(spec.scores) or spec.merges.get(str(spec.target), {})
         cells = merged_predictions(cells, classes, merges, guess=spec.scores not in spec.merges)
+        _require_kept_classes(cells, table, spec, classes)
         scores = read_scores(cells, classes, positive)
         ledger.notes += scores.notes
         ledger.exclude(scores.absent, "the score is empty")
@@ -219,6 +220,21 @@ def row_names(source: Source, spec: Spec) -> np.ndarray:
     table = source.table
     column = spec.image_column or next(iter(guesses.id_columns(table)), None)
     return (table[column] if column else table.index.astype(str)).to_numpy(object)
+
+
+def _require_kept_classes(
+    cells: pd.Series, table: pd.DataFrame, spec: Spec, classes: tuple[str, ...]
+) -> None:
+    """Refuse predictions of a class that a filter removed: leaving out those errors would flatter."""
+    if spec.target not in spec.filters:
+        return
+    every = set(shaping.portable_keys(shaping.shaped(table, str(spec.target), spec).names, None))
+    given = set(shaping.portable_keys(list(cells.unique()), None)) - {MISSING}
+    if given <= every and (gone := given - set(shaping.portable_keys(classes, None))):
+        raise DetoxError(
+            f"'{spec.scores}' predicts {listing(sorted(gone))}, which the filter on '{spec.target}' removes. "
+            "Keep those classes too, or merge classes instead of filtering."
+        )
 
 
 def _checked(pictures: Pictures | None, ledger: Ledger, source: Source | None) -> Pictures:

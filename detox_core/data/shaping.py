@@ -86,7 +86,7 @@ def shaped_target(table: pd.DataFrame, spec: Spec) -> Cleaned:
 def _filtered(cleaned: Cleaned, column: str, spec: Spec) -> Cleaned:
     if column not in spec.filters:
         return cleaned
-    values = cleaned.values.set_categories([*cleaned.names, MISSING])
+    values = cleaned.values.set_categories([*cleaned.names, MISSING]).copy()
     values[~_wanted(cleaned, spec.filters[column], column)] = MISSING
     return replace(cleaned, values=without_unused(values))
 
