@@ -1,6 +1,10 @@
 import csv
+import io
+import json
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -58,3 +62,29 @@ def draw(tmp_path):
         return list(names)
 
     return draw_pictures
+
+
+@pytest.fixture
+def hub_file(tmp_path):
+    """Writes a Parquet file shaped like the hub's FairFace. Row n's picture is flat, of grey `first` + n."""
+
+    def write_file(name="validation-00000-of-00001.parquet", rows=12, first=0, **columns):
+        def picture(grey):
+            Image.new("L", (8, 8), grey).save(content := io.BytesIO(), "PNG")
+            return {"bytes": content.getvalue(), "path": None}
+
+        names = {"age": ["3-9", "10-19"], "gender": ["Male", "Female"], "race": ["White", "Black", "Indian"]}
+        features = {column: {"names": values, "_type": "ClassLabel"} for column, values in names.items()}
+        cells = {
+            "image": [picture(first + row) for row in range(rows)],
+            **{column: [row % len(values) for row in range(rows)] for column, values in names.items()},
+            "service_test": [row % 2 == 0 for row in range(rows)],
+        }
+        metadata = {
+            "huggingface": json.dumps({"info": {"features": features | {"image": {"_type": "Image"}}}})
+        }
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(cells | columns, metadata=metadata), tmp_path / name, row_group_size=5)
+        return tmp_path / name
+
+    return write_file

@@ -111,7 +111,7 @@ def test_fairface(shared_data):
     assert open_source(str(folder / "fairface_label_val.csv")).table.equals(open_source(str(folder)).table)
 
 
-def test_fitzpatrick17k_is_read_as_a_label_table(shared_data):
+def test_fitzpatrick17k_has_six_skin_types(shared_data):
     source = open_source(str(shared_data / "fitzpatrick17k"))
     assert (source.suggested.image_column, source.suggested.groups) == ("md5hash", ("fitzpatrick_scale",))
     assert source.values("fitzpatrick_scale") == list("123456")

@@ -1,0 +1,95 @@
+import http.server
+import threading
+import urllib.error
+import urllib.request
+
+import huggingface_hub
+import pytest
+
+from detox_core import jobs
+from detox_core.data import fairface_hub
+from detox_core.data.dataset import load_dataset
+from detox_core.data.sources import open_source
+from detox_core.errors import DetoxError
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, hub_file):
+    """A stand-in for the hub on loopback, serving twelve faces."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.asked.append(self.path)
+            self.send_response(server.status)
+            self.send_header("Content-Length", str(len(whole)))
+            self.end_headers()
+            self.wfile.write(whole[: server.sent])
+
+        def log_message(self, *_):
+            pass
+
+    whole = hub_file().read_bytes()
+    server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+    server.asked, server.status, server.sent = [], 200, None
+    real_url, endpoint = huggingface_hub.hf_hub_url, f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *a, **k: real_url(*a, **k, endpoint=endpoint))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(
+        urllib.request, "urlopen", urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    )
+    monkeypatch.setattr(fairface_hub, "ROWS", 12)
+    monkeypatch.setenv("DETOX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_it_is_downloaded_once_with_progress_and_has_a_ready_task(hub):
+    heard = []
+    with jobs.listening(lambda *progress: heard.append(progress)):
+        dataset = load_dataset(fairface_hub.spec())
+    assert ("Downloading FairFace", 1.0) in heard
+    assert (dataset.spec.data, dataset.classes, len(dataset)) == ("fairface", ("Female", "Male"), 12)
+    assert dataset.spec.split_column == ""  # not service_test
+    assert load_dataset(dataset.spec).digest == dataset.digest
+    assert open_source("fairface").starting_from(dataset.spec).image_size == 128
+    assert hub.asked == [
+        "/datasets/HuggingFaceM4/FairFace/resolve/54d573cdb8b5af490ba8da9da2799628f6e5c496/"
+        "0.25/validation-00000-of-00001-951dbd63c8724ee1.parquet"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fault", "value", "cause"), [("status", 404, "404"), ("sent", 500, "not the whole")]
+)
+def test_a_failed_download_leaves_nothing(hub, fault, value, cause):
+    setattr(hub, fault, value)
+    with pytest.raises(DetoxError, match=cause):
+        open_source("fairface")
+    assert not list(fairface_hub.local_path().parent.iterdir())
+
+
+def test_a_cancelled_download_leaves_nothing(hub):
+    def cancel(_, fraction):
+        if fraction:
+            raise jobs.Cancelled
+
+    with jobs.listening(cancel), pytest.raises(jobs.Cancelled):
+        fairface_hub.fetch()
+    assert not list(fairface_hub.local_path().parent.iterdir())
+
+
+def test_no_network_is_said_plainly(hub, monkeypatch):
+    def unreachable(*_, **__):
+        raise urllib.error.URLError("no route")
+
+    monkeypatch.setattr(urllib.request, "urlopen", unreachable)
+    with pytest.raises(DetoxError, match="cannot be reached"):
+        open_source("fairface")
+
+
+def test_a_local_folder_of_that_name_comes_first(hub, draw):
+    draw("fairface/cat/1.png", "fairface/dog/2.png")
+    assert (open_source("fairface").layout, hub.asked) == ("Class folders", [])
