@@ -54,6 +54,11 @@ def test_utkface_names(tmp_path, draw):
     assert list(dataset.intake.excluded["name"]) == bad
 
 
+def test_utkface_keeps_the_splits_of_its_folders(tmp_path, draw):
+    draw("test/25_0_1_20170116174525125.jpg", "train/61_1_3_20170109142408075.jpg")
+    assert list(load(tmp_path).splits == "test") == [True, False]
+
+
 def test_hub_shards_keep_each_picture_with_its_labels(tmp_path, hub_file):
     hub_file("data/test-00000-of-00001.parquet", gender=[0, 1] * 5 + [-1, None])
     hub_file("data/train-00000-of-00001.parquet", first=12)

@@ -37,6 +37,7 @@ def read_utkface(path: Path) -> Layout | None:
             "age": ages,
             "gender": [_UTK_GENDERS.get(code, "") for code in genders],
             "race": [_UTK_RACES.get(code, "") for code in races],
+            **_folder_columns(files),
         }
     )
     notes = order_note("gender", list(_UTK_GENDERS.values()))
@@ -52,26 +53,17 @@ def read_utkface(path: Path) -> Layout | None:
 def read_class_folders(path: Path) -> Layout | None:
     """class/, or class/group/, with or without a level of train, val and test folders."""
     files = visible_files(path) if path.is_dir() else []
-    pictured = [name.split("/")[:-1] for name in _pictures(files)]
-    depths = Counter(len(folders) for folders in pictured if folders)
-    depth = max(depths, key=depths.__getitem__, default=0)
-    levels = _name_levels([folders for folders in pictured if len(folders) == depth], depth)
+    levels = _folder_columns(files)
     if "class" not in levels:
         return None
-    places = [name.split("/")[:-1] for name in files]
-    # A file above the usual depth has no certain class. It stays as a row, to be listed as left out.
-    columns = {
-        column: [folders[level] if len(folders) >= depth else "" for folders in places]
-        for column, level in levels.items()
-    }
     notes = [f"The folder names were read as {'/'.join(levels)}."]
-    if stray := [name for name, folders in zip(files, places, strict=True) if len(folders) < depth]:
+    if stray := [name for name, label in zip(files, levels["class"], strict=True) if not label]:
         notes.append(f"There is no class for {counted(len(stray), 'file')} higher up: {listing(stray, 3)}.")
     groups = ("group",) if "group" in levels else ()
     return _folder_layout(
         "Class folders",
         path,
-        table=text_table({"file": files, **columns}),
+        table=text_table({"file": files, **levels}),
         notes=notes,
         task=Spec(target="class", groups=groups, image_column="file"),
         advice="" if groups else _NO_GROUP,
@@ -80,6 +72,19 @@ def read_class_folders(path: Path) -> Layout | None:
 
 def _pictures(files: list[str]) -> list[str]:
     return [name for name in files if name.lower().endswith(PICTURE_SUFFIXES)]
+
+
+def _folder_columns(files: list[str]) -> dict[str, list[str]]:
+    """Each file's folders, as columns. They are empty for a file above the depth of most pictures."""
+    pictured = [name.split("/")[:-1] for name in _pictures(files)]
+    depths = Counter(len(folders) for folders in pictured)
+    depth = max(filter(None, depths), key=depths.__getitem__, default=0)
+    levels = _name_levels([folders for folders in pictured if len(folders) == depth], depth)
+    places = [name.split("/")[:-1] for name in files]
+    return {
+        column: [folders[level] if len(folders) >= depth else "" for folders in places]
+        for column, level in levels.items()
+    }
 
 
 def _name_levels(places: list[list[str]], depth: int) -> dict[str, int]:

@@ -78,7 +78,7 @@ def read_caltech101(path: Path) -> Layout | None:
         ) from error
     classes = [listed.categories[code] for code in listed.y]
     files = [f"{name}/image_{number:04d}.jpg" for name, number in zip(classes, listed.index, strict=True)]
-    shapes = []
+    shapes: list[str] = []
     for file in files:
         jobs.report("Measuring pictures", len(shapes), len(files))
         shapes.append(_shape(root / _CALTECH / file))
