@@ -66,11 +66,11 @@ def _is_whole(path: Path) -> bool:
 
 def _download(path: Path) -> None:
     # hf_hub_download can be neither followed nor cancelled, and retries for long without a network.
-    import huggingface_hub as hub
+    from huggingface_hub import constants, hf_hub_url
 
-    if hub.constants.HF_HUB_OFFLINE:
+    if constants.HF_HUB_OFFLINE:
         raise _failure("HF_HUB_OFFLINE is set")
-    url = hub.hf_hub_url(_REPOSITORY, _FILE, repo_type="dataset", revision=_REVISION)
+    url = hf_hub_url(_REPOSITORY, _FILE, repo_type="dataset", revision=_REVISION)
     step, size = "Downloading FairFace", SIZE_MB * 10**6
     jobs.report(step, 0, size)
     try:
