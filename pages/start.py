@@ -5,6 +5,7 @@ import streamlit as st
 from detox_core import readable
 from detox_core.gallery import telling_rows
 from detox_core.markup import picture_strip
+from detox_core.spec import DEMO
 from pages.widgets.auditing import current_audit
 from pages.widgets.figures import headlines
 from pages.widgets.frame import begin
@@ -26,4 +27,5 @@ with st.container(horizontal=True):
     st.page_link("pages/audit.py", label="See every group", icon=":material/grid_on:")
     st.page_link("pages/debias.py", label="Remove the bias", icon=":material/tune:")
     st.page_link("pages/setup.py", label="Use your own data and model", icon=":material/folder_open:")
-offer_real_faces()
+if study.spec.data == DEMO:
+    offer_real_faces()

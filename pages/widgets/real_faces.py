@@ -3,27 +3,17 @@
 import streamlit as st
 
 from detox_core.data import fairface_hub
-from detox_core.spec import DEMO
-from pages.widgets.session import chosen_spec, load, loading
+from pages.widgets.session import load
 from pages.widgets.text import plain
 
 
 def offer_real_faces() -> None:
-    """One click downloads and loads it. The demo stays until that has succeeded."""
-    if chosen_spec().data != DEMO:
-        return
+    """One click downloads and loads it. The current study stays until that has succeeded."""
     spec = fairface_hub.spec()
+    facts = (
+        f"{fairface_hub.ROWS:,} photographs under {fairface_hub.LICENCE}. Downloads {fairface_hub.SIZE_MB} "
+        f"MB and a pretrained network, then audits a {spec.target} classifier by {' × '.join(spec.groups)}."
+    )
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.button(
-            "Try real faces",
-            icon=":material/download:",
-            on_click=load,
-            args=(spec,),
-            disabled=loading() == spec,
-        )
-        facts = (
-            f"{fairface_hub.ROWS:,} photographs, a {fairface_hub.SIZE_MB} MB download, plus a pretrained "
-            f"network. Task: predict {spec.target}, by {' × '.join(spec.groups)}. "
-            f"{fairface_hub.CREDIT.rstrip('.')}. Licence: {fairface_hub.LICENCE}."
-        )
-        st.caption(f"**FairFace.** {plain(facts)}")
+        st.button("Try real faces", icon=":material/download:", on_click=load, args=(spec,))
+        st.caption(f"**{plain(fairface_hub.CREDIT)}.** {plain(facts)}")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
+from detox_core.data import fairface_hub
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO, Spec
 from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
@@ -20,6 +21,7 @@ _ROUND = "setup-round"
 
 
 def form(current: Spec) -> None:
+    top = st.container()
     try:
         wanted = _filled_in(_fields(current), current)
     except DetoxError as error:
@@ -37,9 +39,10 @@ def form(current: Spec) -> None:
             st.caption(
                 "These choices are in use." if wanted == current else "These choices are not in use yet."
             )
-    progress = st.container()
+    bottom = st.container()
     reopen()
-    with progress:
+    # Progress shows near the button that started it.
+    with top if loading() == fairface_hub.spec() else bottom:
         follow_loading()
 
 

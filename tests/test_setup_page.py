@@ -1,0 +1,161 @@
+"""The Setup form's details, without a browser."""
+
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from detox_core import drafting, live, saved
+from detox_core.correction import Settings
+from detox_core.data import fairface_hub
+from detox_core.errors import DetoxError
+from detox_core.paths import APP_ROOT
+from detox_core.spec import Spec
+
+KINDS = ["cat", "dog", "fox"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            "label": random.choice(KINDS, 600),
+            "age": random.integers(18, 80, 600),
+            "site": random.choice(["north", "south", "west"], 600),
+            "score": random.random(600),
+            "prediction": random.choice(KINDS, 600),
+        }
+    )
+    rows.to_csv(tmp_path / "labels.csv", index=False)
+    return rows, str(tmp_path / "labels.csv")
+
+
+def start(spec, page="setup"):
+    app = AppTest.from_file(APP_ROOT / "app.py", default_timeout=60)
+    app.session_state["spec"] = spec
+    live.study_job(spec).wait()
+    return visit(app.run(), page)
+
+
+def settle(app):
+    """Run the page until no job is at work."""
+    for _ in range(600):
+        assert not app.run().exception, app.exception
+        if not app.get("progress"):
+            return app
+    raise AssertionError("The page is still busy.")
+
+
+def visit(app, page):
+    return settle(app.switch_page(f"pages/{page}.py"))
+
+
+def control(place, kind, label):
+    return next(found for found in getattr(place, kind) if found.label == label)
+
+
+def fill(app, kind, label, value, tab=None):
+    control(app if tab is None else control(app, "tabs", tab), kind, label).set_value(value)
+    settle(app)
+
+
+def press(app, label):
+    control(app, "button", label).click()
+    return settle(app)
+
+
+def study_of(app):
+    return live.study_job(app.session_state["spec"]).result
+
+
+def scores(path, **more):
+    return Spec(**{"data": path, "target": "label", "groups": ("age",), "scores": "score"} | more)
+
+
+def test_bins_merges_and_filters_give_the_rows_that_pandas_does(table):
+    rows, path = table
+    app = start(scores(path))
+    fill(app, "multiselect", "Merge", ["cat"], "label")
+    fill(app, "text_input", "Call the rest", "other", "label")
+    fill(app, "selectbox", "Positive class", "cat")
+    fill(app, "text_input", "Bin edges", "forty", "age")
+    assert "must be one or more numbers" in app.error[0].value
+    fill(app, "text_input", "Bin edges", "40", "age")
+    fill(app, "multiselect", "Other columns to change", ["site"])
+    fill(app, "multiselect", "Keep only", ["north", "west"], "site")
+    dataset = study_of(press(app, "Use this set-up")).dataset
+
+    kept = rows[rows["site"] != "south"]
+    assert list(dataset.labels == dataset.positive) == list(kept["label"] == "cat")
+    assert list(dataset.attributes["age"] == "under 40") == list(kept["age"] < 40)
+    assert len(dataset.intake.excluded) == len(rows) - len(kept)
+    assert "These choices are in use." in [caption.value for caption in app.caption]
+
+
+def test_a_sample_a_skew_and_unknown_groups_reach_the_study(table):
+    app = start(scores(table[1], groups=("site",)))
+    fill(app, "number_input", "Rows for a quick look", 400)
+    fill(app, "toggle", "Plant a skew, for teaching", True)
+    fill(app, "slider", "Rows that follow the skew", 0.8)
+    fill(app, "toggle", "Count “(missing)” in the gaps", True)
+    study = study_of(press(app, "Use this set-up"))
+    assert (study.spec.sample, study.spec.skew, study.spec.include_missing) == (400, 0.8, True)
+    assert len(study.dataset) < 400
+
+
+def test_a_saved_study_reopens_with_its_debias_settings(table, tmp_path):
+    spec = scores(table[1], positive="fox", bins={"age": (50,)})
+    saved.write(spec, tmp_path / "study.json", (Settings(method="group-thresholds"), 0.5))
+    app = start(scores(table[1]))
+    control(app, "text_input", "Saved study").set_value(table[1])
+    assert "not a saved study" in press(app, "Reopen").error[0].value
+
+    control(app, "text_input", "Saved study").set_value(str(tmp_path / "study.json"))
+    assert press(app, "Reopen").session_state["spec"] == spec
+    visit(app, "debias")
+    assert control(app, "selectbox", "Method").value == "group-thresholds"
+    assert control(app, "slider", "Strength").value == 0.5
+
+
+def test_a_set_up_becomes_current_on_another_page(table, monkeypatch):
+    app, go, load = start(scores(table[1])), threading.Event(), live._load
+    monkeypatch.setattr(live, "_load", lambda spec: go.wait(60) and load(spec))
+    fill(app, "multiselect", "Groups", ["site"])
+    control(app, "button", "Use this set-up").click().run()
+    app.switch_page("pages/audit.py").run()
+    assert app.session_state["spec"].groups == ("age",)
+    go.set()
+    assert settle(app).session_state["spec"].groups == ("site",)
+
+
+def test_a_failed_download_leaves_the_demo_running(monkeypatch):
+    def refuse(path):
+        raise DetoxError("No network")
+
+    monkeypatch.setattr(fairface_hub, "_download", refuse)
+    demo = Spec(sample=40)
+    app = press(start(demo), "Try real faces")
+    assert (app.error[0].value, app.session_state["spec"]) == ("No network", demo)
+    assert not press(app, "Keep the current study").error
+
+
+@pytest.mark.parametrize("column", ["score", "prediction"])
+def test_three_classes_without_a_model_work_on_audit_and_debias(table, column):
+    app = start(scores(table[1], scores=column), "audit")
+    assert app.metric and not app.error
+    visit(app, "debias")
+    if column == "score":
+        assert app.metric and not app.error
+    else:
+        assert "only" in app.error[0].value
+
+
+@pytest.mark.parametrize(
+    ("outputs", "words"),
+    [((1, 0), "1 is “ill”, 0 is “well”"), ((7,), "7 is the logit of “well”"), (range(40), "Choose one")],
+)
+def test_outputs_are_matched_to_classes(outputs, words):
+    assert words in drafting.outputs_sentence(outputs, ["ill", "well"], "well")
