@@ -16,7 +16,8 @@ _UNUSUAL_STRENGTH = 0.05
 
 
 def affordable(evidence: Evidence, goal: Goal) -> bool:
-    return not evidence.near_constant and evidence.accuracy_change >= -goal.accuracy_loss
+    losses = evidence.accuracy_change, evidence.worst_change
+    return not evidence.near_constant and min(losses) >= -goal.accuracy_loss
 
 
 def standing(evidence: Evidence, strength: float, goal: Goal) -> tuple[bool, bool, float]:
@@ -56,20 +57,28 @@ def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
 
 def verdict(entries: Sequence[Entry], goal: Goal) -> str:
     chosen, gap = recommend(entries, goal), CRITERIA[goal.criterion].title.lower()
-    limit = f"at most {100 * goal.accuracy_loss:.3g} points of mean cell accuracy"
+    limit = (
+        f"at most {100 * goal.accuracy_loss:.3g} points of accuracy, overall or for the worst-served group"
+    )
     if chosen.result is None or chosen.evidence is None:
         return _why_the_original(entries, goal, gap, limit)
     change = chosen.change("tune")
     audits = change.before, change.after
-    gaps = " to ".join(f"{audit.gap(goal.criterion).value:.2f}" for audit in audits)
-    accuracies = " to ".join(f"{audit.mean_cell_accuracy.value:.2f}" for audit in audits)
+    gaps = " to ".join(f"{100 * audit.gap(goal.criterion).value:.0f}" for audit in audits)
+    accuracies = " to ".join(f"{audit.mean_cell_accuracy.value:.0%}" for audit in audits)
+    place = f" at {chosen.layer}" if chosen.layer else ""
+    how = "by cross-validation on" if chosen.settings.refit else "on"
     text = (
-        f"Recommended: {chosen.name} at strength {chosen.strength:g}. Among the corrections that give up "
-        f"{limit}, it has the best-supported balance of accuracy and {gap}, judged on "
-        f"{chosen.evidence.n:,} pictures that it had not learnt from. On the tune split the {gap} goes from "
-        f"{gaps}, and mean cell accuracy from {accuracies}. The test split played no part in the choice."
+        f"Recommended: {chosen.name}{place}, strength {chosen.strength:g}. On the tuning pictures the {gap} "
+        f"goes from {gaps} points, and accuracy with groups weighed equally from {accuracies}. It has the "
+        f"best-supported balance of the two, judged {how} {chosen.evidence.n:,} pictures, among corrections "
+        f"that give up {limit}. The test pictures played no part in the choice."
     )
-    return text + (" It must be told each picture's group to predict." if chosen.needs_groups else "")
+    if chosen.needs_groups:
+        return f"{text} It must be told each picture's group to predict."
+    if (grouped := recommend(entries, Goal(goal.criterion, goal.accuracy_loss, True))) is not chosen:
+        return f"{text} {grouped.name} does better, but must be told each picture's group."
+    return text
 
 
 def _why_the_original(entries: Sequence[Entry], goal: Goal, gap: str, limit: str) -> str:

@@ -33,6 +33,7 @@ class Evidence:
 
     n: int
     accuracy_change: float
+    worst_change: float  # in the accuracy of whichever label × group cell does worst
     gap_change: float
     gap_noise: float
     merit: float
@@ -52,7 +53,8 @@ class Judge:
         self._cells = self._grouping.codes * len(self._dataset.classes) + self._labels
         self._weights = _resampled(self._cells, np.random.default_rng(study.spec.seed))
         original = study.logits(rows)
-        self._counted_accuracy = self._accuracy(self._audit(original).counts)
+        counts = self._audit(original).counts
+        self._counted_accuracy, self._worst_accuracy = self._accuracy(counts), self._worst(counts)
         self._original = self._figures(original)
         self._gap_was_real = bool(self._original[1, 0] > np.quantile(self._chance_gaps(original), 0.95))
 
@@ -66,6 +68,7 @@ class Judge:
             n=len(logits),
             # Softening must not hide a loss that the plain count shows.
             accuracy_change=float(accuracy[0] if counted_change >= 0 else min(accuracy[0], counted_change)),
+            worst_change=self._worst(audit.counts) - self._worst_accuracy,
             gap_change=float(gap[0]),
             gap_noise=float(gap[1:].std()),
             merit=float(merit[0]),
@@ -114,6 +117,12 @@ class Judge:
         right, n = cells(counts[..., self._grouping.counted, :, :])
         weights = np.minimum(n / (2 * FEWEST_ROWS), 1)
         return ratio(np.nansum(weights * ratio(right, n), axis=(-2, -1)), weights.sum(axis=(-2, -1)))
+
+    def _worst(self, counts: np.ndarray) -> float:
+        """The lowest cell accuracy, with small cells filled up to size at their class's rate."""
+        right, n = cells(counts[self._grouping.counted])
+        filling = np.where(n > 0, (SMALL - n).clip(0), 0)
+        return float(np.nanmin(ratio(right + filling * ratio(right.sum(axis=0), n.sum(axis=0)), n + filling)))
 
     def _gap(self, counts: np.ndarray) -> np.ndarray:
         gaps = []

@@ -83,18 +83,15 @@ class Comparison:
         }
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Save the recommendation. Where that is the original, it is saved as a correction of strength 0."""
-        result = self.recommended.result
-        if result is None:
-            method = "p-clarc" if self.study.model else "threshold"
-            result = self.study.debias(method, strength=0, criterion=self.goal.criterion)
-        return result.save(path)
+        """Save the recommendation, which may be the original model."""
+        from detox_core.export.saving import save
+
+        return save(self.recommended.result or self.study, path)
 
     def run(self) -> "Comparison":
         with jobs.holding(self._running):
-            self.study.problem(
-                refit=True
-            )  # A study that cannot be corrected is refused once, not per method.
+            # A study that cannot be corrected is refused once, not per method.
+            self.study.problem(refit=True)
             self._entries = {}
             self._show(self._original())
             criterion = self.goal.criterion
@@ -125,7 +122,10 @@ class Comparison:
         earlier, started = self._entries.get(name), time.perf_counter()
         try:
             entry = self._measured(blank, self.study.trial(settings), pinned_strength)
-            seconds = entry.seconds + (earlier.seconds if earlier else 0)
+            for split in ("tune", "test"):
+                entry.change(split)
+            # A trial that was fitted earlier still reports what fitting it took.
+            seconds = max(entry.seconds, time.perf_counter() - started) + (earlier.seconds if earlier else 0)
             best = max(earlier or entry, entry, key=lambda each: choice.standing_of(each, self.goal))
             self._show(replace(best, seconds=seconds))
         except Exception as error:

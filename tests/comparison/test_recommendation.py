@@ -177,3 +177,16 @@ def test_deep_work_keeps_to_its_budget(monkeypatch, comparison):
 def test_a_bad_goal_is_refused(bad):
     with pytest.raises(DetoxError):
         Goal(**bad)
+
+
+def test_a_gap_closed_at_the_worst_groups_expense_is_not_recommended(shared_data):
+    spec = Spec(data=shared_data / "faces/labels.csv", target="older", groups="gender", scores="score")
+    study = Study(spec)
+    harm = study.debias("threshold").change("tune")
+    assert harm.after.worst_cell_accuracy.value < harm.before.worst_cell_accuracy.value - 0.1
+    found = study.compare()
+    assert (
+        found.recommended.change("tune").after.worst_cell_accuracy.value
+        >= harm.before.worst_cell_accuracy.value - 0.02
+    )
+    assert "must be told each picture's group" in found.verdict()
