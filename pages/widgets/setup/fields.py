@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from detox_core.data import uploads
-from detox_core.errors import DetoxError
 
 
 @dataclass(frozen=True)
@@ -56,28 +57,32 @@ class Fields:
         usable = [option for option in start if option in options]
         return tuple(st.multiselect(label, options, usable, help=help, **self._kept(label)))
 
-    def text(self, label: str, start: str | None, placeholder: str, help: str | None) -> str:
+    def text(
+        self, label: str, start: str | None, placeholder: str, help: str | None, *, disabled: bool = False
+    ) -> str:
         """The text without the spaces and quotation marks that come with a pasted path."""
-        typed = st.text_input(label, start or "", placeholder=placeholder, help=help, **self._kept(label))
+        typed = st.text_input(
+            label, start or "", placeholder=placeholder, help=help, disabled=disabled, **self._kept(label)
+        )
         return typed.strip().strip("\"'")
 
     def file(
         self, label: str, start: str | None, placeholder: str, help: str, suffixes: Sequence[str]
     ) -> str:
         """A path, typed or filled in by an upload. The path outlives the upload control's page."""
-        key = self._kept(label)["key"]
-        problem = _keep_upload(key) if st.session_state.pop(f"{key} arrived", False) else None
-        path = self.text(label, start, placeholder, help)
-        st.file_uploader(
+        key, box = self._kept(label)["key"], st.container()
+        upload = st.file_uploader(
             f"Upload: {label}",
             [suffix for suffix in suffixes if suffix in uploads.SUFFIXES],
             key=f"{key} upload",
-            on_change=lambda: st.session_state.update({f"{key} arrived": True}),
+            on_change=lambda: st.session_state.update({key: ""}),
             label_visibility="collapsed",
         )
-        if problem:
-            raise problem
-        return path
+        # On every run, because the one that stores a large file may be interrupted by the next click.
+        if upload:
+            st.session_state[key] = _stored(upload.file_id, upload)
+        with box:
+            return self.text(label, start, placeholder, help, disabled=upload is not None)
 
     def switch(self, label: str, start: bool, help: str) -> bool:
         return st.toggle(label, start, help=help, **self._kept(label))
@@ -93,12 +98,6 @@ class Fields:
         return st.number_input(label, value=None, step=1, placeholder=placeholder, help=help, **kept)
 
 
-def _keep_upload(key: str) -> DetoxError | None:
-    """Put the path of the file just uploaded into the control `key`, or empty it if the file was removed."""
-    upload, st.session_state[key] = st.session_state.get(f"{key} upload"), ""
-    try:
-        if upload:
-            st.session_state[key] = str(uploads.store(upload.name, upload.getvalue()))
-    except DetoxError as error:
-        return error
-    return None
+@st.cache_resource(max_entries=32, show_spinner="Keeping the upload", validate=lambda old: Path(old).exists())
+def _stored(file_id: str, _upload: UploadedFile) -> str:
+    return str(uploads.store(_upload.name, _upload.getvalue()))

@@ -51,7 +51,9 @@ def _backbone(fields: Fields, source: Source, start: Spec) -> Spec:
 
 def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
     hint = "Saved weights. They are read without running any code from the file."
-    path = fields.file("Checkpoint file", start.model, "path/to/model.pt", hint, CHECKPOINT_SUFFIXES)
+    path = fields.file(
+        "Checkpoint file", start.model, "Type a path, or upload below", hint, CHECKPOINT_SUFFIXES
+    )
     left, right = st.columns([3, 2])
     with left:
         arch = fields.text(
