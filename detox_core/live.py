@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from detox_core import saved
 from detox_core.cache import atomic, cache_dir
 from detox_core.comparison import Comparison, Goal
 from detox_core.correction import Settings
@@ -29,6 +30,14 @@ def launch_spec() -> Spec:
     """The set-up that `detox` was started with."""
     given = os.environ.get("DETOX_STUDY")
     return Spec.from_dict(json.loads(given)) if given else Spec()
+
+
+def launch_correction() -> tuple[Settings, float] | None:
+    """The correction in the saved study that `detox` was started with, if there is one."""
+    with contextlib.suppress(DetoxError):
+        if (path := os.environ.get("DETOX_SAVED_STUDY")) and (found := saved.read(path)).settings:
+            return found.settings, found.strength
+    return None
 
 
 def study_job(spec: Spec) -> Job[Study]:

@@ -48,6 +48,8 @@ def dumps(spec: "Spec | Study", correction: Chosen | None = None, folder: Place 
 
     `correction` is (settings, strength). The file is taken to lie in `folder`, or else beside the data.
     """
+    if not isinstance(spec, Spec) and spec.model is not None and spec.model.arch is None:
+        raise DetoxError("A saved study cannot name your own module. Give its checkpoint as the model.")
     spec, digests = (spec, {}) if isinstance(spec, Spec) else (spec.spec, spec.digests())
     paths = _paths(spec)
     start = Path(folder).expanduser() if folder else Path(paths.get("data", ".")).parent

@@ -14,7 +14,7 @@ from detox_core.data.limits import MAX_UPLOAD_BYTES
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
-STUDY_VARIABLE = "DETOX_STUDY"
+STUDY_VARIABLE, SAVED_VARIABLE = "DETOX_STUDY", "DETOX_SAVED_STUDY"
 LOOPBACK = "127.0.0.1"
 # As flags, these outrank every Streamlit config file and environment variable.
 _FIXED_SETTINGS = {
@@ -57,6 +57,7 @@ def dashboard(
         _require_free(port)
         settings["server.port"] = str(port)
     os.environ[STUDY_VARIABLE] = json.dumps(spec.to_dict())
+    os.environ[SAVED_VARIABLE] = context.params["study"] or ""
     _serve(settings)
 
 

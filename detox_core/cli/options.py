@@ -63,7 +63,7 @@ def _spec(
         list[str] | None, option("COL:A[,B...]=NEW", "Merge values or bins under one name. Repeatable.")
     ] = None,
     keep: Annotated[
-        list[str] | None, option("COL=A[,B...]", "Keep only rows with these values. Repeatable.")
+        list[str] | None, option("COL=A[,B...]", "Keep only rows with these values. Repeatable.", "--filter")
     ] = None,
     sample: Annotated[int | None, option("N", "Take a quick look at N rows.")] = None,
     skew: Annotated[
@@ -184,7 +184,7 @@ def _filters(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
     for text in texts:
         column, _, listed = text.partition("=")
         if not column or not (values := comma_separated(listed)):
-            raise DetoxError(f"“{text}” is not a filter. Write it as in --keep region=north,south.")
+            raise DetoxError(f"“{text}” is not a filter. Write it as in --filter region=north,south.")
         filters[column] = (*filters.get(column, ()), *values)
     return filters
 

@@ -18,7 +18,7 @@ from pages.widgets.waiting import follow
 
 # Values for the Debias page's controls, which it takes up before it next draws them.
 OPENING = "opening"
-_LOADING = "loading"
+_LOADING, _LAUNCHED = "loading", "launch_correction"
 
 
 class _Loading(NamedTuple):
@@ -29,6 +29,8 @@ class _Loading(NamedTuple):
 
 def chosen_spec() -> Spec:
     if "spec" not in st.session_state:
+        if "study" not in st.query_params:
+            st.session_state[_LAUNCHED] = live.launch_correction()
         try:
             choose(live.recall(st.query_params.get("study")))
         except DetoxError as error:
@@ -60,6 +62,8 @@ def current_study() -> Study:
         if job.state == "failed":
             st.page_link("pages/setup.py", label="Change the set-up", icon=":material/tune:")
         st.stop()
+    if (correction := st.session_state.pop(_LAUNCHED, None)) and spec == live.launch_spec():
+        _open_debias_on(job.result, *correction)
     return job.result
 
 

@@ -30,6 +30,12 @@ def test_two_merged_classes_need_no_such_view(detox, pets):
     assert "against the rest" not in run.out
 
 
+def test_a_filter_keeps_the_named_values(detox, pets):
+    run = detox("audit", *pets, "--filter", "pet=cat", "--filter", "pet=Dog", "--json")
+    assert (run.json()["classes"], run.json()["n"]) == (["cat", "dog"], 120)
+    assert "60 because the filter on 'pet'" in run.err
+
+
 @pytest.mark.parametrize("command", [("debias", "--method", "group-thresholds"), ("compare",)])
 def test_rules_ask_for_scores(detox, pets, command):
     run = detox(*command, *pets, "--merge", "pet:cat,eel=other")

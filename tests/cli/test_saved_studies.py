@@ -28,8 +28,10 @@ def test_the_same_numbers_everywhere(detox, study, file, monkeypatch):
     assert detox("audit", "--study", file, "--json").json() == typed
     assert detox("debias", "--study", file).out == detox("debias", *study, *SHAPE, *RULE).out != ""
     monkeypatch.setenv("DETOX_STUDY", "")
+    monkeypatch.setenv("DETOX_SAVED_STUDY", "")
     monkeypatch.setattr(dashboard, "_serve", lambda settings: None)
     assert detox("--study", file).code == 0
+    assert live.launch_correction() == (Settings(method="group-thresholds"), 0.8)
     for opened in (Study.open(file), Study(live.launch_spec())):
         assert opened.audit().to_dict().items() <= typed.items()
 
