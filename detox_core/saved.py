@@ -133,7 +133,7 @@ def _content(text: str | bytes) -> dict[str, Any]:
         raise DetoxError(f"This is not a saved study, or it is damaged{where}. {_REMEDY}") from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DetoxError("This is not a saved study. Choose a file from `detox save` or the Setup page.")
-    if not _fits(version := content.get("version"), int) or version < 1:
+    if not _fits(version := content.get("version", 0), int) or version < 1:
         raise DetoxError(f"The saved study has no valid version. {_REMEDY}")
     if version > VERSION:
         raise DetoxError(

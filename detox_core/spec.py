@@ -102,4 +102,5 @@ class Spec:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Spec":
         bins = {column: tuple(edges) for column, edges in values.get("bins", {}).items()}
-        return cls(**values | {"bins": bins})
+        fields: dict[str, Any] = values | {"bins": bins}
+        return cls(**fields)

@@ -45,6 +45,8 @@ class Study:
     Your own `module`, with its `preprocessing`, can take the place of `spec.model`. It is copied.
     """
 
+    changes_since_saved: list[str]
+
     def __init__(
         self,
         spec: Spec | None = None,
@@ -56,7 +58,8 @@ class Study:
         if module is not None or preprocessing is not None:
             from detox_core.own_model import with_table
 
-            self._start(*with_table(spec, module, preprocessing), fitted_head=False)
+            dataset, own = with_table(spec, module, preprocessing)
+            self._start(dataset, own, fitted_head=False)
             return
         fits_head = spec.model is not None and model_kind(spec.model) == "backbone"
         dataset = load_dataset(spec, needs_train=fits_head)
@@ -107,7 +110,7 @@ class Study:
         self.dataset, self.model, self.spec = dataset, model, dataset.spec
         only_test_is_fair = dataset.has_named_test or fitted_head or self.spec.skew is not None
         self.default_split = "test" if only_test_is_fair else "all"
-        self.changes_since_saved: list[str] = []
+        self.changes_since_saved = []
         self._fitted_head = fitted_head
         self.jobs = jobs.Runner()
         unknown = np.full((len(dataset.labels), len(dataset.classes)), np.nan)
