@@ -122,6 +122,11 @@ def test_waterbirds(tmp_path, draw, write):
     assert list(labelled(load(tmp_path)).values()) == [("waterbird", "land"), ("landbird", "water")]
 
 
+@pytest.mark.parametrize(("codes", "layout"), [([*"0101", "n/a"], "Waterbirds"), ("01234", "Label table")])
+def test_waterbirds_is_known_despite_a_stray_cell(write, codes, layout):
+    assert open_source(str(write(img_filename=["a.jpg"], y=codes, place=[0, 1]))).layout == layout
+
+
 def test_fitzpatrick17k_has_a_ready_task(shared_data):
     source = open_source(str(shared_data / "fitzpatrick17k"))
     assert (source.suggested.target, source.suggested.positive) == ("malignant", "yes")

@@ -15,6 +15,7 @@ from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
 _DETOXAI_MAPPING = "labels_mapping.yaml"
+_MOSTLY = 0.75
 _WATERBIRDS = {
     "bird": ("y", {"0": "landbird", "1": "waterbird"}),
     "background": ("place", {"0": "land", "1": "water"}),
@@ -51,10 +52,10 @@ def _fitzpatrick17k(found: Layout, columns: dict[str, str]) -> Layout:
 def _waterbirds(found: Layout, columns: dict[str, str]) -> Layout:
     added = {}
     for column, (coded, names) in _WATERBIRDS.items():
-        codes = found.table[columns[coded]]
-        if not {value_key(code) for code in codes.unique() if code} <= names.keys():
+        added[column] = _named(found.table[columns[coded]], names)
+        # A stray cell, as in a line of totals, stays as written and does not hide the data set.
+        if added[column].isin(list(names.values())).mean() <= _MOSTLY:
             return found
-        added[column] = _named(codes, names)
     return dataclasses.replace(
         found,
         name="Waterbirds",
