@@ -1,17 +1,26 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import torchvision
 from PIL import Image
 
+from detox_core import saved
 from tests.browser.driver import (
+    add_choice,
     choose,
     chosen,
     main_text,
     metric,
+    move_slider,
     navigate,
     open_page,
     press,
+    settle,
     type_into,
+    widget,
 )
 
 PATH = "Label table, folder or zip"
@@ -63,23 +72,59 @@ def test_a_table_is_guessed_corrected_and_kept_across_pages(page, server, table)
     assert f"Target: {MARKUP}" in main_text(page).replace("\u2060", "")
 
 
-def test_bad_choices_are_explained_and_lose_nothing(page, server, tmp_path):
+def upload(page, label, path):
+    widget(page, "stFileUploader", f"Upload: {label}").locator("input[type=file]").set_input_files(path)
+    if label != "Saved study":
+        stored = "end => [...document.querySelectorAll('[type=text]')].some(i => i.value.endsWith(end))"
+        page.wait_for_function(stored, arg=path.name)
+    settle(page)
+
+
+def download(page, label, path):
+    with page.expect_download() as event:
+        press(page, label, wait=False)
+    event.value.save_as(path)
+    return path
+
+
+def test_uploads_reach_a_study_that_is_saved_with_its_correction(page, server, tmp_path):
     random = np.random.default_rng(0)
-    for number in range(24):
-        Image.fromarray(random.integers(0, 256, (16, 16, 3), np.uint8)).save(tmp_path / f"{number}.png")
-    rows = [(f"{number}.png", number % 2, "fm"[number // 12]) for number in range(24)]
-    pd.DataFrame(rows, columns=["file", "label", "sex"]).to_csv(tmp_path / "labels.csv", index=False)
+    with zipfile.ZipFile(tmp_path / "pictures.zip", "w") as archive:
+        for number in range(60):
+            with archive.open(f"{number}.png", "w") as file:
+                Image.fromarray(random.integers(0, 256, (16, 16, 3), np.uint8)).save(file, "PNG")
+    rows = [(f"{number}.png", number % 2, "fm"[number % 4 // 2]) for number in range(61)]
+    pd.DataFrame(rows, columns=["file", "label", "sex"]).to_excel(tmp_path / "labels.xlsx", index=False)
+    torch.manual_seed(0)
+    torch.save(torchvision.models.resnet18(num_classes=3).half().state_dict(), tmp_path / "model.pt")
+    (tmp_path / "broken.pt").write_text("not weights")
 
     open_page(page, server, "setup")
     give_path(page, tmp_path / "absent.csv")
     assert "There is no file or folder" in main_text(page)
-    type_into(page, PATH, tmp_path)
-    press(page, "Checkpoint", wait=False)
+    upload(page, PATH, tmp_path / "labels.xlsx")
+    upload(page, "Folder or zip of pictures", tmp_path / "pictures.zip")
+    press(page, "Checkpoint")
+    type_into(page, "Checkpoint file", tmp_path / "broken.pt")
+    assert "broken.pt" in page.get_by_role("alert").inner_text()
+    type_into(page, "Image size", 32)
+    upload(page, "Checkpoint file", tmp_path / "model.pt")
+    assert "resnet18, with 3 outputs" in main_text(page)
+    add_choice(page, "Outputs", "2")
+    add_choice(page, "Outputs", "0")
     press(page, USE)
-    assert "Choose a model" in main_text(page)
+    assert (metric(page, "Rows"), metric(page, "Left out")) == ("60", "1")
+    left_out = pd.read_csv(download(page, "Download the rows left out", tmp_path / "left.csv"))
+    assert list(left_out["name"]) == ["60.png"]
 
-    (tmp_path / "model.pt").write_text("not weights")
-    type_into(page, "Checkpoint file", tmp_path / "model.pt")
-    press(page, USE)
-    assert "model.pt" in page.get_by_role("alert").inner_text()
-    assert (chosen(page, "Target"), metric(page, "Rows")) == ("label", "3,000")
+    navigate(page, "Debias")
+    move_slider(page, "Strength", -2)
+    navigate(page, "Setup")
+    found = saved.read(download(page, "Save this study", tmp_path / "study.json"))
+    assert (found.spec.outputs, found.settings.method, found.strength) == ((2, 0), "p-clarc", 0.9)
+
+    open_page(page, server, "setup")
+    press(page, "Reopen a saved study")
+    upload(page, "Saved study", tmp_path / "study.json")
+    press(page, "Reopen")
+    assert metric(page, "Rows") == "60"
