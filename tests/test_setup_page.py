@@ -43,6 +43,9 @@ def start(spec, page="setup"):
 def settle(app):
     """Run the page until no job is at work."""
     for _ in range(600):
+        # AppTest may run a page without app.py, as a new server does with a deep link.
+        if "routed" in app.session_state:
+            del app.session_state["routed"]
         assert not app.run().exception, app.exception
         if not app.get("progress"):
             return app
