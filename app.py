@@ -6,7 +6,7 @@ from detox_core.paths import APP_ROOT, ASSETS
 from pages.widgets.frame import run
 
 PAGES = {
-    "start": "Start",
+    "start": "Tour",
     "setup": "Setup",
     "audit": "Audit",
     "debias": "Debias",

@@ -130,6 +130,11 @@ class Study:
         """Where the model can be cut, from the picture to the head."""
         return self.model.network.layers if self.model else ()
 
+    @property
+    def usual_method(self) -> str:
+        """The correction to start from."""
+        return Settings.method if self.model else "group-thresholds"
+
     def rows(self, split: str) -> np.ndarray:
         if split not in SPLITS:
             raise DetoxError(f"There is no split called “{split}”. Choose from: {', '.join(SPLITS)}.")

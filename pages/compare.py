@@ -10,6 +10,7 @@ from pages.widgets.controls import split_control
 from pages.widgets.correction import saliency_columns
 from pages.widgets.figures import draw, headlines
 from pages.widgets.frame import begin
+from pages.widgets.reporting import report_button
 from pages.widgets.session import current_study
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
@@ -71,6 +72,7 @@ if result := entry.result:
             "This result has “Learn from tuning pictures too” on, so it differs from Debias's default."
         )
 takeaway(result or study, "compare")
+report_button(study, result, "compare")
 
 st.subheader("What each one looks at", anchor=False, help="Grad-CAM saliency maps of the same pictures.")
 saliency_columns(study, results, split)

@@ -12,6 +12,7 @@ from pages.widgets.controls import about, correction_controls, slice_control, sp
 from pages.widgets.correction import live_preview, saliency_pairs
 from pages.widgets.figures import draw, headlines
 from pages.widgets.frame import begin
+from pages.widgets.reporting import report_button
 from pages.widgets.session import current_study
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
@@ -68,3 +69,4 @@ notes([*readable.class_view(change.after), *trial.notes(split), *change.after.no
 
 st.subheader("Take it away", anchor=False)
 takeaway(result, "debias")
+report_button(study, result, "debias", by)

@@ -1,31 +1,59 @@
-"""The first page: a result, and where to go next."""
+"""The guided tour."""
 
 import streamlit as st
 
-from detox_core import readable
-from detox_core.gallery import telling_rows
-from detox_core.markup import picture_strip
+from detox_core import tour
+from detox_core.correction import Settings
+from detox_core.result import Result
 from detox_core.spec import DEMO
 from pages.widgets.auditing import current_audit
+from pages.widgets.controls import strength_control
+from pages.widgets.correction import current_trial
 from pages.widgets.figures import headlines
 from pages.widgets.frame import begin
 from pages.widgets.real_faces import offer_real_faces
+from pages.widgets.reporting import report_button
 from pages.widgets.session import current_study
-from pages.widgets.text import plain, warnings
+from pages.widgets.text import notes, plain, warnings
+from pages.widgets.touring import step_control, ways_on
+from pages.widgets.waiting import required
 
 begin("Does this model treat groups alike?")
 study = current_study()
-task = f"The model predicts “{study.spec.target}”. Groups: {' × '.join(study.spec.groups)}."
-st.caption(plain(f"{study.dataset.layout}. {task}"))
-audit = current_audit(study, study.default_split, study.spec.groups)
-warnings(study.warnings(study.default_split, audit))
-st.info(plain(audit.summary()), icon=":material/lightbulb:")
-headlines([*readable.accuracy_headlines(audit)[:2], readable.gap_headline(audit, "equalized_odds")])
-rows = telling_rows(study, study.default_split, 10)
-st.html(picture_strip(study, rows, study.predictions(rows)))
-with st.container(horizontal=True):
-    st.page_link("pages/audit.py", label="See every group", icon=":material/grid_on:")
-    st.page_link("pages/debias.py", label="Remove the bias", icon=":material/tune:")
-    st.page_link("pages/setup.py", label="Use your own data and model", icon=":material/folder_open:")
-if study.spec.data == DEMO:
-    offer_real_faces()
+number = step_control()
+heading, slider, body = st.container(), st.container(width=480), st.container()
+audit = current_audit(study, tour.SPLIT, study.spec.groups)
+
+result = None
+if number < 3:
+    work = (tour.overall, tour.failures, tour.attention)[number]
+    with body:
+        step = required(study.jobs, ("tour", number), lambda: work(study))
+else:
+    with slider:
+        strength = strength_control()
+    with body:
+        result = corrected = Result(
+            current_trial(study, Settings(method=study.usual_method), tour.SPLIT), strength
+        )
+        finish = tour.correcting if number == 3 else tour.outcome
+        step = required(study.jobs, ("tour", number, strength), lambda: finish(corrected), slot="tour")
+
+heading.subheader(step.title, anchor=False)
+heading.markdown(plain(step.text))
+with body:
+    if step.figures:
+        headlines(step.figures)
+    parts = [html for html in (step.counts, step.pictures) if html]
+    widths = [1, 4] if number == 0 else [2, 3]
+    for column, html in zip(st.columns(widths if len(parts) == 2 else 1), parts, strict=False):
+        column.html(html)
+    warnings(study.warnings(tour.SPLIT, audit))
+
+if number == 0:
+    notes([f"Data: {study.dataset.layout}."])
+    if study.spec.data == DEMO:
+        offer_real_faces()
+if number == 4 and result:
+    report_button(study, result, "tour")
+    ways_on()

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from detox_core.cli import figures, output
+from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
 from detox_core.cli.options import AsJson, option, with_study
 from detox_core.spec import Spec
 
@@ -17,19 +16,12 @@ if TYPE_CHECKING:
 def debias(
     spec: Spec,
     method: Annotated[str, option("M", "Such as p-clarc, leace, dfr or group-thresholds.")] = "p-clarc",
-    layer: Annotated[str | None, option("L", "Where to correct.  [default: the head's input]")] = None,
-    strength: Annotated[float, option("S", "0 is the original, 1 the method as fitted.")] = 1.0,
-    within_class: Annotated[
-        bool,
-        typer.Option("--within-class/--across-classes", help="How an edit finds the groups' direction."),
-    ] = True,
-    cav: Annotated[str, option("NAME", "How a ClArC method estimates that direction.")] = "signal",
-    criterion: Annotated[
-        str, option("NAME", "The gap that thresholds close and the summary tells of.")
-    ] = "equalized_odds",
-    refit: Annotated[
-        bool, typer.Option("--refit/--no-refit", help="Learn from the tune split as well as fit.")
-    ] = False,
+    layer: Layer = None,
+    strength: Strength = 1.0,
+    within_class: WithinClass = True,
+    cav: Cav = "signal",
+    criterion: Criterion = "equalized_odds",
+    refit: Refit = False,
     out: Annotated[Path | None, option("DIR", "Save the corrected model as a folder, or a .zip.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -28,8 +28,8 @@ def _several(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def _points(share: float) -> str:
-    return "under 1 point" if 0 < share < 0.005 else _several(round(100 * share), "point")
+def _points(gap: float) -> str:
+    return "under 1 point" if 0 < gap < 0.005 else _several(round(100 * gap), "point")
 
 
 def _listing(names: Sequence[str], joint: str = "and") -> str:
@@ -41,7 +41,7 @@ def _groups(audit: "Audit", chosen: np.ndarray) -> str:
     return _listing(sorted(f"“{audit.grouping.labels[code]}”" for code in np.flatnonzero(chosen)))
 
 
-def _share(hits: int, n: int) -> str:
+def share(hits: int, n: int) -> str:
     """Real counts where "of every 100" would overstate the evidence, or round to all or none."""
     rounded = round(100 * hits / n)
     if n < SMALL or (rounded in (0, 100) and 0 < hits < n):
@@ -62,10 +62,10 @@ def _contrast(audit: "Audit", criterion: str, *, surest: bool) -> str:
     opening = _OPENINGS[rate].format(audit.classes[audit.positive])
     top, bottom = np.unravel_index(score.argmax(), score.shape)
     if top == bottom:
-        return f"{opening} the same share in every group compared, {_share(hits.sum(), n.sum())} in all"
+        return f"{opening} the same share in every group compared, {share(hits.sum(), n.sum())} in all"
     pair = (top, bottom) if rate == "false_positive_rate" else (bottom, top)
     worse, better = (
-        f"{_share(hits[i], n[i])} in “{labels[codes[i]]}”{' (few pictures)' if n[i] < SMALL else ''}"
+        f"{share(hits[i], n[i])} in “{labels[codes[i]]}”{' (few pictures)' if n[i] < SMALL else ''}"
         for i in pair
     )
     return f"{opening} {worse}, against {better}"
@@ -190,7 +190,7 @@ def _who_fell(change: "Change") -> str:
     clear = fallen[table["clearly_worse"][fallen]]
     row = (clear if clear.size else fallen)[0]
     n, right = table["n"][row], [audit.cells[0].ravel()[row] for audit in (change.before, change.after)]
-    old, new = (_share(hits, n) for hits in right)
+    old, new = (share(hits, n) for hits in right)
     if ("every" in old) != ("every" in new) or old == new:
         old, new = (f"{hits:,} of {n:,}" for hits in right)
     others = np.unique(table["code"][fallen]).size - 1

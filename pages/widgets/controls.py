@@ -62,7 +62,7 @@ def method_name(name: str) -> str:
 
 def method_control(study: Study) -> Method:
     names = list(METHODS)
-    first = names.index(Settings.method if study.model else "group-thresholds")
+    first = names.index(study.usual_method)
     return METHODS[st.selectbox("Method", names, first, format_func=method_name, key="method", **KEPT)]
 
 

@@ -56,7 +56,7 @@ def test_a_table_is_guessed_corrected_and_kept_across_pages(page, server, table)
     give_path(page, table)
     assert (chosen(page, "Target"), chosen(page, "Column of scores")) == ("label", "score")
     choose(page, "Positive class", "ill")
-    navigate(page, "Start")
+    navigate(page, "Tour")
     navigate(page, "Setup")
     assert chosen(page, "Positive class") == "ill"
     assert metric(page, "Rows") == "3,000"

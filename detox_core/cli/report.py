@@ -1,0 +1,63 @@
+"""`detox report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detox_core.cli import output
+from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
+from detox_core.cli.options import comma_separated, option, with_study
+from detox_core.spec import Spec
+
+
+@with_study()
+def report(
+    spec: Spec,
+    out: Annotated[Path, option("FILE.html", "Where to write the report.")],
+    method: Annotated[
+        str | None, option("M", "The correction.  [default: p-clarc; group-thresholds for scores]")
+    ] = None,
+    layer: Layer = None,
+    strength: Strength = 1.0,
+    within_class: WithinClass = True,
+    cav: Cav = "signal",
+    criterion: Criterion = "equalized_odds",
+    refit: Refit = False,
+    by: Annotated[str | None, option("COL[,COL...]", "Also slice the results by these columns.")] = None,
+    no_correction: Annotated[bool, typer.Option("--no-correction", help="Report the audit alone.")] = False,
+    no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Leave out people's pictures.")] = False,
+) -> None:
+    """Write one self-contained HTML file on the audit and a correction."""
+    from detox_core.errors import DetoxError
+    from detox_core.methods import find_method
+    from detox_core.metrics.counts import rates_of
+    from detox_core.report import blocks, study_report
+
+    blocks.destination(out)
+    rates_of(criterion)
+    if method is not None:
+        find_method(method)
+    study = output.open_study(spec)
+    result, extra = None, []
+    try:
+        if not no_correction:
+            result = study.debias(
+                method or study.usual_method,
+                layer=layer,
+                strength=strength,
+                within_class=within_class,
+                cav=cav,
+                criterion=criterion,
+                refit=refit,
+            )
+    except DetoxError as error:
+        # A study that cannot be corrected still gets its audit, unless a correction was asked for.
+        if method or layer or strength != 1:
+            raise
+        output.tell_remarks(warnings=[str(error)])
+        extra.append(blocks.Section("No correction", [str(error)]))
+    html = study_report.report(
+        study, result, by=comma_separated(by or ""), pictures=not no_pictures, extra=extra
+    )
+    output.tell(f"Wrote the report to {blocks.write(html, out)}.")

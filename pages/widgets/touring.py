@@ -1,0 +1,33 @@
+"""Moving through the guided tour."""
+
+import streamlit as st
+
+from detox_core.tour import GLOSSARY, STEPS
+from pages.widgets.controls import KEPT
+
+
+def step_control() -> int:
+    """The current step, counted from 0."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        chosen = st.segmented_control(
+            "Step", STEPS, default=STEPS[0], required=True, key="step", label_visibility="collapsed", **KEPT
+        )
+        number = STEPS.index(chosen)
+        for label, goal in (("Back", number - 1), ("Next", number + 1)):
+            st.button(
+                label,
+                type="primary" if goal > number else "secondary",
+                disabled=not 0 <= goal < len(STEPS),
+                on_click=st.session_state.__setitem__,
+                args=("step", STEPS[goal % len(STEPS)]),
+            )
+        with st.popover("Glossary", icon=":material/menu_book:"):
+            st.markdown("\n\n".join(f"**{word}.** {meaning}" for word, meaning in GLOSSARY.items()))
+    return number
+
+
+def ways_on() -> None:
+    with st.container(horizontal=True):
+        st.page_link("pages/audit.py", label="See every group", icon=":material/grid_on:")
+        st.page_link("pages/compare.py", label="Find the best correction", icon=":material/recommend:")
+        st.page_link("pages/setup.py", label="Use your own data and model", icon=":material/folder_open:")

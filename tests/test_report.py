@@ -1,0 +1,88 @@
+import html
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from detox_core import Spec, Study, tour
+from detox_core.cli import main
+from detox_core.gallery import telling_rows
+from detox_core.markup.dots import Dots
+from detox_core.markup.pictures import frame
+from detox_core.report import report
+from detox_core.saliency.overlay import data_uri, thumbnail
+
+
+def scores_spec(folder, lean, **options):
+    random, n = np.random.default_rng(0), 3000
+    ill, site = random.integers(2, size=n), random.choice(["<script>x</script>", "a, b", "c"], n)
+    table = {
+        "ill": np.where(np.arange(n) < 7, "", ill.astype(str)),
+        "site": site,
+        "age": random.integers(18, 90, n),
+        "score": 3 * ill - 1.5 - lean * (site == "c") + random.normal(size=n),
+    }
+    pd.DataFrame(table).to_csv(folder / "my labels.csv", index=False)
+    return Spec(data=folder / "my labels.csv", target="ill", groups="site", scores="score", **options)
+
+
+def detox(*words):
+    with pytest.raises(SystemExit) as ending:
+        main([str(word) for word in words])
+    return ending.value.code
+
+
+def test_the_reports_own_command_writes_the_same_report(tmp_path, monkeypatch):
+    shaping = {
+        "bins": {"age": (40.0, 60.5)},
+        "merges": {"site": {"a, b": "=1+1"}},
+        "filters": {"site": ("=1+1", "c", "<script>x</script>")},
+    }
+    study = Study(scores_spec(tmp_path, 1.5, seed=3, **shaping))
+    result = study.debias("group-thresholds", strength=0.8, criterion="equal_opportunity")
+    written = report(study, result, by=["site", "age"], pictures=False)
+    assert "<script>" not in written and "&lt;script&gt;x" in written
+    assert "7 were left out" in written and result.summary() in html.unescape(written)
+
+    monkeypatch.chdir(tmp_path)
+    assert detox(*shlex.split(html.unescape(re.search("<pre>detox (.*)</pre>", written)[1]))) == 0
+    assert (tmp_path / "report.html").read_text(encoding="utf-8") == written
+
+
+def test_peoples_pictures_can_be_left_out(demo):
+    portrait = data_uri(thumbnail(frame(demo, telling_rows(demo, "test", 6)[0])))
+    assert portrait in report(demo, demo.debias())
+    without = report(demo, demo.debias(), pictures=False)
+    assert portrait not in without and "drawn-0" not in without
+
+
+def test_a_study_that_cannot_be_corrected_still_gets_a_report(tmp_path, capsys):
+    table = pd.DataFrame(
+        {"ill": ["y", "n"] * 100, "sex": ["f", "f", "m", "m"] * 50, "said": ["y", "n", "n", "n"] * 50}
+    )
+    table.to_csv(tmp_path / "a.csv", index=False)
+    study = ["--data", tmp_path / "a.csv", "--target", "ill", "--groups", "sex", "--scores", "said"]
+    assert detox("report", *study, "--out", tmp_path / "r.html") == 0
+    assert "No correction" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert detox("report", *study, "--method", "threshold", "--out", tmp_path / "r.html") == 2
+    assert detox("report", *study, "--out", tmp_path / "a.csv") == 2
+    assert "not the name of an HTML file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("lean", "title"), [(2, "It fails these people"), (0, "No group clearly fares worse")]
+)
+def test_the_tour_claims_a_failure_only_where_there_is_one(tmp_path, lean, title):
+    study = Study(scores_spec(tmp_path, lean))
+    step = tour.failures(study)
+    assert step.title.startswith(title) and not step.pictures
+    assert not lean or "“c”, labelled “1”" in step.counts
+    assert "only the model's scores" in tour.attention(study).text
+    assert "must be told" in tour.outcome(study.debias(study.usual_method)).text
+
+
+def test_dots_never_hide_a_mistake_or_inflate_a_small_group():
+    counted = [Dots("", "", right, n) for right, n in ((999, 1000), (1, 1000), (31, 100), (3, 4))]
+    assert [(dots.filled, dots.total) for dots in counted] == [(99, 100), (1, 100), (31, 100), (3, 4)]
