@@ -78,7 +78,7 @@ def overall(study: Study) -> Step:
         "The model looks good" if good else "How good is the model?",
         f"It looks at a picture and tells its “{study.spec.target}”. It is right for {share(right, audit.n)}"
         + (", but does no better than always giving one answer." if audit.near_constant else ".")
-        + f" That is an average, though. Is it as good whatever the {' and '.join(study.spec.groups)}?",
+        + f" That is an average, though. What if we split the pictures by {' and '.join(study.spec.groups)}?",
         dots([Dots("Everyone", "tuning pictures", right, audit.n)]),
         _strip(study, taking_turns(rows, study.dataset.labels[rows])[:6]),
         (
@@ -105,7 +105,7 @@ def failures(study: Study) -> Step:
         "It fails these people" if clear else "No group clearly fares worse on these pictures",
         audit.summary(),
         dots([_cell_dots(audit, worst, "Worst served"), _cell_dots(audit, best, "Best served")]),
-        _strip(study, weakest_rows(study, 4)),
+        _strip(study, weakest_rows(study, 12)),
     )
 
 
@@ -155,7 +155,7 @@ def outcome(result: Result) -> Step:
     shown = _before_and_after(change, _extremes(change.before)[0], "Worst served")
     if len(change.fallen):
         surest = change.fallen[change.cell_columns["change_high"][change.fallen].argmin()]
-        shown += _before_and_after(change, int(surest), "Lost most surely")
+        shown += _before_and_after(change, int(surest), "Paid most")
     needs = " This correction must be told each person's group." if result.trial.method.needs_groups else ""
     return Step(
         "What was gained, and what it cost",

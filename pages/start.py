@@ -21,17 +21,19 @@ from pages.widgets.waiting import required
 begin("Does this model treat groups alike?")
 study = current_study()
 number = step_control()
-heading, slider, body = st.container(), st.container(width=480), st.container()
+heading, body = st.container(), st.container()
 audit = current_audit(study, tour.SPLIT, study.spec.groups)
 
+left, right = body.columns([1, 4] if number == 0 else [2, 3]) if number in (0, 1, 3) else (body, body)
 result = None
 if number < 3:
     work = (tour.overall, tour.failures, tour.attention)[number]
     with body:
         step = required(study.jobs, ("tour", number), lambda: work(study))
 else:
-    with slider:
-        strength = strength_control()
+    with left.container(width=450):
+        # Fixed on the last step, so that nobody tunes it on the test pictures.
+        strength = strength_control(disabled=number == 4)
     with body:
         result = corrected = Result(
             current_trial(study, Settings(method=study.usual_method), tour.SPLIT), strength
@@ -41,14 +43,13 @@ else:
 
 heading.subheader(step.title, anchor=False)
 heading.markdown(plain(step.text))
-with body:
-    if step.figures:
+if step.figures:
+    with heading:
         headlines(step.figures)
-    parts = [html for html in (step.counts, step.pictures) if html]
-    widths = [1, 4] if number == 0 else [2, 3]
-    for column, html in zip(st.columns(widths if len(parts) == 2 else 1), parts, strict=False):
+for column, html in ((left, step.counts), (right, step.pictures)):
+    if html:
         column.html(html)
-    warnings(study.warnings(tour.SPLIT, audit))
+warnings(study.warnings("test" if number == 4 else tour.SPLIT, audit))
 
 if number == 0:
     notes([f"Data: {study.dataset.layout}."])

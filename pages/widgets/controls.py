@@ -51,9 +51,14 @@ def split_control() -> str:
     return "test" if on_test else "tune"
 
 
-def strength_control() -> float:
+def strength_control(*, disabled: bool = False) -> float:
     hint = "0 is the original model, 1 is the method as fitted, and more overcorrects."
-    return round(st.slider("Strength", 0.0, MAX_STRENGTH, 1.0, 0.05, help=hint, key="strength", **KEPT), 2)
+    return round(
+        st.slider(
+            "Strength", 0.0, MAX_STRENGTH, 1.0, 0.05, help=hint, key="strength", disabled=disabled, **KEPT
+        ),
+        2,
+    )
 
 
 def method_name(name: str) -> str:
