@@ -11,6 +11,7 @@ PAGES = {
     "audit": "Audit",
     "debias": "Debias",
     "compare": "Compare",
+    "saliency": "Saliency",
 }
 
 st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")

@@ -42,7 +42,7 @@ def is_drawn(study: Study) -> bool:
     return study.dataset.pictures is not None and study.dataset.pictures.drawn
 
 
-def _tile(study: Study, row: int, picture: Image.Image | None, predicted: int | None) -> Tile:
+def row_tile(study: Study, row: int, picture: Image.Image | None, predicted: int | None) -> Tile:
     dataset, grouping = study.dataset, study.grouping()
     return Tile(
         source=data_uri(thumbnail(picture)) if picture else "",
@@ -61,7 +61,7 @@ def picture_strip(study: Study, rows: np.ndarray, predictions: np.ndarray | None
             picture = frame(study, row)
         except DetoxError:
             picture = None
-        tiles.append(_tile(study, row, picture, None if predictions is None else predictions[place]))
+        tiles.append(row_tile(study, row, picture, None if predictions is None else predictions[place]))
     return render("strip", tiles=tiles, drawn=is_drawn(study))
 
 
@@ -73,7 +73,7 @@ def saliency_grid(
     lines: list[Sequence[Tile]] = []
     for place, row in enumerate(map(int, rows)):
         picture = frame(study, row)
-        line = [_tile(study, row, picture, None)]
+        line = [row_tile(study, row, picture, None)]
         for explained in versions.values():
             saliency, predicted = explained.maps[place], explained.predictions[place]
             line.append(

@@ -1,0 +1,43 @@
+"""Where the model looks, before and after the correction."""
+
+import streamlit as st
+
+from detox_core.markup.maps import THRESHOLD_NOTE
+from detox_core.readable import SPLIT_NAMES
+from detox_core.result import Result
+from detox_core.saliency.explainers import EXPLAINERS
+from pages.widgets.controls import KEPT, correction_controls, split_control
+from pages.widgets.correction import current_trial
+from pages.widgets.frame import begin
+from pages.widgets.saliency_views import averages_view, pictures_view, region_view
+from pages.widgets.session import current_study
+from pages.widgets.text import notes
+
+VIEWS = {"Pictures": pictures_view, "Averages": averages_view, "Region": region_view}
+
+begin("Saliency", "Which parts of a picture the model uses, before and after the correction.")
+study = current_study()
+if study.model is None:
+    st.info("Saliency maps need the model itself, and this study has only its scores. Give a model on Setup.")
+    st.stop()
+with st.sidebar:
+    settings, strength = correction_controls(study)
+    split = split_control()
+
+obstacles = {kind: explainer.obstacle(study.model.arch) for kind, explainer in EXPLAINERS.items()}
+offered = [kind for kind, obstacle in obstacles.items() if obstacle is None]
+notes(filter(None, obstacles.values()))
+if not offered:
+    st.stop()
+first, second, third = st.columns([3, 2, 2], gap="medium")
+view = first.radio("Show", list(VIEWS), horizontal=True, key="maps", **KEPT)
+kind = second.selectbox("Kind of map", offered, format_func=lambda k: EXPLAINERS[k].title, key="map", **KEPT)
+opacity = third.slider("Opacity", 0.0, 1.0, 0.85, 0.05, key="opacity", **KEPT)
+
+with st.container():
+    trial = current_trial(study, settings, split)
+    applied = f"After: {trial.method.title} at strength {strength:.2f}. Shown: {SPLIT_NAMES[split]}."
+    notes([f"{EXPLAINERS[kind].description} {applied}"])
+    if not trial.correction.changes_network:
+        st.info(THRESHOLD_NOTE)
+VIEWS[view](Result(trial, strength), kind, split, opacity)
