@@ -1,0 +1,1 @@
+"""Neuron activation profiles of groups, as topographic maps."""
