@@ -14,6 +14,7 @@ from detox_core.errors import DetoxError
 Stamp = tuple[int, int, int] | None
 
 _PICTURE_FOLDER = re.compile(r"(images?|imgs?|pictures?|pics|photos?|data|faces)([-_ ].*)?")
+TABLE_FOLDER = re.compile(r"anno(tations?)?|labels?|meta(data)?|csvs?|tables?", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
 
@@ -69,7 +70,8 @@ class Finder:
         self._usual: list[Path] = []
         chosen = folder / os.path.expanduser(images_folder or "")  # noqa: PTH111
         if not images_folder:
-            self._usual = self._picture_folders(folder)
+            self._roots += [folder.parent] if TABLE_FOLDER.fullmatch(folder.name) else []
+            self._usual = [place for root in self._roots for place in self._picture_folders(root)]
         elif is_zip(chosen):
             self.stamps[chosen] = stamp(chosen)
             unpacked = unzip(chosen)
@@ -80,8 +82,14 @@ class Finder:
             raise DetoxError(f"The images folder {chosen} does not exist. Correct its path.")
 
     def _picture_folders(self, folder: Path) -> list[Path]:
-        entries = self._listing(folder).items()
-        return [folder / names[0] for key, names in entries if _PICTURE_FOLDER.fullmatch(key)]
+        """Those with a usual name; failing that, a lone one of any name, if no picture lies beside it."""
+        entries = {key: folder / names[0] for key, names in self._listing(folder).items()}
+        usual = [place for key, place in entries.items() if _PICTURE_FOLDER.fullmatch(key)]
+        if usual or any(key.endswith(PICTURE_SUFFIXES) for key in entries):
+            return usual
+        others = [place for key, place in entries.items() if not is_hidden(key) and place != self.folder]
+        others = list(filter(os.path.isdir, others))
+        return others if len(others) == 1 else []
 
     def find(self, name: str) -> tuple[Path, bool]:
         """The file, and whether it is exactly where the table says."""

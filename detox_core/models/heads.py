@@ -72,7 +72,9 @@ def readout(width: int, outputs: tuple[int, ...] | None, n_classes: int, positiv
         subject = "The model has" if outputs is None else "You chose"
         raise DetoxError(
             f"{subject} {len(chosen)} outputs, but the target has {n_classes} classes. "
-            "Choose one output per class, in the classes' order (--outputs 0,1)."
+            "If the other outputs serve other tasks, choose one output per class, in the classes' order "
+            "(--outputs). If they are classes that were merged or filtered out, that would hide the model's "
+            "errors: keep every class, and name the positive one to set it against the rest."
         )
     matrix = torch.zeros(width, n_classes)
     matrix[list(chosen), [positive] if single else list(range(n_classes))] = 1

@@ -40,6 +40,38 @@ def test_class_folders(tmp_path, draw, pattern):
     assert dataset.changed_on_disk()
 
 
+def test_a_list_of_classes_does_not_hide_class_folders(tmp_path, draw, write):
+    files = draw("cat/in/1.png", "cat/out/2.png", "dog/in/3.png", "dog/out/4.png")
+    write("counts.csv", kind=["cat", "dog"], count=[2])
+    dataset = load(tmp_path)
+    assert list(dataset.names) == files
+    assert any("counts.csv" in note for note in dataset.intake.notes)
+    write("counts.csv", file=files, kind=["cat", "dog"])
+    assert open_source(str(tmp_path)).layout == "Label table"
+
+
+@pytest.mark.parametrize(
+    ("table", "place", "written"),
+    [
+        ("annotations/rows.csv", "images/", ""),
+        ("annotations/rows.csv", "scans/", "scans/"),
+        ("annotations/rows.csv", "scans/", "../scans/"),
+        ("labels.csv", "scans 2021/", ""),
+    ],
+)
+def test_a_table_and_its_pictures_in_folders_of_their_own(tmp_path, draw, write, table, place, written):
+    draw(f"{place}1.png", f"{place}2.png")
+    (tmp_path / table).parent.mkdir(exist_ok=True)
+    write(table, file=[f"{written}1.png", f"{written}2.png"], y=["no", "yes"], g=["a"])
+    assert len(load(tmp_path, target="y", groups=("g",))) == 2
+
+
+def test_a_missing_picture_is_not_taken_from_a_folder_of_masks(tmp_path, draw, write):
+    draw("1.png", "2.png", "masks/3.png")
+    write(file=["1.png", "2.png", "3.png"], y=["no", "yes"], g=["a"])
+    assert list(load(tmp_path, target="y", groups=("g",)).intake.excluded["name"]) == ["3.png"]
+
+
 def test_class_folders_with_no_group_say_what_to_add(tmp_path, draw):
     draw("cat/1.png", "dog/2.png")
     with pytest.raises(DetoxError, match="class/group/"):
