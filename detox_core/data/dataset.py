@@ -143,7 +143,7 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Dataset:
     if scores:
         pictures = source.found.pictures(spec) if source.has_pictures(spec) else None
     else:
-        pictures = _checked(source.found.pictures(spec), ledger, source)
+        pictures = checked_pictures(source.found.pictures(spec), ledger, source)
     if len(kept := ledger.kept) < len(before):
         attributes, bins, notes = read_attributes(table, spec, kept)
     labels, names, given = labels[kept], names[kept], given[kept]
@@ -211,7 +211,7 @@ def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake
         table = pd.DataFrame({"file": names}, index=pd.RangeIndex(1, len(names) + 1))
         unread = FilePictures(names, Finder(locate(path)))
     ledger = Ledger(table.index.to_numpy(), names, notes)
-    pictures, kept = _checked(unread, ledger, source), ledger.kept
+    pictures, kept = checked_pictures(unread, ledger, source), ledger.kept
     return names[kept], pictures.take(kept), table.iloc[kept].reset_index(drop=True), ledger.close()
 
 
@@ -237,7 +237,7 @@ def _require_kept_classes(
         )
 
 
-def _checked(pictures: Pictures | None, ledger: Ledger, source: Source | None) -> Pictures:
+def checked_pictures(pictures: Pictures | None, ledger: Ledger, source: Source | None) -> Pictures:
     """Read the picture of every kept row, and leave out the rows whose picture is unusable."""
     if pictures is None:
         raise DetoxError(

@@ -1,0 +1,1 @@
+"""Analyses that go beyond one audit or correction."""
