@@ -49,7 +49,9 @@ if step.figures:
 for column, html in ((left, step.counts), (right, step.pictures)):
     if html:
         column.html(html)
-warnings(study.warnings("test" if number == 4 else tour.SPLIT, audit))
+warnings(
+    study.warnings("test", result.before) if number == 4 and result else study.warnings(tour.SPLIT, audit)
+)
 
 if number == 0:
     notes([f"Data: {study.dataset.layout}."])

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -171,6 +172,8 @@ def _merges(texts: Sequence[str]) -> dict[str, dict[str, str]]:
     for text in texts:
         column, _, rest = text.partition(":")
         listed, _, new = rest.rpartition("=")
+        if quoted := re.fullmatch(r'(.*)="((?:[^"]|"")+)"', rest):  # for a name such as "<=30"
+            listed, new = quoted[1], quoted[2].replace('""', '"')
         if not column or not new or not (values := comma_separated(listed)):
             raise DetoxError(f"“{text}” is not a merge. Write it as in --merge age:0-2,3-9=child.")
         for value in values:

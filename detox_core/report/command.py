@@ -14,7 +14,7 @@ _REPEATED = {"split_roles": "--split-role", "bins": "--bins", "filters": "--filt
 def listed(values: Iterable[object]) -> str:
     """Values as an option lists them, with quotes round any that would be split."""
     texts = [str(value) for value in values]
-    return ",".join('"{}"'.format(t.replace('"', '""')) if "," in t or '"' in t else t for t in texts)
+    return ",".join('"{}"'.format(t.replace('"', '""')) if set(t) & set(',"=') else t for t in texts)
 
 
 def flags(options: Mapping[str, object]) -> list[str]:
@@ -38,7 +38,10 @@ def study_flags(spec: Spec) -> list[str]:
             words += [flag, f"{column}={value if isinstance(value, str) else listed(value)}"]
     for column, merged in spec.merges.items():
         for new in dict.fromkeys(merged.values()):
-            words += ["--merge", f"{column}:{listed(old for old in merged if merged[old] == new)}={new}"]
+            words += [
+                "--merge",
+                f"{column}:{listed(old for old in merged if merged[old] == new)}={listed([new])}",
+            ]
     return words
 
 
