@@ -58,10 +58,11 @@ def _origin(study: Study, role: str) -> str:
 def model_facts(study: Study) -> dict[str, str]:
     """Sentences on where the predictions come from, by heading."""
     if study.model is None:
-        kind = "predictions" if study.dataset.hard_predictions else "scores"
+        hard = study.dataset.hard_predictions
+        kind, rules = ("predictions", "group-thresholds") if hard else ("scores", "threshold methods")
         return {
             "Model": f"None: the {kind} come from the column “{study.spec.scores}”. "
-            "Audits and threshold methods work; the other corrections and saliency maps need the model."
+            f"Audits and {rules} work; the other corrections and saliency maps need the model."
         }
     facts = {"Model": f"The predictions come from {study.model.description}."}
     if study.model.preprocessing:

@@ -20,6 +20,7 @@ from detox_core.methods import Method, find_method
 from detox_core.methods.base import Problem
 from detox_core.metrics import Audit, Grouping, count, determines_target, group_rows
 from detox_core.metrics.counts import rates_of
+from detox_core.mixing import MIXING_METHOD, drawn_logits, evenly_drawn
 from detox_core.models.choice import model_kind
 from detox_core.result import Result
 from detox_core.spec import Spec
@@ -115,6 +116,8 @@ class Study:
         self.jobs = jobs.Runner()
         unknown = np.full((len(dataset.labels), len(dataset.classes)), np.nan)
         self._logits = unknown if dataset.logits is None else dataset.logits
+        if dataset.hard_predictions and len(dataset.classes) == 2:
+            self._logits = drawn_logits(self._logits, dataset.positive, self.spec.seed)
         self._rows: dict[str, np.ndarray] = {}
         self._groupings: OrderedDict[tuple[str, ...], Grouping] = OrderedDict()
         self._trials: OrderedDict[Settings, Trial] = OrderedDict()
@@ -218,7 +221,7 @@ class Study:
                 f"The groups ({', '.join(grouping.columns)}) all but determine the target, so removing "
                 "their effect would remove the task itself. Choose groups that contain every class."
             )
-        return Problem(
+        problem = Problem(
             rows=rows,
             labels=dataset.labels[rows],
             grouping=grouping.take(rows),
@@ -228,18 +231,19 @@ class Study:
             activations=self.model.store if self.model else None,
             units=self.units(rows),
         )
+        return evenly_drawn(problem) if dataset.hard_predictions and problem.n_classes == 2 else problem
 
     def obstacle(self, method: Method) -> str | None:
         """Why a method cannot run on this study, if it cannot."""
         if self.model is None and method.kind != "rule":
             return (
                 f"{method.name} changes the model, and this study has only its scores. "
-                "Give the model, or choose a threshold method."
+                f"Give the model, or choose a threshold method such as {self.usual_method}."
             )
-        if self.dataset.hard_predictions:
+        if self.dataset.hard_predictions and method.name != MIXING_METHOD:
             return (
                 f"{method.name} moves a threshold, and '{self.spec.scores}' holds only predicted classes. "
-                "Give a column of probabilities or logits, or the model itself."
+                f"Give a column of probabilities or logits, or the model itself; or choose {MIXING_METHOD}."
             )
         if method.binary_only and len(self.dataset.classes) > 2:
             return (

@@ -10,6 +10,7 @@ import pandas as pd
 from detox_core.correction import MAX_STRENGTH, Correction, Settings, decide, lowered
 from detox_core.methods import find_method
 from detox_core.metrics import Change, count, gap, mean_cell_accuracy
+from detox_core.mixing import mixing_note
 
 if TYPE_CHECKING:
     from detox_core.study import Study
@@ -146,6 +147,8 @@ class Trial:
         if unknown := int((~grouping.counted[grouping.codes[self.study.rows("fit")]]).sum()):
             notes.append(f"{unknown:,} pictures whose group is missing were not learnt from.")
         if (rule := self.correction.thresholds) is not None and rule.by_group:
+            if (dataset := self.study.dataset).hard_predictions:
+                notes.insert(0, mixing_note(rule, dataset.classes, dataset.positive, dataset.spec.seed))
             listed = np.array([key in rule.by_group for key in grouping.keys])
             if fallen_back := int((~listed[grouping.codes[self.study.rows(split)]]).sum()):
                 notes.append(

@@ -153,7 +153,7 @@ def test_three_classes_without_a_model_work_on_audit_and_debias(table, column):
     if column == "score":
         assert app.metric and not app.error
     else:
-        assert "only" in app.error[0].value
+        assert "two classes" in app.error[0].value
 
 
 @pytest.mark.parametrize(

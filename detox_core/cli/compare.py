@@ -46,7 +46,7 @@ def compare(
     study = output.open_study(spec)
     comparison = Comparison(study, names, goal)
     if not comparison.methods:
-        raise DetoxError(f"No method suits this study. {study.obstacle(find_method('threshold'))}")
+        raise DetoxError(f"No method suits this study. {study.obstacle(find_method(study.usual_method))}")
     comparison.run()
     chosen, before = comparison.recommended, comparison.entries[0].change("test").before
     warnings = study.warnings("test", before)

@@ -92,7 +92,7 @@ class Judge:
     def _figures(self, logits: np.ndarray) -> np.ndarray:
         """Accuracy and gap, (2, 1 + resamples), the first column from the rows as they are."""
         groups, n_classes = len(self._grouping.keys), logits.shape[1]
-        answers = _soft_answers(logits, self._labels)
+        answers = self._answers(logits)
         counts = np.array(
             [
                 [np.bincount(self._cells, weights * answer, groups * n_classes) for answer in answers.T]
@@ -105,12 +105,17 @@ class Judge:
     def _chance_gaps(self, logits: np.ndarray) -> np.ndarray:
         """Gaps with the groups shuffled, within classes where the criterion compares within classes."""
         within_classes = "true_positive_rate" in rates_of(self._goal.criterion)
-        answers, random = _soft_answers(logits, self._labels), np.random.default_rng(self._dataset.spec.seed)
+        answers, random = self._answers(logits), np.random.default_rng(self._dataset.spec.seed)
         counts = np.zeros((_RESAMPLES, len(self._grouping.keys), logits.shape[1], logits.shape[1]))
         for table in counts:
             groups = shuffled_within(self._grouping.codes, self._labels * within_classes, random)
             np.add.at(table, (groups, self._labels), answers)
         return self._gap(counts)
+
+    def _answers(self, logits: np.ndarray) -> np.ndarray:
+        if self._dataset.hard_predictions:  # Their distance from the bar is only a random draw.
+            return np.eye(logits.shape[1])[decide(logits, self._dataset.positive)]
+        return _soft_answers(logits, self._labels)
 
     def _accuracy(self, counts: np.ndarray) -> np.ndarray:
         """Mean cell accuracy, in which cells of a few rows count for less."""

@@ -99,7 +99,7 @@ def _hard(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Scores |
         return None
     if given <= place_of.keys():
         predicted = np.array([place_of.get(key, 0) for key in keys])[values.codes]
-        note = f"'{column}' holds predicted classes, not scores, so no threshold can be moved."
+        note = f"'{column}' holds predicted classes, not scores."
         return Scores(absent[values.codes], True, [note], predicted=predicted)
     if given <= _FLAGS.keys():
         margins = np.array([HARD_LOGIT if _FLAGS.get(key) else -HARD_LOGIT for key in keys])[values.codes]

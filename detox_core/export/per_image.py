@@ -27,7 +27,7 @@ def per_image(subject: Subject) -> pd.DataFrame:
     leading = {"file": dataset.names, "split": dataset.splits, "label": classes[dataset.labels]}
     trailing: dict[str, object] = {}
     for moment, logits in (("before", before), ("after", after)):
-        trailing[f"score_{moment}"] = scores(logits, positive)
+        trailing[f"score_{moment}"] = np.nan if dataset.hard_predictions else scores(logits, positive)
         trailing[f"prediction_{moment}"] = classes[decide(logits, positive)]
     trailing |= {"learnt_from": np.isin(rows, learnt), "left_out": ""}
     values = np.array(grouping.keys, object)[grouping.codes].T

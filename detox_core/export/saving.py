@@ -7,6 +7,7 @@ from typing import Any
 from detox_core import __version__, jobs
 from detox_core.correction import Correction
 from detox_core.data.scores import READ_AS_LOGITS
+from detox_core.errors import DetoxError
 from detox_core.export import bundle
 from detox_core.result import Result
 from detox_core.study import Study
@@ -42,9 +43,22 @@ def parts(subject: Subject) -> tuple[Study, Correction, float]:
     return subject.trial.study, subject.trial.correction, subject.strength
 
 
+def saving_obstacle(subject: Subject) -> str | None:
+    """Why it cannot be saved for new data, if it cannot."""
+    study, correction, _ = parts(subject)
+    if study.dataset.hard_predictions and correction.thresholds is not None:
+        return (
+            "This rule flips predicted classes at random, so it cannot be saved for new data. Save the study "
+            "or its table of predictions, which repeat these decisions, or give a column of scores."
+        )
+    return None
+
+
 def program_obstacle(subject: Subject) -> str | None:
     """Why there can be no torch.export file, if there cannot."""
     study, correction, _ = parts(subject)
+    if reason := saving_obstacle(subject):
+        return reason
     if study.model is None:
         return (
             "This study has only a model's scores, so there is no network to export. Save the rule instead."
@@ -61,6 +75,8 @@ def save(subject: Subject, path: bundle.Place) -> Path:
 
 
 def saved_files(subject: Subject) -> dict[str, bytes]:
+    if reason := saving_obstacle(subject):
+        raise DetoxError(reason)
     study, correction, strength = parts(subject)
     dataset, model = study.dataset, study.model
     jobs.report("Saving the model", 0, 1)

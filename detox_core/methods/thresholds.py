@@ -131,7 +131,8 @@ GROUP_THRESHOLDS = Method(
     description="Leaves the model alone, and sets a separate bar for a positive answer in each group, so "
     "that their rates come out alike.",
     source="Hardt, Price and Srebro, 2016",
-    departures="Decisions are never random, so rates match to within 0.05 where they can, not exactly. "
+    departures="On scores, decisions are never random, so rates match to within 0.05 where they can, not "
+    "exactly. On predicted classes, a random share of each group's answers is flipped, one way only. "
     "A group that is too small or was never seen gets the mean of the other groups' thresholds.",
     fit=_fit_per_group,
     options=("criterion",),

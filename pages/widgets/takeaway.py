@@ -8,7 +8,7 @@ import streamlit as st
 
 from detox_core.export import bundle
 from detox_core.export.per_image import per_image
-from detox_core.export.saving import Subject, parts, program_obstacle, saved_files
+from detox_core.export.saving import Subject, parts, program_obstacle, saved_files, saving_obstacle
 from detox_core.export.spreadsheet import csv_bytes
 from detox_core.jobs import Runner
 from detox_core.result import Result
@@ -36,6 +36,7 @@ _DOWNLOADS = (
         "zip",
         "Weights, preprocessing, settings and the test split's figures. `detox predict` opens it.",
         lambda subject: bundle.zipped(saved_files(subject)),
+        saving_obstacle,
     ),
     _Download(
         "the PyTorch file",
