@@ -29,7 +29,10 @@ def _verdict(values: np.ndarray) -> tuple[str, str]:
     if not (test := signed_rank(values)).n:
         return "No difference", ""
     p = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.3f}"
-    return "Yes" if test.p < SIGNIFICANT else "Not shown", f"{p}, effect {test.effect:+.2f}, n = {test.n}"
+    return (
+        "Yes" if test.p < SIGNIFICANT else "Not established",
+        f"{p}, effect {test.effect:+.2f}, n = {test.n}",
+    )
 
 
 def region_table(study: Study, found: Sample, region: Region, code: int | None) -> str:

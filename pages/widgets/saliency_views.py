@@ -42,6 +42,11 @@ def _class(study: Study, title: str) -> int:
     return st.selectbox(title, range(len(classes)), 0, classes.__getitem__, key=key, persist_state="session")
 
 
+def _keep_uploads() -> None:
+    """Streamlit empties an uploader that is off the screen, as it is while a correction is fitted."""
+    st.session_state["kept-map-files"] = st.session_state["map-files"]
+
+
 def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None:
     study, version = result.trial.study, (result.trial, result.strength)
     bar = st.container(horizontal=True, vertical_alignment="bottom")
@@ -51,7 +56,10 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
     difference = bar.toggle("Show the difference", key="difference", **KEPT)
     sources: np.ndarray | list[str]
     if choice == "uploaded":
-        uploads = st.file_uploader("Your pictures", accept_multiple_files=True)
+        st.file_uploader(
+            "Your pictures", accept_multiple_files=True, key="map-files", on_change=_keep_uploads
+        )
+        uploads = st.session_state.get("kept-map-files", [])
         if len(uploads) > SHOWN:
             st.caption(f"The first {SHOWN} of {len(uploads)} files are shown.")
         if not uploads:

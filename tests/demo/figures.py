@@ -7,7 +7,7 @@ from detox_core.data.demo import MOUTH_REGION, NECKTIE_REGION, demo_traits
 from detox_core.metrics import Audit, count
 from detox_core.models.corrected import Corrected
 from detox_core.saliency.gradcam import first_layer_needed, grad_cam
-from detox_core.saliency.overlay import enlarged
+from detox_core.saliency.regions import within
 from detox_core.study import Study
 
 SUBGROUPS = {
@@ -40,12 +40,8 @@ def relevance_shares(study, corrected):
     rows = rows_where(study, "tune", lambda traits: traits.necktie)
     activations = study.model.store.whole(first_layer_needed(corrected), rows)
     maps = grad_cam(corrected, activations, study.dataset.positive)
-    sizes = np.abs([enlarged(saliency, (100, 100)) for saliency in maps])
-    shares = {}
-    for name, region in (("necktie", NECKTIE_REGION), ("mouth", MOUTH_REGION)):
-        left, top, right, bottom = (round(100 * edge) for edge in region)
-        shares[name] = float((sizes[:, top:bottom, left:right].sum((1, 2)) / sizes.sum((1, 2))).mean())
-    return shares
+    regions = {"necktie": NECKTIE_REGION, "mouth": MOUTH_REGION}
+    return {name: float(within(maps, region)["RRF"].mean()) for name, region in regions.items()}
 
 
 def random_erasure(study, seed):

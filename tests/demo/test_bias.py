@@ -67,7 +67,8 @@ def test_p_clarc_moves_relevance_from_the_necktie_to_the_mouth(study, original_s
     assert shares["mouth"] > original_shares["mouth"] + 0.1
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [None, *range(4)])
 def test_erasing_a_random_direction_leaves_relevance_on_the_necktie(study, original_shares, seed):
-    shares = relevance_shares(study, random_erasure(study, seed))
+    control = study.debias("random-direction").corrected() if seed is None else random_erasure(study, seed)
+    shares = relevance_shares(study, control)
     assert shares["necktie"] > 0.8 * original_shares["necktie"]
