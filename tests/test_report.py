@@ -40,7 +40,7 @@ def test_the_reports_own_command_writes_the_same_report(tmp_path, monkeypatch):
         "merges": {"site": {"a, b": "=1+1"}},
         "filters": {"site": ("=1+1", "c", "<script>x</script>")},
     }
-    study = Study(scores_spec(tmp_path, 1.5, seed=3, **shaping))
+    study = Study(scores_spec(tmp_path, 1.5, positive="1", seed=3, **shaping))
     result = study.debias("group-thresholds", strength=0.8, criterion="equal_opportunity")
     written = report(study, result, by=["site", "age"], pictures=False)
     assert "<script>" not in written and "&lt;script&gt;x" in written
