@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import typer
 
 from detox_core import jobs
-from detox_core.cli import audit, compare, dashboard, debias, predict, report, save
+from detox_core.cli import audit, compare, dashboard, debias, predict, probe, report, save
 from detox_core.cli.output import progress, tell
 from detox_core.errors import DetoxError
 
@@ -30,6 +30,7 @@ for command in (
     compare.compare,
     predict.predict,
     report.report,
+    probe.probe,
     save.save,
 ):
     app.command()(command)

@@ -17,7 +17,7 @@ class Components:
     """Features standardised and turned onto their principal axes, by `train` alone.
 
     A turn changes nothing for a probe with an L2 penalty, and one decomposition then serves every
-    attribute and penalty. Values are scaled so that the mean feature has variance 1 / features.
+    attribute and penalty. The total variance is about 1, so that one list of penalties suits every layer.
     """
 
     def __init__(self, train: np.ndarray, other: np.ndarray) -> None:
@@ -77,7 +77,7 @@ class Classifier:
     def scores(
         self, space: Components, labels: np.ndarray, n_classes: int, penalty: float, seed: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(rows, classes) for the training rows and the others. Labels below 0 are not allowed."""
+        """(rows, classes) for the training rows and the others. A class never seen scores lowest."""
         present, compact = np.unique(labels, return_inverse=True)
         scorer = self.fit(space, compact, penalty, seed)
         scores = np.full((len(labels) + len(space.other), n_classes), -np.inf)

@@ -45,7 +45,7 @@ class Probes:
         return list(self.table["layer"].unique())
 
     def best(self) -> pd.DataFrame:
-        """Each attribute's row at its best layer. The training rows choose it, so held_out is not flattered."""
+        """Each attribute's best layer, chosen on the training rows so that held_out is not flattered."""
         chosen = self.table.groupby("attribute", sort=False)["cross_validated"].idxmax()
         return self.table.loc[chosen].reset_index(drop=True)
 
@@ -207,5 +207,9 @@ def _wrong(grouping: Grouping, true: int, guessed: int) -> str:
     return " and ".join(column for column, a, b in values if a != b)
 
 
+def with_interval(value: float, low: float, high: float) -> str:
+    return f"{value:.1%} [{low:.1%}, {high:.1%}]"
+
+
 def _figure(row: dict[Any, Any]) -> str:
-    return f"{row['held_out']:.1%} [{row['low']:.1%}, {row['high']:.1%}]"
+    return with_interval(row["held_out"], row["low"], row["high"])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -176,7 +177,7 @@ class Subject:
         network, corrected = self.model.network, self.result.corrected()
         first, edit = network.cut(corrected.correction.layer or self.layers[-1]), corrected.correction.edit
         cuts = network.cuts[network.position(first.name) - 1 : network.position(last)]
-        stages = [corrected.segment(a.name, b.name) for a, b in zip(cuts, cuts[1:], strict=False)]
+        stages = [corrected.segment(a.name, b.name) for a, b in pairwise(cuts)]
         for batch in self.model.store.batches(first.name, rows, "Running the corrected model"):
             yield first, ChannelEdit(edit, corrected.strength, first.channel_axis)(batch) if edit else batch
             # The first stage applies the edit itself.

@@ -1,0 +1,114 @@
+"""`detox probe`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from detox_core.cli import output
+from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
+from detox_core.cli.options import AsJson, comma_separated, option, with_study
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from detox_core.studies.probes import Probes, Subject
+
+
+@with_study()
+def probe(
+    spec: Spec,
+    by: Annotated[str, option("COL[,COL...]", "Probe for these columns instead of the groups.")] = "",
+    kind: Annotated[str, option("NAME", "pooled, maps (at most 8 x 8) or mlp (non-linear).")] = "pooled",
+    view: Annotated[str, option("NAME", "original, blurred, greyscale or centre.")] = "original",
+    all_views: Annotated[bool, typer.Option("--all-views", help="Compare all four views.")] = False,
+    cap: Annotated[int, option("N", "The most pictures to use from each group.")] = 128,
+    official: Annotated[bool, typer.Option("--official", help="Hold out the table's own split.")] = False,
+    layers: Annotated[str, option("L[,L...]", "Probe only these layers.")] = "",
+    also: Annotated[str, option("SPEC[,SPEC...]", "Other backbones to compare, on the same pictures.")] = "",
+    probe_seed: Annotated[int | None, option("N", "Draws the probes' pictures.  [default: --seed]")] = None,
+    method: Annotated[str | None, option("M", "Probe before and after this correction.")] = None,
+    layer: Layer = None,
+    strength: Strength = 1.0,
+    within_class: WithinClass = True,
+    cav: Cav = "signal",
+    criterion: Criterion = "equalized_odds",
+    refit: Refit = False,
+    report: Annotated[Path | None, option("FILE.html", "Also write a report with charts.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the layers where the groups can be read. No target is needed."""
+    from dataclasses import replace
+
+    from detox_core.report import blocks
+    from detox_core.report import probes as reported
+    from detox_core.studies import probes
+
+    settings = probes.ProbeSettings(
+        kind=kind,
+        view=view,
+        cap=cap,
+        official=official,
+        layers=tuple(comma_separated(layers)),
+        seed=spec.seed if probe_seed is None else probe_seed,
+    )
+    if report:
+        blocks.destination(report)
+    if not method and (layer or strength != 1 or refit or not within_class):
+        raise DetoxError("These options describe a correction. Add --method, or choose layers with --layers.")
+    correction = {"layer": layer, "strength": strength, "within_class": within_class, "cav": cav}
+    subject = _subject(
+        spec, comma_separated(by), method, correction | {"criterion": criterion, "refit": refit}
+    )
+    others = [subject.with_backbone(name) for name in comma_separated(also)]
+
+    found = probes.probe(subject, settings)
+    before = probes.probe(subject.before, settings) if subject.result else None
+    views = probes.probe_views(subject, settings) if all_views else {}
+    backbones = {other.name: probes.probe(other, replace(settings, layers=())) for other in others}
+    if backbones:
+        backbones = {f"{subject.name}, corrected" if before else subject.name: found} | backbones
+    output.tell_remarks(found.notes(), found.warnings())
+    if report:
+        section = reported.section(found, before=before, views=views, backbones=backbones)
+        output.tell(f"Wrote the report to {blocks.write(blocks.document('Probes', [section]), report)}.")
+    (_show_json if as_json else _show)(found, before, {"views": views, "backbones": backbones})
+
+
+def _subject(spec: Spec, by: list[str], method: str | None, correction: dict[str, Any]) -> "Subject":
+    from dataclasses import replace
+
+    from detox_core.data.text import find_column
+    from detox_core.studies.probes import Subject
+
+    if not (method or spec.target):
+        subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups))
+        output.tell_remarks(subject.notes)
+        output.tell(f"Model: {subject.name}.")
+        return subject
+    study = output.open_study(spec)
+    columns = [find_column(name, list(study.dataset.attributes), "an attribute to probe") for name in by]
+    return Subject.of(study, columns=columns, result=study.debias(method, **correction) if method else None)
+
+
+def _show_json(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
+    values = found.to_dict()
+    if before:
+        values |= {"before": before.to_dict(), "correction_verdicts": found.against(before)}
+    values |= {key: [run.to_dict() for run in named.values()] for key, named in runs.items() if named}
+    output.show_json(values)
+
+
+def _show(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
+    from detox_core.studies.probes import tables
+
+    def titled(title: str, rows: "pd.DataFrame") -> str:
+        return f"{title}\n{output.table(list(rows), rows.astype(str).to_numpy().tolist(), text_columns=2)}"
+
+    by_attribute = found.table.set_index("attribute").loc[found.attributes].reset_index()
+    shown = {"Balanced accuracy, with 95% intervals": tables.accuracies(by_attribute)} | tables.errors(found)
+    shown |= {key.capitalize(): tables.side_by_side(named) for key, named in runs.items() if named}
+    sentences = found.verdicts() + (found.against(before) if before else [])
+    output.show(*(titled(title, rows) for title, rows in shown.items()), "\n".join(sentences))
