@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
 
 from detox_core.cache import atomic
 from detox_core.correction import Settings
+from detox_core.data import fairface_hub
 from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
 from detox_core.spec import DEMO, Spec
@@ -74,7 +75,7 @@ def dumps(spec: "Spec | Study", correction: Chosen | None = None, folder: Place 
 def _paths(spec: Spec) -> dict[str, str]:
     """The fields that name files, made absolute."""
     given = {
-        "data": None if spec.data == DEMO else spec.data,
+        "data": None if spec.data == DEMO or fairface_hub.is_named(spec.data) else spec.data,
         "model": spec.model if spec.model and model_kind(spec.model) == "checkpoint" else None,
         # A relative one starts at the table, and moves with it.
         "images_folder": spec.images_folder if Path(spec.images_folder or "").is_absolute() else None,

@@ -6,7 +6,7 @@ import urllib.request
 import huggingface_hub
 import pytest
 
-from detox_core import jobs
+from detox_core import jobs, saved
 from detox_core.data import fairface_hub
 from detox_core.data.dataset import load_dataset
 from detox_core.data.sources import open_source
@@ -93,3 +93,10 @@ def test_no_network_is_said_plainly(hub, monkeypatch):
 def test_a_local_folder_of_that_name_comes_first(hub, draw):
     draw("fairface/cat/1.png", "fairface/dog/2.png")
     assert (open_source("fairface").layout, hub.asked) == ("Class folders", [])
+
+
+def test_a_saved_study_names_the_download_and_no_path(hub, tmp_path):
+    spec = load_dataset(fairface_hub.spec()).spec
+    reopened = saved.read(saved.write(spec, tmp_path / "study.json")).spec
+    assert reopened.data == "fairface"
+    assert len(load_dataset(reopened)) == 12
