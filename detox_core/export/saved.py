@@ -153,6 +153,10 @@ class SavedModel:
             if any(READ_AS_LOGITS in note for note in read.notes):
                 raise DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
         ledger = Ledger(table.index.to_numpy(), names, source.notes + read.notes)
+        if read.hard and self.manifest["settings"]["method"] != "original":
+            ledger.notes.append(
+                "The rule moves a threshold on scores, so it cannot correct predicted classes."
+            )
         ledger.exclude(read.absent, "the score is empty or not a number")
         ledger.require_rows("Fill in the scores.")
         kept = ledger.kept

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from detox_core import Spec, Study
+from detox_core import Spec, Study, load
 
 
 @pytest.fixture
@@ -104,3 +104,11 @@ def test_compare_tries_mixing_alone(guessed):
     assert [entry.method for entry in found.entries] == ["original", "group-thresholds"]
     assert "partly random" in found.recommended.notes[0]
     assert study.compare().recommended.method == "original"
+
+
+def test_a_rule_on_scores_says_that_it_cannot_correct_classes(table, tmp_path):
+    study = Study(Spec(data=str(table), target="ill", groups=("region",), scores="score"))
+    rule = load(study.debias("group-thresholds").save(tmp_path / "rule"))
+    (tmp_path / "new.csv").write_text("region,score\nnorth,yes\nsouth,no\n")
+    assert "cannot correct" in " ".join(rule.predict(tmp_path / "new.csv").notes())
+    assert "cannot correct" not in " ".join(rule.predict(table).notes())
