@@ -12,6 +12,7 @@ PAGES = {
     "debias": "Debias",
     "compare": "Compare",
     "saliency": "Saliency",
+    "representations": "Representations",
 }
 
 st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")

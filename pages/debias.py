@@ -22,7 +22,7 @@ TABLES = 2
 begin("Debias", "Pick a method and move the sliders. Everything on the page compares before with after.")
 study = current_study()
 with st.sidebar:
-    settings, strength = correction_controls(study)
+    settings, strength = correction_controls(study, links_to_probes=True)
     by = slice_control(study)
     split = split_control()
 

@@ -88,12 +88,20 @@ def layer_control(study: Study, method: Method) -> str | None:
     )
 
 
-def correction_controls(study: Study) -> tuple[Settings, float]:
+def correction_controls(study: Study, *, links_to_probes: bool = False) -> tuple[Settings, float]:
     """The method with its options, and the strength."""
     st.session_state.update(st.session_state.pop("opening", {}))
     method = method_control(study)
     strength = strength_control()
-    settings = Settings(method=method.name, layer=layer_control(study, method), criterion=criterion_control())
+    layer = layer_control(study, method)
+    if links_to_probes and study.model:
+        st.page_link(
+            "pages/representations.py",
+            label="What each layer knows",
+            icon=":material/layers:",
+            query_params={"corrected": "true"},
+        )
+    settings = Settings(method=method.name, layer=layer, criterion=criterion_control())
     with st.expander("Options"):
         return replace(settings, **_options(method)), strength
 

@@ -1,6 +1,6 @@
 """One layer's neuron activation profiles: each group's mean activation, less the mean of all groups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,8 @@ class Atlas:
     before: Profiles
     after: Profiles | None = None
     seed: int = 0
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # of the subject, if there is one
+    notes: tuple[str, ...] = ()
 
     @property
     def sizes(self) -> np.ndarray:

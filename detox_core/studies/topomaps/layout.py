@@ -14,7 +14,7 @@ PIXELS = 100
 _SPREAD_STEPS = 100
 _DESCRIPTOR_SIZE = 30
 _FEWEST_FOR_NEIGHBOURS = 16
-_BLOCK = 128
+_BLOCK = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def _embed(descriptors: np.ndarray, embedding: str, seed: int) -> np.ndarray:
     if embedding == "t-SNE":
         # Spreading evens out the fine structure that further iterations would add.
         perplexity = min(30, (len(reduced) - 1) / 3)
-        return TSNE(perplexity=perplexity, max_iter=350, angle=0.8, random_state=seed).fit_transform(reduced)
+        return TSNE(perplexity=perplexity, max_iter=300, angle=0.8, random_state=seed).fit_transform(reduced)
     return reduced[:, :2]
 
 
@@ -83,15 +83,22 @@ def spread(points: np.ndarray, steps: int = _SPREAD_STEPS) -> np.ndarray:
     for step, phase in enumerate(np.linspace(-3, 6, steps)):
         jobs.report("Spreading the channels over a disc", step, steps)
         x, y = points.T.copy()
-        pull = np.empty_like(points)
-        for first in range(0, len(points), _BLOCK):  # blocks stay in the processor's cache
-            block = slice(first, first + _BLOCK)
-            distance = np.maximum(np.sqrt((x[block, None] - x) ** 2 + (y[block, None] - y) ** 2), 0.01)
-            shifted = 1 + distance
-            force = 1.5 / (shifted * shifted * shifted) - 15 * np.exp(-0.5 * distance)
-            pull[block] = force @ points - force.sum(axis=1, keepdims=True) * points[block]
-        points += float(1 + np.tanh(phase)) / 4 / len(points) * pull
+        weighted = np.column_stack([points, np.ones_like(x)])
+        sums = np.zeros_like(weighted)
+        # Small blocks stay in the processor's cache, and each pair is visited once.
+        for first in range(0, len(points), _BLOCK):
+            last = first + _BLOCK
+            force = _force(x[first:last, None] - x[first:], y[first:last, None] - y[first:])
+            sums[first:last] += force @ weighted[first:]
+            sums[last:] += force[:, _BLOCK:].T @ weighted[first:last]
+        points += float(1 + np.tanh(phase)) / 4 / len(points) * (sums[:, :2] - sums[:, 2:] * points)
     return points.astype(np.float64)
+
+
+def _force(across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    distance = np.maximum(np.sqrt(across * across + down * down), 0.01)
+    shifted = 1 + distance
+    return 1.5 / (shifted * shifted * shifted) - 15 * np.exp(-0.5 * distance)
 
 
 def _unit_square(points: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def map_notes(atlas: Atlas) -> list[str]:
         found.append(
             f"⚠ marks the {small} groups under {SMALL_GROUP} pictures: noise alone makes them vivid."
         )
-    return found
+    return [*found, *atlas.notes]
 
 
 def variation_rows(atlas: Atlas) -> pd.DataFrame:

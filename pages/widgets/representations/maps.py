@@ -1,0 +1,50 @@
+"""Topographic maps of one layer, and the numbers behind them."""
+
+import streamlit as st
+
+from detox_core.charts.topomaps import similarity_matrix
+from detox_core.jobs import Runner
+from detox_core.markup.topomaps import map_grid
+from detox_core.report.topomaps import maps_section
+from detox_core.studies.probes import ProbeSettings
+from detox_core.studies.topomaps import embeddings, layer_maps, with_correction, wording
+from pages.widgets.controls import KEPT
+from pages.widgets.figures import draw
+from pages.widgets.reporting import add_to_report
+from pages.widgets.representations.choosing import Choice, one_model
+from pages.widgets.text import notes
+from pages.widgets.waiting import required
+
+# Apart from the long work, so that a walk through the layers cannot push a comparison out of memory.
+_atlases = Runner(at_once=2, remembered=32)
+
+
+def show_maps(choice: Choice, settings: ProbeSettings) -> None:
+    before, after = one_model(choice)
+    layers = before.layers
+    with st.container(horizontal=True, vertical_alignment="center", gap="large"):
+        layer = layers[-1]
+        if len(layers) > 1:
+            layer = st.select_slider("Layer to map", layers, layer, key="map_layer", **KEPT)
+        hint = "How similar channels are brought together. UMAP needs the `umap` extra."
+        embedding = st.selectbox("Layout", embeddings(), help=hint, width=140, key="embedding", **KEPT)
+    key = (before, layer, settings, embedding)
+    atlas = original = required(
+        _atlases, key, lambda: layer_maps(before, layer, settings, embedding=embedding), slot="maps"
+    )
+    if after is not None:
+        atlas = required(
+            _atlases, (original, after), lambda: with_correction(original, after), slot="maps-after"
+        )
+    add_to_report("activation maps", atlas, lambda _: maps_section(atlas, before.name))
+
+    st.html(map_grid(atlas))
+    notes(wording.map_notes(atlas))
+    st.subheader("What each attribute explains", anchor=False)
+    st.dataframe(wording.variation_rows(atlas), hide_index=True)
+    notes([wording.VARIATION])
+    st.subheader("Which groups look alike", anchor=False)
+    versions = atlas.versions
+    version = st.radio("Model shown", list(versions), horizontal=True) if after else next(iter(versions))
+    notes([wording.SIMILARITY])
+    draw(similarity_matrix(atlas, versions[version]))
