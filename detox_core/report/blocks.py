@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -49,6 +50,11 @@ def chart(drawn: Chart, description: str) -> Markup:
     if "layer" in spec or "mark" in spec:
         spec |= {"width": _CHART_WIDTH, "autosize": {"type": "fit", "contains": "padding"}}
     svg = vl_convert.vegalite_to_svg(spec | {"config": _PAPER}, allowed_base_urls=[])
+    # The renderer numbers these on from its last chart, which would make equal reports differ.
+    names: dict[str, str] = {}
+    svg = re.sub(
+        r'(?<=id="|rl\(#)(gradient_|clip)\d+', lambda found: names.setdefault(found[0], f"n{len(names)}"), svg
+    )
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
     return Markup('<img class="dx-chart" src="{}" alt="{}">').format(source, description)
 
