@@ -11,7 +11,8 @@ from detox_core.models.corrected import Corrected
 from detox_core.saliency.gradcam import evidence, first_layer_needed, grad_cam
 from detox_core.saliency.lrp import lrp
 
-PATH_STEPS = 64
+PATH_STEPS = (64, 256)
+_SUM_TOLERANCE = 0.05
 WINDOWS_ACROSS = 6
 _PIXELS_AT_ONCE = 8 * 224 * 224
 _FAMILIES = {
@@ -48,15 +49,26 @@ def _grad_cam(corrected: Corrected, pictures: torch.Tensor, positive: int) -> to
 
 
 def integrated_gradients(
-    corrected: Corrected, pictures: torch.Tensor, positive: int, steps: int = PATH_STEPS
+    corrected: Corrected, pictures: torch.Tensor, positive: int, steps: tuple[int, ...] = PATH_STEPS
 ) -> torch.Tensor:
-    """From a blank picture of the mean colour, which is zero once normalised."""
+    """From a blank picture of the mean colour, which is zero once normalised.
+
+    A map that misses the change in evidence that it must sum to is made again with the next of `steps`.
+    """
     from captum.attr import IntegratedGradients
 
-    shares = IntegratedGradients(_evidence_of(corrected, positive)).attribute(
-        pictures.contiguous(), n_steps=steps, internal_batch_size=max(at_once(corrected), len(pictures))
-    )
-    return shares.detach().sum(dim=1).float()
+    forward, pictures = _evidence_of(corrected, positive), pictures.contiguous()
+    with torch.no_grad():
+        change = forward(pictures.clone()) - forward(torch.zeros_like(pictures[:1]))
+    maps, rough = torch.zeros_like(pictures[:, 0]), torch.ones(len(pictures), dtype=torch.bool)
+    for count in steps:
+        if rough.any():
+            shares = IntegratedGradients(forward).attribute(
+                pictures[rough], n_steps=count, internal_batch_size=max(at_once(corrected), len(pictures))
+            )
+            maps[rough] = shares.detach().sum(dim=1).float()
+            rough = (maps.sum(dim=(1, 2)) - change).abs() > _SUM_TOLERANCE * change.abs()
+    return maps
 
 
 def occlusion(

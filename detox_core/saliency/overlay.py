@@ -30,7 +30,7 @@ def overlay(frame: Image.Image, saliency: np.ndarray, scale: float, opacity: flo
     grey = 70 + 0.7 * np.asarray(picture.convert("L"), dtype=np.float32)[..., None]
     values = np.clip(enlarged(saliency, picture.size) / (scale or 1), -1, 1)[..., None]
     alpha = opacity * np.abs(values) ** 0.75
-    colour = np.where(values > 0, np.float32(TOWARDS), np.float32(AWAY))
+    colour = np.where(values > 0, np.array(TOWARDS, np.float32), np.array(AWAY, np.float32))
     return Image.fromarray((grey * (1 - alpha) + colour * alpha).astype(np.uint8))
 
 

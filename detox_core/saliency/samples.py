@@ -130,9 +130,10 @@ def sample(result: Result, kind: str, split: str) -> Sample:
     most = min(_IN_ALL, _PER_CELL * len(np.unique(cells))) // (_SLOW_SHARE if EXPLAINERS[kind].slow else 1)
     rows = taking_turns(rows, cells)[:most]
     before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
-    labels, codes, means = study.dataset.labels[rows], all_codes[rows], {}
+    labels, codes = study.dataset.labels[rows], all_codes[rows]
+    means: dict[tuple[int, int], Image.Image] = {}
     for label, code in set(zip(labels.tolist(), codes.tolist(), strict=True)):
         jobs.report("Averaging pictures", len(means), len(np.unique(cells)))
         frames = [thumbnail(inputs.frame(row)) for row in rows[(labels == label) & (codes == code)]]
-        means[label, code] = Image.fromarray(np.mean(frames, axis=0).astype(np.uint8))
+        means[label, code] = Image.fromarray(np.array(frames).mean(axis=0).astype(np.uint8))
     return Sample(Pairs(before, after), labels, codes, means, max(0, len(groups) - MOST_GROUPS))

@@ -16,7 +16,7 @@ def saliency_section(result: Result, split: str) -> str:
     if not result.trial.correction.changes_network:
         caveats.append(THRESHOLD_NOTE)
     found, region = sample(result, "grad-cam", split), preset_region(study)
-    parts = [Markup("<p>{}</p>").format(caveat) for caveat in caveats if caveat]
+    parts: list[str] = [Markup("<p>{}</p>").format(caveat) for caveat in caveats if caveat]
     parts.append(average_maps(study, found, region=region))
     if region is not None:
         parts.append(region_table(study, found, region, preset_group(study)))

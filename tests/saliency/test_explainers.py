@@ -46,6 +46,11 @@ def test_integrated_gradients_sum_to_the_logit_difference(demo, pictures, layer)
     expected = lead(model, pictures) - lead(model, torch.zeros_like(pictures))
     found = integrated_gradients(corrected, pictures, 1).sum(dim=(1, 2))
     np.testing.assert_allclose(found, expected, atol=0.02 * expected.abs().max())
+    rough, refined = (
+        (integrated_gradients(corrected, pictures, 1, steps).sum(dim=(1, 2)) - expected).abs().max()
+        for steps in ((2,), (2, 64))
+    )
+    assert refined < rough / 2
 
 
 def test_cancel_acts_inside_one_pictures_passes(demo, pictures):
@@ -78,7 +83,7 @@ def test_the_slow_maps_follow_their_formulas_in_each_family(arch):
     path = (x * (0.5 + torch.tensor([-0.5, 0.5]).double() / 3**0.5).float().view(2, 1, 1, 1)).requires_grad_()
     (slopes,) = torch.autograd.grad(lead(module, corrected.network.prepare(path)).sum(), path)
     expected = (x * slopes.mean(dim=0)).sum(dim=1)
-    assert (integrated_gradients(corrected, x, 1, steps=2) - expected).norm() < 0.03 * expected.norm()
+    assert (integrated_gradients(corrected, x, 1, steps=(2,)) - expected).norm() < 0.03 * expected.norm()
     covered = x.clone()
     covered[..., : size // 2, : size // 2] = 0
     lost = lead(module, x) - lead(module, covered)
