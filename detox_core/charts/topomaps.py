@@ -8,6 +8,8 @@ from detox_core.charts.base import BLUE, ORANGE, Chart, template
 from detox_core.studies.topomaps.atlas import Atlas, Profiles
 from detox_core.studies.topomaps.variation import alike_together
 
+_LABEL_ROOM = 130
+
 
 def similarity_matrix(atlas: Atlas, profiles: Profiles) -> Chart:
     """Before and after share the order of the original."""
@@ -25,7 +27,7 @@ def _matrix(groups: int) -> alt.Chart:
     scale = alt.Scale(domain=[-1, 0, 1], range=[BLUE, "#F4F4F4", ORANGE], interpolate="rgb")
     axis = alt.Axis(title=None, labelFontSize=size, labelLimit=220, labelOverlap=False, ticks=False)
     return (
-        alt.Chart(height=alt.Step(step))
+        alt.Chart(height=groups * step + _LABEL_ROOM)
         .mark_rect(aria=False)
         .encode(
             x=alt.X("column:N", sort=None, axis=alt.Axis(title=None, labelFontSize=size, labelOverlap=True)),

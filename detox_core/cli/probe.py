@@ -14,6 +14,7 @@ from detox_core.spec import Spec
 if TYPE_CHECKING:
     import pandas as pd
 
+    from detox_core.report.blocks import Section
     from detox_core.studies.probes import Probes, Subject
 
 
@@ -37,6 +38,7 @@ def probe(
     criterion: Criterion = "equalized_odds",
     refit: Refit = False,
     report: Annotated[Path | None, option("FILE.html", "Also write a report with charts.")] = None,
+    map_layer: Annotated[str | None, option("L", "The layer of the report's maps.  [default: last]")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the layers where the groups can be read. No target is needed."""
@@ -62,6 +64,7 @@ def probe(
     subject = _subject(
         spec, comma_separated(by), method, correction | {"criterion": criterion, "refit": refit}
     )
+    map_layer = map_layer and subject.model.network.cut(map_layer).name
     others = [subject.with_backbone(name) for name in comma_separated(also)]
 
     found = probes.probe(subject, settings)
@@ -73,7 +76,8 @@ def probe(
     output.tell_remarks(found.notes(), found.warnings())
     if report:
         section = reported.section(found, before=before, views=views, backbones=backbones)
-        output.tell(f"Wrote the report to {blocks.write(blocks.document('Probes', [section]), report)}.")
+        html = blocks.document("Probes", [section, *_maps(found, map_layer)])
+        output.tell(f"Wrote the report to {blocks.write(html, report)}.")
     (_show_json if as_json else _show)(found, before, {"views": views, "backbones": backbones})
 
 
@@ -91,6 +95,18 @@ def _subject(spec: Spec, by: list[str], method: str | None, correction: dict[str
     study = output.open_study(spec)
     columns = [find_column(name, list(study.dataset.attributes), "an attribute to probe") for name in by]
     return Subject.of(study, columns=columns, result=study.debias(method, **correction) if method else None)
+
+
+def _maps(found: "Probes", layer: str | None) -> list["Section"]:
+    from detox_core.report.topomaps import maps_section
+    from detox_core.studies.topomaps import layer_maps
+
+    try:
+        atlas = layer_maps(found.subject, layer or found.layers[-1], found.settings)
+    except DetoxError as error:
+        output.tell(f"The report has no maps. {error}")
+        return []
+    return [maps_section(atlas, found.subject)]
 
 
 def _show_json(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from detox_core.data.text import counted
-from detox_core.studies.probes import ProbeSettings, Subject
+from detox_core.studies.probes import VIEWS, ProbeSettings, Subject
 from detox_core.studies.probes.sampling import draw
 from detox_core.studies.topomaps.atlas import Atlas, atlas_of
 
@@ -20,6 +20,9 @@ def layer_maps(
     """By default at the last layer. If the subject has a correction, before and after it."""
     settings, layer = settings or ProbeSettings(), subject.model.network.cut(layer or subject.layers[-1]).name
     rows, notes = _independent_rows(subject, settings)
+    subject = subject.viewed(settings.view)
+    if settings.view != "original":
+        notes.append(f"Pictures: {VIEWS[settings.view].lower()}.")
     features, grouping = subject.before.pooled(layer, rows), subject.grouping.take(rows)
     atlas = atlas_of(features, grouping, layer=layer, embedding=embedding, seed=settings.seed)
     atlas = replace(atlas, rows=rows, notes=tuple(notes))

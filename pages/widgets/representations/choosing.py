@@ -64,7 +64,7 @@ def _kept(key: Hashable, work: Callable[[], Subject], slot: str) -> Subject | No
 
 def other_pictures() -> bool:
     hint = "Any labelled pictures under a pretrained network. No target is needed."
-    return st.toggle("Other pictures than the study's", help=hint, key="other_pictures", **KEPT)
+    return st.toggle("Use other pictures", help=hint, key="other_pictures", **KEPT)
 
 
 def study_choice(study: Study) -> Choice:

@@ -10,8 +10,8 @@ from detox_core.studies.probes import ProbeSettings
 from detox_core.studies.topomaps import embeddings, layer_maps, with_correction, wording
 from pages.widgets.controls import KEPT
 from pages.widgets.figures import draw
-from pages.widgets.reporting import add_to_report
 from pages.widgets.representations.choosing import Choice, one_model
+from pages.widgets.representations.running import offer_section
 from pages.widgets.text import notes
 from pages.widgets.waiting import required
 
@@ -36,7 +36,6 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
         atlas = required(
             _atlases, (original, after), lambda: with_correction(original, after), slot="maps-after"
         )
-    add_to_report("activation maps", atlas, lambda _: maps_section(atlas, before.name))
 
     st.html(map_grid(atlas))
     notes(wording.map_notes(atlas))
@@ -48,3 +47,4 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
     version = st.radio("Model shown", list(versions), horizontal=True) if after else next(iter(versions))
     notes([wording.SIMILARITY])
     draw(similarity_matrix(atlas, versions[version]))
+    offer_section("activation maps", atlas, lambda _: maps_section(atlas, after or before))

@@ -39,13 +39,14 @@ def show_probes(choice: Choice, settings: ProbeSettings) -> None:
         st.info("\n\n".join(map(plain, corrected.against(original))), icon=":material/compare_arrows:")
     found = next(iter(originals or runs.values()))
     backbones = {name: run for name, run in runs.items() if several and run not in originals.values()}
-    offer(found, before=originals.get(found), backbones=backbones)
+    detailed = found
     if len(runs) > 1:
         _side_by_side(runs)
         st.subheader("One run, with its controls", anchor=False)
         name = st.selectbox("Run", list(runs), list(runs.values()).index(found), width=320)
-        found = runs[name]
-    _in_detail(found)
+        detailed = runs[name]
+    _in_detail(detailed)
+    offer(found, before=originals.get(found), backbones=backbones)
 
 
 def _in_detail(found: Probes) -> None:
@@ -105,7 +106,6 @@ def show_errors(choice: Choice, settings: ProbeSettings) -> None:
     before, after = one_model(choice)
     if (found := probed(after or before, with_layers(settings, before), "errors")) is None:
         return
-    offer(found)
     layer = st.selectbox("Errors at", found.layers, None, placeholder="The best layer", width=320)
     st.caption(f"The probes' mistakes on held-out pictures{', after the correction' if after else ''}.")
     if not (errors := tables.errors(found, layer)):
@@ -114,3 +114,4 @@ def show_errors(choice: Choice, settings: ProbeSettings) -> None:
         st.subheader(plain(title), anchor=False)
         st.dataframe(rows, hide_index=True)
     warnings(found.warnings())
+    offer(found)

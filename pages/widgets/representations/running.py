@@ -5,11 +5,12 @@ from dataclasses import replace
 import streamlit as st
 
 from detox_core import live
+from detox_core.report.blocks import document
 from detox_core.report.probes import section
 from detox_core.studies.probes import KINDS, Probes, ProbeSettings, Subject, probe
 from detox_core.studies.probes.settings import SMALLEST_CAP
 from pages.widgets.controls import KEPT
-from pages.widgets.reporting import add_to_report
+from pages.widgets.reporting import MakeSection, add_to_report
 from pages.widgets.representations.choosing import Choice
 from pages.widgets.waiting import finished
 
@@ -57,4 +58,17 @@ def offer(found: Probes, **more: Probes | dict[str, Probes] | None) -> None:
     parts = (known if earlier is found else {}) | more
     st.session_state["offered_probes"] = (found, parts)
     runs = [run for part in parts.values() for run in (part.values() if isinstance(part, dict) else [part])]
-    add_to_report("probes", (found, *runs), lambda _: section(found, **parts))
+    offer_section("probes", (found, *runs), lambda _: section(found, **parts))
+
+
+def offer_section(name: str, identity: object, make: MakeSection) -> None:
+    add_to_report(name, identity, make)
+    st.download_button(
+        f"Download the {name}",
+        lambda: document("Representations", [make(False)]),
+        f"detox-{name.replace(' ', '-')}.html",
+        "text/html",
+        help="One HTML file. The report on Debias and Compare can include the same section.",
+        on_click="ignore",
+        icon=":material/download:",
+    )
