@@ -17,7 +17,8 @@ _DASHES = ([1, 0], [8, 3], [2, 2], [5, 5], [8, 3, 2, 3], [12, 2])
 
 @template
 def _curves(names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool) -> alt.LayerChart:
-    x = alt.X("layer:N", title="Layer", sort=None, axis=alt.Axis(labelAngle=-30))
+    order = alt.EncodingSortField("depth", op="min")
+    x = alt.X("layer:N", title="Layer", sort=order, axis=alt.Axis(labelAngle=-30))
     if by_depth:
         x = alt.X("depth:Q", title="Relative depth, from first layer to head", axis=alt.Axis(format="%"))
     y, low = (

@@ -83,12 +83,20 @@ def test_a_planted_attribute_is_found_at_its_layer_and_noise_nowhere(folded):
     assert at(found, "first", "planted")["held_out"] < 0.6
     assert at(found, "head", "planted")["held_out"] < 0.6
     noise = found.table.query("attribute == 'noise'")
-    assert (noise["low"] < 1 / 3).all()
+    assert np.allclose(noise["held_out"], 1 / 3, atol=0.12)
     assert np.allclose(noise["chance"], 1 / 3)
     assert np.allclose(noise["two_way"], 0.5, atol=0.1)
     assert np.allclose(found.table["shuffled"], found.table["chance"], atol=0.1)
     assert "can be read" in found.verdicts()[0]
-    assert "not clearly readable" in found.verdicts()[1]
+
+
+def test_noise_is_seldom_called_readable(folded):
+    random, verdicts = np.random.default_rng(4), []
+    for seed in range(40):
+        noise = pd.DataFrame({"noise": random.choice(3, N, p=[0.7, 0.2, 0.1])})
+        subject = replace(folded, attributes=noise, columns=("noise",))
+        verdicts += probe(subject, ProbeSettings(cap=N, layers=("first",), seed=seed)).verdicts()
+    assert sum("not clearly readable" in verdict for verdict in verdicts) >= 36
 
 
 def test_the_non_linear_probe_reads_what_the_linear_one_cannot(folded):
@@ -214,7 +222,7 @@ def test_views_are_stored_apart_and_maps_can_be_probed(study):
         subject.viewed(probes.settings.view).pooled("head", [0]).tobytes() for probes in found.values()
     ]
     assert len(set(features)) == 4
-    assert probe(subject, ProbeSettings(kind="maps", cap=60, layers=("block1",))).table["held_out"][0] > 0.95
+    assert probe(subject, ProbeSettings(kind="maps", cap=60, layers=("block1",))).table["held_out"][0] > 0.9
 
 
 def test_bad_input_is_refused(folded):

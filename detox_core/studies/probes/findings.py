@@ -138,7 +138,7 @@ class Probes:
             state = "is still readable" if first["low"] > first["chance"] else "is not clearly above chance"
             text = (
                 f"At {first['layer']}, “{name}” goes from {earlier[name, first['layer']]:.1%} to "
-                f"{_figure(first)}, and {state} ({first['chance']:.1%})."
+                f"{_figure(first)}, and {state}. Chance is {first['chance']:.1%}."
             )
             if later:
                 top = max(later, key=lambda row: row["cross_validated"])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from detox_core import jobs
 from detox_core.errors import DetoxError
+from detox_core.linear import solver
 from detox_core.metrics import Grouping, group_rows
 from detox_core.metrics.intervals import mean_of_rates
 from detox_core.studies.probes.classifiers import LINEAR, NON_LINEAR, Components
@@ -49,11 +50,13 @@ def probe(subject: Subject, settings: ProbeSettings | None = None) -> Probes:
             if not np.isfinite(features).all():
                 raise DetoxError(f"The model overflows at {layer}. Lower the strength of the correction.")
             train, held = np.split(features.reshape(len(rows), -1), [len(sample.train)])
-            inner = [Components(train[~fold], train[fold]) for fold in sample.folds]
-            space = Components(train, held)
             depth = subject.layers.index(layer) / max(len(subject.layers) - 1, 1)
+            with solver():
+                inner = [Components(train[~fold], train[fold]) for fold in sample.folds]
+                space = Components(train, held)
             for name, task in tasks.items():
-                figures, guesses[layer, name] = _measure(task, space, inner, sample, settings)
+                with solver():
+                    figures, guesses[layer, name] = _measure(task, space, inner, sample, settings)
                 results.append({"layer": layer, "depth": depth, "attribute": name} | figures)
     groupings = {name: task.grouping for name, task in tasks.items()}
     return Probes(subject, settings, sample, pd.DataFrame(results), groupings, guesses)
