@@ -1,0 +1,84 @@
+"""Weighted means of per-picture measurements, with intervals for both pictures and training runs."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. `n` counts different pictures; what is unknown is NaN."""
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    n: int = 0
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 where the interval leaves out zero, and otherwise 0."""
+        return int(self.low > 0) - int(self.high < 0)
+
+
+def contrast(rows: pd.DataFrame) -> Estimate:
+    """The sum over cells of `weight` times the cell's mean `value`, each picture counting once.
+
+    `rows` has one line per `repeat` and picture (`row`), with `cell`, `weight` and `value`. Pictures
+    of one `unit` (copies, or one person) are one draw.
+
+    The spread between repeats holds the training noise, and as much of the sampling of pictures as
+    the repeats do not share. It gets Student's t for the few repeats that there are, and the shared
+    part is added. Few repeats can agree by luck, so the result is never narrower than the interval
+    for the pictures alone. With one repeat, that is all it is.
+    """
+    from scipy.special import stdtrit
+
+    if rows.empty:
+        return Estimate()
+    picture, unit, cell, repeat = (pd.factorize(rows[name])[0] for name in ("row", "unit", "cell", "repeat"))
+    values, n = rows["value"].to_numpy(float), int(picture.max()) + 1
+    once = 1 / np.bincount(picture)[picture]
+    size, units = np.bincount(cell, once), _distinct(unit, by=cell)
+    share = rows["weight"].to_numpy(float) * once / size[cell]
+    value = float(share @ values)
+    if units.min() < 2:
+        return Estimate(value, n=n)
+
+    residual = values - (np.bincount(cell, once * values) / size)[cell]
+    influence = share * residual * np.sqrt(units / (units - 1))[cell]
+    variances = np.bincount(unit, influence) ** 2
+    by_cell = np.bincount(cell, (variances / np.bincount(unit))[unit])
+    # Welch's degrees of freedom, since a small cell's spread is itself poorly known.
+    freedom = by_cell.sum() ** 2 / (by_cell**2 / (units - 1)).sum() if by_cell.any() else 1.0
+    for_pictures = stdtrit(freedom, 0.975) ** 2
+    reach = for_pictures * variances.sum()
+    if (runs := repeat.max() + 1) > 1:
+        # As in the jackknife: a repeat that weighs more pulls the mean towards itself, and so hides its luck.
+        leverage = np.bincount(repeat, abs(share)) / abs(share).sum()
+        between = (runs - 1) * (np.bincount(repeat, influence) / (1 - leverage)).var()
+        tested = _distinct(repeat, by=unit)
+        shared = variances @ (1 - (runs - tested) / (tested * (runs - 1)))
+        reach = max(reach, stdtrit(runs - 1, 0.975) ** 2 * between + for_pictures * shared)
+    return Estimate(value, value - math.sqrt(reach), value + math.sqrt(reach), n)
+
+
+def _distinct(codes: np.ndarray, *, by: np.ndarray) -> np.ndarray:
+    """How many different `codes` go with each value of `by`."""
+    span = codes.max() + 1
+    return np.bincount(np.unique(by * span + codes) // span)
+
+
+def mean(rows: pd.DataFrame, values: pd.Series) -> Estimate:
+    return contrast(rows.assign(value=values, cell=0, weight=1.0))
+
+
+def gap(rows: pd.DataFrame, values: pd.Series, strata: pd.Series | None = None) -> Estimate:
+    """Dark minus light. With `strata`, which must each hold both tones, the plain mean of their gaps."""
+    if rows["tone"].nunique() < 2:
+        return Estimate()
+    dark = (rows["tone"] == "dark").to_numpy()
+    stratum = np.zeros(len(rows), int) if strata is None else pd.factorize(strata)[0]
+    weight = np.where(dark, 1, -1) / (stratum.max() + 1)
+    return contrast(rows.assign(value=values, cell=2 * stratum + dark, weight=weight))

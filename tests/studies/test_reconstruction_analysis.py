@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from detox_core.data.categories import MISSING
+from detox_core.studies.reconstruction import verdicts
+from detox_core.studies.reconstruction.analysis import Analysis
+from detox_core.studies.reconstruction.analysis_intervals import gap
+
+LEVELS = {"label": "Diagnosis"}
+
+
+def errors(
+    *, tone=0.0, diagnosis=0.0, contrast=0.0, scarcity=0.0, warning=0.0, repeats=3, shares=(0, 0.5, 1)
+):
+    """600 pictures in rotated folds. Four in five dark ones show the hard diagnosis, and one in five light."""
+    rng, row = np.random.default_rng(0), np.arange(600)
+    dark = row % 2 == 1
+    hard = (row // 2 % 5 == 0) != dark
+    own = 0.005 + tone * dark + diagnosis * hard + rng.normal(0, 0.0005, 600)
+    pictures = pd.DataFrame(
+        {
+            "row": row,
+            "unit": row,
+            "repeat": row // 10 % repeats,
+            "tone": np.where(dark, "dark", "light"),
+            "label": np.where(hard, "hard", "easy"),
+            "contrast": 0.03 * (1 + contrast * dark),
+        }
+    )
+    return pd.concat(
+        pictures.assign(
+            dark_share=share,
+            mse=own * (1 + contrast * dark)
+            + scarcity * np.where(dark, 1 - share, share)
+            + rng.normal(0, 0.0001, 600),
+            latent_std=0.5 + warning * dark + rng.normal(0, 0.01, 600),
+        )
+        for share in shares
+    )
+
+
+def outcomes(table):
+    return [finding.outcome for finding in verdicts.findings(Analysis(table))]
+
+
+def test_a_gap_from_the_diagnosis_mix_vanishes_after_adjustment():
+    analysis = Analysis(errors(diagnosis=0.003), LEVELS)
+    found = analysis.adjusted(0.5, "label")
+    assert found.unadjusted.low < 0.003 * (0.8 - 0.2) < found.unadjusted.high and found.unadjusted.sign == 1
+    assert -0.0005 < found.gap.low < 0 < found.gap.high < 0.0005
+    assert analysis.mix_difference("label") == pytest.approx(0.6)
+    assert "no gap is certain" in verdicts.confounds(analysis)[0]
+
+
+def test_a_gap_from_tone_survives_adjustment():
+    analysis = Analysis(errors(tone=0.001, diagnosis=0.003), LEVELS)
+    found = analysis.adjusted(0.5, "label")
+    assert 0 < found.gap.low < 0.001 < found.gap.high < found.unadjusted.low
+    assert found.gap.value == pytest.approx(np.mean([within.value for within in found.within.values()]))
+    assert "dark pictures fare worse" in verdicts.confounds(analysis)[0]
+
+
+def test_rare_and_missing_diagnoses_are_counted_by_picture():
+    table = errors()
+    table.loc[table["row"] < 30, "label"] = "rare"
+    table.loc[table["row"] == 31, "label"] = MISSING
+    analysis = Analysis(pd.concat([table, table.assign(repeat=table["repeat"] + 3)]), LEVELS)
+    found = analysis.adjusted(0.5, "label")
+    assert (found.diagnoses_left_out, found.pictures_left_out) == (1, {"light": 15, "dark": 16})
+    assert found.gap.n == 569 and analysis.diagnosis_mix("label")["n"].sum() == 600
+    assert "cannot be adjusted" in verdicts.confounds(Analysis(table[table["row"] < 30], LEVELS))[0]
+
+
+def test_only_a_gap_from_contrast_vanishes_relative_to_contrast():
+    analysis = Analysis(errors(contrast=0.5))
+    assert (analysis.gap(0.5).sign, analysis.relative_gap(0.5).sign) == (1, 0)
+    table = errors(tone=0.001)
+    table.loc[table["row"] == 0, "contrast"] = 0
+    relative = Analysis(table).relative_gap(0.5)
+    assert 0 < relative.low < 0.001 / 0.03 < relative.high and relative.n == 599
+
+
+def test_one_repeat_gives_welchs_interval_and_testing_again_does_not_narrow_it():
+    rows = errors(tone=0.001, repeats=1, shares=[0.5]).head(41)
+    light, dark = (rows.loc[rows["tone"] == tone, "mse"] for tone in ("light", "dark"))
+    expected = tuple(stats.ttest_ind(dark, light, equal_var=False).confidence_interval())
+    again = pd.concat([rows.assign(repeat=repeat) for repeat in range(5)], ignore_index=True)
+    for found in (gap(rows, rows["mse"]), gap(again, again["mse"])):
+        assert (found.low, found.high) == pytest.approx(expected) and found.n == 41
+    copies = gap(again.assign(repeat=0, row=again.index), again["mse"])
+    assert (copies.low, copies.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("folds", [1, 2, 3])
+@pytest.mark.parametrize("training_noise", [0, 0.4])
+def test_intervals_cover_pictures_and_training(folds, training_noise):
+    rng, row = np.random.default_rng(1), np.arange(240)
+    pictures = pd.DataFrame({"row": row, "unit": row, "tone": np.where(row % 2, "dark", "light")})
+    rows = pd.concat([pictures[row // 2 % folds == r % folds].assign(repeat=r) for r in range(3)])
+    dark, covered, naive = rows["tone"] == "dark", [], []
+    for _ in range(200):
+        luck = rng.normal(0, training_noise, 3)[rows["repeat"]] * dark
+        values = luck + rng.exponential(1, 240)[rows["row"]] + rng.normal(0, 0.2, len(rows))
+        covered.append(gap(rows, values).sign == 0)
+        naive.append(gap(rows.assign(repeat=0, unit=range(len(rows))), values).sign == 0)
+    assert np.mean(covered) >= 0.92
+    if training_noise or folds == 1:
+        assert np.mean(naive) < 0.88
+
+
+def test_the_verdicts_follow_what_was_planted():
+    assert outcomes(errors(tone=0.002, scarcity=0.001)) == ["Reproduced"] * 3
+    assert outcomes(errors(tone=-0.002, scarcity=-0.001, warning=-0.05)) == ["Not reproduced"] * 3
+    assert outcomes(errors()) == ["Undecided"] * 3
+    assert outcomes(errors(tone=0.002, scarcity=0.001, repeats=1)) == ["Undecided"] * 3
+    assert outcomes(errors(tone=0.002, shares=[0.25]))[:2] == ["Undecided"] * 2
+
+
+def test_latent_deviation_is_related_to_error_within_a_tone():
+    unrelated = errors(tone=0.002, warning=0.05)
+    assert "no steady link" in verdicts.deviation_and_error(Analysis(unrelated), 0.5)
+    related = Analysis(errors().assign(latent_std=lambda table: 1 - table["mse"]))
+    assert related.correlations(0.5) == pytest.approx([-1] * 3)
+    bands = related.error_by_deviation(0.5)
+    assert bands["n"].sum() == 600 and bands[bands["tone"] == "dark"]["value"].is_monotonic_decreasing
