@@ -17,21 +17,23 @@ def similarity_matrix(atlas: Atlas, profiles: Profiles) -> Chart:
     labels, n = np.array(atlas.labels)[order], len(order)
     values = profiles.similarity[np.ix_(order, order)].ravel().round(3)
     table = pd.DataFrame({"row": labels.repeat(n), "column": np.tile(labels, n), "similarity": values})
-    return Chart(_matrix(n), table)
+    return Chart(_matrix(n), table.assign(place=np.arange(n * n)))
 
 
 @template
 def _matrix(groups: int) -> alt.Chart:
     step = int(np.clip(420 / groups, 8, 50))
     size = min(step, 11)
+    # Left to the order of the rows, a chart on a page keeps that of the first table it was given.
+    order = alt.EncodingSortField("place", op="min")
     scale = alt.Scale(domain=[-1, 0, 1], range=[BLUE, "#F4F4F4", ORANGE], interpolate="rgb")
     axis = alt.Axis(title=None, labelFontSize=size, labelLimit=220, labelOverlap=False, ticks=False)
     return (
         alt.Chart(height=groups * step + _LABEL_ROOM)
         .mark_rect(aria=False)
         .encode(
-            x=alt.X("column:N", sort=None, axis=alt.Axis(title=None, labelFontSize=size, labelOverlap=True)),
-            y=alt.Y("row:N", sort=None, axis=axis),
+            x=alt.X("column:N", sort=order, axis=alt.Axis(title=None, labelFontSize=size, labelOverlap=True)),
+            y=alt.Y("row:N", sort=order, axis=axis),
             color=alt.Color("similarity:Q", scale=scale, title="Similarity"),
             tooltip=[
                 alt.Tooltip("row:N", title="Group"),

@@ -9,9 +9,11 @@ from detox_core.errors import DetoxError
 from detox_core.markup.topomaps import map_grid
 from detox_core.metrics import group_rows
 from detox_core.report.topomaps import maps_section
-from detox_core.studies.topomaps.atlas import atlas_of
+from detox_core.studies.probes import ProbeSettings, Subject
+from detox_core.studies.topomaps import atlas_of, layer_maps
 from detox_core.studies.topomaps.layout import PIXELS, lay_out, spread
 from detox_core.studies.topomaps.variation import explained
+from detox_core.study import Study
 
 
 def people(seed=0, n=600, effect=2.0):
@@ -101,10 +103,10 @@ def test_after_a_correction_the_layout_and_scale_stay(planted):
 
 
 def test_small_groups_are_marked_and_names_stay_text():
-    atlas = atlas_of(*people(n=200), embedding="PCA")
-    html = "".join(block for block in maps_section(atlas).blocks)
-    assert 0 < (atlas.sizes < 20).sum() < 8
-    assert html.count("⚠ n ") == 2 * (atlas.sizes < 20).sum()
+    atlas = atlas_of(*people(n=120), embedding="PCA")
+    html = "".join(maps_section(atlas).blocks)
+    assert 0 < (atlas.sizes < 10).sum() < 8
+    assert html.count("⚠ n ") == 2 * (atlas.sizes < 10).sum()
     assert "<b>" not in html and "&lt;b&gt;grey" in html and "placed by PCA" in html
 
 
@@ -115,3 +117,14 @@ def test_one_group_and_unknown_layouts_are_refused():
         atlas_of(features[one], grouping.take(one))
     with pytest.raises(DetoxError, match="not available"):
         atlas_of(features, grouping, embedding="spiral")
+
+
+def test_the_demo_s_shortcut_fades_only_from_the_corrected_layer_on():
+    study = Study()
+    subject = Subject.of(study, result=study.debias("leace", within_class=False))
+    settings = ProbeSettings(cap=60)
+    before, after = layer_maps(subject, settings=settings, embedding="PCA").variation["share"]
+    assert before > 0.1 and after < before / 4
+    early = layer_maps(subject, study.layers[1], settings, embedding="PCA")
+    np.testing.assert_array_equal(early.before.real, early.after.real)
+    assert not np.isin(early.rows, study.rows("fit")).any()

@@ -10,7 +10,7 @@ from detox_core.metrics import Grouping
 from detox_core.studies.topomaps.layout import Layout, lay_out
 from detox_core.studies.topomaps.variation import explained, group_means, similarity
 
-SMALL_GROUP = 20
+SMALL_GROUP = 10
 MOST_GROUPS = 300
 _FEWEST_TO_DESCRIBE = 8
 _COLOURED_SHARE = 0.995

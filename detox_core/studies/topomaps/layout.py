@@ -1,6 +1,7 @@
 """Place a layer's channels on a disc, similar ones together (Krug et al., topographic activation maps)."""
 
 import importlib.util
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ _SPREAD_STEPS = 100
 _DESCRIPTOR_SIZE = 30
 _FEWEST_FOR_NEIGHBOURS = 16
 _BLOCK = 16
+# Numba's fallback thread pool ends the process if two threads enter it at once.
+_umap_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,8 @@ def _embed(descriptors: np.ndarray, embedding: str, seed: int) -> np.ndarray:
     if embedding == "UMAP":
         from umap import UMAP
 
-        return UMAP(random_state=seed, n_jobs=1).fit_transform(reduced)
+        with jobs.holding(_umap_lock):
+            return UMAP(random_state=seed, n_jobs=1).fit_transform(reduced)
     if embedding == "t-SNE":
         # Spreading evens out the fine structure that further iterations would add.
         perplexity = min(30, (len(reduced) - 1) / 3)
