@@ -16,7 +16,7 @@ _DASHES = ([1, 0], [8, 3], [2, 2], [5, 5], [8, 3, 2, 3], [12, 2])
 
 
 @template
-def _curves(names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool) -> alt.LayerChart:
+def _curves(names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool) -> alt.TopLevelMixin:
     order = alt.EncodingSortField("depth", op="min")
     x = alt.X("layer:N", title="Layer", sort=order, axis=alt.Axis(labelAngle=-30))
     if by_depth:

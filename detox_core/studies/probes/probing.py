@@ -97,7 +97,7 @@ def _require_room(subject: Subject, layers: list[str], rows: int) -> None:
 
 def _measure(
     task: _Task, space: Components, inner: list[Components], sample: Sample, settings: ProbeSettings
-) -> tuple[dict[str, object], np.ndarray]:
+) -> tuple[dict[str, float], np.ndarray]:
     classifier, seed = NON_LINEAR if settings.kind == "mlp" else LINEAR, settings.seed
     n_classes, present = len(task.grouping.keys), np.unique(task.train)
 
