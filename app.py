@@ -13,6 +13,7 @@ PAGES = {
     "compare": "Compare",
     "saliency": "Saliency",
     "representations": "Representations",
+    "reconstruction": "Reconstruction",
 }
 
 st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")

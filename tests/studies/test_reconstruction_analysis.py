@@ -14,7 +14,7 @@ LEVELS = {"label": "Diagnosis"}
 def errors(
     *, tone=0.0, diagnosis=0.0, contrast=0.0, scarcity=0.0, warning=0.0, repeats=3, shares=(0, 0.5, 1)
 ):
-    """600 pictures in rotated folds. Four in five dark ones show the hard diagnosis, and one in five light."""
+    """600 pictures in rotated folds. The hard diagnosis has 80% of the dark ones and 20% of the light."""
     rng, row = np.random.default_rng(0), np.arange(600)
     dark = row % 2 == 1
     hard = (row // 2 % 5 == 0) != dark
@@ -100,11 +100,12 @@ def test_intervals_cover_pictures_and_training(folds, training_noise):
     pictures = pd.DataFrame({"row": row, "unit": row, "tone": np.where(row % 2, "dark", "light")})
     rows = pd.concat([pictures[row // 2 % folds == r % folds].assign(repeat=r) for r in range(3)])
     dark, covered, naive = rows["tone"] == "dark", [], []
-    for _ in range(200):
+    for draw in range(500):
         luck = rng.normal(0, training_noise, 3)[rows["repeat"]] * dark
         values = luck + rng.exponential(1, 240)[rows["row"]] + rng.normal(0, 0.2, len(rows))
         covered.append(gap(rows, values).sign == 0)
-        naive.append(gap(rows.assign(repeat=0, unit=range(len(rows))), values).sign == 0)
+        if draw < 100:
+            naive.append(gap(rows.assign(repeat=0, unit=range(len(rows))), values).sign == 0)
     assert np.mean(covered) >= 0.92
     if training_noise or folds == 1:
         assert np.mean(naive) < 0.88

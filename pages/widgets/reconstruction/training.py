@@ -1,0 +1,83 @@
+"""Training in the background, with its loss curve, and the runs that have finished."""
+
+import pandas as pd
+import streamlit as st
+
+from detox_core import live
+from detox_core.charts.reconstruction import loss_curves
+from detox_core.jobs import Job, Runner
+from detox_core.studies.reconstruction import Experiment, Runs, ToneData, VaeSettings
+from pages.widgets.figures import draw
+from pages.widgets.text import notes
+from pages.widgets.waiting import follow, required, started
+
+_stored = Runner(at_once=2, remembered=6)
+_LAST_STARTED = "vae_training"
+
+
+def current_runs(data: ToneData, settings: VaeSettings) -> tuple[Experiment, Runs]:
+    """The runs so far. Only the button starts training, and only it or Cancel stops one under way."""
+    experiment = required(_stored, (data, settings), lambda: _planned(data, settings), slot="vae-plan")
+    job = live.long_work.find(experiment.key)
+    if job and job.state == "done":
+        # The job may have begun with other coarse diagnoses, which training does not depend on.
+        return experiment, job.result if job.result.data is data else experiment.finished()
+    if job is None:
+        runs = experiment.finished()
+        _other_training()
+        if not runs.complete:
+            _invite(experiment, runs)
+        return experiment, runs
+    with st.container():
+        follow(job, lambda: _start(experiment), patience=0, watch=lambda: _runs_done(job))
+        if job.state == "running":
+            _live_curve(job, settings)
+        elif job.state == "done":
+            st.rerun()
+    return experiment, experiment.finished()
+
+
+def _planned(data: ToneData, settings: VaeSettings) -> Experiment:
+    """Off the page's thread, since naming the experiment reads every picture."""
+    experiment = Experiment(data, settings)
+    _ = experiment.plan, experiment.key
+    return experiment
+
+
+def _runs_done(job: Job[Runs]) -> int | None:
+    return len(job.partial.finished.runs) if job.partial else None
+
+
+def _start(experiment: Experiment) -> None:
+    if (job := live.long_work.find(experiment.key)) and job.wait(0):
+        live.long_work.forget(experiment.key)
+    st.session_state[_LAST_STARTED] = experiment.key
+    started(live.long_work, experiment.key, experiment.run, slot="vae")
+
+
+def _other_training() -> None:
+    if (job := live.long_work.find(st.session_state.get(_LAST_STARTED))) and job.state == "running":
+        with st.container():
+            st.caption("Training with your earlier choices goes on. Starting another stops it.")
+            follow(job, lambda: None, patience=0)
+
+
+def _invite(experiment: Experiment, runs: Runs) -> None:
+    with st.container():
+        st.markdown(
+            "A variational autoencoder (VAE) squeezes a picture into a short code and redraws it. Detox "
+            "trains one on each mix of light and dark pictures, and measures how well it redraws others."
+        )
+        notes([experiment.data.intake.summary(), *experiment.plan.notes])
+        label = f"Train the other {runs.planned - len(runs.runs)}" if runs.runs else "Start training"
+        st.button(label, type="primary", icon=":material/play_arrow:", on_click=_start, args=(experiment,))
+
+
+@st.fragment(run_every=1)
+def _live_curve(job: Job[Runs], settings: VaeSettings) -> None:
+    if job.partial:
+        show_curves(job.partial.curves, settings)
+
+
+def show_curves(curves: pd.DataFrame, settings: VaeSettings) -> None:
+    draw(loss_curves(curves, settings.dark_shares, settings.epochs))
