@@ -36,10 +36,10 @@ class VaeSettings:
     network: str = "small"
     training_size: int = 288
     test_size: int = 768  # for each tone, in each repeat
-    epochs: int = 15
-    batch_size: int = 16
+    epochs: int = 12
+    batch_size: int = 8
     learning_rate: float = 2e-3
-    kl_weight: float = 0.01
+    kl_weight: float = 0.05
     perceptual_weight: float = 0.1
     seed: int = 0
 
