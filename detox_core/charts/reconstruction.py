@@ -36,17 +36,19 @@ def _zero() -> alt.Chart:
 @template
 def _repeats(title: str, by_tone: bool) -> alt.LayerChart:
     base = alt.Chart().encode(x=_MIX, y=_y("value", title), color=_TONE if by_tone else alt.value(GREEN))
-    if by_tone:
-        base = base.encode(xOffset=alt.XOffset("tone:N", sort=list(TONES)))
+    place = "(datum.tone == 'light' ? 0.27 : 0.63)" if by_tone else "0.45"
+    base = base.transform_calculate(place=f"{place} + (datum.repeat > 0 ? 0.1 : 0)").encode(
+        xOffset=alt.XOffset("place:Q", scale=alt.Scale(domain=[0, 1]))
+    )
     pooled, single = base.transform_filter("datum.repeat == 0"), base.transform_filter("datum.repeat > 0")
     layers = [
         pooled.mark_rule(strokeWidth=2).encode(y=_y("low", title), y2="high:Q"),
         pooled.mark_point(filled=True, size=90, opacity=1).encode(tooltip=_TIPS),
-        single.mark_point(size=28, xOffset=11, strokeWidth=1.3).encode(
+        single.mark_point(size=28, strokeWidth=1.3).encode(
             tooltip=[alt.Tooltip("repeat:Q", title="Repeat"), _TIPS[0]]
         ),
     ]
-    return alt.layer(*layers, *([] if by_tone else [_zero().encode(y=alt.datum(0))])).properties(height=280)
+    return alt.layer(*layers, *([] if by_tone else [_zero().encode(y=alt.datum(0))])).properties(height=320)
 
 
 def _with_repeats(pooled: list[dict[str, object]], runs: pd.DataFrame) -> pd.DataFrame:
@@ -76,11 +78,13 @@ def gaps(analysis: Analysis, measure: str) -> Chart:
 @template
 def _bands() -> alt.LayerChart:
     x = alt.X("band:O", title="Latent deviation, lowest fifth to highest", axis=alt.Axis(labelAngle=0))
-    base = alt.Chart().encode(x=x, xOffset="tone:N", y=_y("value", MEASURES["mse"]), color=_TONE)
+    base = alt.Chart().encode(
+        x=x, xOffset=alt.XOffset("tone:N", sort=list(TONES)), y=_y("value", MEASURES["mse"]), color=_TONE
+    )
     return alt.layer(
         base.mark_rule().encode(y=_y("low", MEASURES["mse"]), y2="high:Q"),
         base.mark_line(point=True).encode(tooltip=_TIPS),
-    ).properties(height=280)
+    ).properties(height=320)
 
 
 def error_by_deviation(analysis: Analysis, share: float) -> Chart:
@@ -147,11 +151,11 @@ def _losses(mixes: tuple[str, ...], epochs: int) -> alt.Chart:
         .mark_line(point=alt.OverlayMarkDef(size=12))
         .encode(
             x=alt.X("epoch:Q", title="Epoch", scale=alt.Scale(domain=[1, epochs]), axis={"tickMinStep": 1}),
-            y=alt.Y("loss:Q", title="Training loss", scale=alt.Scale(type="log")),
+            y=alt.Y("loss:Q", title="Training loss", scale=alt.Scale(type="log", nice=False)),
             color=series("mix", mixes, SERIES[2:] * len(mixes)),
             detail="repeat:N",
         )
-        .properties(height=240)
+        .properties(height=280)
     )
 
 

@@ -1,10 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import stats
 
 from detox_core.data.categories import MISSING
-from detox_core.studies.reconstruction import verdicts
+from detox_core.report import blocks
+from detox_core.report.reconstruction import section
+from detox_core.spec import Spec
+from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, verdicts
 from detox_core.studies.reconstruction.analysis import Analysis
 from detox_core.studies.reconstruction.analysis_intervals import gap
 
@@ -126,3 +130,18 @@ def test_latent_deviation_is_related_to_error_within_a_tone():
     assert related.correlations(0.5) == pytest.approx([-1] * 3)
     bands = related.error_by_deviation(0.5)
     assert bands["n"].sum() == 600 and bands[bands["tone"] == "dark"]["value"].is_monotonic_decreasing
+
+
+def test_the_report_holds_clinical_pictures_only_when_asked(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "chart", lambda drawn, description: f"{len(drawn.table)} {description}")
+    rng = np.random.default_rng(0)
+    for row in range(18):
+        Image.fromarray(rng.integers(0, 255, (16, 16, 3), np.uint8)).save(tmp_path / f"{row}.png")
+    labels = {"file": [f"{row}.png" for row in range(18)], "tone": ["light", "dark"] * 9, "<b>": "rash"}
+    pd.DataFrame(labels).to_csv(tmp_path / "labels.csv", index=False)
+    data = load_tones(Spec(data=str(tmp_path / "labels.csv")), Tones(conditions=("<b>",)))
+    settings = VaeSettings(dark_shares=(0.5,), repeats=1, perceptual="none", image_size=16, epochs=1)
+    runs = Experiment(data, settings).run()
+    hidden, shown = (blocks.document("", [made]) for made in (section(runs), section(runs, pictures=True)))
+    assert (hidden.count("data:image/jpeg"), shown.count("data:image/jpeg")) == (0, 6 * 3)
+    assert "Diagnoses: &lt;b&gt;" in hidden and "None (pixels only)" in hidden

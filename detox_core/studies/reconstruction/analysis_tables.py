@@ -22,7 +22,7 @@ def gap_rows(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Training mix": mix_name(share),
-            **{f"Error, {tone}": f"{analysis.mean(share, tone).value:.4f}" for tone in TONES},
+            **{f"Error, {tone}": f"{analysis.mean(share, tone).value:.5f}" for tone in TONES},
             "Gap in error": figure(analysis.gap(share)),
             "Gap relative to contrast": figure(analysis.relative_gap(share), "+.1%"),
             "Gap in latent deviation": figure(analysis.gap(share, "latent_std")),

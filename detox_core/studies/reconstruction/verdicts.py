@@ -28,7 +28,7 @@ def mix_name(share: float) -> str:
     return f"{100 * share:.4g}% dark"
 
 
-def figure(estimate: Estimate, form: str = "+.4f") -> str:
+def figure(estimate: Estimate, form: str = "+.5f") -> str:
     """A value, and its interval in brackets."""
     if math.isnan(estimate.value):
         return "–"
@@ -70,8 +70,8 @@ def _worse_when_even(analysis: Analysis) -> tuple[Outcome, str]:
         return "Undecided", f"This needs the {mix_name(0.5)} mix."
     light, dark = (analysis.mean(0.5, tone) for tone in TONES)
     return _BY_SIGN[(gap := analysis.gap(0.5)).sign], (
-        f"At {mix_name(0.5)}, the error is {dark.value:.4f} on {dark.n:,} dark pictures and "
-        f"{light.value:.4f} on {light.n:,} light ones, a gap of {figure(gap)}."
+        f"At {mix_name(0.5)}, the error is {dark.value:.5f} on {dark.n:,} dark pictures and "
+        f"{light.value:.5f} on {light.n:,} light ones, a gap of {figure(gap)}."
     )
 
 
@@ -122,7 +122,7 @@ def diagnosis_verdict(analysis: Analysis, share: float, level: str) -> str:
     left_out = "No picture is left out."
     if light or dark:
         left_out = (
-            f"This leaves out {light:,} light and {dark:,} dark pictures: those with no diagnosis, and "
+            f"This leaves out {light:,} light and {dark:,} dark pictures: any with no diagnosis, and "
             f"{found.diagnoses_left_out:,} of {found.diagnoses_left_out + len(found.within):,} diagnoses "
             f"for lack of {enough}."
         )

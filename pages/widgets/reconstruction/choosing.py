@@ -81,7 +81,7 @@ def _tones(source: Source, usual: Tones, data_key: str) -> Tones:
 
 
 def training_controls(data: ToneData) -> VaeSettings:
-    hint = "Quick takes minutes on a CPU. Full follows the published sizes, and needs a GPU to end in hours."
+    hint = "Quick takes minutes on a CPU. Full follows the published sizes, and is meant for a GPU."
     preset = st.radio(
         "Preset", list(PRESETS), format_func=str.capitalize, horizontal=True, help=hint, key="preset", **KEPT
     )

@@ -80,4 +80,6 @@ def _live_curve(job: Job[Runs], settings: VaeSettings) -> None:
 
 
 def show_curves(curves: pd.DataFrame, settings: VaeSettings) -> None:
+    # The caption also keeps the chart's toolbar from covering Cancel.
+    st.caption("Training loss, with a line for each run.")
     draw(loss_curves(curves, settings.dark_shares, settings.epochs))
