@@ -173,7 +173,10 @@ class FilePictures(Pictures):
         return len(self._names)
 
     def open(self, row: int) -> Image.Image:
-        return decode(self._files.read(self.name(row)), self.name(row))
+        return decode(self.content(row), self.name(row))
+
+    def content(self, row: int) -> bytes:
+        return self._files.read(self.name(row))
 
     def digest(self, row: int) -> str:
         name = self.name(row)

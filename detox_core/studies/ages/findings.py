@@ -3,68 +3,209 @@
 `x*` stands for the three columns `x`, `x_low` and `x_high`: a value and its 95% interval. NaN is undefined.
 FIGURES are n, unestimated, mae*, rmse*, pearson*, slope*, intercept*, mean_error*, calibrated_error*,
 outliers (a count), and the Holm-corrected flags `off` and `calibrated_off` (the error is not zero).
+Each flag `f` has its uncorrected p-value in `f_p`.
 """
 
+import io
+import itertools
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from detox_core.data.images import Pictures
-from detox_core.studies.ages.settings import OUTLIER_YEARS, TOLERANCE_YEARS, AgeSpec
+from detox_core.data.sources import open_source
+from detox_core.data.text import find_column, listing
+from detox_core.errors import DetoxError
+from detox_core.metrics.grouping import group_rows
+from detox_core.metrics.significance import holm
+from detox_core.models.choice import model_kind
+from detox_core.spec import DEMO
+from detox_core.studies.ages import export, statistics, wording
+from detox_core.studies.ages.calibration import Calibration, uncalibrated
+from detox_core.studies.ages.demo import demo
+from detox_core.studies.ages.estimators import NEEDS_REAL, Estimator, from_column, from_models
+from detox_core.studies.ages.faces import Faces, Portraits, read_portraits, read_real
+from detox_core.studies.ages.settings import (
+    DECADE,
+    DEFAULT_BACKBONE,
+    OUTLIER_YEARS,
+    TOLERANCE_YEARS,
+    AgeSpec,
+    checked_years,
+)
+
+SMALL_GROUP = 30
+_DIFFERS = ("differs", "calibrated_differs")
+_LINE_COLUMNS = "estimator group fitted_on fallback n slope slope_low slope_high intercept refused"
+_AGREEMENT = {"mean_error": "mean_difference", "mae": "mae", "pearson": "pearson"}
+_ENDS = ("", "_low", "_high")
+
+
+def audit_ages(spec: AgeSpec | None = None) -> "Ages":
+    """Load the pictures and run every estimator. Long work: run it as a job."""
+    spec = spec or AgeSpec()
+    if spec.data == DEMO:
+        return Ages(*demo(spec))
+    models = spec.models or (() if spec.estimates else (DEFAULT_BACKBONE,))
+    if spec.real is None and any(model_kind(name) != "checkpoint" for name in models):
+        raise DetoxError(f"{NEEDS_REAL} Or name columns of estimates (--estimates), or an age checkpoint.")
+    if spec.brackets and not any(model_kind(name) == "checkpoint" for name in models):
+        raise DetoxError("Brackets describe the outputs of a checkpoint. Give one, or leave them out.")
+    real_source = None if spec.real is None else open_source(spec.real)
+    audited = read_portraits(open_source(spec.data), replace(spec, models=tuple(dict.fromkeys(models))))
+    real = real_source and read_real(real_source, list(audited.attributes), needs_pictures=bool(models))
+    columns = [from_column(column, audited, real) for column in audited.spec.estimates]
+    return Ages(audited, real, columns + from_models(audited, real))
 
 
 class Ages:
-    spec: AgeSpec  # with every column settled
-    drawn: bool  # the demo; its first warning says so
-    generators: tuple[str, ...]
-    estimators: tuple[str, ...]
-    columns: tuple[str, ...]  # what `slices` can cut by: DECADE first
-    pictures: Pictures | None  # `pictures.open(row)`; None for a table alone
+    """Every table takes milliseconds: the estimators have already run."""
+
+    def __init__(self, audited: Portraits, real: Faces | None, estimators: Sequence[Estimator]) -> None:
+        self.audited, self.real = audited, real
+        self.by_name = {estimator.name: estimator for estimator in estimators}
+        self.spec, self.pictures = audited.spec, audited.pictures
+        self.drawn = self.spec.data == DEMO
+        self._rows = {
+            str(name): rows
+            for code, name in enumerate(audited.generators.categories)
+            if len(rows := np.flatnonzero(audited.generators.codes == code))
+        }
+        self.generators, self.estimators = tuple(self._rows), tuple(self.by_name)
+        self.columns: tuple[str, ...] = tuple(audited.attributes)
+        self._lines: dict[tuple[str, tuple[str, ...]], Calibration] = {}
+
+    def lines(self, estimator: str, by: Sequence[str] = ()) -> Calibration | None:
+        """The calibration for the spec's groups and `by`; None if the estimator's own error is unknown."""
+        held_out = self.by_name[estimator].held_out
+        if self.real is None or held_out is None:
+            return None
+        columns = tuple(c for c in dict.fromkeys((*self.spec.groups, *by)) if c in self.real.attributes)
+        if (estimator, columns) not in self._lines:
+            self._lines[estimator, columns] = Calibration(self.audited, self.real, held_out, columns)
+        return self._lines[estimator, columns]
 
     def overall(self, threshold: float = OUTLIER_YEARS) -> pd.DataFrame:
         """generator, estimator, FIGURES."""
-        raise NotImplementedError
+        table = self._figures(np.zeros(len(self.audited), int), 1, (), threshold)
+        return table.drop(columns=["group", *_DIFFERS, *(f"{flag}_p" for flag in _DIFFERS)])
 
     def slices(self, by: Sequence[str] | None = None, threshold: float = OUTLIER_YEARS) -> pd.DataFrame:
         """generator, estimator, group (a label, in order), values (a tuple), small, FIGURES, and the flags
         `differs` and `calibrated_differs` (from the other groups). `by` defaults to the spec's groups."""
-        raise NotImplementedError
+        grouping = group_rows(self.audited.attributes, self.settled(by))
+        table = self._figures(grouping.codes, len(grouping.keys), grouping.columns, threshold)
+        table.insert(3, "values", pd.Series([grouping.keys[code] for code in table["group"]], dtype=object))
+        table.insert(4, "small", table["n"] < SMALL_GROUP)
+        return table.assign(group=np.array(grouping.labels, object)[table["group"]])
+
+    def settled(self, by: Sequence[str] | None) -> tuple[str, ...]:
+        names = (by,) if isinstance(by, str) else by or self.spec.groups
+        return tuple(dict.fromkeys(find_column(name, self.columns, "a slice") for name in names))
+
+    def _figures(self, codes: np.ndarray, size: int, by: Sequence[str], threshold: float) -> pd.DataFrame:
+        checked_years(threshold, "outlier threshold")
+        parts = []
+        for generator, estimator, every in self._pairs(None, None):
+            rows = every[~np.isnan(estimator.estimates[every])]
+            groups, lines = statistics.Groups(codes[rows], size), self.lines(estimator.name, by)
+            pair = {"ages": self.audited.ages[rows], "estimates": estimator.estimates[rows]}
+            errors, present = pair["estimates"] - pair["ages"], np.bincount(codes[every], minlength=size)
+            columns = statistics.accuracy(groups, **pair) | statistics.tests(groups, errors)
+            columns |= lines.figures(groups, rows, **pair) if lines else uncalibrated(size)
+            columns["outliers"] = groups.sum(np.abs(errors) > threshold).astype(int)
+            columns["unestimated"] = present - groups.n
+            names = {"generator": generator, "estimator": estimator.name, "group": np.arange(size)}
+            parts.append(pd.DataFrame(names | columns)[present > 0])
+        table = pd.concat(parts, ignore_index=True)
+        for flag in ("off", "calibrated_off", *_DIFFERS):
+            table[flag] = _corrected(table, flag)
+        return table
+
+    def _pairs(self, generator: str | None, estimator: str | None) -> list[tuple[str, Estimator, np.ndarray]]:
+        return [
+            (name, self.by_name[own], self._rows[name])
+            for name in _chosen(generator, self.generators, "generator")
+            for own in _chosen(estimator, self.estimators, "estimator")
+        ]
 
     def points(self, generator: str | None = None, estimator: str | None = None) -> pd.DataFrame:
         """row, name, generator, estimator, group, prompted, estimate, error, calibrated_error."""
-        raise NotImplementedError
+        grouping = group_rows(self.audited.attributes, self.spec.groups)
+        labels, parts = np.array(grouping.labels, object), []
+        for name, own, every in self._pairs(generator, estimator):
+            rows, lines = every[~np.isnan(own.estimates[every])], self.lines(own.name)
+            ages, estimates = self.audited.ages[rows], own.estimates[rows]
+            columns = {
+                "row": rows,
+                "name": self.audited.names[rows],
+                "generator": name,
+                "estimator": own.name,
+            }
+            columns |= {"group": labels[grouping.codes[rows]], "prompted": ages, "estimate": estimates}
+            calibrated = lines.ages(rows, estimates) - ages if lines else np.nan
+            parts.append(pd.DataFrame(columns | {"error": estimates - ages, "calibrated_error": calibrated}))
+        return pd.concat(parts, ignore_index=True)
 
     def outliers(
         self, generator: str | None = None, estimator: str | None = None, threshold: float = OUTLIER_YEARS
     ) -> pd.DataFrame:
         """The `points` beyond the threshold, worst first."""
-        raise NotImplementedError
+        points = self.points(generator, estimator)
+        beyond = points[points["error"].abs() > checked_years(threshold, "outlier threshold")]
+        return beyond.sort_values("error", key=abs, ascending=False, kind="stable", ignore_index=True)
 
     def own_errors(self) -> pd.DataFrame:
         """On real photographs: estimator, description, n (0: unknown), mae*, rmse*, pearson*, slope*,
         intercept*, mean_error*, baseline_mae (guessing the median), youngest, oldest."""
-        raise NotImplementedError
+        rows = []
+        for own in self.by_name.values():
+            ages = estimates = np.empty(0)
+            about = dict.fromkeys(("baseline_mae", "youngest", "oldest"), np.nan)
+            if self.real is not None and own.held_out is not None:
+                ages, estimates = (side[~np.isnan(own.held_out)] for side in (self.real.ages, own.held_out))
+                baseline = np.abs(ages - np.median(ages)).mean()
+                about = {"baseline_mae": baseline, "youngest": ages.min(), "oldest": ages.max()}
+            figures = statistics.as_one_group(ages=ages, estimates=estimates)
+            rows.append({"estimator": own.name, "description": own.description} | figures | about)
+        return pd.DataFrame(rows)
 
-    def calibration(self) -> pd.DataFrame:
+    def calibration(self, by: Sequence[str] | None = None) -> pd.DataFrame:
         """estimator, group, fitted_on, fallback, n, slope*, intercept, refused."""
-        raise NotImplementedError
+        found = {name: self.lines(name, self.settled(by)) for name in self.estimators}
+        tables = [lines.table.assign(estimator=name) for name, lines in found.items() if lines]
+        table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        return table.reindex(columns=_LINE_COLUMNS.split())
 
     def agreement(self) -> pd.DataFrame:
         """generator, first, second, n, mean_difference* (first minus second), mae*, pearson*."""
-        raise NotImplementedError
+        kept = {"n": "n"} | {old + end: new + end for old, new in _AGREEMENT.items() for end in _ENDS}
+        table = []
+        for generator, rows in self._rows.items():
+            for first, second in itertools.combinations(self.by_name.values(), 2):
+                found = statistics.as_one_group(ages=second.estimates[rows], estimates=first.estimates[rows])
+                table.append([generator, first.name, second.name, *(found[name] for name in kept)])
+        return pd.DataFrame(table, columns=["generator", "first", "second", *kept.values()])
 
     def left_out(self) -> pd.DataFrame:
-        """generator, reason, n."""
-        raise NotImplementedError
+        """generator, reason, n. Rows that only some estimators lack are `unestimated` in the figures."""
+        return self.audited.left_out.copy()
 
     def within(
         self, tolerance: float = TOLERANCE_YEARS, generator: str | None = None, estimator: str | None = None
     ) -> pd.DataFrame:
-        """The table's rows within the tolerance, by one estimator or by all of them."""
-        raise NotImplementedError
+        """The table's rows whose raw error is within the tolerance, by one estimator or by all of them."""
+        checked_years(tolerance, "tolerance")
+        estimates = {n: self.by_name[n].estimates for n in _chosen(estimator, self.estimators, "estimator")}
+        close = np.all([np.abs(own - self.audited.ages) <= tolerance for own in estimates.values()], axis=0)
+        close &= self.audited.generators.isin(_chosen(generator, self.generators, "generator"))
+        added = {name: own.round(2) for name, own in estimates.items() if name not in self.spec.estimates}
+        table = self.audited.table.reset_index(drop=True)
+        return table.assign(**{f"estimate by {name}": own for name, own in added.items()})[close]
 
     def export(
         self,
@@ -73,27 +214,60 @@ class Ages:
         generator: str | None = None,
         estimator: str | None = None,
     ) -> Path:
-        """Write those pictures and their table to a folder or a .zip."""
-        raise NotImplementedError
+        """Write those pictures and their table to a new folder or .zip."""
+        return export.write(export.files(self.audited, self.within(tolerance, generator, estimator)), path)
 
     def export_bytes(
         self, tolerance: float = TOLERANCE_YEARS, generator: str | None = None, estimator: str | None = None
     ) -> bytes:
-        raise NotImplementedError
+        buffer = io.BytesIO()
+        export.write_zip(export.files(self.audited, self.within(tolerance, generator, estimator)), buffer)
+        return buffer.getvalue()
 
-    def verdicts(self) -> list[str]:
-        raise NotImplementedError
+    def verdicts(self, by: Sequence[str] | None = None) -> list[str]:
+        return wording.verdicts(self, by)
 
-    def warnings(self) -> list[str]:
-        raise NotImplementedError
+    def warnings(self, by: Sequence[str] | None = None) -> list[str]:
+        return wording.warnings(self, self.settled(by))
 
     def notes(self) -> list[str]:
-        raise NotImplementedError
+        return wording.notes(self)
 
-    def to_dict(self, threshold: float = OUTLIER_YEARS) -> dict[str, Any]:
-        raise NotImplementedError
+    def to_dict(self, threshold: float = OUTLIER_YEARS, by: Sequence[str] | None = None) -> dict[str, Any]:
+        results = {(row["generator"], row["estimator"]): row for row in _records(self.overall(threshold))}
+        for key, columns in (("groups", self.settled(by)), ("decades", (DECADE,))):
+            for row in _records(self.slices(columns, threshold)):
+                row["group"] = dict(zip(columns, row.pop("values"), strict=True))
+                results[row.pop("generator"), row.pop("estimator")].setdefault(key, []).append(row)
+        return {
+            "results": list(results.values()),
+            "outlier_threshold": threshold,
+            "own_errors": _records(self.own_errors()),
+            "calibration": _records(self.calibration(by)),
+            "agreement": _records(self.agreement()),
+            "left_out": _records(self.left_out()),
+            "drawn": self.drawn,
+            "warnings": self.warnings(by),
+        }
 
 
-def audit_ages(spec: AgeSpec | None = None) -> Ages:
-    """Load the pictures and run every estimator. Long work: run it as a job."""
-    raise NotImplementedError
+def _corrected(table: pd.DataFrame, flag: str) -> np.ndarray:
+    """Holm's correction over the whole table. Two groups set against each other are one test, not two."""
+    p_values = table[f"{flag}_p"].to_numpy()
+    test = np.arange(len(table))
+    if flag in _DIFFERS:
+        for rows in table.groupby(["generator", "estimator"]).indices.values():
+            tested = rows[~np.isnan(p_values[rows])]
+            if len(tested) == 2 and np.isclose(*p_values[tested], atol=0):
+                test[tested[1]] = tested[0]
+    return holm(np.where(test == np.arange(len(table)), p_values, np.nan))[test]
+
+
+def _chosen(name: str | None, names: tuple[str, ...], kind: str) -> tuple[str, ...]:
+    if name is not None and name not in names:
+        raise DetoxError(f"There is no {kind} '{name}'. Choose from {listing(names)}.")
+    return names if name is None else (name,)
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -1,0 +1,96 @@
+"""The demo: drawn portraits from two pretend generators, one with a planted drift."""
+
+import itertools
+import random
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from detox_core import jobs
+from detox_core.data.images import ArrayPictures, Rows
+from detox_core.data.layouts.layout import Layout, text_table
+from detox_core.data.portraits import PRESENTATIONS, SKIN_TONES, Traits, draw_portrait
+from detox_core.data.sources import Source
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO
+from detox_core.studies.ages.estimators import Estimator, from_features
+from detox_core.studies.ages.faces import Faces, Portraits, read_portraits, read_real
+from detox_core.studies.ages.settings import AgeSpec
+
+STEADY, DRIFTING = "Steady (drawn)", "Drifting (drawn)"
+DRIFT_YEARS = -8
+PLANTED = (
+    f"These portraits are drawn by Detox, not generated, and the drift is planted: “{DRIFTING}” draws "
+    f"feminine sitters {-DRIFT_YEARS} years too young, and “{STEADY}” draws the age it is asked for. "
+    "Other drawings stand in for the real photographs."
+)
+_PROMPTED = range(28, 79)
+_OF_KNOWN_AGE = 900
+_GROUPS = tuple(itertools.product(PRESENTATIONS, SKIN_TONES))
+_HEAD = np.s_[:, 4:60, 20:76]
+
+
+class DrawnPictures(ArrayPictures):
+    drawn = True
+
+    def take(self, rows: Rows) -> "DrawnPictures":
+        return DrawnPictures(self._names[np.asarray(rows)], self._pixels[np.asarray(rows)])
+
+
+def demo(spec: AgeSpec) -> tuple[Portraits, Faces, list[Estimator]]:
+    if spec.estimates or spec.models or spec.real or spec.brackets:
+        raise DetoxError("The demo brings its own estimators. To use yours, give your pictures with --data.")
+    draw = random.Random("detox ages demo")
+    prompts = itertools.product((STEADY, DRIFTING), _PROMPTED, _GROUPS)
+    asked = pd.DataFrame([(generator, age, *group) for generator, age, group in prompts])
+    asked.columns = pd.Index(["generator", "prompted_age", "gender", "skin tone"])
+    drifts = (asked["generator"] == DRIFTING) & (asked["gender"] == "feminine")
+    source = _drawn("portrait", asked, asked["prompted_age"] + DRIFT_YEARS * drifts, draw)
+    audited = read_portraits(source, replace(spec, groups=spec.groups or ("gender",)))
+
+    sitters = [(draw.randint(18, 82), *_GROUPS[row % len(_GROUPS)]) for row in range(_OF_KNOWN_AGE)]
+    known = pd.DataFrame(sitters, columns=["age", "gender", "skin tone"])
+    real = read_real(
+        _drawn("known", known, known["age"], draw), list(audited.attributes), needs_pictures=True
+    )
+    audited_pixels, real_pixels = _heads(audited), _heads(real)
+    readers = (("Line reader", "the lines of the face", _lines), ("Colour reader", "colour counts", _colours))
+    estimators = [
+        from_features(
+            name, what, audited=read(audited_pixels), features=read(real_pixels), real=real, seed=spec.seed
+        )
+        for name, what, read in readers
+    ]
+    return audited, real, estimators
+
+
+def _drawn(prefix: str, table: pd.DataFrame, ages: pd.Series, draw: random.Random) -> Source:
+    pixels = []
+    for age, gender, tone in zip(ages, table["gender"], table["skin tone"], strict=True):
+        jobs.report(f"Drawing the demo's {prefix} pictures", len(pixels), len(table))
+        looks = {"seed": draw.getrandbits(48), "smile": draw.uniform(0, 0.8)}
+        traits = Traits(age=age, presentation=gender, skin_tone=tone, **looks)
+        pixels.append(np.asarray(draw_portrait(traits)))
+    names = np.array([f"drawn-{prefix}-{row:04d}" for row in range(len(table))], object)
+    pictures = DrawnPictures(names, np.stack(pixels))
+    return Source(DEMO, Layout(name="Drawn", table=text_table(table.assign(id=names)), own_pictures=pictures))
+
+
+def _heads(faces: Faces) -> np.ndarray:
+    assert faces.pictures is not None
+    return np.stack([np.asarray(faces.pictures.open(row)) for row in range(len(faces))])[_HEAD]
+
+
+def _lines(pixels: np.ndarray) -> np.ndarray:
+    """In each cell of a grid, how much there is of faint edges, of medium ones, and of brightness."""
+    grey = pixels.mean(axis=3, dtype=np.float32) + 1
+    edges = (np.abs(grey - np.roll(grey, 1, axis=1)) + np.abs(grey - np.roll(grey, 1, axis=2))) / grey
+    maps = [(edges > 0.005) & (edges < 0.05), (edges >= 0.05) & (edges < 0.2), grey]
+    return np.hstack([cells.reshape(-1, 7, 8, 7, 8).mean(axis=(2, 4)).reshape(-1, 49) for cells in maps])
+
+
+def _colours(pixels: np.ndarray) -> np.ndarray:
+    """A histogram of 216 colours, in which grey hair shows."""
+    bins = (pixels // 43) @ np.array([36, 6, 1])
+    return np.sqrt([np.bincount(picture.ravel(), minlength=216) for picture in bins])

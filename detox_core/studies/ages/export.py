@@ -1,0 +1,91 @@
+"""The pictures that show the age asked for, with their table, as a zip or a folder."""
+
+import io
+import os
+import re
+import shutil
+import uuid
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import pandas as pd
+
+from detox_core import jobs
+from detox_core.cache import PARTIAL_SUFFIX, atomic, write_error
+from detox_core.data.decoding import PICTURE_SUFFIXES
+from detox_core.data.images import FilePictures, Pictures
+from detox_core.errors import DetoxError
+from detox_core.export.spreadsheet import csv_bytes
+from detox_core.studies.ages.faces import Faces
+
+TABLE = "portraits.csv"
+Files = Iterator[tuple[str, bytes]]
+
+
+def destination(place: str | os.PathLike[str]) -> Path:
+    path = Path(place).expanduser().resolve()
+    try:
+        free = not path.exists() or (path.is_dir() and not _is_zip(path) and not any(path.iterdir()))
+    except OSError as error:
+        raise write_error(path, error) from error
+    if not free or path == Path.cwd():
+        raise DetoxError(f"{path} exists, so it was left alone. Name a new folder or .zip file.")
+    return path
+
+
+def files(audited: Faces, chosen: pd.DataFrame) -> Files:
+    """One file at a time. `chosen` is indexed by the audited rows; its table names the copies."""
+    if audited.pictures is not None:
+        names: list[str] = []
+        for row in chosen.index:
+            jobs.report("Copying the pictures", len(names), len(chosen))
+            name, content = _picture(audited.pictures, row)
+            names.append(f"images/{len(names) + 1:05d}-{name}")
+            yield names[-1], content
+        chosen = chosen.assign(**{audited.image_column or "file": names})
+    yield TABLE, csv_bytes(chosen)
+
+
+def write_zip(contents: Files, target: Path | IO[bytes]) -> None:
+    with zipfile.ZipFile(target, "w") as archive:
+        for name, content in contents:
+            archive.writestr(name, content)
+
+
+def write(contents: Files, place: str | os.PathLike[str]) -> Path:
+    """It appears whole or not at all."""
+    path = destination(place)
+    if _is_zip(path):
+        with atomic(path) as partial:
+            write_zip(contents, partial)
+        return path
+    fresh = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        for name, content in contents:
+            (fresh / name).parent.mkdir(parents=True, exist_ok=True)
+            (fresh / name).write_bytes(content)
+        if path.exists():
+            path.rmdir()
+        fresh.rename(path)
+    except OSError as error:
+        raise write_error(path, error) from error
+    finally:
+        shutil.rmtree(fresh, ignore_errors=True)
+    return path
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
+
+
+def _picture(pictures: Pictures, row: int) -> tuple[str, bytes]:
+    """A harmless file name, and the file's own bytes where there is a file."""
+    written = PurePosixPath(pictures.name(row).replace("\\", "/"))
+    stem = re.sub(r"[^\w.-]", "_", written.stem)[:50]
+    if isinstance(pictures, FilePictures) and written.suffix.lower() in PICTURE_SUFFIXES:
+        return stem + written.suffix, pictures.content(row)
+    buffer = io.BytesIO()
+    pictures.open(row).save(buffer, "PNG")
+    return f"{stem}.png", buffer.getvalue()

@@ -1,0 +1,125 @@
+"""An age audit in sentences. They are plain text: escape them where they become markup."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from detox_core.data.text import counted, listing
+from detox_core.studies.ages.calibration import FEWEST_FOR_A_LINE, FLATTEST_SLOPE
+from detox_core.studies.ages.demo import PLANTED
+from detox_core.studies.ages.settings import DECADE
+
+if TYPE_CHECKING:
+    from detox_core.studies.ages.findings import Ages
+
+_MOST_NAMED = 3
+_NOTABLE_BEND_YEARS = 3
+
+
+def verdicts(ages: "Ages", by: Sequence[str] | None) -> list[str]:
+    slices, sentences = ages.slices(by), []
+    for row in ages.overall().to_dict("records"):
+        opening = f"{row['generator']}, by {row['estimator']}:"
+        if not row["n"]:
+            sentences.append(f"{opening} no picture has an estimate.")
+            continue
+        own = slices[(slices["generator"] == row["generator"]) & (slices["estimator"] == row["estimator"])]
+        calibrated = own["calibrated_error"].notna()
+        figure, flag = ("calibrated_error", "calibrated_off") if calibrated.any() else ("mean_error", "off")
+        off = own[own[flag]].sort_values(figure, key=abs, ascending=False).to_dict("records")
+        found = "; ".join(_drift(group, figure) for group in off[:_MOST_NAMED])
+        found += f"; and {len(off) - _MOST_NAMED} more" if len(off) > _MOST_NAMED else ""
+        basis = "With the estimator's own error " + ("taken out" if calibrated.any() else "still included")
+        if calibrated.any() and not calibrated.all():
+            basis += f" ({counted(int((~calibrated).sum()), 'group')} could not be calibrated)"
+        sentences.append(
+            f"{opening} the estimate misses the prompted age by {row['mae']:.1f} years on average, over "
+            f"{counted(row['n'], 'picture')}. {basis}, {found or 'no group is clearly too old or too young'}."
+        )
+    return sentences
+
+
+def _drift(group: dict[Any, Any], figure: str) -> str:
+    low, high = sorted(abs(group[f"{figure}_{end}"]) for end in ("low", "high"))
+    side = "old" if group[figure] > 0 else "young"
+    return f"“{group['group']}” looks {abs(group[figure]):.1f} years too {side} ({low:.1f} to {high:.1f})"
+
+
+def warnings(ages: "Ages", by: Sequence[str]) -> list[str]:
+    found = [PLANTED] if ages.drawn else []
+    if len(lost := ages.left_out()):
+        counts = "; ".join(f"{name}: {n:,}" for name, n in lost.groupby("generator")["n"].sum().items())
+        found.append(
+            f"Some rows were left out and are in no figure ({counts}). If failures or filters favour some "
+            "ages or groups, the rest may flatter the generator."
+        )
+    for own in ages.own_errors().to_dict("records"):
+        found += _about_estimator(ages, own)
+        found += _about_lines(ages, own["estimator"], by)
+    return list(dict.fromkeys(found))
+
+
+def _about_estimator(ages: "Ages", own: dict[Any, Any]) -> Iterator[str]:
+    name, prompted = own["estimator"], ages.audited.ages
+    if missing := int(np.isnan(ages.by_name[name].estimates).sum()):
+        yield f"{name} has no estimate for {counted(missing, 'picture')}, which its figures leave out."
+    if not own["n"]:
+        column = f" and a column '{name}' of its estimates" if name in ages.spec.estimates else ""
+        yield (
+            f"The own error of {name} is unknown, so all of it counts against the generator. To separate "
+            f"the two, give a table of real photographs (--real) with a column 'age'{column}."
+        )
+        return
+    if outside := int(((prompted < own["youngest"]) | (prompted > own["oldest"])).sum()):
+        yield (
+            f"{name} was fitted or checked on ages {own['youngest']:g} to {own['oldest']:g} only. For the "
+            f"{counted(outside, 'picture')} prompted outside them, neither error can be trusted."
+        )
+    if own["mae"] >= own["baseline_mae"]:
+        yield f"On real photographs, {name} is no better than always guessing their median age."
+
+
+def _about_lines(ages: "Ages", name: str, by: Sequence[str]) -> Iterator[str]:
+    if (lines := ages.lines(name, by)) is None:
+        return
+    table = lines.table
+    if absent := [c for c in dict.fromkeys((*ages.spec.groups, *by)) if c not in (*lines.columns, DECADE)]:
+        yield (
+            f"The real photographs have no column {listing(absent)}, so those groups share a line, and a "
+            "difference between them may still be the estimator's."
+        )
+    if len(wider := table[table["fallback"]]):
+        pairs = (f"{row.group} → {row.fitted_on}" for row in wider.itertuples())
+        yield (
+            f"With fewer than {FEWEST_FOR_A_LINE} real photographs, {counted(len(wider), 'group')} took the "
+            f"line of a wider one: {listing(pairs, 4)}. An error of the estimator peculiar to them remains."
+        )
+    if len(refused := table[table["refused"]]):
+        yield (
+            f"{name} is not calibrated for {listing(refused['group'], 4)}. That takes {FEWEST_FOR_A_LINE} "
+            f"real photographs on which its estimates clearly rise with age (a slope above {FLATTEST_SLOPE})."
+        )
+    if len(bent := np.flatnonzero(lines.clearly_bent & (np.abs(lines.bend) >= _NOTABLE_BEND_YEARS))):
+        sizes = ", ".join(f"{lines.bend[at]:+.1f} years at {at * 10}–{at * 10 + 9}" for at in bent)
+        yield (
+            f"{name} does not follow a straight line: even real photographs keep a calibrated error of "
+            f"{sizes}. The intervals allow for this."
+        )
+
+
+def notes(ages: "Ages") -> list[str]:
+    found = [ages.audited.intake.summary(), *ages.audited.intake.notes]
+    if ages.real is not None:
+        found += [
+            f"Pictures of known age: {note}" for note in (ages.real.intake.summary(), *ages.real.intake.notes)
+        ]
+    for estimator in ages.by_name.values():
+        found += [f"{estimator.name} is {estimator.description}.", *estimator.notes]
+    if any(map(ages.lines, ages.estimators)):
+        found.append(
+            "Calibration removes the error that an estimator makes on real photographs. It cannot remove a "
+            "shift between real and generated pictures, such as smoother skin or a different crop."
+        )
+    found.append("Within one decade, correlation is low by construction: the ages hardly vary.")
+    return found
