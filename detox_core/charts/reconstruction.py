@@ -34,7 +34,7 @@ def _zero() -> alt.Chart:
 
 
 @template
-def _repeats(title: str, by_tone: bool) -> alt.LayerChart:
+def _repeats(title: str, by_tone: bool) -> alt.TopLevelMixin:
     base = alt.Chart().encode(x=_MIX, y=_y("value", title), color=_TONE if by_tone else alt.value(GREEN))
     place = "(datum.tone == 'light' ? 0.27 : 0.63)" if by_tone else "0.45"
     base = base.transform_calculate(place=f"{place} + (datum.repeat > 0 ? 0.1 : 0)").encode(
@@ -76,7 +76,7 @@ def gaps(analysis: Analysis, measure: str) -> Chart:
 
 
 @template
-def _bands() -> alt.LayerChart:
+def _bands() -> alt.TopLevelMixin:
     x = alt.X("band:O", title="Latent deviation, lowest fifth to highest", axis=alt.Axis(labelAngle=0))
     base = alt.Chart().encode(
         x=x, xOffset=alt.XOffset("tone:N", sort=list(TONES)), y=_y("value", MEASURES["mse"]), color=_TONE
@@ -111,7 +111,7 @@ def diagnosis_mix(analysis: Analysis, level: str) -> Chart:
 
 
 @template
-def _forest(title: str, form: str) -> alt.LayerChart:
+def _forest(title: str, form: str) -> alt.TopLevelMixin:
     value, low = (alt.X(f"{field}:Q", title=title, axis=alt.Axis(format=form)) for field in ("value", "low"))
     colour = alt.when("datum.overall").then(alt.value(GREEN)).otherwise(alt.value(GREY))
     base = alt.Chart().encode(y=_NAME, color=colour, tooltip=[alt.Tooltip("name:N", title="Gap"), *_TIPS])
