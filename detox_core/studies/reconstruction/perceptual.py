@@ -31,7 +31,7 @@ class PerceptualLoss(nn.Module):
         net: Any = backbone
         self._published = name == "vgg19"
         if self._published:
-            self.stages = nn.ModuleList(net.features)
+            self.stages = nn.ModuleList(net.features[:-2])  # up to the last convolution
         else:
             stem = nn.Sequential(net.conv1, net.bn1, net.act1)
             self.stages = nn.ModuleList([stem, nn.Sequential(net.maxpool, net.layer1), net.layer2])
