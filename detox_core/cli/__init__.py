@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import typer
 
 from detox_core import jobs
-from detox_core.cli import audit, compare, dashboard, debias, predict, probe, report, save
+from detox_core.cli import audit, compare, dashboard, debias, portraits, predict, probe, report, save, vae
 from detox_core.cli.output import progress, tell
 from detox_core.errors import DetoxError
 
@@ -31,6 +31,8 @@ for command in (
     predict.predict,
     report.report,
     probe.probe,
+    vae.vae,
+    portraits.portraits,
     save.save,
 ):
     app.command()(command)

@@ -20,7 +20,7 @@ _ANSWER_SECONDS = 10
 Backbone = tuple[nn.Module, str, Preprocessing]
 
 
-def _hub_file(repository: str, filename: str) -> Path:
+def hub_file(repository: str, filename: str) -> Path:
     """A file from the local hub cache, downloaded first if need be."""
     import huggingface_hub as hub
 
@@ -45,7 +45,7 @@ def _hub_file(repository: str, filename: str) -> Path:
 
 
 def _hub_settings(repository: str, filename: str) -> dict[str, Any]:
-    path = _hub_file(repository, filename)
+    path = hub_file(repository, filename)
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (ValueError, TypeError) as error:
@@ -83,7 +83,7 @@ def _timm_backbone(
     import timm
 
     arch, own = config["architecture"], config.get("pretrained_cfg", config)
-    overlay = {"file": str(_hub_file(repository, "model.safetensors")), "custom_load": False}
+    overlay = {"file": str(hub_file(repository, "model.safetensors")), "custom_load": False}
     overlay["num_classes"] = own.get("num_classes", config.get("num_classes"))
     size = image_size or own.get("input_size", [None])[-1]
     model = timm.create_model(
@@ -105,7 +105,7 @@ def _transformers_backbone(
             "transformers format. Use one such as timm/resnet18.a1_in1k, or pass your own nn.Module."
         )
     preprocessing = transformers_format.preprocessing(_hub_settings(repository, "preprocessor_config.json"))
-    state = load_file(_hub_file(repository, "model.safetensors"))
+    state = load_file(hub_file(repository, "model.safetensors"))
     model = transformers_format.convert(arch, state, n_classes, image_size or preprocessing.size)
     return model, f"timm/{arch}", preprocessing
 
