@@ -52,10 +52,19 @@ def _cell_dots(audit: Audit, cell: int, heading: str) -> Dots:
 
 
 def _extremes(audit: Audit) -> tuple[int, int]:
-    """The label × group cells that most surely do worst and best, so that luck in a tiny one cannot lead."""
+    """The cells that most surely do worst and best, so that luck in a tiny one cannot lead.
+
+    Both have one label: a label that is hard for everyone is no gap between groups.
+    """
     table = audit.cell_table().query("n > 0")
     table = table[table["counted"]] if table["counted"].any() else table
-    return int(table["high"].idxmin()), int(table["low"].idxmax())
+    labels = table.index % len(audit.classes)
+    gaps = table["low"].groupby(labels).max() - table["high"].groupby(labels).min()
+    label = gaps.idxmax() if gaps.max() > 0 else table["high"].idxmin() % len(audit.classes)
+    alike = table[labels == label]
+    worst = int(alike["high"].idxmin())
+    others = alike.drop(worst) if len(alike) > 1 else table
+    return worst, int(others["low"].idxmax())
 
 
 def weakest_rows(study: Study, n: int) -> np.ndarray:
@@ -113,14 +122,16 @@ def attention(study: Study) -> Step:
     title = "What it looks at"
     if study.model is None:
         return Step(title, "This study has only the model's scores, so Detox cannot see inside it. Go on.")
+    from detox_core.saliency.explainers import EXPLAINERS
     from detox_core.saliency.pairs import side_by_side
 
-    audit = study.audit(SPLIT)
+    audit, untested = study.audit(SPLIT), EXPLAINERS["grad-cam"].obstacle(study.model.arch)
     return Step(
         title,
         f"These pictures are {_cell_name(audit, _extremes(audit)[0])}, with the mistakes first. Orange marks "
         f"what made the model lean towards “{audit.classes[audit.positive]}”, and blue what made it lean "
-        "away. Colour on something that should not matter is a sign of a shortcut.",
+        "away. Colour on something that should not matter is a sign of a shortcut."
+        + (f" {untested}" if untested else ""),
         pictures=side_by_side(study, weakest_rows(study, 7), {"Looks at": None}),
     )
 
@@ -152,10 +163,14 @@ def correcting(result: Result) -> Step:
 
 def outcome(result: Result) -> Step:
     change = result.change("test")
-    shown = _before_and_after(change, _extremes(change.before)[0], "Worst served")
+    # The people of the earlier steps. The worst on these very pictures would tend to gain by luck.
+    worst = _extremes(result.trial.study.audit(SPLIT))[0]
+    if not change.before.cells[1].ravel()[worst]:
+        worst = _extremes(change.before)[0]
+    shown = _before_and_after(change, worst, "Worst served")
     if len(change.fallen):
         surest = change.fallen[change.cell_columns["change_high"][change.fallen].argmin()]
-        shown += _before_and_after(change, int(surest), "Paid most")
+        shown += _before_and_after(change, int(surest), "Got worse")
     needs = " This correction must be told each person's group." if result.trial.method.needs_groups else ""
     return Step(
         "What was gained, and what it cost",

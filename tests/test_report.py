@@ -10,9 +10,12 @@ from detox_core import Spec, Study, tour
 from detox_core.cli import main
 from detox_core.gallery import telling_rows
 from detox_core.markup.dots import Dots
+from detox_core.markup.maps import outlined
 from detox_core.markup.pictures import frame
 from detox_core.report import report
+from detox_core.report.command import study_flags
 from detox_core.saliency.overlay import data_uri, thumbnail
+from detox_core.saliency.samples import preset_region, sample
 
 
 def scores_spec(folder, lean, **options):
@@ -53,14 +56,26 @@ def test_the_reports_own_command_writes_the_same_report(tmp_path, monkeypatch):
 
 def test_peoples_pictures_can_be_left_out(demo):
     portrait = data_uri(thumbnail(frame(demo, telling_rows(demo, "test", 6)[0])))
-    assert portrait in report(demo, demo.debias())
+    assert portrait in (shown := report(demo, demo.debias()))
     without = report(demo, demo.debias(), pictures=False)
     assert portrait not in without and "drawn-0" not in without
+    found = sample(demo.debias(), "grad-cam", "test")
+    for average in found.mean_pictures.values():
+        tile = data_uri(outlined(average, preset_region(demo)))
+        assert tile in shown and tile not in without
+
+
+def test_probes_join_the_report_and_its_command(demo, tmp_path):
+    written = report(demo, demo.debias(), pictures=False, probes=True)
+    assert "Before and after the correction" in written and "Activation maps at" in written
+    assert "corrected by p-clarc" in written and "--probes --out" in written
+    scores = study_flags(scores_spec(tmp_path, 0))
+    assert detox("report", *scores, "--probes", "--out", tmp_path / "r.html") == 2
 
 
 def test_a_study_that_cannot_be_corrected_still_gets_a_report(tmp_path, capsys):
     table = pd.DataFrame(
-        {"ill": ["y", "n"] * 100, "sex": ["f", "f", "m", "m"] * 50, "said": ["y", "n", "n", "n"] * 50}
+        {"ill": ["y", "n"] * 100, "sex": ["f", "m"] * 100, "said": ["y", "n", "n", "n"] * 50}
     )
     table.to_csv(tmp_path / "a.csv", index=False)
     study = ["--data", tmp_path / "a.csv", "--target", "ill", "--groups", "sex", "--scores", "said"]
@@ -81,6 +96,19 @@ def test_the_tour_claims_a_failure_only_where_there_is_one(tmp_path, lean, title
     assert not lean or "“c”, labelled “1”" in step.counts
     assert "only the model's scores" in tour.attention(study).text
     assert "must be told" in tour.outcome(study.debias(study.usual_method)).text
+
+
+def test_the_tour_does_not_take_a_hard_label_for_a_gap_between_groups(tmp_path):
+    random, n = np.random.default_rng(0), 8000
+    ill, site = random.integers(2, size=n), random.choice(["a", "b"], n)
+    right = random.random(n) < np.where(ill, 0.4, np.where(site == "a", 0.95, 0.65))
+    table = {"ill": ill, "site": site, "score": np.where(right == ill, 2, -2) + random.random(n)}
+    pd.DataFrame(table).to_csv(tmp_path / "a.csv", index=False)
+    study = Study(Spec(data=tmp_path / "a.csv", target="ill", groups="site", scores="score"))
+    assert list(dict.fromkeys(re.findall("“(.)”, labelled “(.)”", tour.failures(study).counts))) == [
+        ("b", "0"),
+        ("a", "0"),
+    ]
 
 
 def test_dots_never_hide_a_mistake_or_inflate_a_small_group():

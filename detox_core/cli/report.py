@@ -27,6 +27,7 @@ def report(
     by: Annotated[str | None, option("COL[,COL...]", "Also slice the results by these columns.")] = None,
     no_correction: Annotated[bool, typer.Option("--no-correction", help="Report the audit alone.")] = False,
     no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Leave out people's pictures.")] = False,
+    probes: Annotated[bool, typer.Option("--probes", help="Add where the groups are encoded.")] = False,
 ) -> None:
     """Write one self-contained HTML file on the audit and a correction."""
     from detox_core.errors import DetoxError
@@ -39,6 +40,8 @@ def report(
     if method is not None:
         find_method(method)
     study = output.open_study(spec)
+    if probes:
+        study.require_model()
     result, extra = None, []
     try:
         if not no_correction:
@@ -58,6 +61,6 @@ def report(
         output.tell_remarks(warnings=[str(error)])
         extra.append(blocks.Section("No correction", [str(error)]))
     html = study_report.report(
-        study, result, by=comma_separated(by or ""), pictures=not no_pictures, extra=extra
+        study, result, by=comma_separated(by or ""), pictures=not no_pictures, probes=probes, extra=extra
     )
     output.tell(f"Wrote the report to {blocks.write(html, out)}.")

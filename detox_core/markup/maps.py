@@ -28,11 +28,11 @@ def outlined(picture: Image.Image, region: Region | None) -> Image.Image:
     return marked
 
 
-def _blocks(study: Study, blocks: dict[str, dict[str, list[Tile]]], note: str, absolute: bool = False) -> str:
+def _blocks(
+    study: Study, blocks: dict[str, dict[str, list[Tile]]], note: str, *, drawn: bool, absolute: bool = False
+) -> str:
     positive = study.dataset.classes[study.dataset.positive]
-    return render(
-        "maps", blocks=blocks, note=note, absolute=absolute, positive=positive, drawn=is_drawn(study)
-    )
+    return render("maps", blocks=blocks, note=note, absolute=absolute, positive=positive, drawn=drawn)
 
 
 def paired_maps(
@@ -61,7 +61,8 @@ def paired_maps(
                 )
             )
     note = f"One colour scale for all maps, full at ±{scale:.2g}."
-    return _blocks(study, {"": lines}, note + " The difference is after minus before." * difference)
+    note += " The difference is after minus before." * difference
+    return _blocks(study, {"": lines}, note, drawn=is_drawn(study) and isinstance(sources, np.ndarray))
 
 
 def average_maps(
@@ -71,15 +72,16 @@ def average_maps(
     absolute: bool = False,
     opacity: float = 0.85,
     region: Region | None = None,
+    pictures: bool = True,
 ) -> str:
-    """A block for each label, with a column for each group."""
+    """A block for each label, with a column for each group. Without `pictures`, maps lie on plain grey."""
     scaled = {"Before": peak_scaled(found.pairs.before), "After": peak_scaled(found.pairs.after)}
     blocks: dict[str, dict[str, list[Tile]]] = {}
     for (label, code), picture in sorted(found.mean_pictures.items()):
         inside = (found.labels == label) & (found.codes == code)
         # An average of a few pictures would show who they are.
         few = inside.sum() < FEWEST_IN_MEAN_PICTURE
-        backdrop = Image.new("RGB", picture.size, "#ddd") if few else picture
+        backdrop = Image.new("RGB", picture.size, "#ddd") if few or not pictures else picture
         lines = blocks.setdefault(f"Labelled {study.dataset.classes[label]}", {})
         caption = (study.grouping().labels[code], f"n = {inside.sum()}" + ", too few to show" * int(few))
         lines.setdefault("Average", []).append(Tile(data_uri(outlined(backdrop, region)), lines=caption))
@@ -92,4 +94,4 @@ def average_maps(
     note = "Each map is scaled to its own peak, then averaged. Averages need pictures that are framed alike."
     if found.groups_left_out:
         note += f" The {found.groups_left_out:,} smallest groups are left out."
-    return _blocks(study, blocks, note, absolute)
+    return _blocks(study, blocks, note, drawn=is_drawn(study), absolute=absolute)

@@ -4,7 +4,7 @@ import numpy as np
 
 from detox_core.markup.templates import render
 from detox_core.saliency.regions import SIGNIFICANT, Region, between, mask_of, mean_of, signed_rank, within
-from detox_core.saliency.samples import Sample
+from detox_core.saliency.samples import MOST_GROUPS, Sample
 from detox_core.study import Study
 
 _MEASURES = {
@@ -48,10 +48,11 @@ def region_table(study: Study, found: Sample, region: Region, code: int | None) 
     ]
     rows.insert(4, ("Is more used inside than outside?", "DET test", [_verdict(s["DET"]) for s in sides]))
     rows.append(("Did the evidence inside fall?", "RDDT", [_verdict(change["ADR"])]))
+    everyone = f"the {MOST_GROUPS} largest groups" if found.groups_left_out else "all groups"
     return render(
         "region",
         rows=rows,
-        group="all groups" if code is None else study.grouping().labels[code],
+        group=everyone if code is None else study.grouping().labels[code],
         n=len(before),
         silent=int(np.isnan(change["ADR"]).sum()),
         area=f"{mask_of(region).mean():.0%}",

@@ -2,13 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 
 from detox_core.charts import probes as charts
 from detox_core.report import blocks
 from detox_core.report.command import command, correction_flags, flags, study_flags
-from detox_core.studies.probes import KINDS, VIEWS, Probes, ProbeSettings, tables
+from detox_core.studies.probes import KINDS, VIEWS, Probes, ProbeSettings, Subject, tables
 
 TITLE = "Where the attributes are encoded"
+
+
+def about(subject: Subject) -> str:
+    """What was looked into, which need not be what the rest of a report is about."""
+    corrected = ""
+    if result := subject.result:
+        layer = f" at {result.trial.settings.layer}" if result.trial.settings.layer else ""
+        corrected = f", corrected by {result.trial.method.name}{layer} at strength {result.strength:g}"
+    return f"Model: {subject.name}{corrected}. Data: {Path(subject.spec.data).name}."
 
 
 def section(
@@ -21,8 +31,7 @@ def section(
     """`before` is the same run without the correction. `views` and `backbones` are runs by name."""
     subject, settings = probes.subject, probes.settings
     parts: list[str] = [
-        f"Model: {subject.name}{', corrected' if subject.result else ''}. Probe: "
-        f"{KINDS[settings.kind].lower()}. Pictures: {VIEWS[settings.view].lower()}. "
+        f"{about(subject)} Probe: {KINDS[settings.kind].lower()}. Pictures: {VIEWS[settings.view].lower()}. "
         "Brackets and bands are 95% intervals.",
         blocks.bullets(probes.verdicts()),
         blocks.cautions(probes.warnings()),

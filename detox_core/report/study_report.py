@@ -46,9 +46,13 @@ def report(
     *,
     by: Sequence[str] | None = None,
     pictures: bool = True,
+    probes: bool = False,
     extra: Sequence[Section] = (),
 ) -> str:
-    """`by` adds another slicing beside the study's groups. Without `pictures`, nobody is shown or named."""
+    """`by` adds another slicing beside the study's groups. Without `pictures`, nobody is shown.
+
+    `probes` adds where the model encodes the groups, before and after the correction.
+    """
     criterion = result.settings()["criterion"] if result else "equalized_odds"
     slicings = list(dict.fromkeys([study.spec.groups, tuple(by or study.spec.groups)]))
     audits = [study.audit(_SPLIT, by=columns) for columns in slicings]
@@ -58,8 +62,13 @@ def report(
     if result:
         sections += [_correction(result, columns, criterion) for columns in slicings]
         sections.append(_saliency(result, pictures))
+    if probes:
+        from detox_core.report import representations
+
+        sections += representations.sections(study, result)
     again = study_flags(study.spec) + (correction_flags(result) if result else ["--no-correction"])
     again += flags({"by": slicings[-1] if len(slicings) > 1 else None, "no_pictures": not pictures})
+    again += flags({"probes": probes})
     sections += [*extra, Section("Limits", [bullets(_LIMITS)]), _reproducing(study, again)]
     return document(f"Bias report: {study.spec.target} by {' × '.join(study.spec.groups)}", sections)
 
@@ -153,7 +162,7 @@ def _saliency(result: Result, pictures: bool) -> Section:
                 "Grad-CAM maps. Up to half of the pictures are picked from the original's mistakes."
             )
             blocks.append(Markup(side_by_side(study, rows, {"Before": None, "After": result})))
-        blocks.append(Markup(saliency_section(result, _SPLIT)))
+        blocks.append(Markup(saliency_section(result, _SPLIT, pictures=pictures)))
     except DetoxError as error:
         blocks.append(str(error))
     return Section(title, blocks)

@@ -1,21 +1,16 @@
 """The report's section on activation maps."""
 
-from pathlib import Path
-
 from detox_core.charts.topomaps import similarity_matrix
 from detox_core.markup.topomaps import map_grid
 from detox_core.report import blocks
-from detox_core.report.command import correction_flags
+from detox_core.report.probes import about
 from detox_core.studies.probes import Subject
 from detox_core.studies.topomaps import wording
 from detox_core.studies.topomaps.atlas import Atlas
 
 
 def maps_section(atlas: Atlas, subject: Subject | None = None) -> blocks.Section:
-    about = f"Model: {subject.name}. Data: {Path(subject.spec.data).name}." if subject else ""
-    if subject and subject.result:
-        about += f" Correction: {' '.join(correction_flags(subject.result))}."
-    parts = [about, *wording.map_notes(atlas), map_grid(atlas)]
+    parts = [about(subject) if subject else "", *wording.map_notes(atlas), map_grid(atlas)]
     parts += [blocks.subheading("What each attribute explains"), wording.VARIATION]
     parts += [blocks.table(wording.variation_rows(atlas))]
     for version, profiles in atlas.versions.items():

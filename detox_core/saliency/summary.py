@@ -9,15 +9,15 @@ from detox_core.saliency.explainers import EXPLAINERS
 from detox_core.saliency.samples import preset_group, preset_region, sample
 
 
-def saliency_section(result: Result, split: str) -> str:
-    """Average Grad-CAM maps, and the measures of a preset region. It shows no one's own picture."""
+def saliency_section(result: Result, split: str, *, pictures: bool = True) -> str:
+    """Average Grad-CAM maps, and the measures of a preset region. `pictures` allows average faces."""
     study = result.trial.study
     caveats = [EXPLAINERS["grad-cam"].obstacle(study.require_model().arch)]
     if not result.trial.correction.changes_network:
         caveats.append(THRESHOLD_NOTE)
     found, region = sample(result, "grad-cam", split), preset_region(study)
     parts: list[str] = [Markup("<p>{}</p>").format(caveat) for caveat in caveats if caveat]
-    parts.append(average_maps(study, found, region=region))
+    parts.append(average_maps(study, found, region=region, pictures=pictures))
     if region is not None:
         parts.append(region_table(study, found, region, preset_group(study)))
     return Markup("\n").join(parts)

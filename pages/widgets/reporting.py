@@ -1,12 +1,13 @@
 """The report button, and the sections that the study pages add to the report."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import streamlit as st
 
 from detox_core.result import Result
 from detox_core.study import Study
+from pages.widgets.session import chosen_spec
 from pages.widgets.waiting import finished
 
 if TYPE_CHECKING:
@@ -16,13 +17,40 @@ if TYPE_CHECKING:
 MakeSection = Callable[[bool], "Section"]
 
 
-def add_to_report(name: str, identity: object, make: MakeSection) -> None:
-    """Offer a page's latest finished result to this tab's reports. `identity` changes when that does."""
-    st.session_state.setdefault("report_sections", {})[name] = (identity, make)
+class _Offer(NamedTuple):
+    identity: object
+    make: MakeSection
+    study_key: str
+    result: Result | None
+
+
+def add_to_report(name: str, identity: object, make: MakeSection, result: Result | None = None) -> None:
+    """Offer a page's latest finished result to this tab's reports. `identity` changes when that does.
+
+    The offer holds for the current study, and if it tells of a `result`, for that correction alone.
+    """
+    offer = _Offer(identity, make, chosen_spec().key, result)
+    st.session_state.setdefault("report_sections", {})[name] = offer
+
+
+def _correction(result: Result | None) -> object:
+    return result and (result.trial.settings, result.strength)
+
+
+def _offers(result: Result | None) -> dict[str, _Offer]:
+    offers, made = {}, st.session_state.get("report_sections", {})
+    for name, offer in made.items():
+        if offer.study_key != chosen_spec().key:
+            continue
+        if offer.result is None or _correction(offer.result) == _correction(result):
+            offers[name] = offer
+        else:
+            st.caption(f"The {name} tell of another correction. To add them, open their page again.")
+    return offers
 
 
 def report_button(study: Study, result: Result | None, key: str, by: tuple[str, ...] | None = None) -> None:
-    offered: dict[str, tuple[object, MakeSection]] = st.session_state.get("report_sections", {})
+    offered = _offers(result)
     with st.container(horizontal=True, vertical_alignment="center"):
         place = st.container(width=330)
         hint = "Only charts and figures remain, so the report can go to people who may not see the data."
@@ -35,8 +63,8 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
             if st.checkbox(f"Add {name}", True, key=f"report-with-{name}", persist_state="session")
         ]
     chosen = (result.trial, result.strength, result.criterion) if result else None
-    wanted = ("report", chosen, by, pictures, *(offered[name][0] for name in extras))
-    makers = [offered[name][1] for name in extras]
+    wanted = ("report", chosen, by, pictures, *(offered[name].identity for name in extras))
+    makers = [offered[name].make for name in extras]
 
     def write() -> str:
         from detox_core.report import report

@@ -12,6 +12,7 @@ def test_maps_uploads_and_the_rectangle(page, server, tmp_path):
     page.locator(".dx-grid").wait_for()
     choose(page, "Kind of map", "LRP")
     assert page.locator(".dx-grid img").count() == 3
+    assert "show no real people" not in main_text(page)
 
     press(page, "Region")
     assert "covers 11% of the picture" in main_text(page)

@@ -142,14 +142,21 @@ class Probes:
             )
             if later:
                 top = max(later, key=lambda row: row["cross_validated"])
-                verb = "recover it" if top["low"] > first["high"] else "do not clearly read it better"
+                # Only what was taken away can be recovered.
+                better = "recover it" if earlier[name, first["layer"]] > first["high"] else "read it better"
+                verb = better if top["low"] > first["high"] else "do not clearly read it better"
                 text += f" Later layers {verb}: {_figure(top)} at {top['layer']}."
             sentences.append(text)
+        if self.settings.kind == "pooled":
+            sentences.append(
+                "This probe is linear and sees only channel means. The non-linear probe, or the one on "
+                "8 × 8 maps, may still read what it cannot."
+            )
         trial = self.subject.result.trial
         if trial.settings.within_class and trial.correction.edit is not None:
             sentences.append(
                 "Erasing within classes keeps the target, so an attribute that goes with the target "
-                "stays readable through it."
+                "can stay readable through it."
             )
         return sentences
 

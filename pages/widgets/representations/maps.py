@@ -47,4 +47,4 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
     version = st.radio("Model shown", list(versions), horizontal=True) if after else next(iter(versions))
     notes([wording.SIMILARITY])
     draw(similarity_matrix(atlas, versions[version]))
-    offer_section("activation maps", atlas, lambda _: maps_section(atlas, after or before))
+    offer_section("activation maps", atlas, lambda _: maps_section(atlas, after or before), after or before)

@@ -58,11 +58,11 @@ def offer(found: Probes, **more: Probes | dict[str, Probes] | None) -> None:
     parts = (known if earlier is found else {}) | more
     st.session_state["offered_probes"] = (found, parts)
     runs = [run for part in parts.values() for run in (part.values() if isinstance(part, dict) else [part])]
-    offer_section("probes", (found, *runs), lambda _: section(found, **parts))
+    offer_section("probes", (found, *runs), lambda _: section(found, **parts), found.subject)
 
 
-def offer_section(name: str, identity: object, make: MakeSection) -> None:
-    add_to_report(name, identity, make)
+def offer_section(name: str, identity: object, make: MakeSection, subject: Subject) -> None:
+    add_to_report(name, identity, make, subject.result)
     st.download_button(
         f"Download the {name}",
         lambda: document("Representations", [make(False)]),
