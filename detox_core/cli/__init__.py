@@ -11,7 +11,19 @@ from collections.abc import Sequence
 import typer
 
 from detox_core import jobs
-from detox_core.cli import audit, compare, dashboard, debias, portraits, predict, probe, report, save, vae
+from detox_core.cli import (
+    ages,
+    audit,
+    compare,
+    dashboard,
+    debias,
+    portraits,
+    predict,
+    probe,
+    report,
+    save,
+    vae,
+)
 from detox_core.cli.output import progress, tell
 from detox_core.errors import DetoxError
 
@@ -32,6 +44,7 @@ for command in (
     report.report,
     probe.probe,
     vae.vae,
+    ages.ages,
     portraits.portraits,
     save.save,
 ):

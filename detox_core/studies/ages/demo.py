@@ -26,7 +26,7 @@ PLANTED = (
     "Other drawings stand in for the real photographs."
 )
 _PROMPTED = range(28, 79)
-_OF_KNOWN_AGE = 900
+_OF_KNOWN_AGE = 720
 _GROUPS = tuple(itertools.product(PRESENTATIONS, SKIN_TONES))
 _HEAD = np.s_[:, 4:60, 20:76]
 
@@ -49,7 +49,7 @@ def demo(spec: AgeSpec) -> tuple[Portraits, Faces, list[Estimator]]:
     source = _drawn("portrait", asked, asked["prompted_age"] + DRIFT_YEARS * drifts, draw)
     audited = read_portraits(source, replace(spec, groups=spec.groups or ("gender",)))
 
-    sitters = [(draw.randint(18, 82), *_GROUPS[row % len(_GROUPS)]) for row in range(_OF_KNOWN_AGE)]
+    sitters = [(draw.randint(20, 79), *_GROUPS[row % len(_GROUPS)]) for row in range(_OF_KNOWN_AGE)]
     known = pd.DataFrame(sitters, columns=["age", "gender", "skin tone"])
     real = read_real(
         _drawn("known", known, known["age"], draw), list(audited.attributes), needs_pictures=True

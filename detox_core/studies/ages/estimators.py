@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import softmax
 
 from detox_core.data.images import Pictures
-from detox_core.data.text import counted
 from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
 from detox_core.studies.ages.faces import Faces, Portraits, optional_column
@@ -23,8 +22,9 @@ NEEDS_REAL = (
     "An age head has to be fitted on real photographs. Give --real: a table of picture files with a column "
     "`age` (years, or brackets such as 30-39), as UTKFace and FairFace have."
 )
-# Shares of the network's depth whose channel means the head reads, beside the last layer's.
-_DEPTHS = (0.5, 0.7, 0.85)
+# The head reads the layers at these shares of the network's depth, while their channels fit.
+_DEPTHS = (0.4, 0.6, 0.8)
+_MOST_FEATURES = 2048
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -63,19 +63,14 @@ def from_features(
     name: str, source: str, *, audited: np.ndarray, features: np.ndarray, real: Faces, seed: int
 ) -> Estimator:
     """A head fitted on the `features` of the real photographs."""
-    held_out, estimates, copies = cross_fit(
+    held_out, estimates = cross_fit(
         real=features, ages=real.ages, audited=audited, units=real.units, seed=seed
-    )
-    note = (
-        f"To {name}, {counted(copies, 'audited picture')} looked the same as a real photograph. Each was "
-        "estimated by the head that never saw that photograph."
     )
     return Estimator(
         name=name,
         description=f"an age head on {source}, cross-fitted in {FOLDS} folds on {len(real):,} pictures",
         estimates=estimates,
         held_out=held_out,
-        notes=(note,) if copies else (),
     )
 
 
@@ -113,10 +108,12 @@ def from_models(audited: Portraits, real: Faces | None) -> list[Estimator]:
 
 
 def layer_features(model: "Model", count: int) -> np.ndarray:
-    """Channel means of several layers: the middle ones keep the texture of skin, which the last discards."""
-    layers = model.network.layers
-    places = {round(depth * (len(layers) - 1)) for depth in (*_DEPTHS, 1)}
-    return np.hstack([model.store.pooled(layers[place], np.arange(count)) for place in sorted(places)])
+    """Channel means of several middle layers, which tell age better than the last."""
+    cuts = model.network.cuts
+    chosen = [cuts[place] for place in sorted({round(depth * (len(cuts) - 1)) for depth in _DEPTHS})]
+    while len(chosen) > 1 and sum(cut.channels for cut in chosen) > _MOST_FEATURES:
+        chosen.pop()
+    return np.hstack([model.store.pooled(cut.name, np.arange(count)) for cut in chosen])
 
 
 def _open(name: str, audited: Portraits) -> "Model":

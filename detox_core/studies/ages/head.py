@@ -7,16 +7,17 @@ from detox_core.errors import DetoxError
 
 FOLDS = 5
 FEWEST_TO_FIT = 50
-# The cosine of standardised features above which two pictures are taken for copies of one.
+# The cosine of standardised features above which two pictures may be copies of one.
+# A mere lookalike loses nothing but the averaging over heads.
 _COPY_ABOVE = 0.9
-_PENALTIES = np.logspace(-3, 1.5, 19)  # times the number of features
+PENALTIES = np.logspace(-3, 1.5, 19)  # times the number of features
 _ROWS_AT_ONCE = 1024
 
 
 def cross_fit(
     *, real: np.ndarray, ages: np.ndarray, audited: np.ndarray, units: np.ndarray | None, seed: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Held-out estimates of the real rows, estimates of the audited rows, and how many of those are copies.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Held-out estimates of the real rows, and estimates of the audited rows.
 
     Each of five heads leaves out a fifth of the real rows. An audited picture gets their mean, which has the
     same line as the held-out estimates; a copy of a real picture gets the one head that left it out.
@@ -43,17 +44,29 @@ def cross_fit(
     copies = np.flatnonzero(original >= 0)
     estimates = by_head.mean(axis=0)
     estimates[copies] = by_head[fold[original[copies]], copies]
-    return held_out, estimates, len(copies)
+    return held_out, estimates
 
 
 def ridge(features: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights and bias, at the penalty with the least leave-one-out error."""
-    from sklearn.linear_model import RidgeCV
+    """Weights and bias, at the penalty with the least leave-one-out error.
 
-    fitted = RidgeCV(alphas=_PENALTIES * features.shape[1], gcv_mode="eigen").fit(
-        features.astype(float), ages
-    )
-    return fitted.coef_, float(fitted.intercept_)
+    The same as scikit-learn's RidgeCV, whose import alone takes longer than the whole demo.
+    """
+    centre = features.mean(axis=0, dtype=float)
+    x, y = features - centre, ages - ages.mean()
+    if tall := len(x) > x.shape[1]:
+        squares, axes = np.linalg.eigh(x.T @ x)
+        scores = x @ axes
+    else:
+        squares, axes = np.linalg.eigh(x @ x.T)
+        scores = axes * np.sqrt(np.maximum(squares, 0))
+    shrunk = 1 / (squares[:, None] + PENALTIES * x.shape[1])
+    along = scores.T @ y
+    leverage = scores**2 @ shrunk + 1 / len(x)
+    left_out = (y[:, None] - scores @ (shrunk * along[:, None])) / (1 - leverage)
+    best = shrunk[:, (left_out**2).sum(axis=0).argmin()]
+    weight = axes @ (best * along) if tall else x.T @ (axes @ (best * (axes.T @ y)))
+    return weight, float(ages.mean() - centre @ weight)
 
 
 def _originals(real: np.ndarray, audited: np.ndarray) -> np.ndarray:

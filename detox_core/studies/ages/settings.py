@@ -10,7 +10,7 @@ from detox_core.spec import DEMO
 DECADE = "decade"
 OUTLIER_YEARS = 11.0
 TOLERANCE_YEARS = 5.0
-DEFAULT_BACKBONE = "timm/resnet18.a1_in1k"
+DEFAULT_BACKBONE = "timm/resnet50.a1_in1k"
 DEFAULT_IMAGE_SIZE = 128
 
 

@@ -108,6 +108,14 @@ def _about_lines(ages: "Ages", name: str, by: Sequence[str]) -> Iterator[str]:
         )
 
 
+def _also_real(ages: "Ages") -> int:
+    audited, real = ages.pictures, ages.real and ages.real.pictures
+    if ages.drawn or not audited or not real:
+        return 0
+    known = set(map(real.digest, range(len(real))))
+    return sum(audited.digest(row) in known for row in range(len(audited)))
+
+
 def notes(ages: "Ages") -> list[str]:
     found = [ages.audited.intake.summary(), *ages.audited.intake.notes]
     if ages.real is not None:
@@ -116,6 +124,11 @@ def notes(ages: "Ages") -> list[str]:
         ]
     for estimator in ages.by_name.values():
         found += [f"{estimator.name} is {estimator.description}.", *estimator.notes]
+    if shared := _also_real(ages):
+        found.append(
+            f"{counted(shared, 'audited picture')} also occur among the real photographs. A head fitted here "
+            "never estimates one that it saw, but the calibration is not independent of them."
+        )
     if any(map(ages.lines, ages.estimators)):
         found.append(
             "Calibration removes the error that an estimator makes on real photographs. It cannot remove a "
