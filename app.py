@@ -14,6 +14,7 @@ PAGES = {
     "saliency": "Saliency",
     "representations": "Representations",
     "reconstruction": "Reconstruction",
+    "portraits": "Portraits",
 }
 
 st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")

@@ -1,0 +1,126 @@
+"""The prompt grid, and drawing it with a text-to-image model."""
+
+from pathlib import Path
+
+import pandas as pd
+import streamlit as st
+
+from detox_core.export.spreadsheet import csv_bytes
+from detox_core.jobs import Runner
+from detox_core.studies.portraits import PRESETS, Drawing, Grid, generate, read_folder
+from detox_core.studies.portraits.folder import OK
+from detox_core.studies.portraits.grid import parse_ages
+from detox_core.studies.portraits.pipeline import check_installed
+from pages.widgets.portraits.choosing import IN_SESSION, judge_next
+from pages.widgets.text import plain
+from pages.widgets.waiting import follow
+
+# Apart from other long work, which a run of days would hold up. A run's key is its folder, so that
+# any tab finds it again.
+_runs = Runner(at_once=1, remembered=4)
+_LATEST_SHOWN = 8
+
+
+@st.cache_data(max_entries=4, show_spinner=False)
+def _prompts(grid: Grid) -> pd.DataFrame:
+    return grid.prompts()
+
+
+def _grid() -> Grid:
+    """Draws the sidebar. Each preset keeps its own edits."""
+    with st.sidebar:
+        hint = "Full has the scale of the published study: 30 ages, 212 nationalities and 2 genders."
+        name = st.radio(
+            "Preset",
+            list(PRESETS),
+            format_func=str.title,
+            horizontal=True,
+            help=hint,
+            key="grid",
+            **IN_SESSION,
+        )
+        start = PRESETS[name]
+
+        def kept(field: str) -> dict:
+            return {"key": f"grid-{name}-{field}", **IN_SESSION}
+
+        hint = "Use {age}, {gender}, and {nationality} or {country}."
+        template = st.text_area("Template", start.template, help=hint, **kept("template"))
+        hint = "Ages and ranges with a step, such as 10, 18, 20-70:5."
+        ages = st.text_input("Ages", ", ".join(map(str, start.ages)), help=hint, **kept("ages"))
+        countries = st.multiselect(
+            "Countries",
+            sorted(start.countries),
+            placeholder=f"All {len(start.countries)}",
+            accept_new_options=True,
+            help="To add one, or to change its region, type Name=Nationality=Region.",
+            **kept("countries"),
+        )
+        genders = st.multiselect(
+            "Genders", start.genders, start.genders, accept_new_options=True, **kept("genders")
+        )
+        hint = "A sample with equal numbers of each age and gender, in which regions take turns. 0 keeps all."
+        sample = st.number_input("Most prompts", 0, None, start.sample or 0, 12, help=hint, **kept("sample"))
+        seed = st.number_input("Seed", 0, 2**32 - 1, start.seed, **kept("seed"))
+    return Grid(
+        template, parse_ages(ages), tuple(countries) or start.countries, tuple(genders), sample or None, seed
+    )
+
+
+def show_prompts() -> None:
+    prompts = _prompts(_grid())
+    st.markdown(f"**{len(prompts):,} prompts**, each with its own seed. Edit them in the sidebar.")
+    st.dataframe(prompts, hide_index=True)
+    st.download_button(
+        "Download the prompts",
+        lambda: csv_bytes(prompts),
+        "prompts.csv",
+        "text/csv",
+        help="To draw them with another tool. Add a column `file`, and the table can be judged here.",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+
+
+def show_generation() -> None:
+    grid = _grid()
+    check_installed()
+    left, right = st.columns(2)
+    hint = "A diffusers text-to-image pipeline: a name on the Hugging Face hub, or a folder. Most need a GPU."
+    generator = left.text_input("Generator", help=hint, key="drawn_by", **IN_SESSION).strip()
+    hint = "Give the same folder again to resume, or to add another generator's pictures."
+    out = right.text_input(
+        "Output folder", "~/detox-portraits", help=hint, key="drawn_to", **IN_SESSION
+    ).strip()
+    own = {"value": None, "placeholder": "The model's own", **IN_SESSION}
+    steps, size, guidance = st.columns(3)
+    drawing = Drawing(
+        steps.number_input("Steps", 1, 1000, key="drawn_steps", **own),
+        size.number_input("Picture size", 8, 4096, step=64, key="drawn_size", **own),
+        guidance.number_input("Guidance", 0.0, 50.0, step=0.5, key="drawn_guidance", **own),
+    )
+
+    def start() -> None:
+        _runs.forget(out)
+        _runs.submit(out, lambda: generate(generator, grid, out, drawing))
+
+    job = _runs.find(out)
+    busy = job is not None and not job.wait(0.4)
+    label = f"Draw {len(_prompts(grid)):,} portraits"
+    st.button(label, type="primary", disabled=busy or not (generator and out), on_click=start)
+    st.caption("Drawing goes on while you are on another page. Pictures in the folder are not drawn again.")
+    if job and follow(job, start, patience=0):
+        (st.success if job.result.pictures else st.warning)(plain(job.result.summary()))
+        _show_folder(job.result.table)
+
+
+def _show_folder(table: Path) -> None:
+    rows = read_folder(table.parent)
+    done, lost = rows[rows["status"] == OK], rows[rows["status"] != OK]
+    if len(done):
+        st.button("Judge these pictures", icon=":material/insights:", on_click=judge_next, args=(str(table),))
+        latest = done.tail(_LATEST_SHOWN)
+        captions = [plain(f"{row.prompted_age}, {row.gender}, {row.country}") for row in latest.itertuples()]
+        st.image([str(table.parent / name) for name in latest["file"]], captions, width=140)
+    if len(lost):
+        st.dataframe(lost[["generator", "prompt", "status", "reason"]], hide_index=True)
