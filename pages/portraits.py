@@ -7,8 +7,7 @@ from pages.widgets.frame import begin
 from pages.widgets.portraits.choosing import audited
 from pages.widgets.portraits.making import show_generation, show_prompts
 from pages.widgets.portraits.pictures import show_export, show_outliers
-from pages.widgets.portraits.results import offer, show_estimators, show_groups, show_results
-from pages.widgets.text import warnings
+from pages.widgets.portraits.results import offer, show_cautions, show_estimators, show_groups, show_results
 
 JUDGING = {
     "Results": show_results,
@@ -35,6 +34,6 @@ if part in MAKING:
     st.stop()
 
 ages, view = audited()
-warnings(ages.warnings())
+show_cautions(ages, spelt_out=part == "Results" and not ages.drawn)
 JUDGING[part](ages, view)
 offer(ages, view)

@@ -12,15 +12,15 @@ if TYPE_CHECKING:
     from detox_core.studies.ages import Ages
 
 MOST_POINTS, MOST_GROUPS = 1500, 30
-_PICTURES, _FITTED, _REAL, _EXACT = "Pictures", "Their line", "Line on real photos", "Exact"
+_PICTURES, _FITTED, _REAL, _EXACT = "Pictures", "Line on these pictures", "Line on real photos", "Exact"
 _KINDS = {"Raw": "mean_error", "Calibrated": "calibrated_error"}
 
 
 @template
-def _scatter(x_title: str, y_title: str, names: tuple[str, ...]) -> alt.TopLevelMixin:
+def _scatter(x_title: str, y_title: str, names: tuple[str, ...], span: tuple[int, int]) -> alt.TopLevelMixin:
     colours = {_PICTURES: BLUE, _FITTED: BLUE, _REAL: ORANGE, _EXACT: GREY}
     dashes = {_FITTED: [1, 0], _REAL: [8, 3], _EXACT: [2, 3]}
-    scale = alt.Scale(zero=False)
+    scale = alt.Scale(domain=list(span), nice=False)
     base = alt.Chart().encode(
         x=alt.X("x:Q", title=x_title, scale=scale), y=alt.Y("y:Q", title=y_title, scale=scale)
     )
@@ -38,22 +38,27 @@ def _scatter(x_title: str, y_title: str, names: tuple[str, ...]) -> alt.TopLevel
         .mark_circle(size=22, opacity=0.3, color=BLUE)
         .encode(tooltip=tips),
         base.transform_filter(alt.datum.kind != _PICTURES)
-        .mark_line(strokeWidth=2.5)
+        .mark_line(strokeWidth=2.5, clip=True)
         .encode(
             color=alt.Color("kind:N", scale=colour, legend=legend),
             strokeDash=alt.StrokeDash("kind:N", scale=dash, legend=legend),
         ),
-    ).properties(height=340)
+    ).properties(height=380)
 
 
-def _with_lines(points: pd.DataFrame, lines: dict[str, tuple[float, float]], x: str, y: str) -> Chart:
+def _with_lines(
+    ages: "Ages", points: pd.DataFrame, lines: dict[str, tuple[float, float]], x: str, y: str
+) -> Chart:
     """`lines` are slopes and intercepts. Undefined ones are left out."""
     lines = {name: line for name, line in lines.items() if np.isfinite(line).all()}
     ends = np.array([points["x"].min(), points["x"].max()], dtype=float)
     shown = points.sample(MOST_POINTS, random_state=0) if len(points) > MOST_POINTS else points
     parts = [pd.DataFrame({"kind": name, "x": ends, "y": k * ends + c}) for name, (k, c) in lines.items()]
     table = pd.concat([shown[["name", "group", "x", "y"]].assign(kind=_PICTURES), *parts], ignore_index=True)
-    return Chart(_scatter(x, y, tuple(lines)), table)
+    # One range for both axes and every estimator, so that charts side by side can be compared.
+    years = np.concatenate([ages.audited.ages, *(own.estimates for own in ages.by_name.values())])
+    span = (int(np.nanmin(years) // 5 * 5), int(np.nanmax(years) // 5 * 5 + 5))
+    return Chart(_scatter(x, y, tuple(lines), span), table)
 
 
 def estimated_against_prompted(ages: "Ages", generator: str, estimator: str) -> Chart:
@@ -66,14 +71,14 @@ def estimated_against_prompted(ages: "Ages", generator: str, estimator: str) -> 
         if len(rows)
     }
     points = ages.points(generator, estimator).rename(columns={"prompted": "x", "estimate": "y"})
-    return _with_lines(points, lines | {_EXACT: (1, 0)}, "Prompted age", "Estimated age")
+    return _with_lines(ages, points, lines | {_EXACT: (1, 0)}, "Prompted age", "Estimated age")
 
 
 def agreement(ages: "Ages", generator: str, first: str, second: str) -> Chart:
     one, other = (ages.points(generator, name) for name in (first, second))
     both = one.rename(columns={"estimate": "x"}).merge(other[["row", "estimate"]], on="row")
     points = both.rename(columns={"estimate": "y"})
-    return _with_lines(points, {_EXACT: (1, 0)}, "Age by the first estimator", "Age by the second")
+    return _with_lines(ages, points, {_EXACT: (1, 0)}, "Age by the first estimator", "Age by the second")
 
 
 @template
@@ -101,7 +106,7 @@ def _errors(groups: int, low: float, high: float) -> alt.TopLevelMixin:
         base.mark_circle(size=70, opacity=1).encode(
             x=alt.X("value:Q", title=title, scale=scale), tooltip=tips
         ),
-    ).properties(height=110 + 30 * groups)
+    ).properties(height=150 + 30 * groups)
 
 
 def group_errors(slices: pd.DataFrame, generator: str, estimator: str) -> Chart:

@@ -19,6 +19,17 @@ from pages.widgets.text import notes, plain, warnings
 _MOST_ROWS_UNSCROLLED = 16
 
 
+def show_cautions(ages: Ages, *, spelt_out: bool) -> None:
+    lines = ages.warnings()
+    if ages.drawn:
+        warnings([lines.pop(0)])
+    if lines:
+        with st.expander(
+            f"Cautions about these figures ({len(lines)})", spelt_out, icon=":material/warning:"
+        ):
+            st.markdown("\n".join(f"- {plain(line)}" for line in lines))
+
+
 def show_results(ages: Ages, view: View) -> None:
     verdicts = [line for line in ages.verdicts() if line.startswith(f"{view.generator}, by ")]
     st.info("  \n".join(map(plain, verdicts)), icon=":material/insights:")
