@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, comma_separated, option
 from detox_core.spec import DEMO
@@ -24,7 +22,9 @@ def ages(
     groups: Annotated[str, option("COL[,COL...]", "Groups to compare.  [default: gender,region]")] = "",
     generator: Annotated[str | None, option("COL", "Who made each picture.  [default: generator]")] = None,
     estimates: Annotated[str, option("COL[,COL...]", "Columns of ages estimated by other tools.")] = "",
-    model: Annotated[str, option("SPEC[,SPEC...]", "Backbones to fit a head on, or age checkpoints.")] = "",
+    model: Annotated[
+        list[str] | None, option("SPEC", "A backbone, or an age checkpoint. Repeatable.")
+    ] = None,
     arch: Annotated[str | None, option("NAME", "The checkpoints' architecture.")] = None,
     image_size: Annotated[int | None, option("N", "Resize each whole picture to N pixels square.")] = None,
     brackets: Annotated[str, option("A-B[,...]", "The ages of a checkpoint's outputs, or 0..100.")] = "",
@@ -57,7 +57,7 @@ def ages(
         groups=tuple(comma_separated(groups)),
         generator=generator,
         estimates=tuple(comma_separated(estimates)),
-        models=tuple(comma_separated(model)),
+        models=tuple(name for text in model or () for name in _models(text)),
         arch=arch,
         image_size=image_size,
         brackets=tuple(comma_separated(brackets)),
@@ -71,14 +71,16 @@ def ages(
         count = len(found.within(tolerance))
         output.tell(f"Wrote {count:,} rows within {tolerance:g} years to {found.export(export, tolerance)}.")
     if report:
-        html = blocks.document(
-            "Generated portraits", [reported.section(found, by=columns, threshold=threshold)]
-        )
+        html = blocks.document("Generated portraits", [reported.section(found, threshold=threshold)])
         output.tell(f"Wrote the report to {blocks.write(html, report)}.")
     if as_json:
         output.show_json(found.to_dict(threshold, columns))
     else:
         _show(found, columns, threshold)
+
+
+def _models(text: str) -> list[str]:
+    return [text] if Path(text).expanduser().is_file() else comma_separated(text)
 
 
 def _show(found: "Ages", by: tuple[str, ...], threshold: float) -> None:

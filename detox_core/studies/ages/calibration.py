@@ -31,8 +31,9 @@ class Calibration:
 
     def __init__(self, audited: Faces, real: Faces, held_out: np.ndarray, columns: Sequence[str]) -> None:
         self._real, self._held_out = real, held_out
-        self._members: dict[Match, np.ndarray] = {}
+        self._members: dict[Match, np.ndarray] = {(): np.flatnonzero(~np.isnan(held_out))}
         self.columns = tuple(column for column in columns if column in real.attributes)
+        self._values = {column: _coded(real.attributes[column]) for column in self.columns}
         if self.columns:
             grouping = group_rows(audited.attributes, self.columns)
             present, codes = np.unique(grouping.codes, return_inverse=True)
@@ -57,13 +58,9 @@ class Calibration:
 
     def _photographs(self, match: Match) -> np.ndarray:
         if match not in self._members:
-            rows = np.flatnonzero(~np.isnan(self._held_out))
-            if match:
-                rows, (column, value) = self._photographs(match[:-1]), match[-1]
-                cells = pd.Categorical(self._real.attributes[column])
-                same = [value != MISSING and value_key(own) == value_key(value) for own in cells.categories]
-                rows = rows[np.array(same)[cells.codes[rows]]]
-            self._members[match] = rows
+            rows, (column, value) = self._photographs(match[:-1]), match[-1]
+            codes, code_of = self._values[column]
+            self._members[match] = rows[codes[rows] == code_of.get(value_key(value), -1)]
         return self._members[match]
 
     def _closest(self, match: Match) -> Match:
@@ -138,6 +135,12 @@ class Calibration:
         gradient, bend = moves[:, :-1], moves[:, -1]
         variance = ((gradient @ self._covariance) * gradient).sum(axis=1) + bend**2
         return variance, np.full(len(moves), max(self._figures["n"].min(), FEWEST_FOR_A_LINE) - 2)
+
+
+def _coded(cells: pd.Series) -> tuple[np.ndarray, dict[str, int]]:
+    """Each row's code, and the code of each known value however it is spelt."""
+    values = pd.Categorical(cells)
+    return values.codes, {value_key(own): at for at, own in enumerate(values.categories) if own != MISSING}
 
 
 def uncalibrated(size: int) -> Columns:
