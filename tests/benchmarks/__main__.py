@@ -1,25 +1,72 @@
-"""Run the benchmarks: `python -m tests.benchmarks`."""
+"""Print the benchmark table, a row as soon as it is measured. docs/performance.md explains each."""
 
-import json
-import subprocess
+import argparse
+import os
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
-from detox_core import Spec
-from tests.benchmarks import sliders
-from tests.conftest import SHARED
+from tests.benchmarks import audits, corrections, scale, sessions, sliders, starting
+from tests.benchmarks.bench import HEADER, Bench, Row, UnavailableError
 
-with tempfile.TemporaryDirectory() as folder:
-    model = Path(folder, "model.pt")
-    subprocess.run([sys.executable, SHARED / "reference_model.py", model], check=True)
-    spec = Spec(
-        data=SHARED / "data/faces/labels.csv",
-        target="older",
-        positive="yes",
-        groups="gender",
-        model=model,
-        arch="resnet18",
-        image_size=128,
-    )
-    print(json.dumps(sliders.measure(spec), indent=1))
+ROWS = {
+    "help": starting.help_text,
+    "torch-free": starting.torch_free,
+    "intervals": audits.intervals,
+    "million": audits.million,
+    "launch": starting.launches,
+    "commands": corrections.commands,
+    "strength": corrections.strength,
+    "slider": sliders.measure,
+    "sessions": sessions.measure,
+    "scale": scale.measure,
+    "all-methods": corrections.all_methods,
+}
+ONLY_BY_NAME = ("all-methods",)
+
+
+def parsed_options():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of: {', '.join(ROWS)}")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see that the rows run")
+    parser.add_argument("--peer", type=Path, metavar="FOLDER", help="where DetoxAI 0.3.8 is installed")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="the reference model; by default built")
+    options = parser.parse_args()
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"There is no row called {unknown[0]}. Choose from: {', '.join(ROWS)}.")
+    return options
+
+
+def print_rows(name, bench):
+    """Whether the rows ran or were skipped. One that breaks does not stop the others."""
+    started = time.perf_counter()
+    try:
+        for row in ROWS[name](bench):
+            print(row, flush=True)
+    except UnavailableError as reason:
+        print(Row(name, f"not run: {reason}"), flush=True)
+    except Exception:
+        traceback.print_exc()
+        print(Row(name, "failed; see the error output", met=False), flush=True)
+        return False
+    print(f"{name} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
+    return True
+
+
+def main():
+    options = parsed_options()
+    if options.quick:
+        print("Tiny sizes: these figures say nothing about the targets.\n")
+    print(HEADER, flush=True)
+    with tempfile.TemporaryDirectory(prefix="detox-benchmarks-") as scratch:
+        bench = Bench(Path(scratch), options.quick, options.model, options.peer)
+        os.environ["DETOX_CACHE"] = str(bench.cache)
+        names = options.rows or [name for name in ROWS if name not in ONLY_BY_NAME]
+        ran = [print_rows(name, bench) for name in names]
+    return int(not all(ran))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,16 +1,23 @@
 """Time from a click on the Strength slider to new metrics and new saliency maps, in a real browser."""
 
+import contextlib
 import json
 import statistics
+from pathlib import Path
 
-import psutil
-
+from detox_core import Study, readable
+from detox_core.charts.change import before_and_after, strength_curve
+from detox_core.correction import Settings
+from detox_core.preview import preview, ready_trial
+from detox_core.trial import CURVE_STRENGTHS
+from tests.benchmarks.bench import Row, duration, no_slower, study_variable
 from tests.browser import driver, launch
 
+CRITERION = "equalized_odds"
 MOVES = 15
 # Timed inside the page, from the release of the mouse button to the first change of each kind.
 _WATCH = """() => {
-  const parts = {metrics: '[data-testid=stMetricValue], [data-testid=stCaptionContainer]', maps: '.dx-grid'};
+  const parts = {metrics: '[data-testid=stMetricValue]', maps: '.dx-grid'};
   const read = kind => [...document.querySelectorAll('[data-testid=stMain] :is(' + parts[kind] + ')')]
     .map(part => part.innerHTML).join();
   const before = {metrics: read('metrics'), maps: read('maps')};
@@ -21,15 +28,14 @@ _WATCH = """() => {
   window.watcher = new MutationObserver(() => {
     for (const kind in parts)
       if (start && !taken[kind] && read(kind) && read(kind) != before[kind])
-        taken[kind] = performance.now() - start;
-    if (document.querySelector('[data-testid=stMain]').textContent.includes('Preview')) taken.marked = 1;
+        taken[kind] = (performance.now() - start) / 1000;
   });
   watcher.observe(document.body, {childList: true, subtree: true, characterData: true, attributes: true});
 }"""
 
 
-def time_moves(page, moves=MOVES):
-    """Median milliseconds for each kind of update, and the share of moves that were marked as previews."""
+def time_moves(page, moves):
+    """Median seconds for each kind of update, over the moves that changed it."""
     track = driver.widget(page, "stSlider", "Strength").bounding_box()
     thumb = driver.slider(page, "Strength").bounding_box()
     taken = []
@@ -40,27 +46,45 @@ def time_moves(page, moves=MOVES):
         driver.settle(page)
         taken.append(page.evaluate("window.taken"))
     times = {kind: [move[kind] for move in taken if kind in move] for kind in ("metrics", "maps")}
-    medians = {f"{kind}_ms": round(statistics.median(ms)) for kind, ms in times.items() if ms}
-    return medians | {"marked": sum("marked" in move for move in taken) / moves}
+    return {kind: statistics.median(seconds) for kind, seconds in times.items() if seconds}
 
 
-def peak_megabytes(pid):
-    """The process's highest resident memory on Linux, and its present one elsewhere."""
-    try:
-        with open(f"/proc/{pid}/status") as status:  # noqa: PTH123
-            return next(int(line.split()[1]) >> 10 for line in status if line.startswith("VmHWM"))
-    except OSError:
-        return psutil.Process(pid).memory_info().rss >> 20
-
-
-def measure(spec, **env):
-    with (
-        launch.serving(DETOX_STUDY=json.dumps(spec.to_dict()), **env) as server,
-        launch.browsing() as browser,
-    ):
+@contextlib.contextmanager
+def _opened(path, **serving):
+    with launch.serving(**serving) as server, launch.browsing() as browser:
         page = driver.new_tab(browser)
-        driver.open_page(page, server, "debias")
-        figures = {"default layer": time_moves(page)}
+        driver.open_page(page, server, path)
+        yield page, server
+
+
+def debias_page(spec, cache):
+    return _opened("debias", DETOX_STUDY=study_variable(spec), DETOX_CACHE=cache)
+
+
+def stored_views(study, path):
+    """What the Debias page shows at each strength, for the bare page to look up."""
+    trial, views = ready_trial(study, Settings(), "tune"), {}
+    for strength in CURVE_STRENGTHS.tolist():
+        shown = preview(trial, "tune", strength, CRITERION, study.spec.groups)
+        figures = readable.change_headlines(shown.change, CRITERION)
+        charts = before_and_after(shown.change), strength_curve(shown.curve, CRITERION, strength)
+        views[strength] = (
+            [(figure.label, figure.value) for figure in figures],
+            [(chart.table.to_dict("list"), chart.spec) for chart in charts],
+        )
+    path.write_text(json.dumps(views))
+    return path
+
+
+def measure(bench):
+    moves = bench.size(MOVES, quick=3)
+    views = stored_views(Study(bench.reference), bench.new_folder() / "views.json")
+    with _opened("", script=Path(__file__).with_name("bare_page.py"), BARE_VIEWS=views) as (page, _):
+        bare = time_moves(page, moves)["metrics"]
+    with debias_page(bench.reference, bench.cache) as (page, _):
+        ours = time_moves(page, moves)
+        yield no_slower("Strength move to new metrics", ours["metrics"], bare, than="bare page", target=1.5)
+        yield Row("Strength move to new saliency maps", duration(ours["maps"]))
         driver.move_slider(page, "Layer", -2)
-        figures[driver.slider_text(page, "Layer")] = time_moves(page, 7)
-        return figures | {"peak_mb": peak_megabytes(server.pid)}
+        deeper = time_moves(page, moves // 2 + 1)["metrics"]
+        yield Row(f"Strength move to new metrics at `{driver.slider_text(page, 'Layer')}`", duration(deeper))

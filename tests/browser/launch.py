@@ -44,25 +44,25 @@ def free_port():
 
 
 @contextlib.contextmanager
-def serving(**env):
+def serving(script="app.py", **env):
     """A new server on loopback that has had no page request. Its cache is empty unless `env` names one."""
     with tempfile.TemporaryDirectory(prefix="detox-server-") as folder:
         port, log = free_port(), Path(folder, "server.log")
         env = {"DETOX_CACHE": str(Path(folder, "cache"))} | {name: str(value) for name, value in env.items()}
-        command = [sys.executable, "-m", "streamlit", "run", "app.py", f"--server.port={port}"]
+        command = [sys.executable, "-m", "streamlit", "run", script, f"--server.port={port}"]
         command += ["--server.address=127.0.0.1", "--server.headless=true", "--server.fileWatcherType=none"]
         with log.open("w") as output:
             process = subprocess.Popen(command, cwd=ROOT, env=os.environ | env, stdout=output, stderr=output)
         try:
             server = Server(f"http://127.0.0.1:{port}", process.pid, Path(env["DETOX_CACHE"]), log)
-            _wait_until_healthy(server, process)
+            wait_until_healthy(server, process)
             yield server
         finally:
             process.kill()
             process.wait()
 
 
-def _wait_until_healthy(server, process):
+def wait_until_healthy(server, process):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:

@@ -1,0 +1,81 @@
+"""Corrections on the reference task, beside DetoxAI."""
+
+import functools
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from detox_core import Study, readable
+from tests.benchmarks.bench import DETOX, Row, UnavailableError, faster, flags, median_seconds, run, timed
+
+PEER_VERSION = "0.3.8"
+# P-ClArC is first, so that its time holds one whole fit and evaluation.
+THREE = {"p-clarc": "PCLARC", "leace": "LEACE", "threshold": "NT"}
+
+
+@functools.cache
+def detoxai(bench, methods):
+    """Seconds for the whole process, and what it reported."""
+    if not bench.peer:
+        raise UnavailableError("give --peer, the folder that DetoxAI is installed in")
+    spec, home = bench.reference, bench.new_folder()
+    command = [sys.executable, "-P", Path(__file__).with_name("detoxai_run.py"), spec.data, spec.model]
+    places = {"PYTHONPATH": bench.peer.resolve(), "DETOXAI_ROOT_PATH": home}
+    seconds, done = timed(run, *command, home / "out.json", *methods, cwd=home, **places)
+    report = json.loads((home / "out.json").read_text())
+    if report["version"] != PEER_VERSION:
+        raise UnavailableError(f"DetoxAI is version {report['version']}, not {PEER_VERSION}")
+    # DetoxAI logs a method's failure and goes on.
+    if not all(report["metrics"][name] for name in methods):
+        raise RuntimeError(f"A method of DetoxAI failed:\n{done.stderr[-3000:]}")
+    return seconds, report
+
+
+def commands(bench):
+    peer, _ = detoxai(bench, tuple(THREE.values()))
+    debias, cache = [*DETOX, "debias", *flags(bench.reference), "--json"], bench.new_folder()
+    ours = sum(timed(run, *debias, f"--method={name}", DETOX_CACHE=cache)[0] for name in THREE)
+    work = "`p-clarc`, `leace` and `threshold` as three commands, cold cache"
+    yield faster(work, ours, peer, than="DetoxAI", target=2)
+
+
+def strength(bench):
+    peer = detoxai(bench, tuple(THREE.values()))[1]["seconds"]["PCLARC"]
+    study = Study(bench.reference)
+
+    def evaluate(strength):
+        change = study.debias("p-clarc", strength=strength).change("test")
+        return readable.change_headlines(change, "equalized_odds"), change.after.group_table()
+
+    evaluate(1.0)
+    ours = median_seconds(evaluate, np.linspace(0.03, 1.47, 25).tolist())
+    yield faster("One more strength, with metrics and intervals", ours, peer, than="DetoxAI", target=1000)
+
+
+def all_methods(bench):
+    peer, report = detoxai(bench, ())
+    compare = [*DETOX, "compare", *flags(bench.reference), "--json"]
+    ours, done = timed(run, *compare, DETOX_CACHE=bench.new_folder())
+    answer = json.loads(done.stdout)
+    theirs = {
+        name: (metrics["Balanced_accuracy"], metrics["Equalized_odds"])
+        for name, metrics in report["metrics"].items()
+        if metrics and name != "Vanilla"
+    }
+    finished = {result["method"] for result in answer["results"] if not result["error"]} - {"original"}
+    than = f"DetoxAI, {len(theirs)} finished"
+    yield faster(f"All methods, {len(finished)} finished, cold cache", ours, peer, than=than, target=8)
+
+    best, chosen = max(theirs, key=lambda name: np.subtract(*theirs[name])), answer["recommended"]
+    figures = chosen["test"]["balanced_accuracy"], chosen["test"]["equalized_odds_gap"]
+    lead = np.subtract(*figures) - np.subtract(*theirs[best])
+    yield Row(
+        "Best result on test: balanced accuracy, equalised-odds gap",
+        "{}: {:.3f}, {:.3f}".format(chosen["method"], *figures),
+        "{}: {:.3f}, {:.3f}".format(best, *theirs[best]),
+        f"{lead:+.3f} in accuracy minus gap",
+        "> 0",
+        lead > 0,
+    )
