@@ -35,7 +35,7 @@ def _scatter(x_title: str, y_title: str, names: tuple[str, ...], span: tuple[int
     legend = alt.Legend(title=None, orient="top", symbolType="stroke", symbolSize=400)
     return alt.layer(
         base.transform_filter(alt.datum.kind == _PICTURES)
-        .mark_circle(size=22, opacity=0.3, color=BLUE)
+        .mark_circle(size=22, opacity=0.45, color=BLUE)
         .encode(tooltip=tips),
         base.transform_filter(alt.datum.kind != _PICTURES)
         .mark_line(strokeWidth=2.5, clip=True)

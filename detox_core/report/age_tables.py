@@ -22,8 +22,8 @@ SCATTER_KEY = (
 )
 GROUPS_KEY = (
     "Raw error mixes the generator's error with the estimator's; calibrated error takes out what the "
-    "estimator gets wrong on real photos. Bars and brackets are 95% intervals, and a star marks a small "
-    f"group. A chart shows the {MOST_GROUPS} groups that are furthest off at most. “Not zero” and “Unlike the "
+    "estimator gets wrong on real photos. Bars and brackets are 95% intervals; a star marks a small "
+    f"group. A chart shows up to {MOST_GROUPS} groups, those furthest off. “Not zero” and “Unlike the "
     "rest” name the errors that pass a test corrected for the number of groups (Holm). Within one decade, "
     "r is low by construction."
 )
@@ -145,7 +145,7 @@ def headlines(ages: "Ages", overall: pd.DataFrame, generator: str, estimator: st
         Headline(
             "Years off",
             _number(row["mae"]),
-            "The mean absolute error (MAE) between estimated and prompted age. The estimator's is part of it.",
+            "The mean absolute error (MAE) against the prompted age. The estimator's own is part of it.",
             f"{_interval(row, 'mae')}\n{row['n']:,} pictures",
         ),
         Headline(

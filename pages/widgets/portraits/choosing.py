@@ -12,7 +12,6 @@ from detox_core.models.choice import PRESET_BACKBONES
 from detox_core.spec import Spec
 from detox_core.studies.ages import (
     DEFAULT_BACKBONE,
-    DEFAULT_IMAGE_SIZE,
     OUTLIER_YEARS,
     Ages,
     AgeSpec,
@@ -106,7 +105,7 @@ def _own_form() -> None:
     )
     real = st.text_input("Real photographs", help=hint, key="real_photographs", **IN_SESSION).strip()
     with st.expander("Model options"):
-        size = fields.number("Image size", None, str(DEFAULT_IMAGE_SIZE), "Pictures are resized to this.")
+        size = fields.number("Image size", None, "Automatic", "Pictures are resized to this.")
         hint = "A checkpoint's architecture, such as resnet18."
         arch = st.text_input("Architecture", placeholder="Guessed", help=hint, key="age_arch", **IN_SESSION)
         hint = "What each of a checkpoint's outputs stands for, in order: 0-9, 10-19, …, 70+."

@@ -18,7 +18,7 @@ from pages.widgets.waiting import follow
 # Apart from other long work, which a run of days would hold up. A run's key is its folder, so that
 # any tab finds it again.
 _runs = Runner(at_once=1, remembered=4)
-_LATEST_SHOWN = 8
+_LATEST_SHOWN = 6
 
 
 @st.cache_data(max_entries=4, show_spinner=False)

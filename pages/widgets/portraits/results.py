@@ -117,4 +117,10 @@ def _side_by_side(ages: Ages) -> Iterator[str]:
 
 
 def _table(rows: pd.DataFrame) -> None:
-    st.dataframe(rows, hide_index=True, height="content" if len(rows) <= _MOST_ROWS_UNSCROLLED else 560)
+    # Columns keep their first width, so one for groups must allow for intersections.
+    st.dataframe(
+        rows,
+        hide_index=True,
+        height="content" if len(rows) <= _MOST_ROWS_UNSCROLLED else 560,
+        column_config={"Group": {"width": 200}},
+    )
