@@ -22,9 +22,7 @@ def ages(
     groups: Annotated[str, option("COL[,COL...]", "Groups to compare.  [default: gender,region]")] = "",
     generator: Annotated[str | None, option("COL", "Who made each picture.  [default: generator]")] = None,
     estimates: Annotated[str, option("COL[,COL...]", "Columns of ages estimated by other tools.")] = "",
-    model: Annotated[
-        list[str] | None, option("SPEC", "A backbone, or an age checkpoint. Repeatable.")
-    ] = None,
+    model: Annotated[list[str] | None, option("SPEC", "A backbone or age checkpoint. Repeatable.")] = None,
     arch: Annotated[str | None, option("NAME", "The checkpoints' architecture.")] = None,
     image_size: Annotated[int | None, option("N", "Resize each whole picture to N pixels square.")] = None,
     brackets: Annotated[str, option("A-B[,...]", "The ages of a checkpoint's outputs, or 0..100.")] = "",

@@ -1,4 +1,4 @@
-"""`python -m tests.benchmarks.ages` times slicing at the paper's scale; add `backbones` to compare those."""
+"""`python -m tests.benchmarks.ages` times slicing at the paper's scale. Or add `backbones` or `planted`."""
 
 import itertools
 import sys
@@ -54,6 +54,23 @@ def backbones(folder):
         print(f"  MAE {own.mae:.2f} [{own.mae_low:.2f}, {own.mae_high:.2f}], slope {own.slope:.2f}")
 
 
+def planted(folder):
+    """Real faces stand in for generated ones, with women prompted 8 years younger than they are."""
+    faces = SHARED / "data" / "faces"
+    table = pd.read_csv(faces / "labels.csv").assign(file=lambda rows: f"{faces}/" + rows["file"])
+    for deal in range(5):
+        shuffled = table.sample(frac=1, random_state=deal)
+        real, made = shuffled[: len(table) // 2], shuffled[len(table) // 2 :]
+        real.to_csv(folder / "real.csv", index=False)
+        made = made.assign(prompted_age=made["age"] - 8 * (made["gender"] == "female"))
+        made.to_csv(folder / "made.csv", index=False)
+        found = audit_ages(AgeSpec(data=folder / "made.csv", real=folder / "real.csv")).slices()
+        print(
+            found.filter(regex="^group|^mean_error$|calibrated_(error|off$)").round(1).to_string(header=False)
+        )
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        (backbones if "backbones" in sys.argv else slicing)(Path(temporary))
+        chosen = {"backbones": backbones, "planted": planted}.get(sys.argv[-1], slicing)
+        chosen(Path(temporary))

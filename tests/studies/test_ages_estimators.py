@@ -62,7 +62,6 @@ def test_real_faces_are_estimated_well_and_a_planted_offset_is_recovered(
     found = audit_ages(AgeSpec(data=tmp_path / "made.csv", real=tmp_path / "real.csv", **model))
     assert found.own_errors()["mae_high"].item() <= 9
     table = found.slices().set_index("group").loc[["female", "male"]]
-    print(table[["mean_error", "calibrated_error", "calibrated_error_low", "calibrated_error_high"]])
     np.testing.assert_allclose(table["calibrated_error"], [8, 0], atol=2.5)
     assert list(table["calibrated_off"]) == [True, False]
 
