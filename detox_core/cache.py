@@ -35,11 +35,19 @@ def atomic(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
+def abandoned(partial: Path) -> bool:
+    """A recent partial file may still have a writer."""
+    try:
+        return time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+    except OSError:
+        return False
+
+
 def sweep(folder: Path) -> None:
-    """Delete what killed writers left behind. A recent partial file may still have a writer."""
+    """Delete what killed writers left behind."""
     with contextlib.suppress(OSError):
         for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
-            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+            if abandoned(partial):
                 partial.unlink()
 
 

@@ -14,9 +14,11 @@ from detox_core import jobs
 from detox_core.cli import (
     ages,
     audit,
+    cache,
     compare,
     dashboard,
     debias,
+    embed,
     portraits,
     predict,
     probe,
@@ -24,6 +26,7 @@ from detox_core.cli import (
     save,
     vae,
 )
+from detox_core.cli.device import with_device
 from detox_core.cli.output import progress, tell
 from detox_core.errors import DetoxError
 
@@ -35,7 +38,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND [OPTIONS]]")(dashboard.dashboard)
+app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND [OPTIONS]]")(
+    with_device(dashboard.dashboard)
+)
 for command in (
     audit.audit,
     debias.debias,
@@ -47,8 +52,10 @@ for command in (
     ages.ages,
     portraits.portraits,
     save.save,
+    embed.embed,
 ):
-    app.command()(command)
+    app.command()(with_device(command))
+app.command()(cache.cache)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from detox_core import jobs
 from detox_core.cache import PARTIAL_SUFFIX, cache_dir, write_error
+from detox_core.cache_space import Space
 from detox_core.data import limits
 from detox_core.data.files import is_hidden, stamp
 from detox_core.data.text import listing
@@ -38,6 +39,8 @@ def unpack_once(origins: Sequence[Path], fill: Callable[[Path], None]) -> Path:
         for facts in ([str(path) for path in origins], [stamp(path) for path in origins])
     )
     folder = cache_dir().absolute() / "unpacked" / f"{paths}-{state}"
+    space = Space()
+    space.hold(folder)
     if folder.is_dir():
         return folder
     partial = folder.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
@@ -51,7 +54,8 @@ def unpack_once(origins: Sequence[Path], fill: Callable[[Path], None]) -> Path:
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     for stale in set(folder.parent.glob(f"{paths}-*")) - {folder}:
-        shutil.rmtree(stale, ignore_errors=True)
+        space.discard(stale)
+    space.add_folder(folder)
     return folder
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from detox_core import jobs
 from detox_core.cache import atomic, cache_dir, sweep
+from detox_core.cache_space import Space
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
@@ -45,13 +46,15 @@ def local_path() -> Path:
 
 def fetch() -> Path:
     """The file, downloaded unless a whole copy is already here."""
-    path = local_path()
+    path, space = local_path(), Space()
+    space.hold(path.parent)
     if not _is_whole(path):
         sweep(path.parent)
         with atomic(path) as partial:
             _download(partial)
             if not _is_whole(partial):
                 raise _failure(f"what arrived is not the whole file of {ROWS:,} faces")
+        space.add_folder(path.parent)
     return path
 
 

@@ -1,8 +1,10 @@
 """A saved model, opened again."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -18,6 +20,7 @@ from detox_core.data.scores import READ_AS_LOGITS, Scores, merged_predictions, r
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.text import counted, find_column
+from detox_core.device import chosen_device, inference
 from detox_core.errors import DetoxError
 from detox_core.export import bundle
 from detox_core.spec import Spec
@@ -102,6 +105,12 @@ class SavedModel:
         }
         return Predictions(pd.DataFrame(columns), intake, int(unlisted.sum()) if self.needs_groups else 0)
 
+    @cached_property
+    def _on_device(self) -> "tuple[nn.Module, torch.device]":
+        assert self.network is not None
+        device = chosen_device()
+        return self.network if device.type == "cpu" else copy.deepcopy(self.network).to(device), device
+
     def _of_batch(self, batch: "torch.Tensor") -> np.ndarray:
         import torch
 
@@ -112,8 +121,9 @@ class SavedModel:
             raise DetoxError(
                 f"Give a path, or a normalised float tensor of n pictures, each of shape {shape}."
             )
-        with torch.no_grad():
-            logits = self.network(batch.cpu().float()).double().numpy()
+        network, device = self._on_device
+        with inference(device):
+            logits = network(batch.float().to(device)).cpu().double().numpy()
         if not np.isfinite(logits).all():
             raise DetoxError("The model overflows on these pictures. Check their scaling.")
         return logits

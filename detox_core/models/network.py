@@ -12,6 +12,7 @@ from torch import nn
 from detox_core.errors import DetoxError
 from detox_core.models import hooking, tracing
 from detox_core.models.cuts import HEAD, Cut, twin
+from detox_core.models.extraction import Body
 from detox_core.models.heads import FINISHES, Readout, agree, find_head, logits_of, readout
 
 Weights = Mapping[str, torch.Tensor]
@@ -147,15 +148,9 @@ class Network:
         """From the head's output to what the original model returns."""
         return nn.Sequential(FINISHES[self._finish](), *([nn.Flatten(0)] if self._flat_output else []))
 
-    def pooled(self, pictures: torch.Tensor, keep: str | None = None) -> tuple[torch.Tensor, torch.Tensor]:
-        """Every cut's channel means side by side, and the whole activation at `keep`."""
-        h = kept = self.prepare(pictures)
-        means = []
-        for cut, stage in zip(self.cuts, self._stages, strict=True):
-            h = stage(h)
-            means.append(cut.pool(h))
-            kept = h if cut.name == keep else kept
-        return torch.cat(means, dim=1), kept
+    @property
+    def body(self) -> Body:
+        return Body(tuple(self.cuts), nn.ModuleList(self._stages), self._layout)
 
     def tail_parameters(self, layer: str) -> dict[str, nn.Parameter]:
         """The parameters that act after a layer, by name, in the model's order."""

@@ -15,6 +15,7 @@ import numpy as np
 from detox_core.cache import atomic, sweep
 
 _READ_BYTES = 1 << 22
+_LISTED_PER_MISS = 8
 
 
 class Shelf:
@@ -29,6 +30,8 @@ class Shelf:
         self._record = np.dtype([("digest", "S64"), ("values", np.float32, shape)])
         self._places: dict[str, tuple[Path, int]] = {}
         self._stamps: dict[Path, tuple[int, int]] = {}
+        self._misses = 0
+        self.size = 0  # bytes, as last seen
         self._lock = threading.Lock()
         sweep(folder)
 
@@ -37,12 +40,26 @@ class Shelf:
         return self._record.itemsize
 
     def holds(self, digests: Sequence[str]) -> np.ndarray:
-        """Which of these are on the shelf, after a look at what other processes have added."""
+        """Which of these are on the shelf, as far as is known without reading them."""
         with self._lock:
-            if any(digest not in self._places for digest in digests):
-                for shard in sorted(set(self.folder.glob("*.shard")) - set(self._stamps)):
-                    self._admit(shard)
-            return np.array([digest in self._places for digest in digests], dtype=bool)
+            return np.array([place is not None for place in self._find(digests)], dtype=bool)
+
+    def _find(self, digests: Sequence[str]) -> list[tuple[Path, int] | None]:
+        places = list(map(self._place, digests))
+        self._misses += (missed := places.count(None))
+        # Other processes add shards. Each look is paid for by misses, so that time stays linear.
+        if missed and self._misses * _LISTED_PER_MISS >= len(self._stamps):
+            self._misses, present = 0, set(self.folder.glob("*.shard"))
+            for shard in self._stamps.keys() - present:
+                self._forget(shard)
+            for shard in sorted(present - self._stamps.keys()):
+                self._admit(shard)
+            places = list(map(self._place, digests))
+        return places
+
+    def _place(self, digest: str) -> tuple[Path, int] | None:
+        place = self._places.get(digest)
+        return place if place and place[0] in self._stamps else None
 
     def put(self, digests: Sequence[str], values: np.ndarray) -> None:
         records = np.empty(len(digests), self._record)
@@ -51,21 +68,19 @@ class Shelf:
         with self._lock:
             with atomic(shard) as partial:
                 partial.write_bytes(records.data)
-            self._index(shard, digests)
+            with contextlib.suppress(FileNotFoundError):  # Another process may have evicted it already.
+                self._index(shard, digests)
 
     def read(
         self, digests: Sequence[str], out: np.ndarray, columns: slice | EllipsisType = ...
     ) -> np.ndarray:
         """Fill the rows of `out` that the shelf holds, and return which those are."""
-        found = self.holds(digests)
+        found = np.zeros(len(digests), bool)
         wanted = defaultdict(list)
         with self._lock:
-            for row, digest in enumerate(digests):
-                if digest in self._places:
-                    shard, place = self._places[digest]
-                    wanted[shard, self._stamps[shard]].append((row, place))
-                else:
-                    found[row] = False
+            for row, at in enumerate(self._find(digests)):
+                if at is not None:
+                    wanted[at[0], self._stamps[at[0]]].append((row, at[1]))
         for (shard, stamp), pairs in wanted.items():
             rows, places = np.transpose(pairs)
             try:
@@ -75,8 +90,8 @@ class Shelf:
                 out[rows] = np.memmap(shard, self._record, "r")["values"][places, columns]
                 found[rows] = True
             except OSError:
-                found[rows] = False
-                self._forget(shard)
+                with self._lock:
+                    self._forget(shard)
         with contextlib.suppress(OSError):
             os.utime(self.folder)  # Marks the shelf as recently used.
         return found
@@ -94,12 +109,11 @@ class Shelf:
 
     def _index(self, shard: Path, digests: Sequence[str]) -> None:
         self._stamps[shard] = _stamp(shard)
+        self.size += self._stamps[shard][0]
         self._places.update((digest, (shard, place)) for place, digest in enumerate(digests))
 
     def _forget(self, shard: Path) -> None:
-        with self._lock:
-            self._stamps.pop(shard, None)
-            self._places = {digest: at for digest, at in self._places.items() if at[0] != shard}
+        self.size -= self._stamps.pop(shard, (0, 0))[0]
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -1,37 +1,31 @@
 """Run the network once: pooled features of every cut, and whole maps of the cuts in use."""
 
-import contextlib
 import hashlib
 import math
-import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 
 from detox_core import jobs
-from detox_core.cache import cache_dir, write_error
-from detox_core.errors import DetoxError
-from detox_core.models.cuts import Cut
+from detox_core.cache_space import Space, cap
+from detox_core.models.extraction import Extractor
 from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.network import Network
 from detox_core.models.shelf import Shelf
 
-DEFAULT_MAP_BUDGET_MB = 4096
+# Given batches of rows, an engine yields each one's number and pooled features, once, in any order.
+Engine = Callable[["ActivationStore", Sequence[np.ndarray]], Generator[tuple[int, np.ndarray], None, None]]
+
 # Raise this when the same key would give other values, as after a change in how pictures are decoded.
 _STORE_VERSION = 1
 _BATCH_PIXELS = 32 * 128 * 128
-
-
-def map_budget() -> int:
-    """Bytes of disk that whole maps may take, over all models."""
-    text = os.environ.get("DETOX_MAP_BUDGET_MB", str(DEFAULT_MAP_BUDGET_MB))
-    if not text.isdecimal():
-        raise DetoxError(f"DETOX_MAP_BUDGET_MB is “{text}”. Set it to a whole number of megabytes.")
-    return int(text) << 20
+PASS_STEP = "Showing the pictures to the model"
 
 
 class ActivationStore:
@@ -39,19 +33,29 @@ class ActivationStore:
 
     def __init__(self, network: Network, inputs: Inputs, root: Path | None = None) -> None:
         self.network, self.inputs = network, inputs
-        self._root = root or cache_dir() / "activations"
+        self._space = Space(root)
         key = f"{_STORE_VERSION} {network.body_digest} {inputs.recipe}"
-        folder = self._root / hashlib.sha256(key.encode()).hexdigest()[:32]
+        folder = self._space.activations / hashlib.sha256(key.encode()).hexdigest()[:32]
         ends = np.cumsum([cut.channels for cut in network.cuts]).tolist()
         self._columns = {
             cut.name: slice(end - cut.channels, end) for cut, end in zip(network.cuts, ends, strict=True)
         }
-        self._pooled = Shelf(folder / "pooled", (ends[-1],))
+        self._width = ends[-1]
+        self._pooled = Shelf(folder / "pooled", (self._width,))
         self._maps = {
             cut.name: Shelf(folder / f"maps-{index}", cut.shape) for index, cut in enumerate(network.cuts)
         }
         self.batch_size = int(np.clip(_BATCH_PIXELS // math.prod(network.input_shape[1:]), 4, 128))
         self._computing = threading.Lock()
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        return Extractor(self.network.body)
+
+    @property
+    def bytes_per_picture(self) -> int:
+        """On disk, for the pooled features of every cut."""
+        return self._pooled.row_bytes
 
     def pooled(self, layer: str, rows: Rows) -> np.ndarray:
         """Channel means at a layer, (rows, channels)."""
@@ -59,38 +63,56 @@ class ActivationStore:
         columns = self._columns[cut.name]
         features = np.empty((len(rows), cut.channels), np.float32)
         missing = np.flatnonzero(~self._pooled.read(self._digests(rows), features, columns))
-        for start in range(0, len(missing), self.batch_size):
-            jobs.report("Showing the pictures to the model", start, len(missing))
-            places = missing[start : start + self.batch_size]
-            features[places] = self._compute_pooled(rows[places])[:, columns]
+        places = self._split(missing)
+        with closing(self._run_here([rows[part] for part in places])) as results:
+            for part, values in zip(places, results, strict=True):
+                features[part] = values[:, columns]
         return features
 
-    def _compute_pooled(self, rows: np.ndarray) -> np.ndarray:
-        digests = self._digests(rows)
-        values = np.empty((len(rows), sum(cut.channels for cut in self.network.cuts)), np.float32)
-        with jobs.holding(self._computing), torch.no_grad():
-            # Another job may have done this batch while we waited.
-            if not self._pooled.read(digests, values).all():
-                values = self.network.pooled(self.inputs.tensor(rows))[0].numpy()
-                if not np.isfinite(values).all():
-                    raise DetoxError("The model overflows on these pictures. Check its weights and scaling.")
-                self._pooled.put(digests, values)
-        return values
+    def fill(self, rows: Rows, engine: Engine | None = None) -> int:
+        """Store the pooled features that these rows lack, and return how many pictures that took."""
+        rows = np.asarray(rows, dtype=int)
+        distinct = rows[np.sort(np.unique(self._digests(rows), return_index=True)[1])]
+        missing = distinct[~self._pooled.holds(self._digests(distinct))]
+        batches = self._split(missing)
+        if engine is None:
+            for _ in self._run_here(batches):
+                pass
+        elif batches:
+            with closing(engine(self, batches)) as results:
+                for done, (number, values) in enumerate(results, 1):
+                    self._keep(self._pooled, batches[number], values)
+                    jobs.report(PASS_STEP, done, len(batches))
+        return len(missing)
+
+    def _run_here(self, batches: Sequence[np.ndarray]) -> Generator[np.ndarray, None, None]:
+        """Each batch's pooled features, stored as they come. The next batch is decoded meanwhile."""
+        with ThreadPoolExecutor(1, "detox-decoding") as decoder:
+            ahead = None
+            for number, rows in enumerate(batches):
+                jobs.report(PASS_STEP, number, len(batches))
+                decoded, ahead = ahead, None
+                values = np.empty((len(rows), self._width), np.float32)
+                with jobs.holding(self._computing):
+                    # Another job may have done this batch while we waited.
+                    if not self._pooled.read(self._digests(rows), values).all():
+                        pictures = decoded.result() if decoded else self.inputs.tensor(rows)
+                        if number + 1 < len(batches):
+                            ahead = decoder.submit(self.inputs.tensor, batches[number + 1])
+                        values = self._extractor.pooled(pictures)
+                        self._keep(self._pooled, rows, values)
+                yield values
 
     def whole(self, layer: str, rows: Rows, *, keep: bool = True) -> torch.Tensor:
-        """Whole activations at a layer. New ones are stored if `keep` and the budget allow."""
+        """Whole activations at a layer. New ones are stored if `keep` and the cache's cap allow."""
         cut, rows = self.network.cut(layer), np.asarray(rows, dtype=int)
         if cut.positions == 1:
             return torch.from_numpy(self.pooled(layer, rows)).reshape(len(rows), *cut.shape)
-        values = np.empty((len(rows), *cut.shape), np.float32)
-        missing = np.flatnonzero(~self._maps[cut.name].read(self._digests(rows), values))
-        for start in range(0, len(missing), self.batch_size):
-            places = missing[start : start + self.batch_size]
-            with torch.no_grad():
-                pictures = self.network.prepare(self.inputs.tensor(rows[places]))
-                values[places] = self.network.segment(None, cut.name)(pictures).numpy()
+        shelf, values = self._maps[cut.name], np.empty((len(rows), *cut.shape), np.float32)
+        for places in self._split(np.flatnonzero(~shelf.read(self._digests(rows), values))):
+            values[places] = self._extractor.whole(self.inputs.tensor(rows[places]), cut)
             if keep:
-                self._keep(cut, rows[places], values[places])
+                self._keep(shelf, rows[places], values[places])
         return self.network.prepare(torch.from_numpy(values))
 
     def batches(self, layer: str, rows: Rows, step: str) -> Iterator[torch.Tensor]:
@@ -100,31 +122,15 @@ class ActivationStore:
             jobs.report(step, start, len(rows))
             yield self.whole(layer, rows[start : start + size])
 
-    def _keep(self, cut: Cut, rows: np.ndarray, values: np.ndarray) -> None:
-        shelf = self._maps[cut.name]
-        try:
-            self._root.mkdir(parents=True, exist_ok=True)
-            with FileLock(self._root / "maps.lock"):
-                if self._make_room(shelf, len(rows) * shelf.row_bytes):
-                    shelf.put(self._digests(rows), values)
-        except OSError as error:
-            raise write_error(shelf.folder, error) from error
+    def _keep(self, shelf: Shelf, rows: np.ndarray, values: np.ndarray) -> None:
+        size = len(rows) * shelf.row_bytes
+        # Maps beyond the cap would evict everything else, and then each other just before they are needed.
+        if shelf is self._pooled or shelf.size + size <= cap() // 2:
+            shelf.put(self._digests(rows), values)
+            self._space.add(size)
 
-    def _make_room(self, shelf: Shelf, needed: int) -> bool:
-        """Evict other layers' maps, least recently used first. A layer never evicts its own."""
-        folders = sorted(self._root.glob("*/maps-*"), key=lambda folder: folder.stat().st_mtime_ns)
-        sizes = {shard: shard.stat().st_size for folder in folders for shard in folder.iterdir()}
-        excess = sum(sizes.values()) + needed - map_budget()
-        others = [shard for shard in sizes if shard.parent != shelf.folder]
-        if excess > sum(sizes[shard] for shard in others):
-            return False
-        for shard in others:
-            if excess <= 0:
-                break
-            with contextlib.suppress(OSError):
-                shard.unlink()
-                excess -= sizes[shard]
-        return excess <= 0
+    def _split(self, indices: np.ndarray) -> list[np.ndarray]:
+        return [indices[start : start + self.batch_size] for start in range(0, len(indices), self.batch_size)]
 
     def _digests(self, rows: np.ndarray) -> list[str]:
         return [self.inputs.digest(row) for row in rows]

@@ -45,6 +45,7 @@ shelf.put(["second"], np.array([[3, 4]]))
 @pytest.fixture
 def shown(monkeypatch):
     """The rows whose pictures were decoded for a model."""
+    biased_module()  # Its first call decodes the training pictures.
     rows, frame = [], PictureInputs.frame
     monkeypatch.setattr(PictureInputs, "frame", lambda self, row: rows.append(row) or frame(self, row))
     return rows
@@ -150,20 +151,20 @@ def test_a_full_disk_is_explained_and_earlier_work_survives(kind, tmp_path, monk
     assert shown == ROWS[100:].tolist()
 
 
-@pytest.mark.parametrize("megabytes", [0, 1])
+@pytest.mark.parametrize("megabytes", [0, 2])
 def test_maps_stay_within_the_budget_and_results_do_not_change(megabytes, tmp_path, monkeypatch):
     layers, rows = ("block1", "block2", "block3", "block1"), np.arange(400)
     roomy = planted_study(cache_root=tmp_path / "roomy").model.store
     expected = {layer: roomy.whole(layer, rows) for layer in layers}
     assert map_bytes(tmp_path / "roomy") > 2 << 20
-    monkeypatch.setenv("DETOX_MAP_BUDGET_MB", str(megabytes))
+    monkeypatch.setenv("DETOX_CACHE_MB", str(megabytes))
     tight = planted_study(cache_root=tmp_path / "tight").model.store
     for layer in layers:
         torch.testing.assert_close(tight.whole(layer, rows), expected[layer])
-        assert megabytes << 19 <= map_bytes(tmp_path / "tight") <= megabytes << 20
+        assert megabytes << 18 <= map_bytes(tmp_path / "tight") <= megabytes << 20
 
 
 def test_a_budget_that_is_no_number_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setenv("DETOX_MAP_BUDGET_MB", "2GB")
+    monkeypatch.setenv("DETOX_CACHE_MB", "2GB")
     with pytest.raises(DetoxError, match="whole number of megabytes"):
         planted_study(cache_root=tmp_path).model.store.whole("block1", ROWS)

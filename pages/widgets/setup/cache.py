@@ -1,0 +1,25 @@
+"""The size of the cache, and clearing it."""
+
+import streamlit as st
+
+from detox_core.cache_space import Space
+from detox_core.errors import DetoxError
+from pages.widgets.text import notes, plain
+
+
+@st.fragment
+def cache_panel() -> None:
+    panel = st.expander("Disk space", key="cache_panel", on_change="rerun", icon=":material/hard_drive:")
+    if not panel.open:
+        return
+    with panel:
+        figures, space = st.container(), Space()
+        try:
+            if st.button("Clear the cache", help="Studies then take longer to open. No result changes."):
+                st.success(plain(space.clear()))
+            usage = space.usage()
+        except DetoxError as error:
+            st.error(plain(error), icon=":material/error:")
+            return
+        with figures:
+            notes(usage.lines())
