@@ -13,6 +13,7 @@ from scipy.special import betaincinv, ndtri
 from detox_core.metrics.counts import ratio
 
 ALPHA = 0.05
+_LOW, _HIGH = 1, 2  # places in `Limits`
 Z = float(ndtri(1 - ALPHA / 2))
 
 Limits = tuple[np.ndarray, np.ndarray, np.ndarray]  # value, low, high
@@ -121,12 +122,26 @@ def sure_differences(tallies: Sequence[Tally]) -> list[np.ndarray]:
     return [_all_pairs(exact(hits, n, _pair_tail(tallies)))[1] for hits, n in tallies]
 
 
-def _two_of_each(hits: np.ndarray, n: np.ndarray) -> Tally:
-    """Drop third and later copies of a tally: they make no new pair, and tiny groups repeat a lot."""
-    order = np.lexsort((hits, n))
-    hits, n = hits[order], n[order]
-    kept = np.r_[True, True, (hits[2:] != hits[:-2]) | (n[2:] != n[:-2])]
-    return hits[kept], n[kept]
+def _largest_limit(limits: Limits, side: int) -> float:
+    """The largest lower or upper limit of one group minus another, without trying every pair."""
+    value, low, high = limits
+    down, up = value - low, high - value
+    # A lower limit gains from short reaches, and an upper limit from long ones.
+    first, second = (-down, -up) if side == _LOW else (up, down)
+    kept = _contenders(value, first) | _contenders(-value, second)
+    pairs = _all_pairs((value[kept], low[kept], high[kept]))[side]
+    return pairs[~np.eye(len(pairs), dtype=bool)].max()
+
+
+def _contenders(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """False where two others are at least as large in both. One alone may be the pair's other half."""
+    order = np.lexsort((-second, -first))
+    ranked = second[order]
+    best = np.maximum.accumulate(ranked)
+    runner_up = np.maximum.accumulate(np.minimum(ranked[1:], best[:-1]))
+    kept = np.ones(len(first), dtype=bool)
+    kept[order[2:]] = ranked[2:] > runner_up[:-1]
+    return kept
 
 
 def widest_difference(tallies: Sequence[Tally]) -> Estimate:
@@ -138,14 +153,9 @@ def widest_difference(tallies: Sequence[Tally]) -> Estimate:
     if not tallies:
         return UNDEFINED
     value, low, high = 0.0, -1.0, 0.0
-    for tally in tallies:
-        hits, n = _two_of_each(*tally)
-        values, _, highs = _all_pairs(wilson(hits, n))
-        lows = _all_pairs(exact(hits, n, _pair_tail(tallies)))[1]
-        pairs = ~np.eye(len(n), dtype=bool)
-        value, low, high = (
-            max(value, values.max()),
-            max(low, lows[pairs].max()),
-            max(high, highs[pairs].max()),
-        )
+    for hits, n in tallies:
+        plain = wilson(hits, n)
+        value = max(value, np.ptp(plain[0]))
+        low = max(low, _largest_limit(exact(hits, n, _pair_tail(tallies)), _LOW))
+        high = max(high, _largest_limit(plain, _HIGH))
     return Estimate(float(value), float(low), float(high), int(sum(n.sum() for _, n in tallies)))
