@@ -19,6 +19,7 @@ ROWS = {
     "launch": starting.launches,
     "commands": corrections.commands,
     "strength": corrections.strength,
+    "activations": corrections.activations,
     "slider": sliders.measure,
     "sessions": sessions.measure,
     "scale": scale.measure,

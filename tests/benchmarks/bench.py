@@ -18,7 +18,6 @@ from detox_core import Spec
 from tests.browser.launch import ROOT
 from tests.conftest import SHARED
 
-FACES = SHARED / "data/faces"
 DETOX = (sys.executable, "-m", "detox_core.cli")
 HEADER = "| Work | Detox | Against | Ratio | Target | Result |\n|---|---|---|---|---|---|"
 
@@ -99,6 +98,12 @@ def flags(spec):
     return [*given, f"--groups={','.join(spec.groups)}"]
 
 
+def faces_folder():
+    if not (folder := SHARED / "data/faces").is_dir():
+        raise UnavailableError("the reference task is not at ../shared/data")
+    return folder
+
+
 def few_of(table):
     return table.groupby(["split", "older", "gender"]).head(12)
 
@@ -129,12 +134,11 @@ class Bench:
 
     @cached_property
     def table(self):
-        if not FACES.is_dir():
-            raise UnavailableError("the reference task is not at ../shared/data")
-        table = pd.read_csv(FACES / "labels.csv")
+        folder = faces_folder()
+        table = pd.read_csv(folder / "labels.csv")
         if self.quick:
             table = few_of(table)
-        return table.assign(file=[str(FACES / name) for name in table["file"]])
+        return table.assign(file=[str(folder / name) for name in table["file"]])
 
     @cached_property
     def model(self):

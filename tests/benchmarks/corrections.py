@@ -1,4 +1,4 @@
-"""Corrections on the reference task, beside DetoxAI."""
+"""The reference task: corrections beside DetoxAI, and activations beside a plain loop."""
 
 import functools
 import json
@@ -8,11 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from detox_core import Study, readable
-from tests.benchmarks.bench import DETOX, Row, UnavailableError, faster, flags, median_seconds, run, timed
+from tests.benchmarks.bench import (
+    DETOX,
+    Row,
+    UnavailableError,
+    faces_folder,
+    faster,
+    flags,
+    median_seconds,
+    run,
+    timed,
+)
 
 PEER_VERSION = "0.3.8"
 # P-ClArC is first, so that its time holds one whole fit and evaluation.
 THREE = {"p-clarc": "PCLARC", "leace": "LEACE", "threshold": "NT"}
+EMBEDDING_TARGETS = {128: 1, 224: 1.5}
 
 
 @functools.cache
@@ -79,3 +90,13 @@ def all_methods(bench):
         "> 0",
         lead > 0,
     )
+
+
+def activations(bench):
+    from tests.benchmarks import embedding
+
+    sizes = bench.size({}, quick={"pictures": 4, "rounds": 1}) | {"sizes": tuple(EMBEDDING_TARGETS)}
+    for size, figures in embedding.measure(faces_folder(), bench.model, **sizes).items():
+        ours, plain = (1 / figures[f"{side}_pictures_per_second"] for side in ("detox", "plain"))
+        work = f"Pictures to stored activations at {size} px, per picture"
+        yield faster(work, ours, plain, than="plain loop", target=EMBEDDING_TARGETS[size])
