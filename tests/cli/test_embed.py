@@ -1,0 +1,74 @@
+import os
+
+import pytest
+
+from detox_core import Spec, Study
+from detox_core.cli import dashboard
+from detox_core.models import loading
+from detox_core.models.extraction import Extractor
+from tests.builders import PREPROCESSING, TinyNet, seeded, write_planted
+
+BACKBONE = "timm/resnet18.a1_in1k"
+
+
+@pytest.fixture
+def pictures(tmp_path, monkeypatch):
+    """Options for 120 pictures and a tiny backbone, with an empty cache."""
+    monkeypatch.setenv("DETOX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(loading, "load_backbone", lambda *_: (seeded(TinyNet), "tiny", PREPROCESSING))
+    write_planted(tmp_path, range(0, 3000, 25))
+    return ["--data", tmp_path / "labels.csv", "--model", BACKBONE]
+
+
+@pytest.mark.parametrize("task", [[], ["--groups", "badge"], ["--target", "label", "--groups", "badge"]])
+def test_a_study_needs_no_pass_after_embed_until_the_cache_is_cleared(detox, pictures, task, monkeypatch):
+    assert detox("embed", *pictures, *task, "--json").json()["computed"] == 120
+    assert "0 had to be computed" in detox("embed", *pictures, *task).out
+    with monkeypatch.context() as patch:
+        patch.delattr(Extractor, "pooled")
+        assert (
+            Study(Spec(data=pictures[1], target="label", groups="badge", model=BACKBONE)).audit("all").n
+            == 120
+        )
+    assert detox("cache", "--json").json()["used"] == 120 * (64 + 4 * (16 + 24 + 32 + 32))
+    assert detox("cache", "--clear", "--json").json()["used"] == 0
+    assert detox("embed", *pictures, *task, "--json").json()["computed"] == 120
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--engine", "spark"], "Choose local or ray"),
+        (["--address", "127.0.0.1:1"], "Add --engine ray"),
+        (["--engine", "ray", "--address", "no port"], "not the address"),
+        (["--sample", "10"], "Give --target or --groups"),
+        (["--device", "tpu"], "no device"),
+        (["--device", "cuda:99"], "does not offer"),
+    ],
+)
+def test_bad_options_are_refused(detox, pictures, options, message):
+    run = detox("embed", *pictures, *options)
+    assert (run.code, message in run.err) == (2, True), run.err
+
+
+def test_a_cache_too_small_to_keep_the_result_is_refused(detox, pictures, monkeypatch):
+    monkeypatch.setenv("DETOX_CACHE_MB", "0")
+    assert "Set DETOX_CACHE_MB to 1 or more" in detox("embed", *pictures).err
+
+
+def test_device_counts_before_or_after_the_command_and_outranks_the_variable(detox, pictures, monkeypatch):
+    monkeypatch.setenv("DETOX_DEVICE", "cuda:98")
+    assert "“cuda:98”" in detox("embed", *pictures).err
+    assert (
+        "“cuda:99”"
+        in detox("--device", "cuda:99", "audit", *pictures, "--target", "label", "--groups", "tint").err
+    )
+    assert detox("--device", "cuda:99", "embed", *pictures, "--device", "cpu").code == 0
+    assert os.environ["DETOX_DEVICE"] == "cuda:98"
+
+
+def test_the_launcher_hands_the_device_to_the_dashboard(detox, monkeypatch):
+    served = []
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(dashboard, "_serve", lambda settings: served.append(os.environ["DETOX_DEVICE"]))
+    assert (detox("--device", "mps").code, served) == (0, ["mps"])
