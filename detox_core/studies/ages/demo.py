@@ -66,11 +66,11 @@ def demo(spec: AgeSpec) -> tuple[Portraits, Faces, list[Estimator]]:
 
 
 def _drawn(prefix: str, table: pd.DataFrame, ages: pd.Series, draw: random.Random) -> Source:
-    pixels = []
+    pixels: list[np.ndarray] = []
     for age, gender, tone in zip(ages, table["gender"], table["skin tone"], strict=True):
         jobs.report(f"Drawing the demo's {prefix} pictures", len(pixels), len(table))
-        looks = {"seed": draw.getrandbits(48), "smile": draw.uniform(0, 0.8)}
-        traits = Traits(age=age, presentation=gender, skin_tone=tone, **looks)
+        seed, smile = draw.getrandbits(48), draw.uniform(0, 0.8)
+        traits = Traits(age=age, presentation=gender, skin_tone=tone, seed=seed, smile=smile)
         pixels.append(np.asarray(draw_portrait(traits)))
     names = np.array([f"drawn-{prefix}-{row:04d}" for row in range(len(table))], object)
     pictures = DrawnPictures(names, np.stack(pixels))

@@ -8,6 +8,7 @@ Each flag `f` has its uncorrected p-value in `f_p`.
 
 import io
 import itertools
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -55,9 +56,9 @@ def audit_ages(spec: AgeSpec | None = None) -> "Ages":
         raise DetoxError(f"{NEEDS_REAL} Or name columns of estimates (--estimates), or an age checkpoint.")
     if spec.brackets and not any(model_kind(name) == "checkpoint" for name in models):
         raise DetoxError("Brackets describe the outputs of a checkpoint. Give one, or leave them out.")
-    real_source = None if spec.real is None else open_source(spec.real)
+    known = None if spec.real is None else open_source(spec.real)
     audited = read_portraits(open_source(spec.data), replace(spec, models=tuple(dict.fromkeys(models))))
-    real = real_source and read_real(real_source, list(audited.attributes), needs_pictures=bool(models))
+    real = read_real(known, list(audited.attributes), needs_pictures=bool(models)) if known else None
     columns = [from_column(column, audited, real) for column in audited.spec.estimates]
     return Ages(audited, real, columns + from_models(audited, real))
 
@@ -258,7 +259,7 @@ def _corrected(table: pd.DataFrame, flag: str) -> np.ndarray:
     if flag in _DIFFERS:
         for rows in table.groupby(["generator", "estimator"]).indices.values():
             tested = rows[~np.isnan(p_values[rows])]
-            if len(tested) == 2 and np.isclose(*p_values[tested], atol=0):
+            if len(tested) == 2 and math.isclose(p_values[tested[0]], p_values[tested[1]], rel_tol=1e-6):
                 test[tested[1]] = tested[0]
     return holm(np.where(test == np.arange(len(table)), p_values, np.nan))[test]
 
