@@ -38,12 +38,15 @@ def connected(address: str | None) -> Iterator[Any]:
         try:
             try:
                 _join(ray, address) if address else _start(ray)
-            except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            except Exception as error:  # Ray raises a bare one when its start times out.
                 cause = str(error).strip().partition("\n")[0][:300]
                 failed, remedy = (
                     (f"Cannot join Ray at {address}", "Check the address, and that the Ray versions match")
                     if address
-                    else ("Ray did not start", "Use --engine local")
+                    else (
+                        "Ray did not start",
+                        "Try again when the machine is less busy, or use --engine local",
+                    )
                 )
                 raise DetoxError(f"{failed} ({cause}). {remedy}.") from error
             yield ray
