@@ -197,7 +197,7 @@ def test_a_missing_perceptual_network_stops_the_study(data, monkeypatch, name):
     monkeypatch.setattr(hub, "hub_file", offline)
     monkeypatch.setattr(training, "Vae", None)
     experiment = Experiment(data, replace(TINY, perceptual=name))
-    with pytest.raises(DetoxError, match=f"--perceptual none.*timm/{name}"):
+    with pytest.raises(DetoxError, match=f"timm/{name}.*--perceptual none"):
         experiment.run()
     assert not experiment.finished().runs
 

@@ -24,9 +24,12 @@ class PerceptualLoss(nn.Module):
         try:
             backbone, _, preprocessing = hub.load_backbone(REPOSITORIES[name], 2, None)
         except DetoxError as error:
+            # Only the hub's first sentence: its remedies are those for a classifier.
+            cause = str(error).partition(". ")[0]
             raise DetoxError(
-                f"The perceptual network ({PERCEPTUAL[name]}) is not at hand, so nothing was trained. Choose "
-                f"another, or “none” (--perceptual none), which needs no download. The cause: {error}"
+                f"The perceptual network ({PERCEPTUAL[name]}) is not at hand, so nothing was trained: "
+                f"{cause}. Check the network and the hub's cache, or choose another. “None” "
+                "(--perceptual none) needs no download."
             ) from error
         net: Any = backbone
         self._published = name == "vgg19"
