@@ -14,6 +14,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Workers have a core each. This is read when the maths libraries load, here and in servers.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker."""
+    for item in items:
+        shared = next((name for name in ("browser", "reference_model") if name in item.fixturenames), None)
+        item.add_marker(pytest.mark.xdist_group(shared or item.path.stem))
+
+
 def unavailable(reason):
     """Skip on a laptop; CI has everything, so there a missing piece is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

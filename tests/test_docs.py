@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -55,9 +56,15 @@ def readers_folder(tmp_path_factory):
     (folder / "data/fairface").mkdir(parents=True)
     for name, part in (("train", faces.iloc[n // 3 :]), ("val", faces.iloc[: n // 3])):
         part.to_csv(folder / f"data/fairface/fairface_label_{name}.csv", index=False)
-    (folder / "fitzpatrick17k").mkdir()
-    skin = table[["file"]].assign(fitzpatrick_scale=np.resize([1, 6], n), label=np.resize(list("aabb"), n))
-    skin.to_csv(folder / "fitzpatrick17k/labels.csv", index=False)
+    (folder / "fitzpatrick17k/images").mkdir(parents=True)
+    hashes = [f"{row:032x}" for row in range(n)]
+    for name, file in zip(hashes, files, strict=True):
+        shutil.copy(file, folder / f"fitzpatrick17k/images/{name}.jpg")
+    skin = pd.DataFrame({"md5hash": hashes, "fitzpatrick_scale": np.resize([1, 6], n)})
+    levels = dict.fromkeys(
+        ("label", "nine_partition_label", "three_partition_label"), np.resize(list("aabb"), n)
+    )
+    skin.assign(**levels).to_csv(folder / "fitzpatrick17k/fitzpatrick17k.csv", index=False)
     return folder
 
 
@@ -77,7 +84,7 @@ def earlier_steps(page):
     "page", [p for p in PAGES if examples(p) and p.name not in ELSEWHERE], ids=lambda p: p.name
 )
 def test_the_examples_run(page, readers_folder, monkeypatch, request):
-    if any("timm/" in example or "DINOv2" in example for example in examples(page)):
+    if any("timm/" in example or "PRESET_BACKBONES" in example for example in examples(page)):
         request.getfixturevalue("reference_model")  # skips where the hub cannot be reached
     monkeypatch.chdir(readers_folder)
     monkeypatch.setattr(reconstruction, "VaeSettings", functools.partial(reconstruction.VaeSettings, **TINY))
