@@ -23,7 +23,7 @@ _STAGES = ("Before", "After")
 
 
 @template
-def _before_and_after(cells: int) -> alt.LayerChart:
+def _before_and_after(cells: int) -> alt.TopLevelMixin:
     names = alt.Axis(labelLimit=250, labelOverlap=False, labelFlush=False)
     base = alt.Chart().encode(
         y=alt.Y("cell:N", title=None, sort=None, axis=names, scale=alt.Scale(paddingInner=0.5)),
@@ -65,7 +65,7 @@ def before_and_after(change: Change) -> Chart:
 
 
 @template
-def _curve(gap_title: str) -> alt.LayerChart:
+def _curve(gap_title: str) -> alt.TopLevelMixin:
     names = (ACCURACY, gap_title)
     base = alt.Chart().encode(
         x=alt.X("strength:Q", title="Strength", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=6))

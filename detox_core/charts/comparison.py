@@ -21,7 +21,7 @@ _ROLES = {
 
 
 @template
-def _trade_off(gap_title: str) -> alt.LayerChart:
+def _trade_off(gap_title: str) -> alt.TopLevelMixin:
     share, loose = alt.Axis(format="%", tickCount=6), alt.Scale(zero=False)
     x = alt.X("gap:Q", title=f"{gap_title} (further left is better)", axis=share)
     y = alt.Y("accuracy:Q", title=f"{ACCURACY} (higher is better)", axis=share, scale=loose)
@@ -65,7 +65,7 @@ def trade_off(comparison: Comparison, entries: Sequence[Entry], split: str) -> C
 
 
 @template
-def _group_changes(methods: int) -> alt.LayerChart:
+def _group_changes(methods: int) -> alt.TopLevelMixin:
     top = alt.Axis(
         orient="top",
         labelPadding=30,

@@ -14,7 +14,7 @@ _MOST_ACROSS = 18
 @template
 def _heat_map(
     title: str, high_is_bad: bool, rows: int, across: int, x_title: str, y_title: str
-) -> alt.LayerChart:
+) -> alt.TopLevelMixin:
     axis = alt.Axis(orient="top", labelAngle=0 if across <= 10 else -35, labelLimit=170, labelOverlap=False)
     base = alt.Chart().encode(
         x=alt.X("across:N", title=x_title, sort=alt.EncodingSortField("x", op="min"), axis=axis),

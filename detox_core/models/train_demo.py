@@ -50,7 +50,9 @@ def _draw_inputs(sitters: list[Sitter]) -> torch.Tensor:
     pixels = np.empty((len(sitters), IMAGE_SIZE, IMAGE_SIZE, 3), np.float32)
     for row, sitter in enumerate(sitters):
         report("Drawing portraits", row, len(sitters))
-        pixels[row] = draw_portrait(sitter.traits).resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.BICUBIC)
+        pixels[row] = np.asarray(
+            draw_portrait(sitter.traits).resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.BICUBIC)
+        )
     scaled = torch.from_numpy(pixels).div_(255)
     return scaled.sub_(torch.tensor(MEAN)).div_(torch.tensor(STD)).permute(0, 3, 1, 2)
 

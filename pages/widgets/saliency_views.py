@@ -115,8 +115,8 @@ def region_view(result: Result, kind: str, split: str, opacity: float) -> None:
         (left, right), (top, bottom) = (
             st.slider(title, 0, 100, (low, high), format="%d%%", key=f"{key}-{study.spec.key[:4]}", **KEPT)
             for title, key, low, high in (
-                ("Left to right", "x", *start[::2]),
-                ("Top to bottom", "y", *start[1::2]),
+                ("Left to right", "x", start[0], start[2]),
+                ("Top to bottom", "y", start[1], start[3]),
             )
         )
         rows = study.rows(split)

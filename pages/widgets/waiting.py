@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.3
 
 def follow(
     job: Job[Any],
-    restart: Callable[[], object],
+    restart: Callable[[], None],
     *,
     patience: float = 0.4,
     watch: Callable[[], object] = lambda: None,

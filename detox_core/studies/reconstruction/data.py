@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,9 +71,8 @@ class ToneData:
         squares = np.empty((len(rows), size, size, 3), np.uint8)
         for place, row in enumerate(rows):
             jobs.report("Reading pictures", place, len(rows))
-            squares[place] = ImageOps.fit(
-                self.pictures.open(int(row)), (size, size), Image.Resampling.BICUBIC
-            )
+            square = ImageOps.fit(self.pictures.open(int(row)), (size, size), Image.Resampling.BICUBIC)
+            squares[place] = np.asarray(square)
         return squares
 
 
@@ -94,7 +94,7 @@ def suggest_tones(source: Source, given: Tones | None = None, spec: Spec | None 
     if not column or given.light or given.dark:
         return found
     values = {value_key(value): value for value in source.values(column, spec or Spec())}
-    usual = [(("light",), ("dark",))]
+    usual: list[tuple[tuple[str, ...], tuple[str, ...]]] = [(("light",), ("dark",))]
     # Other scales are numbered too: 5 and 6 are the middle of Monk's ten tones.
     if any(word in words(column) for word in ("fitzpatrick", "skin type", "fst")):
         usual += [(("1", "2"), ("5", "6")), (("i", "ii"), ("v", "vi"))]
@@ -138,7 +138,7 @@ def load_tones(spec: Spec, tones: Tones | None = None) -> ToneData:
 
 def _settled(source: Source, spec: Spec) -> Spec:
     """Only what bears on this study, with its columns spelt as in the table."""
-    shapes = {
+    shapes: dict[str, Any] = {
         option: {
             find_column(name, source.columns, option): how for name, how in getattr(spec, option).items()
         }
