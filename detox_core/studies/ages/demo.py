@@ -3,14 +3,16 @@
 import itertools
 import random
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
-from detox_core import jobs
-from detox_core.data.images import ArrayPictures, Rows
+from detox_core.data.images import Pictures, Rows
 from detox_core.data.layouts.layout import Layout, text_table
-from detox_core.data.portraits import PRESENTATIONS, SKIN_TONES, Traits, draw_portrait
+from detox_core.data.portraits import PRESENTATIONS, SKIN_TONES, Traits, draw_portrait, portrait_digest
 from detox_core.data.sources import Source
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO
@@ -25,22 +27,67 @@ PLANTED = (
     f"feminine sitters {-DRIFT_YEARS} years too young, and “{STEADY}” draws the age it is asked for. "
     "Other drawings stand in for the real photographs."
 )
+FEATURES = Path(__file__).with_name("demo_features.npz")
+_READERS = {"Line reader": "the lines of the face", "Colour reader": "colour counts"}
 _PROMPTED = range(28, 79)
 _OF_KNOWN_AGE = 720
 _GROUPS = tuple(itertools.product(PRESENTATIONS, SKIN_TONES))
 _HEAD = np.s_[:, 4:60, 20:76]
 
 
-class DrawnPictures(ArrayPictures):
+class DrawnPictures(Pictures):
+    """Each is drawn when it is opened."""
+
     drawn = True
 
+    def __init__(self, names: np.ndarray, traits: np.ndarray) -> None:
+        self._names, self._traits = names, traits
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def open(self, row: int) -> Image.Image:
+        return draw_portrait(self._traits[row])
+
+    def digest(self, row: int) -> str:
+        return portrait_digest(self._traits[row])
+
+    def name(self, row: int) -> str:
+        return str(self._names[row])
+
     def take(self, rows: Rows) -> "DrawnPictures":
-        return DrawnPictures(self._names[np.asarray(rows)], self._pixels[np.asarray(rows)])
+        return DrawnPictures(self._names[np.asarray(rows)], self._traits[np.asarray(rows)])
 
 
 def demo(spec: AgeSpec) -> tuple[Portraits, Faces, list[Estimator]]:
     if spec.estimates or spec.models or spec.real or spec.brackets:
         raise DetoxError("The demo brings its own estimators. To use yours, give your pictures with --data.")
+    audited, real = _sitters(spec)
+    estimators = []
+    with np.load(FEATURES, allow_pickle=False) as stored:
+        for name, what in _READERS.items():
+            ours, known = np.split(stored[name].astype(float), [-_OF_KNOWN_AGE])
+            estimators.append(
+                from_features(name, what, audited=ours, features=known, real=real, seed=spec.seed)
+            )
+    return audited, real, estimators
+
+
+def measure(every: int = 1) -> dict[str, np.ndarray]:
+    """What each reader sees in the portraits, and then in the drawings of known age."""
+    sets = [faces.pictures for faces in _sitters(AgeSpec()) if faces.pictures]
+    places = [(pictures, row) for pictures in sets for row in range(len(pictures))][::every]
+    heads = np.stack([np.asarray(pictures.open(row)) for pictures, row in places])[_HEAD]
+    return dict(zip(_READERS, (_lines(heads), _colours(heads)), strict=True))
+
+
+def store_features() -> None:
+    """Drawing every picture takes seconds, so the measurements come with the package."""
+    halved: dict[str, Any] = {name: values.astype(np.float16) for name, values in measure().items()}
+    np.savez_compressed(FEATURES, version=1, **halved)
+
+
+def _sitters(spec: AgeSpec) -> tuple[Portraits, Faces]:
     draw = random.Random("detox ages demo")
     prompts = itertools.product((STEADY, DRIFTING), _PROMPTED, _GROUPS)
     asked = pd.DataFrame([(generator, age, *group) for generator, age, group in prompts])
@@ -51,35 +98,18 @@ def demo(spec: AgeSpec) -> tuple[Portraits, Faces, list[Estimator]]:
 
     sitters = [(draw.randint(20, 79), *_GROUPS[row % len(_GROUPS)]) for row in range(_OF_KNOWN_AGE)]
     known = pd.DataFrame(sitters, columns=["age", "gender", "skin tone"])
-    real = read_real(
-        _drawn("known", known, known["age"], draw), list(audited.attributes), needs_pictures=True
-    )
-    audited_pixels, real_pixels = _heads(audited), _heads(real)
-    readers = (("Line reader", "the lines of the face", _lines), ("Colour reader", "colour counts", _colours))
-    estimators = [
-        from_features(
-            name, what, audited=read(audited_pixels), features=read(real_pixels), real=real, seed=spec.seed
-        )
-        for name, what, read in readers
-    ]
-    return audited, real, estimators
+    source = _drawn("known", known, known["age"], draw)
+    return audited, read_real(source, list(audited.attributes), needs_pictures=True)
 
 
 def _drawn(prefix: str, table: pd.DataFrame, ages: pd.Series, draw: random.Random) -> Source:
-    pixels: list[np.ndarray] = []
+    traits = []
     for age, gender, tone in zip(ages, table["gender"], table["skin tone"], strict=True):
-        jobs.report(f"Drawing the demo's {prefix} pictures", len(pixels), len(table))
         seed, smile = draw.getrandbits(48), draw.uniform(0, 0.8)
-        traits = Traits(age=age, presentation=gender, skin_tone=tone, seed=seed, smile=smile)
-        pixels.append(np.asarray(draw_portrait(traits)))
+        traits.append(Traits(age=age, presentation=gender, skin_tone=tone, seed=seed, smile=smile))
     names = np.array([f"drawn-{prefix}-{row:04d}" for row in range(len(table))], object)
-    pictures = DrawnPictures(names, np.stack(pixels))
+    pictures = DrawnPictures(names, np.array(traits, object))
     return Source(DEMO, Layout(name="Drawn", table=text_table(table.assign(id=names)), own_pictures=pictures))
-
-
-def _heads(faces: Faces) -> np.ndarray:
-    assert faces.pictures is not None
-    return np.stack([np.asarray(faces.pictures.open(row)) for row in range(len(faces))])[_HEAD]
 
 
 def _lines(pixels: np.ndarray) -> np.ndarray:
