@@ -69,7 +69,9 @@ def ages(
         count = len(found.within(tolerance))
         output.tell(f"Wrote {count:,} rows within {tolerance:g} years to {found.export(export, tolerance)}.")
     if report:
-        html = blocks.document("Generated portraits", [reported.section(found, threshold=threshold)])
+        html = blocks.document(
+            "Generated portraits", [reported.section(found, by=columns, threshold=threshold)]
+        )
         output.tell(f"Wrote the report to {blocks.write(html, report)}.")
     if as_json:
         output.show_json(found.to_dict(threshold, columns))

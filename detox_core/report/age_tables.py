@@ -8,6 +8,7 @@ import pandas as pd
 
 from detox_core.charts.ages import MOST_GROUPS, MOST_POINTS
 from detox_core.readable import Headline
+from detox_core.studies.ages.statistics import FEWEST_TO_TEST, SMALL_GROUP
 
 if TYPE_CHECKING:
     from detox_core.studies.ages import Ages
@@ -22,8 +23,9 @@ SCATTER_KEY = (
 )
 GROUPS_KEY = (
     "Raw error mixes the generator's error with the estimator's; calibrated error takes out what the "
-    "estimator gets wrong on real photos. Bars and brackets are 95% intervals; a star marks a small "
-    f"group. A chart shows up to {MOST_GROUPS} groups, those furthest off. “Not zero” and “Unlike the "
+    "estimator gets wrong on real photos. Bars and brackets are 95% intervals; a star marks a group of "
+    f"under {SMALL_GROUP} pictures, and one of under {FEWEST_TO_TEST} is not tested. "
+    f"A chart shows up to {MOST_GROUPS} groups, those furthest off. “Not zero” and “Unlike the "
     "rest” name the errors that pass a test corrected for the number of groups (Holm). Within one decade, "
     "r is low by construction."
 )

@@ -23,7 +23,7 @@ def section(
     by = ages.settled(by)
     pairs = [(generator, estimator) for generator in ages.generators for estimator in ages.estimators]
     parts: list[str] = [
-        blocks.cautions(ages.warnings(by)),
+        blocks.cautions(list(dict.fromkeys([*ages.warnings(), *ages.warnings(by)]))),
         blocks.bullets(ages.verdicts(by)),
         *_narrow(tables.figures(ages.overall(threshold), threshold)),
         tables.SCATTER_KEY,

@@ -84,6 +84,27 @@ def test_holm_silences_chance_findings_and_keeps_a_planted_one(audit, draw):
     assert list(table["group"][table["off"]]) == list(table["group"][table["differs"]]) == ["group 7"]
 
 
+def test_a_few_pictures_that_agree_by_luck_make_no_verdict(audit, draw):
+    def said(count):
+        rare = people(count, draw, lines={"rare": (1, -21)}, noise=0.1)
+        found = audit(pd.concat([people(300, draw, lines={"usual": (1, 0)}), rare]))
+        return found.slices().set_index("group").loc["rare"], found.verdicts()[0]
+
+    row, verdict = said(3)
+    assert not row["off"] and not row["differs"]
+    assert row["mean_error_high"] - row["mean_error"] > 1.96 * 4 / np.sqrt(3)
+    assert "rare" not in verdict and "under 10 pictures: 1 of 2 groups" in verdict
+    row, verdict = said(12)
+    assert row["off"] and "“rare” looks 21.0 years too young" in verdict and "on only 12 pictures" in verdict
+
+
+def test_a_drift_that_tiny_groups_hide_is_told_of_the_whole(audit, draw):
+    for drift in (0, 6):
+        (verdict,) = audit(people(150, draw, lines={f"land {n}": (1, drift) for n in range(50)})).verdicts()
+        assert ("as a whole look" in verdict) == bool(drift)
+        assert "no group is clearly" not in verdict and "50 of 50 groups" in verdict
+
+
 def test_calibration_separates_the_generator_from_the_estimator(audit, draw):
     found = audit(people(800, draw, offset=8), people(800, draw, column="age"))
     table = found.slices().set_index("group")

@@ -14,7 +14,7 @@ from torchvision.models import shufflenet_v2_x0_5
 from detox_core.errors import DetoxError
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.studies.ages import AgeSpec, audit_ages
-from detox_core.studies.ages.demo import DRIFT_YEARS, DRIFTING
+from detox_core.studies.ages.demo import DRIFT_YEARS, DRIFTING, FEATURES, measure
 from detox_core.studies.ages.head import PENALTIES, cross_fit, ridge
 from tests.builders import seeded
 from tests.cli.conftest import detox  # noqa: F401
@@ -98,6 +98,23 @@ def test_a_checkpoint_gives_a_number_or_the_expected_age_of_its_brackets(made, b
     if brackets:
         with pytest.raises(DetoxError, match="has 3 outputs"):
             audit_ages(AgeSpec(data=made, **model))
+
+
+def test_the_report_follows_the_slicing(detox, tmp_path):
+    made = pd.DataFrame({"prompted_age": range(20, 80), "gender": ["female", "male"] * 30})
+    made.assign(pose=["front"] * 30 + ["side"] * 30, tool=range(21, 81)).to_csv(tmp_path / "a.csv")
+    given = ("--data", tmp_path / "a.csv", "--estimates", "tool", "--report", tmp_path / "a.html")
+    assert detox("ages", *given, "--by", "pose").code == 0
+    assert "By pose" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_the_stored_features_are_those_of_the_drawings():
+    with np.load(FEATURES) as stored:
+        for name, fresh in measure(every=37).items():
+            kept = stored[name][::37].astype(float)
+            # Not exact, since another Pillow may smooth an edge differently.
+            apart, by_chance = (np.abs(fresh - other).mean() for other in (kept, np.roll(kept, 1, axis=0)))
+            assert apart < by_chance / 20, "Run store_features() of detox_core.studies.ages.demo"
 
 
 def test_the_demo_finds_its_planted_drift_and_no_other(detox, tmp_path):

@@ -122,7 +122,7 @@ class Calibration:
         own_moves = ratio(moves, groups.n[:, None])
         their_moves = ratio(moves.sum(axis=0) - moves, others[:, None])
 
-        mean, own = groups.mean(errors), (groups.variance_of_mean(errors), groups.n - 1)
+        mean, own = groups.mean(errors), (groups.cautious_variance(errors), groups.n - 1)
         alone = combined(own, self._uncertainty(own_moves))
         against = combined(own, (their_variance, others - 1), self._uncertainty(own_moves - their_moves))
         return interval("calibrated_error", mean, *alone) | {

@@ -3,7 +3,7 @@
 `x*` stands for the three columns `x`, `x_low` and `x_high`: a value and its 95% interval. NaN is undefined.
 FIGURES are n, unestimated, mae*, rmse*, pearson*, slope*, intercept*, mean_error*, calibrated_error*,
 outliers (a count), and the Holm-corrected flags `off` and `calibrated_off` (the error is not zero).
-Each flag `f` has its uncorrected p-value in `f_p`.
+Each flag `f` has its uncorrected p-value in `f_p`, which is NaN for too few pictures.
 """
 
 import io
@@ -39,7 +39,6 @@ from detox_core.studies.ages.settings import (
     checked_years,
 )
 
-SMALL_GROUP = 30
 _DIFFERS = ("differs", "calibrated_differs")
 _LINE_COLUMNS = "estimator group fitted_on fallback n slope slope_low slope_high intercept refused"
 _AGREEMENT = {"mean_error": "mean_difference", "mae": "mae", "pearson": "pearson"}
@@ -101,7 +100,7 @@ class Ages:
         grouping = group_rows(self.audited.attributes, self.settled(by))
         table = self._figures(grouping.codes, len(grouping.keys), grouping.columns, threshold)
         table.insert(3, "values", pd.Series([grouping.keys[code] for code in table["group"]], dtype=object))
-        table.insert(4, "small", table["n"] < SMALL_GROUP)
+        table.insert(4, "small", table["n"] < statistics.SMALL_GROUP)
         return table.assign(group=np.array(grouping.labels, object)[table["group"]])
 
     def settled(self, by: Sequence[str] | None) -> tuple[str, ...]:
@@ -124,6 +123,7 @@ class Ages:
             parts.append(pd.DataFrame(names | columns)[present > 0])
         table = pd.concat(parts, ignore_index=True)
         for flag in ("off", "calibrated_off", *_DIFFERS):
+            table[f"{flag}_p"] = table[f"{flag}_p"].mask(table["n"] < statistics.FEWEST_TO_TEST)
             table[flag] = _corrected(table, flag)
         return table
 

@@ -6,6 +6,8 @@ from scipy.special import stdtr, stdtrit
 from detox_core.metrics.intervals import ALPHA, Z
 
 Columns = dict[str, np.ndarray]
+SMALL_GROUP = 30
+FEWEST_TO_TEST = 10
 _ROUND_OFF = 1e-9  # years; without it, an error that is constant would pass every test
 
 
@@ -28,6 +30,12 @@ class Groups:
 
     def variance_of_mean(self, values: np.ndarray) -> np.ndarray:
         return ratio(self.sum(self.centred(values) ** 2), self.n * (self.n - 1))
+
+    def cautious_variance(self, values: np.ndarray) -> np.ndarray:
+        """Of the mean. A few rows can agree by luck, so a small group scatters no less than all groups do."""
+        own = self.variance_of_mean(values)
+        pooled = (self.centred(values) ** 2).sum() / max(len(values) - np.count_nonzero(self.n), 1)
+        return np.where(self.n < SMALL_GROUP, np.maximum(own, ratio(np.full(self.size, pooled), self.n)), own)
 
     def rest(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For the rows outside each group: their number, their mean and its variance."""
@@ -62,14 +70,14 @@ def combined(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndar
 def accuracy(groups: Groups, *, ages: np.ndarray, estimates: np.ndarray) -> Columns:
     """n, mae*, rmse*, pearson*, slope*, intercept* and mean_error*."""
     n, errors = groups.n, estimates - ages
-    mae = interval("mae", groups.mean(abs(errors)), groups.variance_of_mean(abs(errors)), n - 1)
+    mae = interval("mae", groups.mean(abs(errors)), groups.cautious_variance(abs(errors)), n - 1)
     mae["mae_low"] = np.maximum(mae["mae_low"], 0)
     # Squared errors are skewed, so their mean gets its interval on the log scale.
     squared = groups.mean(errors**2)
     relative = groups.variance_of_mean(errors**2) / np.maximum(squared, _ROUND_OFF) ** 2
-    logs = interval("rmse", np.zeros(groups.size), relative, n - 1)
+    logs = interval("rmse", np.zeros(groups.size), relative, np.where(n < FEWEST_TO_TEST, 0, n - 1))
     rmse = {name: np.sqrt(squared * np.exp(log)) for name, log in logs.items()}
-    mean = interval("mean_error", groups.mean(errors), groups.variance_of_mean(errors), n - 1)
+    mean = interval("mean_error", groups.mean(errors), groups.cautious_variance(errors), n - 1)
     return {"n": n} | mae | rmse | _line(groups, ages, estimates) | mean
 
 
@@ -98,7 +106,7 @@ def as_one_group(*, ages: np.ndarray, estimates: np.ndarray) -> dict[str, float]
 
 def tests(groups: Groups, errors: np.ndarray) -> Columns:
     """Uncorrected p-values: that a group's mean error is zero, and that it equals the other groups'."""
-    mean, own = groups.mean(errors), (groups.variance_of_mean(errors), groups.n - 1)
+    mean, own = groups.mean(errors), (groups.cautious_variance(errors), groups.n - 1)
     others, their_mean, their_variance = groups.rest(errors)
     return {
         "off_p": p_value(mean, *own),

@@ -9,8 +9,11 @@ from detox_core.data.text import counted, listing
 from detox_core.studies.ages.calibration import FEWEST_FOR_A_LINE, FLATTEST_SLOPE
 from detox_core.studies.ages.demo import PLANTED
 from detox_core.studies.ages.settings import DECADE
+from detox_core.studies.ages.statistics import FEWEST_TO_TEST, SMALL_GROUP
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from detox_core.studies.ages.findings import Ages
 
 _MOST_NAMED = 3
@@ -25,25 +28,43 @@ def verdicts(ages: "Ages", by: Sequence[str] | None) -> list[str]:
             sentences.append(f"{opening} no picture has an estimate.")
             continue
         own = slices[(slices["generator"] == row["generator"]) & (slices["estimator"] == row["estimator"])]
-        calibrated = own["calibrated_error"].notna()
-        figure, flag = ("calibrated_error", "calibrated_off") if calibrated.any() else ("mean_error", "off")
-        off = own[own[flag]].sort_values(figure, key=abs, ascending=False).to_dict("records")
-        found = "; ".join(_drift(group, figure) for group in off[:_MOST_NAMED])
-        found += f"; and {len(off) - _MOST_NAMED} more" if len(off) > _MOST_NAMED else ""
-        basis = "With the estimator's own error " + ("taken out" if calibrated.any() else "still included")
-        if calibrated.any() and not calibrated.all():
-            basis += f" ({counted(int((~calibrated).sum()), 'group')} could not be calibrated)"
         sentences.append(
             f"{opening} the estimate misses the prompted age by {row['mae']:.1f} years on average, over "
-            f"{counted(row['n'], 'picture')}. {basis}, {found or 'no group is clearly too old or too young'}."
+            f"{counted(row['n'], 'picture')}. {_about_groups(row, own)}"
         )
     return sentences
 
 
-def _drift(group: dict[Any, Any], figure: str) -> str:
-    low, high = sorted(abs(group[f"{figure}_{end}"]) for end in ("low", "high"))
-    side = "old" if group[figure] > 0 else "young"
-    return f"“{group['group']}” looks {abs(group[figure]):.1f} years too {side} ({low:.1f} to {high:.1f})"
+def _about_groups(whole: dict[Any, Any], groups: "pd.DataFrame") -> str:
+    judged = groups[groups["n"] >= FEWEST_TO_TEST]
+    calibrated = judged["calibrated_error"].notna()
+    corrected = calibrated.any() if len(judged) else not np.isnan(whole["calibrated_error"])
+    figure, flag = ("calibrated_error", "calibrated_off") if corrected else ("mean_error", "off")
+    # Well-filled groups come first: among many small ones, the furthest off is partly lucky.
+    off = judged[judged[flag]].sort_values(figure, key=abs, ascending=False)
+    off = off.sort_values("small", kind="stable").to_dict("records")
+    found = [f"“{group['group']}” looks {_drift(group, figure)}" for group in off[:_MOST_NAMED]]
+    found += [f"and {len(off) - _MOST_NAMED} more"] if len(off) > _MOST_NAMED else []
+    if not off and whole[flag]:
+        found.append(f"the pictures as a whole look {_drift(whole, figure)}")
+    elif not off and len(judged):
+        found.append("no group is clearly too old or too young")
+
+    basis = "With the estimator's own error " + ("taken out" if corrected else "still included")
+    if corrected and not calibrated.all():
+        basis += f" ({counted(int((~calibrated).sum()), 'group')} could not be calibrated)"
+    sentences = [f"{basis}, {'; '.join(found)}."] if found else []
+    if skipped := len(groups) - len(judged):
+        share = f"{skipped:,} of {counted(len(groups), 'group')}"
+        sentences.append(f"Not judged, with under {FEWEST_TO_TEST} pictures: {share}.")
+    return " ".join(sentences)
+
+
+def _drift(row: dict[Any, Any], figure: str) -> str:
+    low, high = sorted(abs(row[f"{figure}_{end}"]) for end in ("low", "high"))
+    side = "old" if row[figure] > 0 else "young"
+    few = f", on only {row['n']} pictures" if row["n"] < SMALL_GROUP else ""
+    return f"{abs(row[figure]):.1f} years too {side} ({low:.1f} to {high:.1f}{few})"
 
 
 def warnings(ages: "Ages", by: Sequence[str]) -> list[str]:

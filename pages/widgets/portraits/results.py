@@ -19,7 +19,12 @@ from pages.widgets.text import notes, plain, warnings
 _MOST_ROWS_UNSCROLLED = 16
 
 
+def _slicing_key(ages: Ages) -> str:
+    return f"age-slices-{ages.columns}"
+
+
 def show_cautions(ages: Ages, *, spelt_out: bool) -> None:
+    """Those of the audit's own groups. Another slicing adds its own beside its figures."""
     lines = ages.warnings()
     if ages.drawn:
         warnings([lines.pop(0)])
@@ -48,7 +53,7 @@ def show_results(ages: Ages, view: View) -> None:
 
 def show_groups(ages: Ages, view: View) -> None:
     hint = "Choose several for their intersections."
-    usual, key = ages.spec.groups[:1] or ages.columns[:1], f"age-slices-{ages.columns}"
+    usual, key = ages.spec.groups[:1] or ages.columns[:1], _slicing_key(ages)
     if not (by := st.multiselect("Slice by", ages.columns, usual, help=hint, key=key, **IN_SESSION)):
         st.info("Choose at least one column to slice by.")
         return
@@ -91,10 +96,12 @@ def show_estimators(ages: Ages, view: View) -> None:
 
 
 def offer(ages: Ages, view: View) -> None:
-    def make(pictures: bool) -> Section:
-        return section(ages, threshold=view.threshold, pictures=pictures)
+    by = tuple(st.session_state.get(_slicing_key(ages), ()))
 
-    add_to_report("portraits", (ages, view.threshold), make)
+    def make(pictures: bool) -> Section:
+        return section(ages, by=by, threshold=view.threshold, pictures=pictures)
+
+    add_to_report("portraits", (ages, by, view.threshold), make)
     st.download_button(
         "Download the findings",
         lambda: document("Portraits", [make(False)]),
