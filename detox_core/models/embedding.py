@@ -17,6 +17,7 @@ from detox_core.spec import Spec
 def pictures_and_model(spec: Spec) -> tuple[Pictures, Intake, Model]:
     """A study's pictures, or with no task all of them. No head is fitted, since that would need the pass."""
     pictures: Pictures | None
+    n_classes = 2
     if spec.scores:
         raise DetoxError("A column of scores needs no pass over pictures. Give a model instead.")
     if spec.target or (not spec.model and open_source(spec.data).found.task):
@@ -24,6 +25,7 @@ def pictures_and_model(spec: Spec) -> tuple[Pictures, Intake, Model]:
             spec, needs_train=bool(spec.model) and model_kind(str(spec.model)) == "backbone"
         )
         spec, pictures, intake = dataset.spec, dataset.pictures, dataset.intake
+        n_classes = len(dataset.classes)  # An untraceable model's key includes its head's shape.
     elif spec.groups:
         from detox_core.studies.probes.reading import read_people
 
@@ -37,7 +39,7 @@ def pictures_and_model(spec: Spec) -> tuple[Pictures, Intake, Model]:
         raise DetoxError("There is no model to run. Give a checkpoint, or a hub name.")
     if pictures is None:
         raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
-    return pictures, intake, open_backbone(spec.model, pictures, spec.image_size, spec.arch)
+    return pictures, intake, open_backbone(spec.model, pictures, spec.image_size, spec.arch, n_classes)
 
 
 def embed_pictures(model: Model, count: int, engine: Engine | None = None) -> int:

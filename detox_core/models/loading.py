@@ -79,13 +79,13 @@ def load_module(
 
 
 def open_backbone(
-    name: str, pictures: Pictures, image_size: int | None = None, arch: str | None = None
+    name: str, pictures: Pictures, image_size: int | None = None, arch: str | None = None, n_classes: int = 2
 ) -> Model:
     """A hub backbone or a checkpoint on any pictures, with no target: features are in `store.pooled`.
 
     A checkpoint's logits are all of its own outputs. A backbone's head is blank, so its logits mean nothing.
     """
-    module, found, preprocessing = load_module(name, arch, image_size, n_classes=2)
+    module, found, preprocessing = load_module(name, arch, image_size, n_classes)
     network = Network(module, (3, preprocessing.size, preprocessing.size), n_classes=None)
     store = ActivationStore(network, PictureInputs(pictures, preprocessing))
     return Model(store, _describe(name, arch, found), found, preprocessing)
