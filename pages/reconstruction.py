@@ -41,4 +41,4 @@ elif part == "Pictures":
     results.show_gallery(runs)
 else:
     show_curves(runs.curves, settings)
-    notes([data.intake.summary(), *experiment.plan.notes])
+    notes(experiment.notes)

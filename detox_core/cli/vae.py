@@ -13,7 +13,7 @@ from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
 if TYPE_CHECKING:
-    from detox_core.studies.reconstruction import Experiment, Runs, VaeSettings
+    from detox_core.studies.reconstruction import Runs, VaeSettings
 
 
 @with_study("data", "seed", "image_column", "images_folder", "identity_column", "bins", "merge", "keep")
@@ -78,7 +78,7 @@ def vae(
         conditions=None if condition is None else tuple(comma_separated(condition)),
     )
     experiment = Experiment(load_tones(spec, tones), settings)
-    output.tell_remarks(_notes(experiment))
+    output.tell_remarks(experiment.notes)
     output.tell(f"Perceptual network: {PERCEPTUAL[settings.perceptual]}.")
     if (kept := experiment.finished()).runs:
         output.tell(f"{len(kept.runs)} of {kept.planned} runs are already finished, in {experiment.folder}.")
@@ -87,7 +87,7 @@ def vae(
         document = blocks.document("Reconstruction", [section(runs, pictures=pictures)])
         output.tell(f"Wrote the report to {blocks.write(document, report)}.")
     if as_json:
-        output.show_json(_values(runs) | {"notes": _notes(experiment)})
+        output.show_json(_values(runs) | {"notes": experiment.notes})
     else:
         _show(runs)
 
@@ -105,10 +105,6 @@ def _shares(text: str) -> tuple[float, ...]:
         return tuple(map(float, text.split(",")))
     except ValueError:
         raise DetoxError(f"“{text}” is not a list of shares. Write it as in --shares 0,0.5,1.") from None
-
-
-def _notes(experiment: "Experiment") -> list[str]:
-    return [experiment.data.intake.summary(), *experiment.data.intake.notes, *experiment.plan.notes]
 
 
 def _values(runs: "Runs") -> dict[str, Any]:

@@ -47,5 +47,5 @@ def section(runs: Runs, *, pictures: bool = False) -> blocks.Section:
     ]
     if pictures:
         parts += [blocks.subheading("Pictures"), gallery(runs, runs.runs[0].repeat)]
-    notes = [runs.data.intake.summary(), *Experiment(runs.data, runs.settings).plan.notes]
+    notes = Experiment(runs.data, runs.settings).notes
     return blocks.Section(TITLE, [*parts, blocks.subheading("How this was measured"), blocks.bullets(notes)])

@@ -55,7 +55,7 @@ def test_a_gap_from_the_diagnosis_mix_vanishes_after_adjustment():
     assert found.unadjusted.low < 0.003 * (0.8 - 0.2) < found.unadjusted.high and found.unadjusted.sign == 1
     assert -0.0005 < found.gap.low < 0 < found.gap.high < 0.0005
     assert analysis.mix_difference("label") == pytest.approx(0.6)
-    assert "no gap is certain" in verdicts.confounds(analysis)[0]
+    assert "neither tone clearly fares worse" in verdicts.confounds(analysis)[0]
 
 
 def test_a_gap_from_tone_survives_adjustment():
@@ -140,8 +140,10 @@ def test_the_report_holds_clinical_pictures_only_when_asked(tmp_path, monkeypatc
     labels = {"file": [f"{row}.png" for row in range(18)], "tone": ["light", "dark"] * 9, "<b>": "rash"}
     pd.DataFrame(labels).to_csv(tmp_path / "labels.csv", index=False)
     data = load_tones(Spec(data=str(tmp_path / "labels.csv")), Tones(conditions=("<b>",)))
+    data.intake.notes.append("Two files are copies.")
     settings = VaeSettings(dark_shares=(0.5,), repeats=1, perceptual="none", image_size=16, epochs=1)
     runs = Experiment(data, settings).run()
     hidden, shown = (blocks.document("", [made]) for made in (section(runs), section(runs, pictures=True)))
     assert (hidden.count("data:image/jpeg"), shown.count("data:image/jpeg")) == (0, 6 * 3)
     assert "Diagnoses: &lt;b&gt;" in hidden and "None (pixels only)" in hidden
+    assert "Two files are copies." in hidden and "light is light" not in hidden

@@ -42,9 +42,11 @@ def mix_summary(analysis: Analysis, level: str) -> str:
 def what_was_trained(runs: Runs) -> str:
     settings, tones = runs.settings, runs.data.tones
     devices = " and ".join(sorted({run.device.upper() for run in runs.runs}))
+    sides = f"By “{tones.column}”, light is {', '.join(tones.light)} and dark is {', '.join(tones.dark)}."
+    if (*tones.light, *tones.dark) == TONES:
+        sides = f"The tone is that of “{tones.column}”."
     return (
         f"Perceptual network: {PERCEPTUAL[settings.perceptual]}. {counted(len(runs.runs), 'run')} of "
-        f"{counted(settings.epochs, 'epoch')} at {settings.image_size} px, on {devices}. By "
-        f"“{tones.column}”, light is {', '.join(tones.light)} and dark is {', '.join(tones.dark)}."
+        f"{counted(settings.epochs, 'epoch')} at {settings.image_size} px, on {devices}. {sides}"
         + (" The portraits are drawn, so they say nothing of real skin." if runs.data.pictures.drawn else "")
     )

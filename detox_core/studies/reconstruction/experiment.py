@@ -43,6 +43,11 @@ class Experiment:
         """Names this experiment to the job runner."""
         return "reconstruction", self.folder.name, self.settings
 
+    @property
+    def notes(self) -> list[str]:
+        """Which rows were read, repaired and left out, and how the rest were dealt."""
+        return [self.data.intake.summary(), *self.data.intake.notes, *self.plan.notes]
+
     def finished(self) -> Runs:
         """The runs on disk. Nothing is trained or downloaded."""
         found = (storage.read(self._path(*wanted), self.data.table) for wanted in self._wanted())

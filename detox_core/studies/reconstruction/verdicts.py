@@ -10,6 +10,11 @@ from detox_core.studies.reconstruction.settings import TONES
 
 Outcome = Literal["Reproduced", "Partly reproduced", "Not reproduced", "Undecided"]
 _BY_SIGN: dict[int, Outcome] = {1: "Reproduced", 0: "Undecided", -1: "Not reproduced"}
+_SIDES = {
+    1: "dark pictures fare worse",
+    0: "neither tone clearly fares worse",
+    -1: "light pictures fare worse",
+}
 # A latent gap surely under this share of the error gap, both in standard deviations, is no warning.
 _FAINT = 0.5
 
@@ -60,7 +65,7 @@ def _follows_representation(analysis: Analysis) -> tuple[Outcome, str]:
     outcome = "Partly reproduced" if max(signs) > 0 and min(signs) < 1 else _BY_SIGN[min(signs)]
     ends = f"{mix_name(analysis.shares[0])} and {mix_name(analysis.shares[-1])}"
     return outcome, (
-        f"Between {ends}, being the rarer tone in training changes the error by {figure(costs['dark'])} "
+        f"Between {ends}, less of a tone in training changes its error by {figure(costs['dark'])} "
         f"for dark pictures and by {figure(costs['light'])} for light ones."
     )
 
@@ -110,7 +115,7 @@ def deviation_and_error(analysis: Analysis, share: float) -> str:
 
 
 def _side(gap: Estimate) -> str:
-    return {1: "dark pictures fare worse", 0: "no gap is certain", -1: "light pictures fare worse"}[gap.sign]
+    return _SIDES[gap.sign]
 
 
 def diagnosis_verdict(analysis: Analysis, share: float, level: str) -> str:

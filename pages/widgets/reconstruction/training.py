@@ -68,7 +68,7 @@ def _invite(experiment: Experiment, runs: Runs) -> None:
             "A variational autoencoder (VAE) squeezes a picture into a short code and redraws it. Detox "
             "trains one on each mix of light and dark pictures, and measures how well it redraws others."
         )
-        notes([experiment.data.intake.summary(), *experiment.plan.notes])
+        notes(experiment.notes)
         label = f"Train the other {runs.planned - len(runs.runs)}" if runs.runs else "Start training"
         st.button(label, type="primary", icon=":material/play_arrow:", on_click=_start, args=(experiment,))
 
