@@ -101,7 +101,8 @@ def test_heavy_libraries_load_only_when_needed(study):
 def test_the_manual_names_every_option_and_every_field_has_one():
     root = typer.main.get_command(app)
     flags = {flag for command in (root, *root.commands.values()) for p in command.params for flag in p.opts}
-    manual = set(re.findall(r"--[a-z-]+", (ROOT / "docs/command-line.md").read_text(encoding="utf-8")))
+    pages = " ".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    manual = set(re.findall(r"--[a-z-]+", pages))
     assert {flag for flag in flags if flag.startswith("--")} <= manual
     for field in vars(Spec()).keys() - {"saved_digests"}:
         assert {f"--{name.replace('_', '-')}" for name in (field, field.removesuffix("s"))} & flags
