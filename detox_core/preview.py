@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import pandas as pd
-
 from detox_core.correction import Settings
 from detox_core.metrics import Change
 from detox_core.study import Study
@@ -13,7 +11,6 @@ from detox_core.trial import PREVIEW_KNOTS, Trial
 @dataclass(frozen=True, eq=False)
 class Preview:
     change: Change
-    curve: pd.DataFrame
     exact: bool
 
 
@@ -31,9 +28,9 @@ def refine(trial: Trial, split: str, strengths: tuple[float, ...]) -> bool:
     return True
 
 
-def preview(trial: Trial, split: str, strength: float, criterion: str, by: tuple[str, ...]) -> Preview:
+def preview(trial: Trial, split: str, strength: float, by: tuple[str, ...]) -> Preview:
     """Quick, once `ready_trial` has run."""
     # Asked first, so that a result arriving in between is never passed off as the exact one.
     exact = trial.is_exact(split, strength)
     change = trial.change(split, trial.estimate(split, strength), by)
-    return Preview(change, trial.curve(split, criterion, by), exact)
+    return Preview(change, exact)

@@ -6,14 +6,16 @@ from detox_core import readable
 from detox_core.charts.change import MOST_CELLS, before_and_after, strength_curve
 from detox_core.markup import confusion_tables
 from detox_core.markup.confusion import worst_first
+from detox_core.methods import METHODS
+from detox_core.metrics import Change
 from detox_core.result import Result
 from pages.widgets.comparing import pin_button
-from pages.widgets.controls import about, correction_controls, slice_control, split_control
+from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control
 from pages.widgets.correction import live_preview, saliency_pairs
-from pages.widgets.figures import draw, headlines
-from pages.widgets.frame import begin
+from pages.widgets.figures import draw, headlines, let_the_browser_paint
+from pages.widgets.frame import begin, errors_explained
 from pages.widgets.reporting import report_button
-from pages.widgets.session import current_study
+from pages.widgets.session import current_study, reload_if_changed
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
 
@@ -22,51 +24,71 @@ TABLES = 2
 begin("Debias", "Pick a method and move the sliders. Everything on the page compares before with after.")
 study = current_study()
 with st.sidebar:
-    settings, strength = correction_controls(study, links_to_probes=True)
+    settings, strength_place = method_controls(study, links_to_probes=True)
     by = slice_control(study)
     split = split_control()
+    pin_place = st.container()
+    about(METHODS[settings.method])
+criterion = settings.criterion
 
-trial, shown = live_preview(study, settings, strength, split, by)
-result = Result(trial, strength, settings.criterion)
-with st.sidebar:
-    pin_button(result)
-    about(trial.method)
-change, criterion = shown.change, settings.criterion
-warnings(study.warnings(split, change.before))
-headlines(readable.change_headlines(change, criterion))
-st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
 
-left, right = st.columns([5, 6])
-with left.container(gap=None):
-    draw(before_and_after(change))
-    draw(strength_curve(shown.curve, criterion, strength))
-    if not trial.is_linear:
-        st.caption("At this layer the curve is estimated between the strengths that were run.")
-groups = worst_first(change.before)
-with right:
+def pictures_and_tables(result: Result, change: Change) -> None:
+    trial, strength = result.trial, result.strength
+    left, right = st.columns([5, 6])
+    with left.container(gap=None):
+        draw(before_and_after(change))
+        draw(strength_curve(trial.curve(split, criterion, by), criterion, strength))
+        if not trial.is_linear:
+            st.caption("At this layer the curve is estimated between the strengths that were run.")
+    groups = worst_first(change.before)
+    with right:
+        with st.container():
+            saliency_pairs(result, split)
+        st.html(confusion_tables(change.after, groups[:TABLES], change.before))
+        st.caption("Answers before → after, the worst-served groups first (confusion tables).")
+    if len(groups) > TABLES:
+        other = st.selectbox(
+            "Another group",
+            groups[TABLES:],
+            format_func=change.before.grouping.labels.__getitem__,
+            key="other_group",
+            persist_state="session",
+        )
+        st.html(confusion_tables(change.after, [other], change.before))
+
+
+def who_got_worse(result: Result, change: Change) -> None:
+    st.subheader("Who got worse", anchor=False)
+    if len(worse := change.worse()):
+        st.dataframe(readable.change_rows(worse), hide_index=True)
+    else:
+        st.markdown("No group got worse on these pictures.")
+    if (change.before.cells[1] > 0).sum() > MOST_CELLS:
+        notes([f"The chart shows {MOST_CELLS} of the weakest and hardest hit; this list covers all."])
+    notes([*readable.class_view(change.after), *result.trial.notes(split), *change.after.notes()])
+
+
+# A Strength move reruns this part alone, and the headline figures come first.
+@st.fragment
+@errors_explained()
+def at_this_strength() -> None:
+    with strength_place:
+        strength = strength_control()
+    trial, change = live_preview(study, settings, strength, split, by)
+    result = Result(trial, strength, criterion)
     with st.container():
-        saliency_pairs(result, split)
-    st.html(confusion_tables(change.after, groups[:TABLES], change.before))
-    st.caption("Answers before → after, the worst-served groups first (confusion tables).")
-if len(groups) > TABLES:
-    other = st.selectbox(
-        "Another group",
-        groups[TABLES:],
-        format_func=change.before.grouping.labels.__getitem__,
-        key="other_group",
-        persist_state="session",
-    )
-    st.html(confusion_tables(change.after, [other], change.before))
+        warnings(study.warnings(split, change.before))
+    headlines(readable.change_headlines(change, criterion))
+    let_the_browser_paint()
+    st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
+    with pin_place:
+        pin_button(result)
+    pictures_and_tables(result, change)
+    who_got_worse(result, change)
+    st.subheader("Take it away", anchor=False)
+    takeaway(result, "debias")
+    report_button(study, result, "debias", by)
+    reload_if_changed(study)
 
-st.subheader("Who got worse", anchor=False)
-if len(worse := change.worse()):
-    st.dataframe(readable.change_rows(worse), hide_index=True)
-else:
-    st.markdown("No group got worse on these pictures.")
-if len(groups) * len(change.before.classes) > MOST_CELLS:
-    notes([f"The chart shows {MOST_CELLS} of the weakest and hardest hit; this list covers all."])
-notes([*readable.class_view(change.after), *trial.notes(split), *change.after.notes()])
 
-st.subheader("Take it away", anchor=False)
-takeaway(result, "debias")
-report_button(study, result, "debias", by)
+at_this_strength()

@@ -92,7 +92,7 @@ def test_galleries_match_the_counts(demo):
 
 def test_a_deeper_layer_is_a_preview_until_it_has_been_run(demo):
     def is_exact(trial):
-        return preview(trial, "tune", 0.35, "accuracy", demo.spec.groups).exact
+        return preview(trial, "tune", 0.35, demo.spec.groups).exact
 
     deeper = ready_trial(demo, Settings(layer=demo.layers[-3]), "tune")
     assert is_exact(ready_trial(demo, Settings(), "tune")) and not is_exact(deeper)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from detox_core.correction import MAX_STRENGTH, Settings
 from detox_core.methods import METHODS, Method
@@ -88,11 +89,18 @@ def layer_control(study: Study, method: Method) -> str | None:
     )
 
 
-def correction_controls(study: Study, *, links_to_probes: bool = False) -> tuple[Settings, float]:
+def correction_controls(study: Study) -> tuple[Settings, float]:
     """The method with its options, and the strength."""
+    settings, strength_place = method_controls(study)
+    with strength_place:
+        return settings, strength_control()
+
+
+def method_controls(study: Study, *, links_to_probes: bool = False) -> tuple[Settings, DeltaGenerator]:
+    """The method with its options, and the place among them for the Strength slider."""
     st.session_state.update(st.session_state.pop("opening", {}))
     method = method_control(study)
-    strength = strength_control()
+    strength_place = st.container()
     layer = layer_control(study, method)
     if links_to_probes and study.model:
         st.page_link(
@@ -103,7 +111,7 @@ def correction_controls(study: Study, *, links_to_probes: bool = False) -> tuple
         )
     settings = Settings(method=method.name, layer=layer, criterion=criterion_control())
     with st.expander("Options"):
-        return replace(settings, **_options(method)), strength
+        return replace(settings, **_options(method)), strength_place
 
 
 def _options(method: Method) -> dict[str, Any]:

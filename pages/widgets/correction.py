@@ -6,7 +6,8 @@ import streamlit as st
 
 from detox_core.correction import Settings
 from detox_core.gallery import telling_rows
-from detox_core.preview import Preview, preview, ready_trial, refine
+from detox_core.metrics import Change
+from detox_core.preview import preview, ready_trial, refine
 from detox_core.readable import SPLIT_NAMES
 from detox_core.result import Result
 from detox_core.study import Study
@@ -25,11 +26,11 @@ def current_trial(study: Study, settings: Settings, split: str) -> Trial:
 
 def live_preview(
     study: Study, settings: Settings, strength: float, split: str, by: tuple[str, ...]
-) -> tuple[Trial, Preview]:
+) -> tuple[Trial, Change]:
     """The figures at this strength, under a line that says what they are."""
     with st.container():
         trial = current_trial(study, settings, split)
-        shown = preview(trial, split, strength, settings.criterion, by)
+        shown = preview(trial, split, strength, by)
         where = f"{shown.change.after.n:,} {SPLIT_NAMES[split]}, by {' × '.join(by)}"
         removed = " × ".join(study.spec.groups)
         applied = f"{trial.method.title} ({settings.method}), against {removed}"
@@ -43,7 +44,7 @@ def live_preview(
         else:
             # In the same slot, so that it gives way to the next move.
             started(study.jobs, (trial, split), lambda: refine(trial, split, PREVIEW_KNOTS), slot="exact")
-    return trial, shown
+    return trial, shown.change
 
 
 def saliency_pairs(result: Result, split: str) -> None:

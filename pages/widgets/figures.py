@@ -1,5 +1,6 @@
 """Headline figures and charts."""
 
+import time
 from collections.abc import Sequence
 from typing import Literal
 
@@ -25,6 +26,11 @@ def headlines(figures: Sequence[Headline]) -> None:
                 help=figure.help,
             )
             st.caption("  \n".join(map(plain, figure.detail.splitlines())))
+
+
+def let_the_browser_paint() -> None:
+    """The browser draws all that arrives together in one go, which would hold figures back for the charts."""
+    time.sleep(0.04)
 
 
 def draw(chart: Chart) -> None:

@@ -1,6 +1,8 @@
 """How every page begins."""
 
+import contextlib
 import runpy
+from collections.abc import Iterator
 
 import streamlit as st
 
@@ -14,8 +16,14 @@ _ROUTED = "routed"
 
 def run(page: st.Page) -> None:
     st.session_state[_ROUTED] = True
-    try:
+    with errors_explained():
         page.run()
+
+
+@contextlib.contextmanager
+def errors_explained() -> Iterator[None]:
+    try:
+        yield
     except DetoxError as error:
         st.error(plain(error), icon=":material/error:")
 

@@ -67,6 +67,13 @@ def current_study() -> Study:
     return job.result
 
 
+def reload_if_changed(study: Study) -> None:
+    """For a fragment, which reruns without `current_study` and so would miss an edit on disk."""
+    job = study_job(st.session_state["spec"])
+    if job.state != "done" or job.result is not study:
+        st.rerun()
+
+
 def load(spec: Spec, correction: tuple[Settings, float] | None = None) -> None:
     """Start loading `spec`. Once loaded it becomes the current study, and Debias opens on `correction`."""
     current, earlier = chosen_spec(), st.session_state.pop(_LOADING, None)

@@ -65,9 +65,12 @@ def stored_views(study, path):
     """What the Debias page shows at each strength, for the bare page to look up."""
     trial, views = ready_trial(study, Settings(), "tune"), {}
     for strength in CURVE_STRENGTHS.tolist():
-        shown = preview(trial, "tune", strength, CRITERION, study.spec.groups)
+        shown = preview(trial, "tune", strength, study.spec.groups)
         figures = readable.change_headlines(shown.change, CRITERION)
-        charts = before_and_after(shown.change), strength_curve(shown.curve, CRITERION, strength)
+        charts = (
+            before_and_after(shown.change),
+            strength_curve(trial.curve("tune", CRITERION), CRITERION, strength),
+        )
         views[strength] = (
             [(figure.label, figure.value) for figure in figures],
             [(chart.table.to_dict("list"), chart.spec) for chart in charts],
