@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from detox_core import jobs
 from detox_core.correction import Settings
 from detox_core.metrics import Change
+from detox_core.readable import change_headlines
 from detox_core.study import Study
-from detox_core.trial import PREVIEW_KNOTS, Trial
+from detox_core.trial import CURVE_STRENGTHS, PREVIEW_KNOTS, Trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,16 @@ def refine(trial: Trial, split: str, strengths: tuple[float, ...]) -> bool:
     for strength in strengths:
         trial.logits(split, strength)
     return True
+
+
+def ahead(trial: Trial, split: str, criterion: str, by: tuple[str, ...]) -> dict[float, Preview]:
+    """Every strength that the slider offers, with its figures worked out, for a trial that is linear."""
+    previews = {}
+    for done, strength in enumerate(CURVE_STRENGTHS.tolist()):
+        jobs.report("Working ahead", done, len(CURVE_STRENGTHS))
+        previews[strength] = preview(trial, split, strength, by)
+        change_headlines(previews[strength].change, criterion)  # A Change keeps what is asked of it.
+    return previews
 
 
 def preview(trial: Trial, split: str, strength: float, by: tuple[str, ...]) -> Preview:

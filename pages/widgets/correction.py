@@ -7,7 +7,7 @@ import streamlit as st
 from detox_core.correction import Settings
 from detox_core.gallery import telling_rows
 from detox_core.metrics import Change
-from detox_core.preview import preview, ready_trial, refine
+from detox_core.preview import Preview, ahead, preview, ready_trial, refine
 from detox_core.readable import SPLIT_NAMES
 from detox_core.result import Result
 from detox_core.study import Study
@@ -30,7 +30,8 @@ def live_preview(
     """The figures at this strength, under a line that says what they are."""
     with st.container():
         trial = current_trial(study, settings, split)
-        shown = preview(trial, split, strength, by)
+        shown = _worked_ahead(trial, split, settings.criterion, by).get(strength)
+        shown = shown or preview(trial, split, strength, by)
         where = f"{shown.change.after.n:,} {SPLIT_NAMES[split]}, by {' × '.join(by)}"
         removed = " × ".join(study.spec.groups)
         applied = f"{trial.method.title} ({settings.method}), against {removed}"
@@ -45,6 +46,14 @@ def live_preview(
             # In the same slot, so that it gives way to the next move.
             started(study.jobs, (trial, split), lambda: refine(trial, split, PREVIEW_KNOTS), slot="exact")
     return trial, shown.change
+
+
+def _worked_ahead(trial: Trial, split: str, criterion: str, by: tuple[str, ...]) -> dict[float, Preview]:
+    if not trial.is_linear:
+        return {}
+    view = (trial, split, criterion, by)
+    job = started(trial.study.jobs, ("ahead", *view), lambda: ahead(*view), slot="ahead")
+    return job.result if job.state == "done" else {}
 
 
 def saliency_pairs(result: Result, split: str) -> None:
