@@ -6,6 +6,9 @@ import typer
 
 from detox_core.cli.options import option
 
+MethodName = Annotated[
+    str | None, option("M", "Such as leace or dfr.  [default: p-clarc; group-thresholds for scores]")
+]
 Layer = Annotated[str | None, option("L", "Where to correct.  [default: the head's input]")]
 Strength = Annotated[float, option("S", "0 is the original, 1 the method as fitted.")]
 WithinClass = Annotated[

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from detox_core.cli import figures, output
-from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
+from detox_core.cli.correction import Cav, Criterion, Layer, MethodName, Refit, Strength, WithinClass
 from detox_core.cli.options import AsJson, option, with_study
 from detox_core.spec import Spec
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @with_study()
 def debias(
     spec: Spec,
-    method: Annotated[str, option("M", "Such as p-clarc, leace, dfr or group-thresholds.")] = "p-clarc",
+    method: MethodName = None,
     layer: Layer = None,
     strength: Strength = 1.0,
     within_class: WithinClass = True,
@@ -29,12 +29,13 @@ def debias(
     from detox_core.export.bundle import destination
     from detox_core.methods import find_method
 
-    find_method(method)  # A misspelt name should not wait for the pictures.
+    if method is not None:
+        find_method(method)  # A misspelt name should not wait for the pictures.
     if out is not None:
         destination(out)
     study = output.open_study(spec)
     result = study.debias(
-        method,
+        method or study.usual_method,
         layer=layer,
         strength=strength,
         within_class=within_class,

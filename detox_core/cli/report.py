@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from detox_core.cli import output
-from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
+from detox_core.cli.correction import Cav, Criterion, Layer, MethodName, Refit, Strength, WithinClass
 from detox_core.cli.options import comma_separated, option, with_study
 from detox_core.spec import Spec
 
@@ -15,9 +15,7 @@ from detox_core.spec import Spec
 def report(
     spec: Spec,
     out: Annotated[Path, option("FILE.html", "Where to write the report.")],
-    method: Annotated[
-        str | None, option("M", "The correction.  [default: p-clarc; group-thresholds for scores]")
-    ] = None,
+    method: MethodName = None,
     layer: Layer = None,
     strength: Strength = 1.0,
     within_class: WithinClass = True,
