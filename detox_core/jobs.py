@@ -143,7 +143,7 @@ def _yield_to_pages() -> None:
     # Only Linux gives each thread a priority of its own.
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 5)
 
 
 class Runner:
