@@ -39,10 +39,14 @@ def _beats_original(entry: Entry, goal: Goal) -> bool:
         and affordable(evidence, goal)
         and evidence.gap_change < -max(evidence.gap_noise, _LEAST_NARROWING)
         and evidence.gain > 0
-        and (
-            evidence.gap_change < -_CLEAR * evidence.gap_noise or evidence.gain > _CLEAR * evidence.gain_noise
-        )
+        and _is_clear(evidence)
     )
+
+
+def _is_clear(evidence: Evidence) -> bool:
+    """Where tiny groups pin the plain gap, the user sees no gain in it, so more evidence is needed."""
+    signs = evidence.gap_change < -_CLEAR * evidence.gap_noise, evidence.gain > _CLEAR * evidence.gain_noise
+    return any(signs) if evidence.plainly_narrower else all(signs)
 
 
 def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
@@ -74,6 +78,8 @@ def verdict(entries: Sequence[Entry], goal: Goal) -> str:
         f"best-supported balance of the two, judged {how} {chosen.evidence.n:,} pictures, among corrections "
         f"that give up {limit}. The test pictures played no part in the choice."
     )
+    if not chosen.evidence.plainly_narrower:
+        text += " Tiny groups hold the plain gap in place, so the choice rests on the larger ones."
     if chosen.needs_groups:
         return f"{text} It must be told each picture's group to predict."
     if (grouped := recommend(entries, Goal(goal.criterion, goal.accuracy_loss, True))) is not chosen:

@@ -15,6 +15,7 @@ from detox_core.correction import decide
 from detox_core.methods.base import FEWEST_ROWS
 from detox_core.methods.directions import shuffled_within
 from detox_core.metrics import Audit, count
+from detox_core.metrics import gap as plain_gap
 from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tally
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Evidence:
     n: int
     accuracy_change: float
     worst_change: float  # in the accuracy of whichever label × group cell does worst
+    plainly_narrower: bool  # by plain counts, as the user sees the gap
     gap_change: float
     gap_noise: float
     merit: float
@@ -55,6 +57,7 @@ class Judge:
         original = study.logits(rows)
         counts = self._audit(original).counts
         self._counted_accuracy, self._worst_accuracy = self._accuracy(counts), self._worst(counts)
+        self._plain_gap = self._counted_gap(counts)
         self._original = self._figures(original)
         self._gap_was_real = bool(self._original[1, 0] > np.quantile(self._chance_gaps(original), 0.95))
 
@@ -69,6 +72,7 @@ class Judge:
             # Softening must not hide a loss that the plain count shows.
             accuracy_change=float(accuracy[0] if counted_change >= 0 else min(accuracy[0], counted_change)),
             worst_change=self._worst(audit.counts) - self._worst_accuracy,
+            plainly_narrower=self._counted_gap(audit.counts) < self._plain_gap,
             gap_change=float(gap[0]),
             gap_noise=float(gap[1:].std()),
             merit=float(merit[0]),
@@ -122,6 +126,9 @@ class Judge:
         right, n = cells(counts[..., self._grouping.counted, :, :])
         weights = np.minimum(n / (2 * FEWEST_ROWS), 1)
         return ratio(np.nansum(weights * ratio(right, n), axis=(-2, -1)), weights.sum(axis=(-2, -1)))
+
+    def _counted_gap(self, counts: np.ndarray) -> float:
+        return float(plain_gap(counts, self._grouping.counted, self._goal.criterion, self._dataset.positive))
 
     def _worst(self, counts: np.ndarray) -> float:
         """The lowest cell accuracy, with small cells filled up to size at their class's rate."""
