@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.paths import APP_ROOT, ASSETS
+from detox_core.base.paths import APP_ROOT, ASSETS
 from pages.widgets.frame import run
 
 PAGES = {

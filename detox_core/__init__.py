@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 
 if TYPE_CHECKING:
-    from detox_core.export.saved import load
-    from detox_core.export.saving import save
+    from detox_core.data.spec import Spec
+    from detox_core.evaluation.outcome import Result
     from detox_core.models.preprocessing import Preprocessing
     from detox_core.own_model import debias
-    from detox_core.result import Result
-    from detox_core.spec import Spec
+    from detox_core.storage.export.reading import load
+    from detox_core.storage.export.writing import save
     from detox_core.study import Study
 
 __version__ = "0.1.0"
@@ -20,12 +20,12 @@ __all__ = ["DetoxError", "Preprocessing", "Result", "Spec", "Study", "__version_
 # Imported on first use, so that `detox --help` loads neither torch nor pandas.
 _MODULE_OF = {
     "Preprocessing": "models.preprocessing",
-    "Result": "result",
-    "Spec": "spec",
+    "Result": "evaluation.outcome",
+    "Spec": "data.spec",
     "Study": "study",
     "debias": "own_model",
-    "load": "export.saved",
-    "save": "export.saving",
+    "load": "storage.export.reading",
+    "save": "storage.export.writing",
 }
 
 

@@ -1,99 +1,16 @@
-"""A correction as an immutable value, and the settings that it was fitted with."""
+"""The public path of what a method returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from detox_core.methods.correction import MAX_STRENGTH, Correction, Edit, Settings, Thresholds
+from detox_core.metrics.decisions import decide, lowered, margins, scores
 
-import numpy as np
-
-GroupKey = tuple[str, ...]
-MAX_STRENGTH = 1.5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """A method and its options. Options that the method does not have are ignored."""
-
-    method: str = "p-clarc"
-    layer: str | None = None
-    within_class: bool = True
-    cav: str = "signal"
-    criterion: str = "equalized_odds"
-    refit: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Edit:
-    """h − s·left·right·(h − centre) on the channels: left (d, r), right (r, d), centre (d,)."""
-
-    left: np.ndarray
-    right: np.ndarray
-    centre: np.ndarray
-
-    @classmethod
-    def projection(cls, directions: np.ndarray, centre: np.ndarray) -> "Edit":
-        """Move every row to `centre` along orthonormal `directions` (r, d)."""
-        return cls(directions.T, directions, centre)
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        return features - (features - self.centre) @ self.right.T @ self.left.T
-
-    def fold(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The linear layer that equals this edit followed by the given one."""
-        removed = weight @ self.left @ self.right
-        return weight - removed, bias + removed @ self.centre
-
-
-@dataclass(frozen=True, eq=False)
-class Thresholds:
-    """How far the positive class's logit must lead. A group that is not listed gets `common`."""
-
-    common: float
-    by_group: Mapping[GroupKey, float] = field(default_factory=dict)
-
-    def of(self, keys: Sequence[GroupKey]) -> np.ndarray:
-        return np.array([self.by_group.get(key, self.common) for key in keys])
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Correction:
-    """An edit of a layer's output or new weights after it, and thresholds on the result."""
-
-    layer: str | None = None
-    edit: Edit | None = None
-    weights: Mapping[str, np.ndarray] = field(default_factory=dict)
-    thresholds: Thresholds | None = None
-    notes: tuple[str, ...] = ()
-    # From a method that cross-validates itself: rows that were left out, and the copy that never saw them.
-    copies: tuple[tuple[np.ndarray, "Correction"], ...] = ()
-
-    @property
-    def changes_network(self) -> bool:
-        return self.edit is not None or bool(self.weights)
-
-    @property
-    def needs_groups(self) -> bool:
-        return self.thresholds is not None and bool(self.thresholds.by_group)
-
-
-def margins(logits: np.ndarray, positive: int) -> np.ndarray:
-    """Log-odds of the positive class against the rest: (..., classes) -> (...)."""
-    return logits[..., positive] - np.logaddexp.reduce(np.delete(logits, positive, axis=-1), axis=-1)
-
-
-def scores(logits: np.ndarray, positive: int) -> np.ndarray:
-    """The positive class's probability."""
-    return np.exp(-np.logaddexp(0, -margins(logits, positive)))
-
-
-def decide(logits: np.ndarray, positive: int) -> np.ndarray:
-    """Predicted class numbers. With two classes, a tie is not positive."""
-    if logits.shape[-1] > 2:
-        return logits.argmax(axis=-1)
-    return np.where(logits[..., positive] > logits[..., 1 - positive], positive, 1 - positive)
-
-
-def lowered(logits: np.ndarray, positive: int, by: np.ndarray | float) -> np.ndarray:
-    """Logits that predict as the given ones do under thresholds `by`."""
-    shifted = logits.copy()
-    shifted[:, positive] -= by
-    return shifted
+__all__ = [
+    "MAX_STRENGTH",
+    "Correction",
+    "Edit",
+    "Settings",
+    "Thresholds",
+    "decide",
+    "lowered",
+    "margins",
+    "scores",
+]

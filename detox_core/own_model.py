@@ -1,6 +1,5 @@
 """A user's own module, with their own data loader or with a label table."""
 
-import copy
 import shutil
 import tempfile
 import warnings
@@ -11,19 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import jit, nn
+from torch import nn
 
+from detox_core.base.errors import DetoxError
 from detox_core.data.batches import length, read_batches
-from detox_core.data.dataset import Dataset, load_dataset
-from detox_core.errors import DetoxError
+from detox_core.data.samples import Samples, load_dataset
+from detox_core.data.spec import Spec
+from detox_core.evaluation.outcome import Result
 from detox_core.methods import find_method
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.loading import Model
 from detox_core.models.network import Network
 from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.private_copy import private_copy
 from detox_core.models.store import ActivationStore
-from detox_core.result import Result
-from detox_core.spec import Spec
 from detox_core.study import Study
 
 
@@ -95,7 +95,7 @@ def _study(
 @torch.inference_mode(False)
 def with_table(
     spec: Spec, module: nn.Module | None, preprocessing: Preprocessing | None
-) -> tuple[Dataset, Model]:
+) -> tuple[Samples, Model]:
     """The data of `spec`, and a copy of `module` that is ready to run on its pictures."""
     if module is None or not isinstance(preprocessing, Preprocessing):
         raise DetoxError(
@@ -117,37 +117,3 @@ def with_table(
     weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
     model = Model(store, f"your own {type(module).__name__}", preprocessing=preprocessing)
     return replace(dataset, spec=replace(dataset.spec, model=None)), model
-
-
-def private_copy(model: nn.Module) -> nn.Module:
-    if not isinstance(model, nn.Module):
-        raise DetoxError(f"The model is a {type(model).__name__}. Give a torch.nn.Module, then the loader.")
-    if any(isinstance(part, jit.ScriptModule) for part in model.modules()):
-        raise DetoxError("A TorchScript model cannot be cut into layers. Give the module it was made from.")
-    if any(parameter.is_meta for parameter in model.parameters()):
-        raise DetoxError("The model is on the meta device, so it has no weights. Load them first.")
-    try:
-        copied = copy.deepcopy(_unwrapped(model))
-    except Exception as error:  # Copying runs the user's own code, which can fail in any way.
-        raise DetoxError(
-            f"The model cannot be copied ({error}), and Detox never changes the original. "
-            "Build a fresh instance and load the state dict into it."
-        ) from error
-    _unwrap_children(copied)
-    copied.zero_grad()
-    return copied
-
-
-def _unwrapped(module: nn.Module) -> nn.Module:
-    """The module inside any DataParallel or torch.compile wrappers."""
-    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return _unwrapped(module.module)
-    compiled = dict(module.named_children()).get("_orig_mod")
-    return module if compiled is None else _unwrapped(compiled)
-
-
-def _unwrap_children(module: nn.Module) -> None:
-    for name, child in list(module.named_children()):
-        if (inner := _unwrapped(child)) is not child:
-            setattr(module, name, inner)
-        _unwrap_children(inner)

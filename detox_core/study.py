@@ -11,25 +11,27 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from detox_core import jobs, saved
-from detox_core.correction import Settings, decide
-from detox_core.data.dataset import Dataset, load_dataset
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.data.samples import Samples, load_dataset
 from detox_core.data.shaping import SKEW_NOTE
-from detox_core.errors import DetoxError
+from detox_core.data.spec import Spec
+from detox_core.evaluation.mixing import MIXING_METHOD, drawn_logits, evenly_drawn
+from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.trial import Trial
 from detox_core.methods import Method, find_method
 from detox_core.methods.base import Problem
+from detox_core.methods.correction import Settings
 from detox_core.metrics import Audit, Grouping, count, determines_target, group_rows
 from detox_core.metrics.counts import rates_of
-from detox_core.mixing import MIXING_METHOD, drawn_logits, evenly_drawn
+from detox_core.metrics.decisions import decide
 from detox_core.models.choice import model_kind
-from detox_core.result import Result
-from detox_core.spec import Spec
-from detox_core.trial import Trial
+from detox_core.storage import saved_study
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from detox_core.comparison import Comparison
+    from detox_core.evaluation.comparison import Comparison
     from detox_core.models.loading import Model
     from detox_core.models.preprocessing import Preprocessing
 
@@ -81,16 +83,16 @@ class Study:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Study":
-        """Load a saved study. `saved.read(path)` also gives the correction that was saved with it."""
-        return cls(saved.read(path).spec)
+        """Load a saved study. `saved_study.read(path)` also gives the correction that was saved with it."""
+        return cls(saved_study.read(path).spec)
 
     def save(self, path: str | os.PathLike[str], result: Result | None = None) -> Path:
         """Write the set-up, and the settings of `result`, to a small JSON file."""
         if result is None:
-            return saved.write(self, path)
+            return saved_study.write(self, path)
         settings = result.trial.settings
         settings = replace(settings, criterion=result.criterion or settings.criterion)
-        return saved.write(self, path, (settings, result.strength))
+        return saved_study.write(self, path, (settings, result.strength))
 
     def digests(self) -> dict[str, str]:
         """Fingerprints of the data as loaded and of the model."""
@@ -102,12 +104,12 @@ class Study:
         return {"data": self.dataset.digest, "model": model}
 
     @classmethod
-    def of(cls, dataset: Dataset, model: "Model | None") -> "Study":
+    def of(cls, dataset: Samples, model: "Model | None") -> "Study":
         study = cls.__new__(cls)
         study._start(dataset, model, fitted_head=False)
         return study
 
-    def _start(self, dataset: Dataset, model: "Model | None", fitted_head: bool) -> None:
+    def _start(self, dataset: Samples, model: "Model | None", fitted_head: bool) -> None:
         self.dataset, self.model, self.spec = dataset, model, dataset.spec
         only_test_is_fair = dataset.has_named_test or fitted_head or self.spec.skew is not None
         self.default_split = "test" if only_test_is_fair else "all"
@@ -305,7 +307,7 @@ class Study:
         allow_groups: bool = False,
     ) -> "Comparison":
         """Try `methods` (by default all that suit), and recommend one without looking at the test split."""
-        from detox_core.comparison import Comparison, Goal
+        from detox_core.evaluation.comparison import Comparison, Goal
 
         return Comparison(self, methods, Goal(criterion, accuracy_loss, allow_groups)).run()
 

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from detox_core import readable
-from detox_core.charts.groups import heat_map
-from detox_core.markup import confusion_tables
-from detox_core.markup.confusion import worst_first
+from detox_core.present import readable
+from detox_core.present.charts.groups import heat_map
+from detox_core.present.markup import confusion_tables
+from detox_core.present.markup.confusion import worst_first
 from pages.widgets.auditing import confusion_browser, current_audit
 from pages.widgets.controls import KEPT, criterion_control, slice_control
 from pages.widgets.figures import draw, headlines

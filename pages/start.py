@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from detox_core import tour
-from detox_core.correction import Settings
-from detox_core.result import Result
-from detox_core.spec import DEMO
+from detox_core.data.spec import DEMO
+from detox_core.evaluation.outcome import Result
+from detox_core.methods.correction import Settings
+from detox_core.present import tour
 from pages.widgets.auditing import current_audit
 from pages.widgets.controls import strength_control
 from pages.widgets.correction import current_trial

@@ -15,15 +15,15 @@ import torch
 from PIL import Image
 from torch import nn
 
-from detox_core.data.dataset import Dataset
 from detox_core.data.images import Pictures
-from detox_core.linear import Scaler, logistic
+from detox_core.data.samples import Samples
+from detox_core.data.spec import Spec
 from detox_core.models.inputs import PictureInputs
+from detox_core.models.linear import Scaler, logistic
 from detox_core.models.loading import Model
 from detox_core.models.network import Network
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.models.store import ActivationStore
-from detox_core.spec import Spec
 from detox_core.study import Study
 
 SIZE = 16
@@ -99,7 +99,7 @@ def _planted(n_classes):
 
 def planted_dataset(groups="badge", *, n_classes=2):
     pixels, labels, attributes, splits = _planted(n_classes)
-    return Dataset(
+    return Samples(
         classes=("no", "yes", "very")[:n_classes],
         labels=labels,
         attributes=attributes.copy(),

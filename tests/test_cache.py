@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from detox_core import cache_space
-from detox_core.cache_space import Space
+from detox_core.base import cache_space
+from detox_core.base.cache_space import Space
 from detox_core.data.archives import unzip
 from detox_core.models.shelf import Shelf
 

@@ -5,15 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core import Spec, Study, readable
-from detox_core.charts.change import before_and_after, strength_curve
-from detox_core.charts.groups import heat_map
-from detox_core.correction import Settings
-from detox_core.gallery import confusion_rows, telling_rows
-from detox_core.markup import confusion_tables
-from detox_core.markup.pictures import Explained, saliency_grid
+from detox_core import Spec, Study
+from detox_core.explain.gallery import confusion_rows, telling_rows
+from detox_core.methods.correction import Settings
 from detox_core.metrics import Change, group_rows
-from detox_core.preview import preview, ready_trial, refine
+from detox_core.present import readable
+from detox_core.present.charts.change import before_and_after, strength_curve
+from detox_core.present.charts.groups import heat_map
+from detox_core.present.markup import confusion_tables
+from detox_core.present.markup.pictures import Explained, saliency_grid
+from pages.state.preview import preview, ready_trial, refine
 
 
 def change_of(groups, labels, before, after):

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from detox_core import jobs
-from detox_core.errors import DetoxError
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from tests.builders import planted_study
 
 PATIENCE = 30

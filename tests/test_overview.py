@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core import overview
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
+from detox_core.present import overview
 from detox_core.study import Study
 
 

@@ -13,7 +13,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 import detox_core
-from detox_core import paths
+from detox_core.base import paths
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core.correction import scores
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
+from detox_core.metrics.decisions import scores
 from detox_core.study import Study
 from tests.builders import plain_forward
 

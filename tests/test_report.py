@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core import Spec, Study, tour
+from detox_core import Spec, Study
 from detox_core.cli import main
-from detox_core.gallery import telling_rows
-from detox_core.markup.dots import Dots
-from detox_core.markup.maps import outlined
-from detox_core.markup.pictures import frame
-from detox_core.report import report
-from detox_core.report.command import study_flags
-from detox_core.saliency.overlay import data_uri, thumbnail
-from detox_core.saliency.samples import preset_region, sample
+from detox_core.explain.gallery import telling_rows
+from detox_core.explain.saliency.overlay import data_uri, thumbnail
+from detox_core.explain.saliency.samples import preset_region, sample
+from detox_core.present import tour
+from detox_core.present.markup.dots import Dots
+from detox_core.present.markup.maps import outlined
+from detox_core.present.markup.pictures import frame
+from detox_core.present.report import report
+from detox_core.present.report.command import study_flags
 
 
 def scores_spec(folder, lean, **options):

@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from detox_core import drafting, live, saved
-from detox_core.correction import Settings
+from detox_core.base.errors import DetoxError
+from detox_core.base.paths import APP_ROOT
 from detox_core.data import fairface_hub
-from detox_core.errors import DetoxError
-from detox_core.paths import APP_ROOT
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
+from detox_core.methods.correction import Settings
+from detox_core.storage import saved_study
+from pages.state import drafting, live
 
 KINDS = ["cat", "dog", "fox"]
 
@@ -111,7 +112,7 @@ def test_a_sample_a_skew_and_unknown_groups_reach_the_study(table):
 
 def test_a_saved_study_reopens_with_its_debias_settings(table, tmp_path):
     spec = scores(table[1], positive="fox", bins={"age": (50,)})
-    saved.write(spec, tmp_path / "study.json", (Settings(method="group-thresholds"), 0.5))
+    saved_study.write(spec, tmp_path / "study.json", (Settings(method="group-thresholds"), 0.5))
     app = start(scores(table[1]))
     control(app, "text_input", "Saved study").set_value(table[1])
     assert "not a saved study" in press(app, "Reopen").error[0].value

@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 
-from detox_core.correction import Settings, decide
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
+from detox_core.evaluation.trial import PREVIEW_KNOTS
 from detox_core.methods import METHODS
+from detox_core.methods.correction import Settings
+from detox_core.metrics.decisions import decide
 from detox_core.study import Study
-from detox_core.trial import PREVIEW_KNOTS
 from tests.builders import LAYERS, planted_dataset, planted_study, study_of
 
 

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import typer
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.cli import (
     ages,
     audit,
@@ -28,7 +29,6 @@ from detox_core.cli import (
 )
 from detox_core.cli.device import with_device
 from detox_core.cli.output import progress, tell
-from detox_core.errors import DetoxError
 
 BAD_INPUT, UNFORESEEN = 2, 1
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, comma_separated, option
-from detox_core.spec import DEMO
+from detox_core.data.spec import DEMO
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,8 +45,8 @@ def ages(
     if export:
         destination(export)
     if report:
-        from detox_core.report import ages as reported
-        from detox_core.report import blocks
+        from detox_core.present.report import blocks
+        from detox_core.studies.ages import report as reported
 
         blocks.destination(report)
     spec = AgeSpec(

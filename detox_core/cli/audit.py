@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from detox_core.cli import figures, output
 from detox_core.cli.options import AsJson, option, with_study
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
     from detox_core.metrics import Audit

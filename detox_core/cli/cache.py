@@ -14,7 +14,7 @@ def cache(
     as_json: AsJson = False,
 ) -> None:
     """Show the size of the cache, or clear it."""
-    from detox_core.cache_space import Space
+    from detox_core.base.cache_space import Space
 
     space = Space()
     if clear:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from detox_core.base.errors import DetoxError
 from detox_core.cli import figures, output
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
-    from detox_core.comparison import Comparison
+    from detox_core.evaluation.comparison import Comparison
 
 
 @with_study()
@@ -31,7 +31,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Try many corrections, and recommend one without looking at the test split."""
-    from detox_core.comparison import Comparison, Goal
+    from detox_core.evaluation.comparison import Comparison, Goal
     from detox_core.methods import find_method
 
     # A misspelt option should not wait for the pictures.
@@ -40,7 +40,7 @@ def compare(
     if names == []:
         raise DetoxError("--methods names no method. Write it as in --methods p-clarc,leace.")
     if out is not None:
-        from detox_core.export.bundle import destination
+        from detox_core.storage.export.bundle import destination
 
         destination(out)
     study = output.open_study(spec)

@@ -8,11 +8,12 @@ from typing import Annotated
 
 import typer
 
-from detox_core import __version__, paths
+from detox_core import __version__
+from detox_core.base import paths
+from detox_core.base.errors import DetoxError
 from detox_core.cli.options import with_study
 from detox_core.data.limits import MAX_UPLOAD_BYTES
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 STUDY_VARIABLE, SAVED_VARIABLE = "DETOX_STUDY", "DETOX_SAVED_STUDY"
 LOOPBACK = "127.0.0.1"

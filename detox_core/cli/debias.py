@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from detox_core.cli import figures, output
 from detox_core.cli.correction import Cav, Criterion, Layer, MethodName, Refit, Strength, WithinClass
 from detox_core.cli.options import AsJson, option, with_study
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
     from detox_core.metrics import Change
@@ -26,8 +26,8 @@ def debias(
     as_json: AsJson = False,
 ) -> None:
     """Fit a correction, and compare before and after on the test split."""
-    from detox_core.export.bundle import destination
     from detox_core.methods import find_method
+    from detox_core.storage.export.bundle import destination
 
     if method is not None:
         find_method(method)  # A misspelt name should not wait for the pictures.

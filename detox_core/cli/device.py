@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from detox_core.base.device import DEVICE_VARIABLE
+from detox_core.base.errors import DetoxError
 from detox_core.cli.options import Command
-from detox_core.device import DEVICE_VARIABLE
-from detox_core.errors import DetoxError
 
 
 def _choose(context: typer.Context, name: str | None) -> None:

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
+from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, option, with_study
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 
 @with_study()
@@ -22,8 +22,8 @@ def embed(
         raise DetoxError(f"There is no engine “{engine}”. Choose local or ray.")
     if address is not None and engine != "ray":
         raise DetoxError("--address names a Ray cluster. Add --engine ray.")
-    from detox_core.cache import cache_dir
-    from detox_core.data.text import counted
+    from detox_core.base.cache import cache_dir
+    from detox_core.base.text import counted
     from detox_core.models.embedding import embed_pictures, pictures_and_model
     from detox_core.models.ray_engine import RayEngine
 

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from detox_core.errors import DetoxError
-from detox_core.spec import DEMO, Spec
+from detox_core.base.errors import DetoxError
+from detox_core.data.spec import DEMO, Spec
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
@@ -101,10 +101,10 @@ def _spec(
 
 def _from_saved(path: str, flags: Spec, typed: set[str], own: dict[str, Any]) -> Spec:
     """The saved set-up under the `typed` options. Its correction fills in those of `own` not typed."""
-    from detox_core import saved
-    from detox_core.data.text import words
+    from detox_core.base.text import words
+    from detox_core.storage import saved_study
 
-    found = saved.read(path)
+    found = saved_study.read(path)
     if found.settings and "method" in own:
         correction = dataclasses.asdict(found.settings) | {"strength": found.strength}
         if "method" not in typed or own["method"] == found.settings.method:

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from detox_core import jobs
-from detox_core.spec import Spec
+from detox_core.base import jobs
+from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
     from detox_core.metrics import Audit

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
+from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.options import option
-from detox_core.errors import DetoxError
 
 
 def portraits(
@@ -31,10 +31,10 @@ def portraits(
     guidance: Annotated[float | None, option("G", "The guidance scale.")] = None,
 ) -> None:
     """Generate portraits of given ages."""
-    from detox_core.export.spreadsheet import write_csv
-    from detox_core.report.command import command
-    from detox_core.studies.portraits import PRESETS, Drawing, generate
-    from detox_core.studies.portraits.grid import parse_ages
+    from detox_core.present.report.command import command
+    from detox_core.storage.spreadsheet import write_csv
+    from detox_core.studies.ages.generation import PRESETS, Drawing, generate
+    from detox_core.studies.ages.generation.grid import parse_ages
 
     if preset not in PRESETS:
         raise DetoxError(f"There is no preset “{preset}”. Choose from: {', '.join(PRESETS)}.")

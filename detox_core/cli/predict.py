@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.options import option
-from detox_core.errors import DetoxError
-from detox_core.spec import DEMO
+from detox_core.data.spec import DEMO
 
 
 def predict(
@@ -18,8 +18,8 @@ def predict(
 ) -> None:
     """Predict with a saved model."""
     from detox_core.data.sources import find_source, locate
-    from detox_core.export.saved import load
-    from detox_core.export.spreadsheet import write_csv
+    from detox_core.storage.export.reading import load
+    from detox_core.storage.spreadsheet import write_csv
 
     out = out.expanduser()
     if out.is_dir():

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from detox_core.report.blocks import Section
-    from detox_core.studies.probes import Probes, Subject
+    from detox_core.present.report.blocks import Section
+    from detox_core.studies.representations.probes import Probes, Subject
 
 
 @with_study()
@@ -44,9 +44,9 @@ def probe(
     """Find the layers where the groups can be read. No target is needed."""
     from dataclasses import replace
 
-    from detox_core.report import blocks
-    from detox_core.report import probes as reported
-    from detox_core.studies import probes
+    from detox_core.present.report import blocks
+    from detox_core.studies.representations import probes
+    from detox_core.studies.representations.probes import report as reported
 
     settings = probes.ProbeSettings(
         kind=kind,
@@ -84,8 +84,8 @@ def probe(
 def _subject(spec: Spec, by: list[str], method: str | None, correction: dict[str, Any]) -> "Subject":
     from dataclasses import replace
 
-    from detox_core.data.text import find_column
-    from detox_core.studies.probes import Subject
+    from detox_core.base.text import find_column
+    from detox_core.studies.representations.probes import Subject
 
     if not (method or spec.target):
         subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups))
@@ -98,8 +98,8 @@ def _subject(spec: Spec, by: list[str], method: str | None, correction: dict[str
 
 
 def _maps(found: "Probes", layer: str | None) -> list["Section"]:
-    from detox_core.report.topomaps import maps_section
-    from detox_core.studies.topomaps import layer_maps
+    from detox_core.studies.representations.topomaps import layer_maps
+    from detox_core.studies.representations.topomaps.report import maps_section
 
     try:
         atlas = layer_maps(found.subject, layer or found.layers[-1], found.settings)
@@ -118,7 +118,7 @@ def _show_json(found: "Probes", before: "Probes | None", runs: dict[str, dict[st
 
 
 def _show(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
-    from detox_core.studies.probes import tables
+    from detox_core.studies.representations.probes import tables
 
     def titled(title: str, rows: "pd.DataFrame") -> str:
         return f"{title}\n{output.table(list(rows), rows.astype(str).to_numpy().tolist(), text_columns=2)}"

@@ -8,7 +8,7 @@ import typer
 from detox_core.cli import output
 from detox_core.cli.correction import Cav, Criterion, Layer, MethodName, Refit, Strength, WithinClass
 from detox_core.cli.options import comma_separated, option, with_study
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 
 @with_study()
@@ -28,10 +28,10 @@ def report(
     probes: Annotated[bool, typer.Option("--probes", help="Add where the groups are encoded.")] = False,
 ) -> None:
     """Write one self-contained HTML file on the audit and a correction."""
-    from detox_core.errors import DetoxError
+    from detox_core.base.errors import DetoxError
     from detox_core.methods import find_method
     from detox_core.metrics.counts import rates_of
-    from detox_core.report import blocks, study_report
+    from detox_core.present.report import blocks, study_report
 
     blocks.destination(out)
     rates_of(criterion)

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
+from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.options import option, with_study
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 
 @with_study()
@@ -22,10 +22,10 @@ def save(
     refit: Annotated[bool, option("", "As in debias.", "--refit/--no-refit")] = False,
 ) -> None:
     """Save the whole set-up to a file that --study opens."""
-    from detox_core import saved
-    from detox_core.correction import Settings
+    from detox_core.methods.correction import Settings
+    from detox_core.storage import saved_study
 
-    saved.destination(out)
+    saved_study.destination(out)
     settings = Settings(
         method=method or Settings.method,
         layer=layer,
@@ -42,4 +42,6 @@ def save(
     output.tell_remarks(warnings=study.changes_since_saved)
     if method:
         study.settled(settings)
-    output.show(f"Saved the study to {saved.write(study, out, (settings, strength) if method else None)}.")
+    output.show(
+        f"Saved the study to {saved_study.write(study, out, (settings, strength) if method else None)}."
+    )

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
     from detox_core.studies.reconstruction import Runs, VaeSettings
@@ -47,9 +47,9 @@ def vae(
     as_json: AsJson = False,
 ) -> None:
     """Train VAEs on mixes of light and dark skin, and compare their errors."""
-    from detox_core.report import blocks
-    from detox_core.report.reconstruction import section
+    from detox_core.present.report import blocks
     from detox_core.studies.reconstruction import PERCEPTUAL, Experiment, Tones, load_tones
+    from detox_core.studies.reconstruction.report import section
 
     settings = _settings(
         preset,

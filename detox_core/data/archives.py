@@ -13,13 +13,13 @@ import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from detox_core import jobs
-from detox_core.cache import PARTIAL_SUFFIX, cache_dir, write_error
-from detox_core.cache_space import Space
+from detox_core.base import jobs
+from detox_core.base.cache import PARTIAL_SUFFIX, cache_dir, write_error
+from detox_core.base.cache_space import Space
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import listing
 from detox_core.data import limits
 from detox_core.data.files import is_hidden, stamp
-from detox_core.data.text import listing
-from detox_core.errors import DetoxError
 
 _CHUNK_BYTES = 2**20
 _DEEPEST = 50

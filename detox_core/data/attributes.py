@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, listing
 from detox_core.data import guesses, limits
 from detox_core.data.categories import MISSING, without_unused
 from detox_core.data.shaping import shaped
-from detox_core.data.text import counted, listing
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 
 def read_attributes(
@@ -45,9 +45,9 @@ def read_attributes(
             rows = counted(int((values == MISSING).sum()), "row")
             notes.append(f"'{column}' is unknown on {rows}, shown as the group {MISSING}.")
     groups = math.prod(len(columns[column].categories) for column in spec.groups)
-    if groups > limits.MAX_GROUPS:
+    if groups > limits.MAX_COMBINATIONS:
         raise DetoxError(
             f"The columns {listing(spec.groups)} make {groups:,} groups; the limit is "
-            f"{limits.MAX_GROUPS:,}. Choose fewer columns, or wider bins."
+            f"{limits.MAX_COMBINATIONS:,}. Choose fewer columns, or wider bins."
         )
     return pd.DataFrame(columns), bins, notes

@@ -12,15 +12,15 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.data import limits
 from detox_core.data.attributes import read_attributes
-from detox_core.data.dataset import Dataset
 from detox_core.data.duplicates import find_units
 from detox_core.data.intake import Intake
+from detox_core.data.samples import Samples
+from detox_core.data.spec import Spec
 from detox_core.data.splits import SHARES, all_roles, deal, strata_of
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class TensorInputs:
 
 def read_batches(
     loader: Iterable[Any], path: Path, *, classes: Sequence[str] | None, positive: int, spec: Spec
-) -> tuple[Dataset, TensorInputs]:
+) -> tuple[Samples, TensorInputs]:
     """Write the images to `path`, and deal the rows into fit, tune and test. A row's name is its turn."""
     shape, digests, labels, table = _read(loader, path)
     # In order of content, so that a shuffling loader gives the same splits every time.
@@ -65,7 +65,7 @@ def read_batches(
     attributes, bins, notes = read_attributes(table, spec, np.arange(len(table)))
     units, repeats = find_units(names, files=None, digests=[digests[at] for at in order], identities=None)
     shares = {role: SHARES[role] for role in all_roles(needs_train=False)}
-    dataset = Dataset(
+    dataset = Samples(
         spec=spec,
         names=names,
         classes=class_names,

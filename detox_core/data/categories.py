@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, fold, listing, words
 from detox_core.data import limits
 from detox_core.data.numbers import bin_names, checked_edges, default_edges, number_text, parse_numbers
 from detox_core.data.ranges import in_order, repair_dates
-from detox_core.data.text import counted, fold, listing, words
-from detox_core.errors import DetoxError
 
 MISSING = "(missing)"
 YES_LIKE = ("yes", "true", "1", "y", "t", "positive", "pos", "present")

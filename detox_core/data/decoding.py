@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.errors import DetoxError
 
 BACKGROUND = "white"
 PICTURE_SUFFIXES = (

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 from PIL import Image
 
+from detox_core.base.errors import DetoxError
 from detox_core.data.portraits import (
     MOUTH_REGION,
     NECKTIE_REGION,
@@ -16,7 +17,6 @@ from detox_core.data.portraits import (
     draw_portrait,
     portrait_digest,
 )
-from detox_core.errors import DetoxError
 
 __all__ = [
     "MOUTH_REGION",

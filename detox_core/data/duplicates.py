@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from detox_core.data.text import counted, listing
+from detox_core.base.text import counted, listing
 
 
 def find_units(

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from detox_core import jobs
-from detox_core.cache import atomic, cache_dir, sweep
-from detox_core.cache_space import Space
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.base import jobs
+from detox_core.base.cache import atomic, cache_dir, sweep
+from detox_core.base.cache_space import Space
+from detox_core.base.errors import DetoxError
+from detox_core.data.spec import Spec
 
 NAME = "fairface"
 SIZE_MB = 63

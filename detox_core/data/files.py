@@ -6,10 +6,10 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.data import limits
 from detox_core.data.decoding import PICTURE_SUFFIXES, BadPicture
-from detox_core.errors import DetoxError
 
 Stamp = tuple[int, int, int] | None
 

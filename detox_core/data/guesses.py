@@ -4,10 +4,10 @@ import re
 
 import pandas as pd
 
+from detox_core.base.text import fold, words
 from detox_core.data.decoding import PICTURE_SUFFIXES
 from detox_core.data.files import Finder
 from detox_core.data.splits import usual_split
-from detox_core.data.text import fold, words
 
 _SAMPLE = 60
 _FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path|name|id)?|md5hash|hash")

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.data import limits
 from detox_core.data.decoding import BadPicture, decode
 from detox_core.data.files import Finder, Stamp, stamp
-from detox_core.errors import DetoxError
 
 Rows = Sequence[int] | np.ndarray
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from detox_core.data.text import counted, listing
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, listing
 
 
 @dataclass(frozen=True, eq=False)

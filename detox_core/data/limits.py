@@ -11,7 +11,7 @@ MAX_PIXELS = 150_000_000
 
 MAX_CLASSES = 1_000
 MAX_GROUP_VALUES = 1_000  # in one column
-MAX_GROUPS = 20_000  # combinations of the chosen columns
+MAX_COMBINATIONS = 20_000  # combinations of the chosen columns
 
 MAX_UPLOAD_BYTES = 2_000_000_000  # CelebA's zip of aligned faces is 1.4 GB
 MAX_ARCHIVE_FILES = 1_000_000

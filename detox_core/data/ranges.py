@@ -4,7 +4,7 @@ import datetime
 import re
 from collections.abc import Collection, Sequence
 
-from detox_core.data.text import fold
+from detox_core.base.text import fold
 
 Span = tuple[int, int]
 

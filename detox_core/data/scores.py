@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import listing
 from detox_core.data.categories import clean, value_key
 from detox_core.data.numbers import number_text, parse_numbers
 from detox_core.data.shaping import merge
-from detox_core.data.text import listing
-from detox_core.errors import DetoxError
 
 HARD_LOGIT = 10.0
 READ_AS_LOGITS = "so it is read as logits"

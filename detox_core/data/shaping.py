@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, listing
 from detox_core.data.categories import MISSING, Cleaned, as_target, clean, value_key, without_unused
 from detox_core.data.intake import Ledger
 from detox_core.data.numbers import bin_names
+from detox_core.data.spec import Spec
 from detox_core.data.splits import ROLES, shuffled_within
-from detox_core.data.text import counted, listing
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
 
 SKEW_NOTE = "A skew was planted for teaching"
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import find_column, listing
 from detox_core.data import fairface_hub, guesses, shaping
 from detox_core.data.categories import MISSING, clean, clean_target, positive_class
 from detox_core.data.files import stamp
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
-from detox_core.data.text import find_column, listing
-from detox_core.errors import DetoxError
-from detox_core.spec import DEMO, Spec
+from detox_core.data.spec import DEMO, Spec
 
 
 class Source:

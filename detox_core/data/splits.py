@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import listing
 from detox_core.data.categories import value_key
-from detox_core.data.text import listing
-from detox_core.errors import DetoxError
 
 if TYPE_CHECKING:
-    from detox_core.data.dataset import Dataset
+    pass
 
 ROLES = ("train", "fit", "tune", "test")
 SHARES = {"train": 2.0, "fit": 2.0, "tune": 1.0, "test": 2.0}
@@ -146,7 +146,7 @@ def deal(
     return names[choice[unit]]
 
 
-def redeal(dataset: "Dataset", seed: int) -> "Dataset":
+def redeal(dataset: "Samples", seed: int) -> "Samples":
     """Shuffle fit, tune and test among the rows of each label × group cell. Train rows stay.
 
     Each cell keeps its counts exactly, unless tied rows, which move together, make that impossible.

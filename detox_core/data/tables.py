@@ -17,11 +17,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, fold, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion
-from detox_core.data.text import counted, fold, listing
-from detox_core.errors import DetoxError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 TEXT = pd.StringDtype("pyarrow")

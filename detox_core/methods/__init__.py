@@ -1,7 +1,9 @@
 """The table of debiasing methods. A new method is one file, and one line in the table."""
 
-from detox_core.errors import DetoxError
-from detox_core.methods import (
+from detox_core.base.errors import DetoxError
+from detox_core.methods.base import Method
+from detox_core.methods.cavs import CAVS
+from detox_core.methods.families import (
     clarc,
     combined,
     dfr,
@@ -12,8 +14,6 @@ from detox_core.methods import (
     thresholds,
     zhang,
 )
-from detox_core.methods.base import Method
-from detox_core.methods.cavs import CAVS
 
 __all__ = ["CAVS", "METHODS", "Method", "find_method"]
 

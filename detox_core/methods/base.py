@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from detox_core.correction import Correction, Settings, margins
 from detox_core.data.splits import deal
+from detox_core.methods.correction import Correction, Settings
 from detox_core.metrics import Grouping
+from detox_core.metrics.decisions import margins
 
 if TYPE_CHECKING:
     from detox_core.models.network import Network

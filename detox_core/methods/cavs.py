@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from detox_core import jobs
-from detox_core.correction import Settings
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.data.splits import deal
-from detox_core.errors import DetoxError
 from detox_core.methods.base import Problem
+from detox_core.methods.correction import Settings
 from detox_core.methods.directions import centred_within, group_offsets, signal_directions, usable_rows
 
 CAVS = {
@@ -64,7 +64,7 @@ def classifier_directions(
     kind: str, features: np.ndarray, groups: np.ndarray, strata: np.ndarray, seed: int
 ) -> np.ndarray:
     """An orthonormal basis of the weights that tell each group from the rest, the strongest first."""
-    from detox_core.linear import balancing_weights, solver
+    from detox_core.models.linear import balancing_weights, solver
 
     cells = strata * (groups.max() + 1) + groups
     weights = balancing_weights(cells)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from detox_core.correction import Correction, Thresholds
 from detox_core.methods.base import Problem
+from detox_core.methods.correction import Correction, Thresholds
 from detox_core.methods.operating_points import (
     TOLERATED_GAP,
     candidate_thresholds,

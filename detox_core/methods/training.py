@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from detox_core import jobs
-from detox_core.correction import Correction
-from detox_core.errors import DetoxError
-from detox_core.linear import Scaler, balancing_weights, cell_weights
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.methods.base import Problem
+from detox_core.methods.correction import Correction
 from detox_core.models.cuts import HEAD
+from detox_core.models.linear import Scaler, balancing_weights, cell_weights
 
 # How far a parameter may travel over a whole run: in its tensor's typical size, and in logits.
 _BODY_TRAVEL = 0.3

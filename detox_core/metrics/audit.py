@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.metrics import intervals, wording
 from detox_core.metrics.counts import CRITERIA, RATES, SMALL, TINY, cells, rates_of, tally
 from detox_core.metrics.grouping import Grouping

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.models.preprocessing import Preprocessing
 
 DEMO_ARCH = "demo"

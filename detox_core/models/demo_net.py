@@ -4,8 +4,8 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from detox_core.errors import DetoxError
-from detox_core.paths import ASSETS
+from detox_core.base.errors import DetoxError
+from detox_core.base.paths import ASSETS
 
 IMAGE_SIZE = 64
 MEAN = (0.7, 0.65, 0.62)

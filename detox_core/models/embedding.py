@@ -2,16 +2,16 @@
 
 import math
 
-from detox_core import cache_space
-from detox_core.data.dataset import load_dataset, load_pictures
+from detox_core.base import cache_space
+from detox_core.base.errors import DetoxError
 from detox_core.data.images import Pictures
 from detox_core.data.intake import Intake
+from detox_core.data.samples import load_dataset, load_pictures
 from detox_core.data.sources import open_source
-from detox_core.errors import DetoxError
+from detox_core.data.spec import Spec
 from detox_core.models.choice import model_kind
 from detox_core.models.loading import Model, open_backbone
 from detox_core.models.store import Engine
-from detox_core.spec import Spec
 
 
 def pictures_and_model(spec: Spec) -> tuple[Pictures, Intake, Model]:
@@ -27,7 +27,7 @@ def pictures_and_model(spec: Spec) -> tuple[Pictures, Intake, Model]:
         spec, pictures, intake = dataset.spec, dataset.pictures, dataset.intake
         n_classes = len(dataset.classes)  # An untraceable model's key includes its head's shape.
     elif spec.groups:
-        from detox_core.studies.probes.reading import read_people
+        from detox_core.studies.representations.probes.reading import read_people
 
         people = read_people(spec)
         pictures, intake = people.pictures, people.intake

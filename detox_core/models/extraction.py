@@ -8,8 +8,8 @@ import torch
 from torch import fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from detox_core.device import chosen_device, inference
-from detox_core.errors import DetoxError
+from detox_core.base.device import chosen_device, inference
+from detox_core.base.errors import DetoxError
 from detox_core.models.cuts import Cut, twin
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.models.cuts import twin
 
 # What may stand between the last linear layer and a model's output.

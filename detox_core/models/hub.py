@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from detox_core import jobs
-from detox_core.errors import DetoxError
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.models import transformers_format
 from detox_core.models.architectures import timm_preprocessing, timm_size_option, torchvision_preprocessing
 from detox_core.models.preprocessing import Preprocessing

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from detox_core import jobs
-from detox_core.correction import Correction
-from detox_core.data.dataset import Dataset
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.data.images import Pictures
-from detox_core.errors import DetoxError
+from detox_core.data.samples import Samples
+from detox_core.methods.corrected import Corrected
+from detox_core.methods.correction import Correction
 from detox_core.models import architectures
 from detox_core.models.checkpoints import read_weights
 from detox_core.models.choice import model_kind
-from detox_core.models.corrected import Corrected
 from detox_core.models.cuts import HEAD
 from detox_core.models.hub import load_backbone
 from detox_core.models.inputs import PictureInputs
@@ -100,7 +100,7 @@ def _describe(name: str, named_arch: str | None, arch: str) -> str:
     return text
 
 
-def load_model(dataset: Dataset) -> Model:
+def load_model(dataset: Samples) -> Model:
     spec = dataset.spec
     if spec.model is None or dataset.pictures is None:
         raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
@@ -121,9 +121,9 @@ def load_model(dataset: Dataset) -> Model:
     return Model(store, description, arch, preprocessing)
 
 
-def _fit_head(store: ActivationStore, dataset: Dataset) -> None:
+def _fit_head(store: ActivationStore, dataset: Samples) -> None:
     """Fit an ordinary head on the train split: class-balanced, but blind to the groups."""
-    from detox_core.linear import cross_validated_logistic
+    from detox_core.models.linear import cross_validated_logistic
 
     rows = dataset.rows("train")
     labels = dataset.labels[rows]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.models import hooking, tracing
 from detox_core.models.cuts import HEAD, Cut, twin
 from detox_core.models.extraction import Body

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 
 Channels = tuple[float, float, float]
 IMAGENET_MEAN: Channels = (0.485, 0.456, 0.406)

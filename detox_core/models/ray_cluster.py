@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 
 LOOPBACK = "127.0.0.1"
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}

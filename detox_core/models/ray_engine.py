@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.device import wanted_device
+from detox_core.base.errors import DetoxError
 from detox_core.data.decoding import decode
 from detox_core.data.images import FilePictures, Pictures
-from detox_core.device import wanted_device
-from detox_core.errors import DetoxError
 from detox_core.models import ray_cluster
 from detox_core.models.extraction import Extractor
 from detox_core.models.inputs import PictureInputs

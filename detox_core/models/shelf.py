@@ -12,7 +12,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from detox_core.cache import atomic, sweep
+from detox_core.base.cache import atomic, sweep
 
 _READ_BYTES = 1 << 22
 _LISTED_PER_MISS = 8

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from detox_core import jobs
-from detox_core.cache_space import Space, cap
+from detox_core.base import jobs
+from detox_core.base.cache_space import Space, cap
 from detox_core.models.extraction import Extractor
 from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.network import Network

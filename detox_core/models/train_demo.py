@@ -11,10 +11,10 @@ from PIL import Image
 from safetensors.torch import save
 from torch import nn
 
-from detox_core.cache import atomic
+from detox_core.base.cache import atomic
+from detox_core.base.jobs import report
 from detox_core.data.demo import Sitter, sample_sitters
 from detox_core.data.portraits import draw_portrait
-from detox_core.jobs import report
 from detox_core.models.demo_net import IMAGE_SIZE, MEAN, STD, WEIGHTS, DemoNet
 
 PICTURES = 5000

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from detox_core.gallery import confusion_rows
-from detox_core.markup import confusion_tables, picture_strip
-from detox_core.markup.confusion import commonest_mistake, group_name, worst_first
+from detox_core.explain.gallery import confusion_rows
 from detox_core.metrics import Audit
+from detox_core.present.markup import confusion_tables, picture_strip
+from detox_core.present.markup.confusion import commonest_mistake, group_name, worst_first
 from detox_core.study import Study
 from pages.widgets.text import plain
 from pages.widgets.waiting import required

@@ -6,13 +6,13 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core import live
-from detox_core.comparison import DEFAULT_METHODS, Comparison, Goal
-from detox_core.correction import Settings
+from detox_core.evaluation.comparison import DEFAULT_METHODS, Comparison, Goal
+from detox_core.evaluation.outcome import Result
 from detox_core.methods import METHODS
 from detox_core.methods.cavs import CAVS
-from detox_core.result import Result
+from detox_core.methods.correction import Settings
 from detox_core.study import Study
+from pages.state import live
 from pages.widgets.controls import KEPT, criterion_control, method_name
 from pages.widgets.waiting import follow, started
 

@@ -6,9 +6,9 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from detox_core.correction import MAX_STRENGTH, Settings
 from detox_core.methods import METHODS, Method
 from detox_core.methods.cavs import CAVS
+from detox_core.methods.correction import MAX_STRENGTH, Settings
 from detox_core.metrics import CRITERIA
 from detox_core.study import Study
 from pages.widgets.text import plain

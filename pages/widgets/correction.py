@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import streamlit as st
 
-from detox_core.correction import Settings
-from detox_core.gallery import telling_rows
+from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.trial import PREVIEW_KNOTS, Trial
+from detox_core.explain.gallery import telling_rows
+from detox_core.methods.correction import Settings
 from detox_core.metrics import Change
-from detox_core.preview import Preview, ahead, preview, ready_trial, refine
-from detox_core.readable import SPLIT_NAMES
-from detox_core.result import Result
+from detox_core.present.readable import SPLIT_NAMES
 from detox_core.study import Study
-from detox_core.trial import PREVIEW_KNOTS, Trial
+from pages.state.preview import Preview, ahead, preview, ready_trial, refine
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished, required, started
 
@@ -74,7 +74,7 @@ def _maps(study: Study, results: Mapping[str, Result | None], split: str, *, acr
         return False
 
     def grid() -> str:
-        from detox_core.saliency.pairs import side_by_side
+        from detox_core.present.markup.pairs import side_by_side
 
         return side_by_side(study, telling_rows(study, split, PAIRS), results, pictures_across=across)
 

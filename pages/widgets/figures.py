@@ -6,8 +6,8 @@ from typing import Literal
 
 import streamlit as st
 
-from detox_core.charts.base import Chart
-from detox_core.readable import Headline
+from detox_core.present.charts.base import Chart
+from detox_core.present.readable import Headline
 from pages.widgets.text import plain
 
 # The theme turns green into blue and red into orange, which colour-blind readers can tell apart.

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import streamlit as st
 
-from detox_core.result import Result
+from detox_core.evaluation.outcome import Result
 from detox_core.study import Study
 from pages.widgets.session import chosen_spec
 from pages.widgets.waiting import finished
 
 if TYPE_CHECKING:
-    from detox_core.report.blocks import Section
+    from detox_core.present.report.blocks import Section
 
 # Given whether people's pictures may be shown.
 MakeSection = Callable[[bool], "Section"]
@@ -67,7 +67,7 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
     makers = [offered[name].make for name in extras]
 
     def write() -> str:
-        from detox_core.report import report
+        from detox_core.present.report import report
 
         return report(study, result, by=by, pictures=pictures, extra=[make(pictures) for make in makers])
 

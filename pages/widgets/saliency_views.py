@@ -3,13 +3,13 @@
 import numpy as np
 import streamlit as st
 
-from detox_core.markup.maps import average_maps, outlined, paired_maps
-from detox_core.markup.pictures import frame
-from detox_core.markup.regions import region_table
-from detox_core.result import Result
-from detox_core.saliency import samples
-from detox_core.saliency.overlay import thumbnail
-from detox_core.saliency.samples import SHOWN
+from detox_core.evaluation.outcome import Result
+from detox_core.explain.saliency import samples
+from detox_core.explain.saliency.overlay import thumbnail
+from detox_core.explain.saliency.samples import SHOWN
+from detox_core.present.markup.maps import average_maps, outlined, paired_maps
+from detox_core.present.markup.pictures import frame
+from detox_core.present.markup.regions import region_table
 from detox_core.study import Study
 from pages.widgets.controls import KEPT
 from pages.widgets.waiting import required

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from detox_core import live
-from detox_core.correction import MAX_STRENGTH, Settings
-from detox_core.errors import DetoxError
-from detox_core.jobs import Job
-from detox_core.live import study_job
+from detox_core.base.errors import DetoxError
+from detox_core.base.jobs import Job
+from detox_core.data.spec import Spec
 from detox_core.methods.cavs import CAVS
-from detox_core.spec import Spec
+from detox_core.methods.correction import MAX_STRENGTH, Settings
 from detox_core.study import Study
+from pages.state import live
+from pages.state.live import study_job
 from pages.widgets.text import plain, warnings
 from pages.widgets.waiting import follow
 

@@ -6,12 +6,12 @@ from functools import partial
 
 import streamlit as st
 
-from detox_core.export import bundle
-from detox_core.export.per_image import per_image
-from detox_core.export.saving import Subject, parts, program_obstacle, saved_files, saving_obstacle
-from detox_core.export.spreadsheet import csv_bytes
-from detox_core.jobs import Runner
-from detox_core.result import Result
+from detox_core.base.jobs import Runner
+from detox_core.evaluation.outcome import Result
+from detox_core.storage.export import bundle
+from detox_core.storage.export.per_image import per_image
+from detox_core.storage.export.writing import Subject, parts, program_obstacle, saved_files, saving_obstacle
+from detox_core.storage.spreadsheet import csv_bytes
 from pages.widgets.waiting import finished
 
 
@@ -25,7 +25,7 @@ class _Download:
 
 
 def _program(subject: Subject) -> bytes:
-    from detox_core.export.program import program_bytes
+    from detox_core.storage.export.program import program_bytes
 
     return program_bytes(subject)
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from detox_core.jobs import Job, Runner
+from detox_core.base.jobs import Job, Runner
 from pages.widgets.text import plain
 
 T = TypeVar("T")

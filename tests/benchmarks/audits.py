@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from detox_core import Spec, Study, readable
-from detox_core.charts.groups import heat_map
-from detox_core.gallery import confusion_rows
-from detox_core.markup.confusion import commonest_mistake, worst_first
+from detox_core import Spec, Study
+from detox_core.explain.gallery import confusion_rows
 from detox_core.metrics import CRITERIA, Audit, count, group_rows
+from detox_core.present import readable
+from detox_core.present.charts.groups import heat_map
+from detox_core.present.markup.confusion import commonest_mistake, worst_first
 from tests.benchmarks.bench import Row, duration, faster, median_seconds, timed, within
 
 VALUES = {"race": 7, "gender": 2, "age": 9, "site": 12}

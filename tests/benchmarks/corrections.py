@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from detox_core import Study, readable
+from detox_core import Study
+from detox_core.present import readable
 from tests.benchmarks.bench import (
     DETOX,
     Row,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from detox_core import Study, readable
+from detox_core import Study
+from detox_core.present import readable
 from tests.benchmarks.bench import Row, study_variable
 from tests.benchmarks.sliders import CRITERION
 from tests.browser import driver, launch

@@ -5,11 +5,12 @@ import json
 import statistics
 from pathlib import Path
 
-from detox_core import Study, readable
-from detox_core.charts.change import before_and_after, strength_curve
-from detox_core.correction import Settings
-from detox_core.preview import preview, ready_trial
-from detox_core.trial import CURVE_STRENGTHS
+from detox_core import Study
+from detox_core.evaluation.trial import CURVE_STRENGTHS
+from detox_core.methods.correction import Settings
+from detox_core.present import readable
+from detox_core.present.charts.change import before_and_after, strength_curve
+from pages.state.preview import preview, ready_trial
 from tests.benchmarks.bench import Row, duration, no_slower, study_variable
 from tests.browser import driver, launch
 

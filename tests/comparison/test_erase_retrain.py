@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from detox_core.correction import Settings
 from detox_core.methods import training
-from detox_core.methods.combined import erased_head, remaining_pull
+from detox_core.methods.correction import Settings
+from detox_core.methods.families.combined import erased_head, remaining_pull
 from tests.builders import plain_forward, planted_dataset, planted_study, study_of
 
 

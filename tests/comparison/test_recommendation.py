@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core import DetoxError, Spec, Study, jobs
-from detox_core.comparison import Comparison, Goal, plan
-from detox_core.correction import Correction, Settings, Thresholds
-from detox_core.data.dataset import Dataset
+from detox_core import DetoxError, Spec, Study
+from detox_core.base import jobs
+from detox_core.data.samples import Samples
+from detox_core.evaluation.comparison import Comparison, Goal, plan
 from detox_core.methods import METHODS
+from detox_core.methods.correction import Correction, Settings, Thresholds
 from tests.builders import planted_dataset, planted_study, study_of
 
 QUICK = ["p-clarc", "leace", "threshold", "group-thresholds", "random-direction"]
@@ -31,7 +32,7 @@ def scores_study(*, lean, n_groups=2, n=2400, seed=0):
     random = np.random.default_rng(seed)
     labels, groups = random.integers(2, size=n), random.integers(n_groups, size=n)
     margins = 2 * labels - 1 + lean * (groups % 2 - 0.5) + random.normal(size=n)
-    dataset = Dataset(
+    dataset = Samples(
         classes=("no", "yes"),
         labels=labels,
         attributes=pd.DataFrame({"group": pd.Categorical(groups.astype(str))}),

@@ -5,12 +5,12 @@ import zipfile
 
 import pytest
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.data import limits, uploads
-from detox_core.data.dataset import load_dataset, load_pictures
+from detox_core.data.samples import load_dataset, load_pictures
 from detox_core.data.sources import open_source
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 TABLE = "file,y,g\n" + "".join(f"{row}.png,{row % 2},{'ab'[row // 3]}\n" for row in range(6))
 TASK = {"target": "y", "groups": ("g",), "model": "any"}

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from detox_core.base.errors import DetoxError
 from detox_core.data import images
-from detox_core.data.dataset import Dataset, load_dataset
+from detox_core.data.samples import Samples, load_dataset
 from detox_core.data.sources import open_source
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 
 
 def test_suggestions_decode_no_picture(tmp_path, draw, write, monkeypatch):
@@ -71,7 +71,7 @@ def test_an_edited_table_is_noticed(scored, edit):
 
 
 def test_a_dataset_can_be_built_directly():
-    dataset = Dataset(
+    dataset = Samples(
         classes=("a", "b"),
         labels=np.array([0, 1]),
         attributes=pd.DataFrame({"g": ["x", "y"]}),

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.data.dataset import load_pictures
 from detox_core.data.decoding import decode
-from detox_core.errors import DetoxError
+from detox_core.data.samples import load_pictures
 
 ORANGE = (200, 100, 50)
 

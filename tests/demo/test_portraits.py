@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import ImageChops
 
+from detox_core.base.errors import DetoxError
 from detox_core.data.demo import (
     MOUTH_REGION,
     NECKTIE_REGION,
@@ -20,7 +21,6 @@ from detox_core.data.demo import (
 )
 from detox_core.data.portraits import Traits, draw_portrait
 from detox_core.data.portraits.look import choose_look
-from detox_core.errors import DetoxError
 from detox_core.models.train_demo import PICTURES
 
 

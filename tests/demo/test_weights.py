@@ -2,8 +2,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from detox_core.base.errors import DetoxError
 from detox_core.data.demo import sample_sitters
-from detox_core.errors import DetoxError
 from detox_core.models import demo_net, train_demo
 
 

@@ -15,9 +15,9 @@ import torch
 
 import detox_core
 from detox_core import DetoxError
-from detox_core.export import bundle
-from detox_core.export.program import _exported_elsewhere
-from detox_core.export.spreadsheet import csv_bytes
+from detox_core.storage.export import bundle
+from detox_core.storage.export.program import _exported_elsewhere
+from detox_core.storage.spreadsheet import csv_bytes
 
 # The demo's network with p-clarc at block3. It stands for users' files: never write it again.
 VERSION_1 = Path(__file__).with_name("version-1.zip")

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from detox_core.correction import Settings
 from detox_core.methods import METHODS
+from detox_core.methods.correction import Settings
 from detox_core.methods.operating_points import counts_at, merit
 from tests.builders import planted_study
 

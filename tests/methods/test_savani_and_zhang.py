@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from detox_core.correction import Settings, scores
-from detox_core.errors import DetoxError
-from detox_core.methods import METHODS, savani
+from detox_core.base.errors import DetoxError
+from detox_core.methods import METHODS
 from detox_core.methods.adversarial import Adversary, Critic, Slots, opposed, train_opponent
+from detox_core.methods.correction import Settings
+from detox_core.methods.families import savani
 from detox_core.methods.savani_objective import BestSoFar
 from detox_core.methods.training import Tail, floats
+from detox_core.metrics.decisions import scores
 from tests.builders import planted_study
 
 TRAINED = ["savani-rp", "savani-lwo", "savani-aft", "zhang"]

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.models import extraction
 from detox_core.models.extraction import Extractor
 from detox_core.models.network import Network

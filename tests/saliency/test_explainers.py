@@ -4,12 +4,12 @@ import torch
 import torchvision
 from torch import nn
 
-from detox_core import jobs
-from detox_core.correction import Correction
-from detox_core.models.corrected import Corrected
+from detox_core.base import jobs
+from detox_core.explain.saliency.explainers import EXPLAINERS, integrated_gradients, occlusion
+from detox_core.methods.corrected import Corrected
+from detox_core.methods.correction import Correction
 from detox_core.models.demo_net import DemoNet
 from detox_core.models.network import Network
-from detox_core.saliency.explainers import EXPLAINERS, integrated_gradients, occlusion
 from tests.builders import seeded
 from tests.models.test_architectures import CASES, assert_close, random_model
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 from torch import nn
 
-from detox_core.correction import Correction, Edit
-from detox_core.errors import DetoxError
-from detox_core.models.corrected import Corrected
+from detox_core.base.errors import DetoxError
+from detox_core.explain.saliency.lrp import lrp
+from detox_core.methods.corrected import Corrected
+from detox_core.methods.correction import Correction, Edit
 from detox_core.models.network import Network
-from detox_core.saliency.lrp import lrp
 from tests.builders import seeded
 
 SHAPE = (3, 6, 6)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.studies.ages import DECADE, AgeSpec, audit_ages
 from detox_core.studies.ages.years import output_ages, read_years
 

@@ -7,16 +7,22 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import nn
 
-from detox_core.charts import probes as charts
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.models.cuts import Cut
 from detox_core.models.loading import Model
 from detox_core.models.network import Network
 from detox_core.models.store import ActivationStore
-from detox_core.studies.probes import ProbeSettings, Subject, probe, probe_views, tables
-from detox_core.studies.probes.classifiers import Components, discriminant
-from detox_core.studies.probes.sampling import draw
-from detox_core.studies.probes.subject import _shrunk
+from detox_core.studies.representations.probes import (
+    ProbeSettings,
+    Subject,
+    charts,
+    probe,
+    probe_views,
+    tables,
+)
+from detox_core.studies.representations.probes.classifiers import Components, discriminant
+from detox_core.studies.representations.probes.sampling import draw
+from detox_core.studies.representations.probes.subject import _shrunk
 from tests.builders import LAYERS, planted_study, seeded
 
 N = 900

@@ -5,12 +5,12 @@ from PIL import Image
 from scipy import stats
 
 from detox_core.data.categories import MISSING
-from detox_core.report import blocks
-from detox_core.report.reconstruction import section
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
+from detox_core.present.report import blocks
 from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, verdicts
 from detox_core.studies.reconstruction.analysis import Analysis
 from detox_core.studies.reconstruction.analysis_intervals import gap
+from detox_core.studies.reconstruction.report import section
 
 LEVELS = {"label": "Diagnosis"}
 

@@ -12,12 +12,12 @@ import pytest
 import torch
 from PIL import Image
 
-from detox_core import jobs
-from detox_core.device import chosen_device
-from detox_core.errors import DetoxError
+from detox_core.base import jobs
+from detox_core.base.device import chosen_device
+from detox_core.base.errors import DetoxError
+from detox_core.data.spec import Spec
 from detox_core.models import hub
 from detox_core.models.preprocessing import Preprocessing
-from detox_core.spec import Spec
 from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, storage, training
 from detox_core.studies.reconstruction.network import Vae, kl_divergence
 from detox_core.studies.reconstruction.perceptual import PerceptualLoss

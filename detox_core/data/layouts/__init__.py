@@ -14,7 +14,7 @@ from detox_core.data.layouts.hub_parquet import read_hub_parquet
 from detox_core.data.layouts.label_tables import read_label_table
 from detox_core.data.layouts.layout import Layout, text_table
 from detox_core.data.layouts.torchvision_sets import read_caltech101, read_cifar
-from detox_core.spec import DEMO, Spec
+from detox_core.data.spec import DEMO, Spec
 
 __all__ = ["LAYOUTS", "Layout", "read_demo"]
 

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import pyarrow as pa
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion, unpack_once
 from detox_core.data.files import is_hidden, stamp, visible_files
 from detox_core.data.layouts.layout import Layout, check_count, order_note, text_table
+from detox_core.data.spec import Spec
 from detox_core.data.splits import usual_split
 from detox_core.data.tables import TEXT, from_arrow
-from detox_core.data.text import counted, listing
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq

@@ -3,14 +3,14 @@
 import dataclasses
 from pathlib import Path
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import listing
 from detox_core.data import guesses
 from detox_core.data.files import TABLE_FOLDER, Finder, is_hidden, stamp
 from detox_core.data.layouts.folders import read_class_folders
 from detox_core.data.layouts.known_tables import recognise
 from detox_core.data.layouts.layout import Layout
 from detox_core.data.tables import TABLE_SUFFIXES, read_table
-from detox_core.data.text import listing
-from detox_core.errors import DetoxError
 
 _USUAL_TABLE_NAMES = ("labels", "metadata", "annotations", "fitzpatrick17k")
 

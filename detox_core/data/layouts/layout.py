@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import listing
 from detox_core.data import limits
 from detox_core.data.files import Finder, Stamp
 from detox_core.data.images import FilePictures, Pictures
+from detox_core.data.spec import Spec
 from detox_core.data.tables import TEXT
-from detox_core.data.text import listing
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
+from detox_core.base.errors import DetoxError
 from detox_core.data.images import Pictures
-from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
 from detox_core.studies.ages.faces import Faces, Portraits, optional_column
 from detox_core.studies.ages.head import FOLDS, cross_fit

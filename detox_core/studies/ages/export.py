@@ -12,12 +12,12 @@ from typing import IO
 
 import pandas as pd
 
-from detox_core import jobs
-from detox_core.cache import PARTIAL_SUFFIX, atomic, write_error
+from detox_core.base import jobs
+from detox_core.base.cache import PARTIAL_SUFFIX, atomic, write_error
+from detox_core.base.errors import DetoxError
 from detox_core.data.decoding import PICTURE_SUFFIXES
 from detox_core.data.images import FilePictures, Pictures
-from detox_core.errors import DetoxError
-from detox_core.export.spreadsheet import csv_bytes
+from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages.faces import Faces
 
 TABLE = "portraits.csv"

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, find_column, fold, listing
 from detox_core.data.categories import clean, without_unused
-from detox_core.data.dataset import checked_pictures, row_names
 from detox_core.data.duplicates import find_units
 from detox_core.data.images import Pictures
 from detox_core.data.intake import Intake, Ledger
+from detox_core.data.samples import checked_pictures, row_names
 from detox_core.data.sources import Source
-from detox_core.data.text import counted, find_column, fold, listing
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 from detox_core.studies.ages.settings import DECADE, AgeSpec
 from detox_core.studies.ages.years import OPEN_BRACKET_YEARS, decades, read_years
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detox_core.data.text import counted, listing
+from detox_core.base.text import counted, listing
 from detox_core.studies.ages.calibration import FEWEST_FOR_A_LINE, FLATTEST_SLOPE
 from detox_core.studies.ages.demo import PLANTED
 from detox_core.studies.ages.settings import DECADE

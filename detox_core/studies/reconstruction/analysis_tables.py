@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from detox_core.data.text import counted
+from detox_core.base.text import counted
 from detox_core.studies.reconstruction.analysis import Analysis
 from detox_core.studies.reconstruction.runs import Runs
 from detox_core.studies.reconstruction.settings import PERCEPTUAL, TONES

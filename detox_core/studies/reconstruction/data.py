@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from detox_core import jobs
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import find_column, listing, words
 from detox_core.data import shaping
 from detox_core.data.categories import MISSING, value_key
-from detox_core.data.dataset import checked_pictures, row_names
 from detox_core.data.duplicates import find_units
 from detox_core.data.images import Pictures, Rows
 from detox_core.data.intake import Intake, Ledger
+from detox_core.data.samples import checked_pictures, row_names
 from detox_core.data.sources import Source, open_source
-from detox_core.data.text import find_column, listing, words
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
+from detox_core.data.spec import Spec
 from detox_core.studies.reconstruction.settings import TONES
 
 _FITZPATRICK_LEVELS = ("label", "nine partition label", "three partition label")

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from detox_core import jobs
-from detox_core.cache import cache_dir, sweep
+from detox_core.base import jobs
+from detox_core.base.cache import cache_dir, sweep
 from detox_core.studies.reconstruction import storage
 from detox_core.studies.reconstruction.data import ToneData
 from detox_core.studies.reconstruction.runs import Progress, Run, Runs

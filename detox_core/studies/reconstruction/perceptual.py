@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.models import hub
 from detox_core.studies.reconstruction.settings import PERCEPTUAL
 

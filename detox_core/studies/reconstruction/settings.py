@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 
 TONES = ("light", "dark")
 PERCEPTUAL = {"resnet18": "ResNet-18", "vgg19": "VGG19, as in the paper", "none": "None (pixels only)"}

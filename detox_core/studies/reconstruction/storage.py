@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from detox_core.cache import atomic
+from detox_core.base.cache import atomic
 from detox_core.studies.reconstruction.runs import LOSSES, MEASURES, Run
 
 VERSION = 1

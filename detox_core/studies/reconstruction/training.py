@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from detox_core import jobs
-from detox_core.device import chosen_device
-from detox_core.errors import DetoxError
+from detox_core.base import jobs
+from detox_core.base.device import chosen_device
+from detox_core.base.errors import DetoxError
 from detox_core.studies.reconstruction.data import ToneData
 from detox_core.studies.reconstruction.network import Vae, kl_divergence
 from detox_core.studies.reconstruction.perceptual import PerceptualLoss

@@ -5,11 +5,10 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core import live
+from detox_core.base.jobs import Runner
 from detox_core.data.sources import open_source
-from detox_core.jobs import Runner
+from detox_core.data.spec import Spec
 from detox_core.models.choice import PRESET_BACKBONES
-from detox_core.spec import Spec
 from detox_core.studies.ages import (
     DEFAULT_BACKBONE,
     OUTLIER_YEARS,
@@ -17,6 +16,7 @@ from detox_core.studies.ages import (
     AgeSpec,
     audit_ages,
 )
+from pages.state import live
 from pages.widgets.controls import KEPT
 from pages.widgets.setup.fields import Fields
 from pages.widgets.waiting import finished, required

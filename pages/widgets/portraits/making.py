@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from detox_core.export.spreadsheet import csv_bytes
-from detox_core.jobs import Runner
-from detox_core.studies.portraits import PRESETS, Drawing, Grid, generate, read_folder
-from detox_core.studies.portraits.folder import OK
-from detox_core.studies.portraits.grid import parse_ages
-from detox_core.studies.portraits.pipeline import check_installed
+from detox_core.base.jobs import Runner
+from detox_core.storage.spreadsheet import csv_bytes
+from detox_core.studies.ages.generation import PRESETS, Drawing, Grid, generate, read_folder
+from detox_core.studies.ages.generation.folder import OK
+from detox_core.studies.ages.generation.grid import parse_ages
+from detox_core.studies.ages.generation.pipeline import check_installed
 from pages.widgets.portraits.choosing import IN_SESSION, judge_next
 from pages.widgets.text import plain
 from pages.widgets.waiting import follow

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 import streamlit as st
 
-from detox_core.charts import ages as charts
-from detox_core.export.spreadsheet import csv_bytes
-from detox_core.report import age_tables as tables
-from detox_core.report.ages import section
-from detox_core.report.blocks import Section, document
-from detox_core.studies.ages import Ages
+from detox_core.present.report.blocks import Section, document
+from detox_core.storage.spreadsheet import csv_bytes
+from detox_core.studies.ages import Ages, charts, tables
+from detox_core.studies.ages.report import section
 from pages.widgets.figures import draw, headlines
 from pages.widgets.portraits.choosing import IN_SESSION, View
 from pages.widgets.reporting import add_to_report

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import streamlit as st
 
+from detox_core.base.jobs import Runner
 from detox_core.data.sources import Source, open_source
-from detox_core.jobs import Runner
-from detox_core.spec import DEMO, Spec
+from detox_core.data.spec import DEMO, Spec
 from detox_core.studies.reconstruction import (
     PERCEPTUAL,
     PRESETS,

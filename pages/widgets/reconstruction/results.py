@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from detox_core.charts import reconstruction as charts
-from detox_core.markup.reconstruction import gallery
-from detox_core.report.reconstruction import section
-from detox_core.studies.reconstruction import Runs, verdicts
+from detox_core.studies.reconstruction import Runs, charts, verdicts
 from detox_core.studies.reconstruction import analysis_tables as tables
 from detox_core.studies.reconstruction.analysis import Analysis
+from detox_core.studies.reconstruction.markup import gallery
+from detox_core.studies.reconstruction.report import section
 from pages.widgets.figures import draw
 from pages.widgets.reporting import add_to_report
 from pages.widgets.text import notes, plain

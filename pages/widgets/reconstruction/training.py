@@ -3,10 +3,10 @@
 import pandas as pd
 import streamlit as st
 
-from detox_core import live
-from detox_core.charts.reconstruction import loss_curves
-from detox_core.jobs import Job, Runner
+from detox_core.base.jobs import Job, Runner
 from detox_core.studies.reconstruction import Experiment, Runs, ToneData, VaeSettings
+from detox_core.studies.reconstruction.charts import loss_curves
+from pages.state import live
 from pages.widgets.figures import draw
 from pages.widgets.text import notes
 from pages.widgets.waiting import follow, required, started

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from detox_core.correction import Settings
+from detox_core.base.jobs import Runner
 from detox_core.data.sources import open_source
-from detox_core.jobs import Runner
+from detox_core.data.spec import Spec
+from detox_core.evaluation.outcome import Result
+from detox_core.methods.correction import Settings
 from detox_core.models.choice import PRESET_BACKBONES
-from detox_core.result import Result
-from detox_core.spec import Spec
-from detox_core.studies.probes import Subject
+from detox_core.studies.representations.probes import Subject
 from detox_core.study import Study
 from pages.widgets.controls import KEPT, correction_controls
 from pages.widgets.text import plain

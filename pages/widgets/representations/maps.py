@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from detox_core.charts.topomaps import similarity_matrix
-from detox_core.jobs import Runner
-from detox_core.markup.topomaps import map_grid
-from detox_core.report.topomaps import maps_section
-from detox_core.studies.probes import ProbeSettings
-from detox_core.studies.topomaps import embeddings, layer_maps, with_correction, wording
+from detox_core.base.jobs import Runner
+from detox_core.studies.representations.probes import ProbeSettings
+from detox_core.studies.representations.topomaps import embeddings, layer_maps, with_correction, wording
+from detox_core.studies.representations.topomaps.charts import similarity_matrix
+from detox_core.studies.representations.topomaps.markup import map_grid
+from detox_core.studies.representations.topomaps.report import maps_section
 from pages.widgets.controls import KEPT
 from pages.widgets.figures import draw
 from pages.widgets.representations.choosing import Choice, one_model

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.charts.base import Chart
-from detox_core.charts.probes import by_layer, compared
-from detox_core.studies.probes import VIEWS, Probes, ProbeSettings, tables
+from detox_core.present.charts.base import Chart
+from detox_core.studies.representations.probes import VIEWS, Probes, ProbeSettings, tables
+from detox_core.studies.representations.probes.charts import by_layer, compared
 from pages.widgets.figures import draw
 from pages.widgets.representations.choosing import Choice, one_model
 from pages.widgets.representations.running import offer, probed, with_layers

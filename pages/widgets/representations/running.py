@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core import live
-from detox_core.report.blocks import document
-from detox_core.report.probes import section
-from detox_core.studies.probes import KINDS, Probes, ProbeSettings, Subject, probe
-from detox_core.studies.probes.settings import SMALLEST_CAP
+from detox_core.present.report.blocks import document
+from detox_core.studies.representations.probes import KINDS, Probes, ProbeSettings, Subject, probe
+from detox_core.studies.representations.probes.report import section
+from detox_core.studies.representations.probes.settings import SMALLEST_CAP
+from pages.state import live
 from pages.widgets.controls import KEPT
 from pages.widgets.reporting import MakeSection, add_to_report
 from pages.widgets.representations.choosing import Choice

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from detox_core import drafting
+from detox_core.data.spec import DEMO, Spec
 from detox_core.data.tables import TABLE_SUFFIXES
-from detox_core.drafting import Draft
-from detox_core.spec import DEMO, Spec
+from pages.state import drafting
+from pages.state.drafting import Draft
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain

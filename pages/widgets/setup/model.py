@@ -6,12 +6,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from detox_core import drafting
+from detox_core.base.text import counted
 from detox_core.data.files import stamp
 from detox_core.data.sources import Source
-from detox_core.data.text import counted
+from detox_core.data.spec import DEMO, Spec
 from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, checkpoint_name, model_kind
-from detox_core.spec import DEMO, Spec
+from pages.state import drafting
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished

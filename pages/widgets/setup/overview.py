@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from detox_core import overview
-from detox_core.export.spreadsheet import csv_bytes
-from detox_core.gallery import sample_rows
-from detox_core.markup import picture_strip
-from detox_core.spec import DEMO
+from detox_core.data.spec import DEMO
+from detox_core.explain.gallery import sample_rows
+from detox_core.present import overview
+from detox_core.present.markup import picture_strip
+from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.study import Study
 from pages.widgets.setup.saving import save_button
 from pages.widgets.text import plain, warnings

@@ -4,10 +4,10 @@ from dataclasses import fields, replace
 
 import streamlit as st
 
-from detox_core import saved
-from detox_core.correction import Settings
-from detox_core.errors import DetoxError
+from detox_core.base.errors import DetoxError
 from detox_core.methods import METHODS
+from detox_core.methods.correction import Settings
+from detox_core.storage import saved_study
 from detox_core.study import Study
 from pages.widgets.session import OPENING, load
 from pages.widgets.text import plain
@@ -18,7 +18,7 @@ def save_button(study: Study) -> None:
     also = f", and the Debias settings ({correction[0].method})" if correction else ""
     st.download_button(
         "Save this study",
-        lambda: saved.dumps(study, correction),
+        lambda: saved_study.dumps(study, correction),
         "study.json",
         "application/json",
         help=f"A small file with the whole set-up{also}. It names the data and the model, and holds neither.",
@@ -50,7 +50,7 @@ def reopen() -> None:
         try:
             if not upload and not path:
                 raise DetoxError("Give the path of a saved study, or upload one.")
-            found = saved.loads(upload.getvalue()) if upload else saved.read(path)
+            found = saved_study.loads(upload.getvalue()) if upload else saved_study.read(path)
         except DetoxError as error:
             st.error(plain(error), icon=":material/error:")
             return

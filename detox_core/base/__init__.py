@@ -1,0 +1,1 @@
+"""Errors, notices, atomic files, the cache, devices and the job scheduler."""

@@ -1,0 +1,60 @@
+"""The cache folder, and writing to it without ever leaving half a file."""
+
+import contextlib
+import errno
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from detox_core.base.errors import DetoxError
+
+PARTIAL_SUFFIX = ".partial"
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("DETOX_CACHE") or platformdirs.user_cache_dir("detox")).expanduser()
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write, which replaces `path` only if the block succeeds."""
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise write_error(path, error) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def abandoned(partial: Path) -> bool:
+    """A recent partial file may still have a writer."""
+    try:
+        return time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+    except OSError:
+        return False
+
+
+def sweep(folder: Path) -> None:
+    """Delete what killed writers left behind."""
+    with contextlib.suppress(OSError):
+        for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+            if abandoned(partial):
+                partial.unlink()
+
+
+def write_error(path: Path, error: OSError) -> DetoxError:
+    elsewhere = (
+        "set DETOX_CACHE to another folder" if path.is_relative_to(cache_dir()) else "choose another place"
+    )
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DetoxError(f"The disk that holds {path.parent} is full. Free some space, or {elsewhere}.")
+    return DetoxError(f"Cannot write {path}: {error.strerror or error}. Make it writable, or {elsewhere}.")

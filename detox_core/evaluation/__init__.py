@@ -1,0 +1,1 @@
+"""A predictor on its samples: audits, corrections at a strength, and the choice among them."""

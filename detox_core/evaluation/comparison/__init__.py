@@ -1,0 +1,8 @@
+"""Try many corrections on one study, and recommend one without looking at the test split."""
+
+from detox_core.evaluation.comparison.entry import Entry
+from detox_core.evaluation.comparison.goal import Goal
+from detox_core.evaluation.comparison.plan import DEFAULT_METHODS
+from detox_core.evaluation.comparison.search import Comparison
+
+__all__ = ["DEFAULT_METHODS", "Comparison", "Entry", "Goal"]

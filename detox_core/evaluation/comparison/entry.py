@@ -1,0 +1,81 @@
+"""One line of a comparison: the original, a correction at one strength, or a failure."""
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from detox_core.base.errors import DetoxError
+from detox_core.evaluation.comparison.judging import Evidence
+from detox_core.evaluation.outcome import Result
+from detox_core.methods import METHODS
+from detox_core.methods.correction import Settings
+from detox_core.metrics import Change
+
+if TYPE_CHECKING:
+    from detox_core.study import Study
+
+ORIGINAL = "original"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Entry:
+    """`seconds` covers the method's whole search. `evidence` is all that a recommendation looks at."""
+
+    study: "Study" = field(repr=False)
+    name: str
+    settings: Settings
+    strength: float = 0.0
+    seconds: float = 0.0
+    error: str | None = None
+    pinned: bool = False
+    result: Result | None = None
+    evidence: Evidence | None = None
+    setbacks: tuple[str, ...] = ()
+    _changes: dict[str, Change] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def method(self) -> str:
+        return self.settings.method
+
+    @property
+    def layer(self) -> str | None:
+        return self.settings.layer
+
+    @property
+    def needs_groups(self) -> bool:
+        return self.method in METHODS and METHODS[self.method].needs_groups
+
+    @property
+    def notes(self) -> list[str]:
+        return [*(self.result.trial.notes("test") if self.result else ()), *self.setbacks]
+
+    def change(self, split: str = "test") -> Change:
+        """Before and after on a split. No tune picture is judged by a correction that learnt from it."""
+        if self.error:
+            raise DetoxError(f"{self.name} failed, so it has no figures. {self.error}")
+        if split not in self._changes:
+            self._changes[split] = self.result.change(split) if self.result else self._no_change(split)
+        return self._changes[split]
+
+    def _no_change(self, split: str) -> Change:
+        dataset, rows = self.study.dataset, self.study.rows(split)
+        predictions = self.study.predictions(rows)
+        return Change.between(
+            labels=dataset.labels[rows],
+            before=predictions,
+            after=predictions,
+            grouping=self.study.grouping().take(rows),
+            classes=dataset.classes,
+            positive=dataset.positive,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("name", "method", "layer", "strength", "needs_groups", "seconds", "error", "pinned")
+        return {
+            **{name: getattr(self, name) for name in names},
+            "settings": asdict(self.settings) if self.result else None,
+            "notes": self.notes,
+            **{
+                split: None if self.error else self.change(split).after.to_dict()
+                for split in ("tune", "test")
+            },
+        }

@@ -1,0 +1,164 @@
+"""Low-noise figures for choosing among corrections, from rows that a correction has not learnt from.
+
+Counts of right answers jump about in small cells, and the largest of many noisy rates is mostly noise.
+So answers near the decision boundary count in part, and small groups are drawn towards the rest.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import softmax
+
+from detox_core.evaluation.comparison.goal import Goal
+from detox_core.methods.base import FEWEST_ROWS
+from detox_core.methods.directions import shuffled_within
+from detox_core.metrics import Audit, count
+from detox_core.metrics import gap as plain_gap
+from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tally
+from detox_core.metrics.decisions import decide
+
+if TYPE_CHECKING:
+    from detox_core.study import Study
+
+_SOFTNESS = 0.15  # of the logits' spread within a class
+_RESAMPLES = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """Figures from `n` rows. Changes are paired with the original; a `noise` is a standard error.
+
+    `merit` is accuracy less the weighted gap, and `gain` its change.
+    """
+
+    n: int
+    accuracy_change: float
+    worst_change: float  # in the accuracy of whichever label × group cell does worst
+    plainly_narrower: bool  # by plain counts, as the user sees the gap
+    gap_change: float
+    gap_noise: float
+    merit: float
+    merit_noise: float
+    gain: float
+    gain_noise: float
+    near_constant: bool
+    gap_was_real: bool  # the original's gap is more than shuffling the groups gives
+
+
+class Judge:
+    """Compares logits of `rows` with the original's."""
+
+    def __init__(self, study: "Study", rows: np.ndarray, goal: Goal) -> None:
+        self._dataset, self._goal = study.dataset, goal
+        self._labels, self._grouping = study.dataset.labels[rows], study.grouping().take(rows)
+        self._cells = self._grouping.codes * len(self._dataset.classes) + self._labels
+        self._weights = _resampled(self._cells, np.random.default_rng(study.spec.seed))
+        original = study.logits(rows)
+        counts = self._audit(original).counts
+        self._counted_accuracy, self._worst_accuracy = self._accuracy(counts), self._worst(counts)
+        self._plain_gap = self._counted_gap(counts)
+        self._original = self._figures(original)
+        self._gap_was_real = bool(self._original[1, 0] > np.quantile(self._chance_gaps(original), 0.95))
+
+    def weigh(self, logits: np.ndarray) -> Evidence:
+        audit = self._audit(logits)
+        figures, worth = self._figures(logits), np.array([1, -self._goal.gap_weight])
+        accuracy, gap = changes = figures - self._original
+        merit, gain = worth @ figures, worth @ changes
+        counted_change = self._accuracy(audit.counts) - self._counted_accuracy
+        return Evidence(
+            n=len(logits),
+            # Softening must not hide a loss that the plain count shows.
+            accuracy_change=float(accuracy[0] if counted_change >= 0 else min(accuracy[0], counted_change)),
+            worst_change=self._worst(audit.counts) - self._worst_accuracy,
+            plainly_narrower=self._counted_gap(audit.counts) < self._plain_gap,
+            gap_change=float(gap[0]),
+            gap_noise=float(gap[1:].std()),
+            merit=float(merit[0]),
+            merit_noise=float(merit[1:].std()),
+            gain=float(gain[0]),
+            gain_noise=float(gain[1:].std()),
+            near_constant=audit.near_constant,
+            gap_was_real=self._gap_was_real,
+        )
+
+    def _audit(self, logits: np.ndarray) -> Audit:
+        classes, positive = self._dataset.classes, self._dataset.positive
+        counts = count(
+            labels=self._labels,
+            predictions=decide(logits, positive),
+            grouping=self._grouping,
+            n_classes=len(classes),
+        )
+        return Audit(counts=counts, grouping=self._grouping, classes=classes, positive=positive)
+
+    def _figures(self, logits: np.ndarray) -> np.ndarray:
+        """Accuracy and gap, (2, 1 + resamples), the first column from the rows as they are."""
+        groups, n_classes = len(self._grouping.keys), logits.shape[1]
+        answers = self._answers(logits)
+        counts = np.array(
+            [
+                [np.bincount(self._cells, weights * answer, groups * n_classes) for answer in answers.T]
+                for weights in self._weights
+            ]
+        )
+        counts = counts.transpose(0, 2, 1).reshape(-1, groups, n_classes, n_classes)
+        return np.stack([self._accuracy(counts), self._gap(counts)])
+
+    def _chance_gaps(self, logits: np.ndarray) -> np.ndarray:
+        """Gaps with the groups shuffled, within classes where the criterion compares within classes."""
+        within_classes = "true_positive_rate" in rates_of(self._goal.criterion)
+        answers, random = self._answers(logits), np.random.default_rng(self._dataset.spec.seed)
+        counts = np.zeros((_RESAMPLES, len(self._grouping.keys), logits.shape[1], logits.shape[1]))
+        for table in counts:
+            groups = shuffled_within(self._grouping.codes, self._labels * within_classes, random)
+            np.add.at(table, (groups, self._labels), answers)
+        return self._gap(counts)
+
+    def _answers(self, logits: np.ndarray) -> np.ndarray:
+        if self._dataset.hard_predictions:  # Their distance from the bar is only a random draw.
+            return np.eye(logits.shape[1])[decide(logits, self._dataset.positive)]
+        return _soft_answers(logits, self._labels)
+
+    def _accuracy(self, counts: np.ndarray) -> np.ndarray:
+        """Mean cell accuracy, in which cells of a few rows count for less."""
+        right, n = cells(counts[..., self._grouping.counted, :, :])
+        weights = np.minimum(n / (2 * FEWEST_ROWS), 1)
+        return ratio(np.nansum(weights * ratio(right, n), axis=(-2, -1)), weights.sum(axis=(-2, -1)))
+
+    def _counted_gap(self, counts: np.ndarray) -> float:
+        return float(plain_gap(counts, self._grouping.counted, self._goal.criterion, self._dataset.positive))
+
+    def _worst(self, counts: np.ndarray) -> float:
+        """The lowest cell accuracy, with small cells filled up to size at their class's rate."""
+        right, n = cells(counts[self._grouping.counted])
+        filling = np.where(n > 0, (SMALL - n).clip(0), 0)
+        return float(np.nanmin(ratio(right + filling * ratio(right.sum(axis=0), n.sum(axis=0)), n + filling)))
+
+    def _gap(self, counts: np.ndarray) -> np.ndarray:
+        gaps = []
+        for rate in rates_of(self._goal.criterion):
+            hits, n = tally(counts[:, self._grouping.counted], rate, self._dataset.positive)
+            common = ratio(hits.sum(axis=-1), n.sum(axis=-1))[:, None]
+            # A small group is filled up to size with rows at the common rate.
+            filling = np.where(n > 0, (SMALL - n).clip(0), 0)
+            gaps.append(spread(ratio(hits + filling * common, n + filling)))
+        return np.nan_to_num(np.fmax.reduce(gaps))
+
+
+def _soft_answers(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's answer as shares of the classes, whatever the scale of the logits."""
+    leads = logits - logits.mean(axis=1, keepdims=True)
+    scatter = np.concatenate([leads[labels == k] - leads[labels == k].mean(axis=0) for k in set(labels)])
+    # Quartiles, as a few saturated scores would otherwise blur all the others.
+    width = 2 * np.subtract(*np.quantile(scatter, [0.75, 0.25])) / 1.35
+    return softmax(leads / max(_SOFTNESS * width, 1e-9), axis=1)
+
+
+def _resampled(cell_of_row: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Row weights (1 + resamples, rows): all ones, then Bayesian bootstraps that keep each cell's size."""
+    draws = random.exponential(size=(_RESAMPLES, len(cell_of_row)))
+    sizes = np.bincount(cell_of_row)[cell_of_row]
+    scaled = [draw * sizes / np.bincount(cell_of_row, draw)[cell_of_row] for draw in draws]
+    return np.stack([np.ones(len(cell_of_row)), *scaled])

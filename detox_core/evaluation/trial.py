@@ -1,0 +1,159 @@
+"""A fitted correction, tried on a study's pictures at any strength."""
+
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from detox_core.evaluation.mixing import mixing_note
+from detox_core.methods import find_method
+from detox_core.methods.correction import MAX_STRENGTH, Correction, Settings
+from detox_core.metrics import Change, count, gap, mean_cell_accuracy
+from detox_core.metrics.decisions import decide, lowered
+
+if TYPE_CHECKING:
+    from detox_core.study import Study
+
+FOLDS = 5
+PREVIEW_KNOTS = (1.0, 0.5, MAX_STRENGTH)
+CURVE_STRENGTHS = np.linspace(0, MAX_STRENGTH, 31).round(2)
+
+
+class Trial:
+    """Fits on the `fit` split; with `settings.refit`, on `tune` as well.
+
+    A refitted correction has seen the tune pictures, so their predictions come from copies that each
+    left some of the pictures out.
+    """
+
+    def __init__(self, study: "Study", settings: Settings) -> None:
+        self.study, self.settings = study, settings
+        self.method = find_method(settings.method)
+        problem = study.problem(refit=settings.refit)
+        started = time.perf_counter()
+        self.correction = self.method.fit(problem, settings.layer or "", settings)
+        self.seconds = time.perf_counter() - started
+        self.total_seconds = self.seconds  # with the copies for cross-validation, once they are fitted
+        self._known: dict[str, dict[float, np.ndarray]] = {}
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether logits are linear in the strength, so that two strengths give all others exactly."""
+        return not self.correction.changes_network or self.correction.layer == self.study.layers[-1]
+
+    def logits(self, split: str, strength: float) -> np.ndarray:
+        """Exact class logits of a split's rows, thresholds included."""
+        needed = 1.0 if self.is_linear else strength
+        known = self._knots(split)
+        if needed not in known:
+            known[needed] = self.logits_of(self.study.rows(split), needed)
+        return self.estimate(split, strength)
+
+    def is_exact(self, split: str, strength: float) -> bool:
+        return (1.0 if self.is_linear else strength) in self._known.get(split, ())
+
+    def estimate(self, split: str, strength: float) -> np.ndarray:
+        """Logits on the line through the two nearest known strengths. The first call may be slow."""
+        known = dict(self._knots(split))
+        if strength in known:
+            return known[strength]
+        if len(known) == 1:
+            known[1.0] = self.logits(split, 1.0)
+        knots = sorted(known)
+        place = int(np.clip(np.searchsorted(knots, strength), 1, len(knots) - 1))
+        low, high = knots[place - 1], knots[place]
+        return known[low] + (strength - low) / (high - low) * (known[high] - known[low])
+
+    def _knots(self, split: str) -> dict[float, np.ndarray]:
+        if split not in self._known:
+            self._known.setdefault(split, {0.0: self.study.logits(self.study.rows(split))})
+        return self._known[split]
+
+    def logits_of(self, rows: np.ndarray, strength: float) -> np.ndarray:
+        """Exact class logits of any rows, worked out afresh."""
+        logits = np.empty((len(rows), len(self.study.dataset.classes)))
+        unseen = np.ones(len(rows), dtype=bool)
+        if self.settings.refit and np.isin(rows, self.study.problem(refit=True).rows).any():
+            for left_out, correction in self._folds:
+                inside = np.isin(rows, left_out)
+                logits[inside] = self._apply(correction, rows[inside], strength)
+                unseen &= ~inside
+        logits[unseen] = self._apply(self.correction, rows[unseen], strength)
+        return logits
+
+    @cached_property
+    def _folds(self) -> list[tuple[np.ndarray, Correction]]:
+        problem, started = self.study.problem(refit=True), time.perf_counter()
+        copies = list(self.correction.copies) or [
+            (
+                problem.rows[fold],
+                self.method.fit(problem.take(~fold), self.settings.layer or "", self.settings),
+            )
+            for fold in problem.folds(FOLDS)
+        ]
+        self.total_seconds = self.seconds + time.perf_counter() - started
+        return copies
+
+    def _apply(self, correction: Correction, rows: np.ndarray, strength: float) -> np.ndarray:
+        if correction.changes_network and len(rows):
+            logits = self.study.require_model().corrected_logits(correction, strength, rows)
+        else:
+            logits = self.study.logits(rows)
+        if correction.thresholds is None:
+            return logits
+        grouping = self.study.grouping()
+        by_row = correction.thresholds.of(grouping.keys)[grouping.codes[rows]]
+        return lowered(logits, self.study.dataset.positive, strength * by_row)
+
+    def change(self, split: str, logits: np.ndarray, by: tuple[str, ...] | None = None) -> Change:
+        dataset, rows = self.study.dataset, self.study.rows(split)
+        return Change.between(
+            labels=dataset.labels[rows],
+            before=self.study.predictions(rows),
+            after=decide(logits, dataset.positive),
+            grouping=self.study.grouping(by).take(rows),
+            classes=dataset.classes,
+            positive=dataset.positive,
+        )
+
+    def curve(self, split: str, criterion: str, by: tuple[str, ...] | None = None) -> pd.DataFrame:
+        """Accuracy and gap against strength, from what is known so far; `exact` marks the sure points."""
+        dataset, rows = self.study.dataset, self.study.rows(split)
+        grouping, labels = self.study.grouping(by).take(rows), dataset.labels[rows]
+        counts = np.stack(
+            [
+                count(
+                    labels=labels,
+                    predictions=decide(self.estimate(split, strength), dataset.positive),
+                    grouping=grouping,
+                    n_classes=len(dataset.classes),
+                )
+                for strength in CURVE_STRENGTHS.tolist()
+            ]
+        )
+        return pd.DataFrame(
+            {
+                "strength": CURVE_STRENGTHS,
+                "accuracy": mean_cell_accuracy(counts, grouping.counted),
+                "gap": gap(counts, grouping.counted, criterion, dataset.positive),
+                "exact": [self.is_exact(split, strength) for strength in CURVE_STRENGTHS.tolist()],
+            }
+        )
+
+    def notes(self, split: str) -> list[str]:
+        notes = list(self.correction.notes)
+        grouping = self.study.grouping()
+        if unknown := int((~grouping.counted[grouping.codes[self.study.rows("fit")]]).sum()):
+            notes.append(f"{unknown:,} pictures whose group is missing were not learnt from.")
+        if (rule := self.correction.thresholds) is not None and rule.by_group:
+            if (dataset := self.study.dataset).hard_predictions:
+                notes.insert(0, mixing_note(rule, dataset.classes, dataset.positive, dataset.spec.seed))
+            listed = np.array([key in rule.by_group for key in grouping.keys])
+            if fallen_back := int((~listed[grouping.codes[self.study.rows(split)]]).sum()):
+                notes.append(
+                    f"{fallen_back:,} pictures belong to groups that have no threshold of their own, "
+                    "and were given the common one."
+                )
+        return notes

@@ -1,0 +1,128 @@
+"""The kinds of map, and the architectures on which each is tested."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from detox_core.base import jobs
+from detox_core.explain.saliency.gradcam import evidence, first_layer_needed, grad_cam
+from detox_core.explain.saliency.lrp import lrp
+from detox_core.methods.corrected import Corrected
+
+PATH_STEPS = (64, 256)
+_SUM_TOLERANCE = 0.05
+WINDOWS_ACROSS = 6
+_PIXELS_AT_ONCE = 8 * 224 * 224
+_FAMILIES = {
+    "the demo's network": r"demo",
+    "ResNet": r"(torchvision|timm)/resnet(18|34|50|101|152)(\..*)?",
+    "VGG": r"torchvision/vgg\d+(_bn)?",
+    "Inception v3": r"torchvision/inception_v3",
+    "DenseNet": r"torchvision/densenet\d+",
+    "EfficientNet": r"(torchvision|timm)/efficientnet_b\d(\..*)?",
+    "ViT": r"torchvision/vit_.*|timm/vit_[a-z]+_patch(16|32)_\d+(\..*)?",
+}
+
+
+def at_once(corrected: Corrected) -> int:
+    """How many pictures may pass through the network together. This is what bounds the memory."""
+    _, height, width = corrected.network.input_shape
+    return max(1, min(64, _PIXELS_AT_ONCE // (height * width)))
+
+
+def _evidence_of(corrected: Corrected, positive: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    classifier = corrected.segment(None, None)
+
+    def forward(pictures: torch.Tensor) -> torch.Tensor:
+        jobs.report("Drawing maps", 0, 1)  # Lets Cancel act within one picture's many passes.
+        return evidence(classifier(corrected.network.prepare(pictures)), positive)
+
+    return forward
+
+
+def _grad_cam(corrected: Corrected, pictures: torch.Tensor, positive: int) -> torch.Tensor:
+    with torch.no_grad():
+        h = corrected.segment(None, first_layer_needed(corrected))(corrected.network.prepare(pictures))
+    return torch.from_numpy(grad_cam(corrected, h, positive))
+
+
+def integrated_gradients(
+    corrected: Corrected, pictures: torch.Tensor, positive: int, steps: tuple[int, ...] = PATH_STEPS
+) -> torch.Tensor:
+    """From a blank picture of the mean colour, which is zero once normalised.
+
+    A map that misses the change in evidence that it must sum to is made again with the next of `steps`.
+    """
+    from captum.attr import IntegratedGradients
+
+    forward, pictures = _evidence_of(corrected, positive), pictures.contiguous()
+    with torch.no_grad():
+        change = forward(pictures.clone()) - forward(torch.zeros_like(pictures[:1]))
+    maps, rough = torch.zeros_like(pictures[:, 0]), torch.ones(len(pictures), dtype=torch.bool)
+    for count in steps:
+        if rough.any():
+            shares = IntegratedGradients(forward).attribute(
+                pictures[rough], n_steps=count, internal_batch_size=max(at_once(corrected), len(pictures))
+            )
+            maps[rough] = shares.detach().sum(dim=1).float()
+            rough = (maps.sum(dim=(1, 2)) - change).abs() > _SUM_TOLERANCE * change.abs()
+    return maps
+
+
+def occlusion(
+    corrected: Corrected, pictures: torch.Tensor, positive: int, across: int = WINDOWS_ACROSS
+) -> torch.Tensor:
+    """The evidence lost when a square is blanked, averaged over the squares that cover each pixel."""
+    from captum.attr import Occlusion
+
+    channels, side = pictures.shape[1], max(2, min(pictures.shape[2:]) // across)
+    lost = Occlusion(_evidence_of(corrected, positive)).attribute(
+        pictures.contiguous(),
+        sliding_window_shapes=(channels, side, side),
+        strides=(channels, side // 2, side // 2),
+        perturbations_per_eval=max(1, at_once(corrected) // len(pictures)),
+    )
+    return lost[:, 0]
+
+
+def _lrp(corrected: Corrected, pictures: torch.Tensor, positive: int) -> torch.Tensor:
+    return lrp(corrected.segment(None, None), corrected.network.prepare(pictures), positive)
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """`maps(corrected, pictures, positive)` gives signed maps, (n, height, width)."""
+
+    title: str
+    description: str
+    maps: Callable[[Corrected, torch.Tensor, int], torch.Tensor]
+    slow: bool = False
+    families: tuple[str, ...] = tuple(_FAMILIES)
+
+    def obstacle(self, arch: str | None) -> str | None:
+        """Why this kind of map is not offered for an architecture, if it is not."""
+        if any(re.fullmatch(_FAMILIES[family], arch or "") for family in self.families):
+            return None
+        return f"{self.title} is not tested on {arch or 'this model'}, only on: {', '.join(self.families)}."
+
+
+EXPLAINERS = {
+    "grad-cam": Explainer("Grad-CAM", "Quick and coarse: the areas that the last layers rely on.", _grad_cam),
+    "integrated-gradients": Explainer(
+        "Integrated Gradients",
+        "Slow and fine: what each pixel adds as the picture fades in from a blank one.",
+        integrated_gradients,
+        slow=True,
+    ),
+    "occlusion": Explainer(
+        "Occlusion", "Slow and direct: how the answer moves when a square is covered.", occlusion, slow=True
+    ),
+    "lrp": Explainer(
+        "LRP",
+        "Quick and fine: the answer traced back to the pixels (layer-wise relevance propagation).",
+        _lrp,
+        families=("the demo's network", "ResNet", "VGG"),
+    ),
+}

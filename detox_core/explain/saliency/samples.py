@@ -1,0 +1,140 @@
+"""Maps of the same pictures before and after a correction, and the choice of those pictures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn.functional import adaptive_avg_pool2d
+
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.data.decoding import decode
+from detox_core.data.demo import NECKTIE_REGION
+from detox_core.evaluation.outcome import Result
+from detox_core.explain.gallery import cells_of, shuffled, taking_turns
+from detox_core.explain.saliency.explainers import EXPLAINERS, at_once
+from detox_core.explain.saliency.overlay import thumbnail
+from detox_core.explain.saliency.regions import Region
+from detox_core.methods.corrected import Corrected
+from detox_core.methods.correction import Correction
+from detox_core.metrics.decisions import decide
+from detox_core.study import Study
+
+SHOWN = 6
+KEPT_SIDE = 64
+MOST_GROUPS = 8
+_PER_CELL, _IN_ALL, _SLOW_SHARE = 40, 320, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Maps (n, height, width), and each model's answers where they are known."""
+
+    before: np.ndarray
+    after: np.ndarray
+    frames: Sequence[Image.Image] = ()
+    answers: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Maps for the same number of pictures from each label × group, where it has that many."""
+
+    pairs: Pairs
+    labels: np.ndarray
+    codes: np.ndarray
+    mean_pictures: dict[tuple[int, int], Image.Image]  # by label and group
+    groups_left_out: int
+
+
+def preset_region(study: Study) -> Region | None:
+    pictures = study.dataset.pictures
+    return NECKTIE_REGION if pictures is not None and pictures.drawn else None
+
+
+def preset_group(study: Study) -> int | None:
+    """The group that has something in the preset region."""
+    keys = list(study.grouping().keys)
+    return keys.index(("necktie",)) if preset_region(study) and ("necktie",) in keys else None
+
+
+def _paired(result: Result, kind: str, n: int, tensor: Callable[[slice], torch.Tensor]) -> list[np.ndarray]:
+    explainer, corrected = EXPLAINERS[kind], result.corrected()
+    models = [Corrected(corrected.network, Correction(), 0.0)]
+    if corrected.correction.changes_network and result.strength:
+        models.append(corrected)
+    size = max(1, at_once(corrected) // 32) if explainer.slow else at_once(corrected)
+    found: list[list[np.ndarray]] = [[] for _ in models]
+    for start in range(0, n, size):
+        with jobs.part(f"Drawing {explainer.title} maps", start // size, -(-n // size)):
+            pictures = tensor(slice(start, start + size))
+            for model, kept in zip(models, found, strict=True):
+                maps = explainer.maps(model, pictures.clone(), result.trial.study.dataset.positive)
+                kept.append(adaptive_avg_pool2d(maps, min(KEPT_SIDE, maps.shape[-1])).numpy())
+    return [np.concatenate(found[0]), np.concatenate(found[-1])]
+
+
+def pairs_of_rows(result: Result, kind: str, rows: np.ndarray) -> Pairs:
+    study = result.trial.study
+    inputs = study.require_model().store.inputs
+    before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
+    answers = decide(result.trial.logits_of(rows, result.strength), study.dataset.positive)
+    frames = [thumbnail(inputs.frame(row)) for row in rows]
+    return Pairs(before, after, frames, (study.predictions(rows), answers))
+
+
+def pairs_of_files(result: Result, kind: str, files: Sequence[tuple[str, bytes]]) -> Pairs:
+    """For (name, content) files. A rule that needs the person's group gives them no answer."""
+    study, corrected = result.trial.study, result.corrected()
+    if (preprocessing := study.require_model().preprocessing) is None:
+        raise DetoxError("This model's preprocessing is unknown. Choose pictures from the study.")
+    frames = [preprocessing.frame(decode(content, name)) for name, content in files]
+    pictures, positive = corrected.network.prepare(preprocessing.tensor(frames)), study.dataset.positive
+    before, after = _paired(result, kind, len(frames), pictures.__getitem__)
+    with torch.no_grad():
+        first, second = (
+            decide(model(pictures.clone()).numpy(), positive)
+            for model in (corrected.network.segment(None, None), corrected.classifier(positive))
+        )
+    answers = (first, None if corrected.correction.needs_groups else second)
+    return Pairs(before, after, [thumbnail(frame) for frame in frames], answers)
+
+
+def matching_rows(
+    result: Result, split: str, code: int | None, which: str | tuple[int, int] = "all"
+) -> np.ndarray:
+    """A group's rows: "all", "fixed", "broken", or a (label, original answer) cell. None is everyone."""
+    study = result.trial.study
+    rows = study.rows(split)
+    labels, before = study.dataset.labels[rows], study.predictions(rows)
+    wanted = np.full(len(rows), True) if code is None else study.grouping().codes[rows] == code
+    if isinstance(which, tuple):
+        wanted &= (labels == which[0]) & (before == which[1])
+    elif which != "all":
+        right = decide(result.trial.logits(split, result.strength), study.dataset.positive) == labels
+        wanted &= right & (before != labels) if which == "fixed" else ~right & (before == labels)
+    rows = shuffled(study, rows[wanted])
+    return taking_turns(rows, cells_of(study, rows))
+
+
+def sample(result: Result, kind: str, split: str) -> Sample:
+    study = result.trial.study
+    inputs, all_codes = study.require_model().store.inputs, study.grouping().codes
+    rows = shuffled(study, study.rows(split))
+    if (units := study.units(rows)) is not None:  # The tests need independent pictures.
+        rows = rows[np.sort(np.unique(units, return_index=True)[1])]
+    groups, sizes = np.unique(all_codes[rows], return_counts=True)
+    rows = rows[np.isin(all_codes[rows], groups[np.argsort(-sizes, kind="stable")[:MOST_GROUPS]])]
+    cells = cells_of(study, rows)
+    most = min(_IN_ALL, _PER_CELL * len(np.unique(cells))) // (_SLOW_SHARE if EXPLAINERS[kind].slow else 1)
+    rows = taking_turns(rows, cells)[:most]
+    before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
+    labels, codes = study.dataset.labels[rows], all_codes[rows]
+    means: dict[tuple[int, int], Image.Image] = {}
+    for label, code in set(zip(labels.tolist(), codes.tolist(), strict=True)):
+        jobs.report("Averaging pictures", len(means), len(np.unique(cells)))
+        frames = [thumbnail(inputs.frame(row)) for row in rows[(labels == label) & (codes == code)]]
+        means[label, code] = Image.fromarray(np.array(frames).mean(axis=0).astype(np.uint8))
+    return Sample(Pairs(before, after), labels, codes, means, max(0, len(groups) - MOST_GROUPS))

@@ -1,6 +1,0 @@
-"""HTML for pages and reports alike. Templates escape everything, so users' text stays text."""
-
-from detox_core.markup.confusion import confusion_tables
-from detox_core.markup.pictures import picture_strip
-
-__all__ = ["confusion_tables", "picture_strip"]

@@ -1,0 +1,72 @@
+"""A network with a correction applied, built from modules so that gradients pass through."""
+
+import copy
+
+import torch
+from torch import nn
+
+from detox_core.methods.correction import Correction, Edit
+from detox_core.models.network import Network
+
+
+class ChannelEdit(nn.Module):
+    """Applies an edit to the channels at every position of a map or sequence of tokens."""
+
+    left: torch.Tensor
+    right: torch.Tensor
+    centre: torch.Tensor
+
+    def __init__(self, edit: Edit, strength: float, channel_axis: int) -> None:
+        super().__init__()
+        self.channel_axis = channel_axis
+        for name, values in (("left", strength * edit.left), ("right", edit.right), ("centre", edit.centre)):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32))
+
+    def forward(self, h: torch.Tensor) -> torch.Tensor:
+        removed = (h.movedim(self.channel_axis, -1) - self.centre) @ self.right.T @ self.left.T
+        return h - removed.movedim(-1, self.channel_axis)
+
+
+class _Shift(nn.Module):
+    shift: torch.Tensor
+
+    def __init__(self, shift: torch.Tensor) -> None:
+        super().__init__()
+        self.register_buffer("shift", shift)
+
+    def forward(self, outputs: torch.Tensor) -> torch.Tensor:
+        return outputs - self.shift
+
+
+class Corrected:
+    """Shares the network's tensors wherever the correction leaves them alone."""
+
+    def __init__(self, network: Network, correction: Correction, strength: float) -> None:
+        self.network, self.correction, self.strength = network, correction, strength
+        own = network.parameters
+        self._weights = {
+            name: torch.lerp(own[name], torch.tensor(values, dtype=torch.float32), strength)
+            for name, values in correction.weights.items()
+        }
+
+    def segment(self, start: str | None, stop: str | None) -> nn.Sequential:
+        """As `Network.segment`, without thresholds. The edit belongs to the stage that follows it."""
+        network, layer, edit = self.network, self.correction.layer, self.correction.edit
+        parts = list(network.segment(start, stop, self._weights))
+        place = network.position(layer) - network.position(start)
+        if edit is not None and layer is not None and 0 <= place < len(parts):
+            parts.insert(place, ChannelEdit(edit, self.strength, network.cut(layer).channel_axis))
+        return nn.Sequential(*parts)
+
+    def classifier(self, positive: int) -> nn.Sequential:
+        """Pictures to class logits, with a common threshold applied."""
+        shift = torch.zeros(self.network.readout.matrix.shape[1])
+        if self.correction.thresholds is not None:
+            shift[positive] = self.strength * self.correction.thresholds.common
+        return self.segment(None, None).append(_Shift(shift)).eval()
+
+    def replacement(self, positive: int) -> nn.Module:
+        """An independent module that takes and returns what the original model does."""
+        *body, readout, threshold = self.classifier(positive)
+        shift = _Shift(readout.get_buffer("matrix") @ threshold.get_buffer("shift"))
+        return copy.deepcopy(nn.Sequential(*body, shift, self.network.finish())).eval()

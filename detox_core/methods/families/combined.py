@@ -1,0 +1,169 @@
+"""Erase the groups within classes, retrain on balanced cells, and cancel what held-out rows still show.
+
+A head treats the groups alike on the rows that it learnt from, but less so on new ones, as it has partly
+memorised the small cells. So several copies are fitted, each judged on rows that it left out.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.methods.base import Method, Problem
+from detox_core.methods.correction import Correction, Settings
+from detox_core.methods.directions import (
+    centred_within,
+    group_offsets,
+    shuffled_within,
+    signal_directions,
+    usable_rows,
+)
+
+HEAD_COPIES, DEEP_COPIES = 5, 3
+_C = 0.01
+_READER_RIDGE = 1.0
+_SCATTER_COST = 0.05  # keeps a poor reading of the group from being amplified into noise
+_SHUFFLES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class _Copy:
+    """`head` (classes, d + 1) and `reader` (groups, d + 1) end in a bias; `unseen` is (left out, d + 1)."""
+
+    body: Mapping[str, np.ndarray]
+    head: np.ndarray
+    reader: np.ndarray
+    unseen: np.ndarray
+
+
+def erased_head(features: np.ndarray, problem: Problem) -> np.ndarray:
+    """A cell-balanced head (classes, d + 1) that ignores how the groups differ within each class."""
+    from detox_core.models.linear import Scaler, cell_weights, logistic
+
+    labels, groups, scaler = problem.labels, problem.groups, Scaler(features)
+    if len(np.unique(labels)) < problem.n_classes:
+        raise DetoxError("A class has too few distinct pictures to leave some out. Add pictures of it.")
+    usable, scaled = usable_rows(groups, labels)[0], scaler(features)
+    directions = signal_directions(scaled[usable], groups[usable], labels[usable], problem.random())
+    erased = scaled - scaled @ directions.T @ directions
+    weight, bias = logistic(erased, labels, cell_weights(problem.cells()[0], labels), _C)
+    return np.column_stack(scaler.fold(weight - weight @ directions.T @ directions, bias))
+
+
+def _group_reader(features: np.ndarray, membership: np.ndarray, problem: Problem) -> np.ndarray:
+    """A linear guess (groups, d + 1) of `membership` (n, groups) within classes, 0 on average."""
+    from sklearn.linear_model import Ridge
+
+    from detox_core.models.linear import Scaler, cell_weights, solver
+
+    scaler, weights = Scaler(features), cell_weights(problem.cells()[0], problem.labels)
+    scaled = scaler(features)
+    centred = (centred_within(part, problem.labels, weights) for part in (scaled, membership))
+    with solver():
+        weight = Ridge(_READER_RIDGE * len(scaled), fit_intercept=False).fit(*centred, weights).coef_
+    return np.column_stack(scaler.fold(weight, -weight @ np.average(scaled, axis=0, weights=weights)))
+
+
+def _trained_features(
+    problem: Problem, seen: Problem, layer: str
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The head's input for every row after training the tail on `seen`, and the tail's new weights."""
+    import torch
+
+    from detox_core.methods.training import Tail, train
+
+    tail = Tail(seen, layer)
+    loss = torch.nn.functional.cross_entropy
+    train(tail, lambda batch: loss(tail(batch.activations), batch.labels), cells=seen.cells()[0])
+    weights = tail.correction().weights
+    with torch.no_grad():
+        batches = problem.store.batches(layer, problem.rows, "Checking the trained model")
+        features = torch.cat([tail.body(batch) for batch in batches]).double().numpy()
+    return features, {name: weights[name] for name in tail.body_weights}
+
+
+def _copy(problem: Problem, layer: str, left_out: np.ndarray) -> _Copy:
+    seen, head = problem.take(~left_out), problem.network.layers[-1]
+    features, body = (
+        _trained_features(problem, seen, layer)
+        if problem.network.body_parameters(layer)
+        else (problem.features(head), {})
+    )
+    membership = np.eye(problem.groups.max() + 1)[problem.groups[~left_out]]
+    return _Copy(
+        body,
+        erased_head(features[~left_out], seen),
+        _group_reader(features[~left_out], membership, seen),
+        np.column_stack([features[left_out], np.ones(left_out.sum())]),
+    )
+
+
+def remaining_pull(
+    logits: np.ndarray, readings: np.ndarray, groups: np.ndarray, labels: np.ndarray, seed: int
+) -> np.ndarray:
+    """The matrix (groups, classes) such that `logits - readings @ it` shifts no group within a class."""
+    present, sizes = np.unique(groups, return_counts=True)
+    shares, random = sizes / len(groups), np.random.default_rng(seed)
+
+    def offsets(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        found = group_offsets(values - values.mean(axis=1, keepdims=True), codes, labels)
+        return found - shares @ found
+
+    def overlap(first: np.ndarray, second: np.ndarray) -> float:
+        return float(shares @ (first * second).sum(axis=1))
+
+    shifts, pull = offsets(logits, groups), np.zeros((readings.shape[1], logits.shape[1]))
+    by_chance = [offsets(logits, shuffled_within(groups, labels, random)) for _ in range(_SHUFFLES)]
+    signal, noise = overlap(shifts, shifts), np.mean([overlap(each, each) for each in by_chance])
+    if signal <= noise:
+        return pull
+    pull[present] = shifts
+    guessed = readings @ pull
+    moved = offsets(guessed, groups)
+    cost = overlap(moved, moved) + _SCATTER_COST * centred_within(guessed, labels).var(axis=0).sum()
+    return pull * (1 - noise / signal) * max(overlap(moved, shifts), 0) / max(cost, 1e-30)
+
+
+def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
+    network, groups = problem.network, problem.groups
+    folds = problem.folds(DEEP_COPIES if network.body_parameters(layer) else HEAD_COPIES)
+    logits, readings = np.zeros_like(problem.logits), np.zeros((len(groups), groups.max() + 1))
+    copies = []
+    for done, left_out in enumerate(folds):
+        with jobs.part("Erasing and retraining", done, len(folds)):
+            copies.append(copy := _copy(problem, layer, left_out))
+        logits[left_out], readings[left_out] = copy.unseen @ copy.head.T, copy.unseen @ copy.reader.T
+
+    def averaged(members: list[_Copy], judged: np.ndarray) -> Correction:
+        pull = remaining_pull(
+            logits[judged], readings[judged], groups[judged], problem.labels[judged], problem.seed
+        )
+        head = np.mean([member.head - pull.T @ member.reader for member in members], axis=0)
+        body = {name: np.mean([member.body[name] for member in members], axis=0) for name in members[0].body}
+        return Correction(layer=layer, weights=body | network.head_weights(head[:, :-1], head[:, -1]))
+
+    return replace(
+        averaged(copies, np.ones(len(groups), dtype=bool)),
+        notes=(*usable_rows(groups, problem.labels)[1], *problem.cells()[1]),
+        copies=tuple(
+            (problem.rows[left_out], averaged([copy], ~left_out))
+            for copy, left_out in zip(copies, folds, strict=True)
+            if settings.refit
+        ),
+    )
+
+
+ERASE_RETRAIN = Method(
+    name="erase-retrain",
+    title="Erase the groups, then retrain",
+    kind="trained",
+    description="Hides from the last layer how the groups differ within each class, teaches it again with "
+    "every group weighed equally, and cancels whatever lean remains on pictures that it has not seen. From "
+    "an earlier layer, it first trains the layers in between on balanced groups.",
+    source="Detox's own combination of P-ClArC (Anders et al., 2022) and DFR (Kirichenko et al., 2023)",
+    departures="The head is L2-regularised and weighted, not resampled. The result is the average of five "
+    "copies (three from an earlier layer) that each left some pictures out.",
+    fit=_fit,
+)

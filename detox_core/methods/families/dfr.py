@@ -1,0 +1,79 @@
+"""Deep feature reweighting: retrain the head on cell-balanced samples (Kirichenko et al., 2023)."""
+
+import numpy as np
+
+from detox_core.base import jobs
+from detox_core.data.splits import deal
+from detox_core.methods.base import Method, Problem
+from detox_core.methods.correction import Correction, Settings
+
+_REGULARISATIONS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+_REFITS = 20
+_FEWEST_PER_CLASS = 40
+
+
+def balanced_sample(cells: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As many rows of each cell as the smallest has, or more where that would leave next to nothing."""
+    codes, sizes = np.unique(cells, return_counts=True)
+    size = max(sizes.min(), -(-_FEWEST_PER_CLASS * len(np.unique(labels)) // len(codes)))
+    return np.concatenate([random.permutation(np.flatnonzero(cells == code))[:size] for code in codes])
+
+
+def _sparse_head(
+    features: np.ndarray, labels: np.ndarray, cells: np.ndarray, n_classes: int, c: float
+) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.linear_model import LogisticRegression
+
+    from detox_core.models.linear import cell_weights, per_class, solver
+
+    weights = cell_weights(cells, labels)
+    with solver():
+        fits = [
+            LogisticRegression(C=c, l1_ratio=1, solver="liblinear", random_state=0).fit(
+                features, labels == label, sample_weight=weights
+            )
+            for label in ([1] if n_classes == 2 else range(n_classes))
+        ]
+    return per_class(
+        np.concatenate([fit.coef_ for fit in fits]), np.concatenate([f.intercept_ for f in fits])
+    )
+
+
+def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
+    from detox_core.models.linear import Scaler
+
+    random, labels, (cells, notes) = problem.random(), problem.labels, problem.cells()
+    scaler = Scaler(raw := problem.features(layer))
+    features = scaler(raw)
+
+    def fitted(rows: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
+        return _sparse_head(features[rows], labels[rows], cells[rows], problem.n_classes, c)
+
+    judging = deal(cells, {"learn": 0.5, "judge": 0.5}, problem.seed) == "judge"
+    sample = np.flatnonzero(~judging)[balanced_sample(cells[~judging], labels[~judging], random)]
+
+    def worst_cell_accuracy(c: float) -> float:
+        weight, bias = fitted(sample, c)
+        right = (features @ weight.T + bias).argmax(axis=1) == labels
+        return min(right[judging & (cells == cell)].mean() for cell in np.unique(cells[judging]))
+
+    best = max(_REGULARISATIONS, key=worst_cell_accuracy)
+    heads = []
+    for refit in range(_REFITS):
+        jobs.report("Retraining the head", refit, _REFITS)
+        heads.append(fitted(balanced_sample(cells, labels, random), best))
+    weight, bias = scaler.fold(*(np.mean(part, axis=0) for part in zip(*heads, strict=True)))
+    return Correction(layer=layer, weights=problem.network.head_weights(weight, bias), notes=notes)
+
+
+DFR = Method(
+    name="dfr",
+    title="Retrain the last layer on balanced groups",
+    kind="head",
+    description="Keeps what the model sees, and teaches its last layer again from samples in which every "
+    "group has equally many pictures of every class.",
+    source="DFR: Kirichenko, Izmailov and Wilson, 2023",
+    departures="Features are standardised on the pictures that it learns from. Tiny cells are pooled and "
+    "empty ones skipped; a sample holds about 40 pictures a class or more, weighted to balance.",
+    fit=_fit,
+)

@@ -1,0 +1,27 @@
+"""The training baseline: carry on training, with every cell shown equally often."""
+
+from detox_core.methods.base import Method, Problem
+from detox_core.methods.correction import Correction, Settings
+
+
+def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
+    from torch.nn.functional import cross_entropy
+
+    from detox_core.methods.training import Tail, train
+
+    tail, (cells, notes) = Tail(problem, layer), problem.cells()
+    train(tail, lambda batch: cross_entropy(tail(batch.activations), batch.labels), cells=cells)
+    return tail.correction(notes)
+
+
+FINETUNE = Method(
+    name="finetune",
+    title="Train further on balanced groups",
+    kind="trained",
+    description="Trains everything after the chosen layer a little longer, showing every group's pictures "
+    "of every class equally often. It is the plain baseline that other trained methods should beat.",
+    source="Group-balanced resampling, as in Idrissi et al., 2022",
+    departures="It starts from the trained model and runs a fixed, small number of steps on stored "
+    "activations, without augmentation. Tiny cells are pooled and empty ones skipped.",
+    fit=_fit,
+)

@@ -1,0 +1,60 @@
+"""LEACE: the least-squares erasure of a concept (Belrose et al., arXiv 2306.03819)."""
+
+import numpy as np
+
+from detox_core.methods.base import Method, Problem
+from detox_core.methods.correction import Correction, Edit, Settings
+from detox_core.methods.directions import centred_within, one_hot, usable_rows
+
+_EPSILON = np.finfo(np.float64).eps
+_WEAKEST_SIGNAL = 0.01
+
+
+def leace(features: np.ndarray, groups: np.ndarray, strata: np.ndarray, *, shrinkage: bool = True) -> Edit:
+    """The eraser after which, within strata, `features` (n, d) are uncorrelated with `groups` (n,)."""
+    n, d = features.shape
+    centre = features.mean(axis=0)
+    centred = features - centre
+    cross = centred.T @ centred_within(one_hot(groups), strata) / (n - 1)
+    # Everything happens in the span of the rows, so a thin decomposition serves wide layers too.
+    if n < d:
+        _, singular, axes = np.linalg.svd(centred, full_matrices=False)
+        scatter, axes = singular**2, axes.T
+    else:
+        scatter, axes = np.linalg.eigh(centred.T @ centred)
+    variances = _shrunk(scatter / n, n, d) if shrinkage else scatter / (n - 1)
+    kept = variances > variances.max() * d * _EPSILON
+    axes, scales = axes[:, kept], np.sqrt(variances[kept])
+    basis, signal, _ = np.linalg.svd(axes.T @ cross / scales[:, None], full_matrices=False)
+    basis = basis[:, signal > _WEAKEST_SIGNAL]
+    return Edit((axes * scales) @ basis, basis.T @ (axes / scales).T, centre)
+
+
+def _shrunk(variances: np.ndarray, n: int, d: int) -> np.ndarray:
+    trace = variances.sum()
+    share = np.clip((trace**2 / n + _EPSILON) / ((variances**2).sum() - trace**2 / d + _EPSILON), 0, 1)
+    return (1 - share) * variances + share * trace / d
+
+
+def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
+    strata = problem.labels * settings.within_class
+    usable, notes = usable_rows(problem.groups, strata)
+    edit = leace(problem.features(layer)[usable], problem.groups[usable], strata[usable])
+    rank = len(edit.right)
+    erased = f"{rank} of {len(edit.centre):,} directions erased." if rank else "No group signal was found."
+    return Correction(layer=layer, edit=edit, notes=(*notes, erased))
+
+
+LEACE = Method(
+    name="leace",
+    title="Erase with the least change",
+    kind="edit",
+    description="Changes the model's inner picture as little as possible while making the groups look "
+    "alike on average, so that no linear rule can tell them apart there.",
+    source="LEACE: Belrose et al., 2023",
+    departures="Groups are compared within each class unless you turn that off. On a map, it is fitted on "
+    "channel means and applied at every position. The covariance-trace constraint is left out, as it "
+    "cannot bind.",
+    fit=_fit,
+    options=("within_class",),
+)

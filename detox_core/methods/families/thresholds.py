@@ -1,0 +1,141 @@
+"""Decision rules: the network stays as it is, and the bar for a positive answer moves."""
+
+import numpy as np
+
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.methods.base import FEWEST_ROWS, Method, Problem
+from detox_core.methods.correction import Correction, GroupKey, Settings, Thresholds
+from detox_core.methods.operating_points import (
+    TOLERATED_GAP,
+    best_candidate,
+    candidate_thresholds,
+    counts_at,
+    merit,
+)
+from detox_core.metrics.counts import rates_of, ratio, tally
+
+_TARGETS = np.linspace(0, 1, 51)
+_MISS_PENALTY = 10
+_BAND_EDGES = 80
+_MOST_DIVISIONS = 6
+
+
+def _large_groups(problem: Problem) -> tuple[Problem, list[GroupKey], tuple[str, ...]]:
+    """The problem without groups too small for a threshold of their own, and the keys of the rest."""
+    groups = problem.groups
+    large = np.bincount(groups)[groups] >= 2 * FEWEST_ROWS
+    kept = problem.take(np.flatnonzero(large))
+    if len(np.unique(kept.grouping.codes)) < 2:
+        raise DetoxError(
+            f"Fewer than two groups have the {2 * FEWEST_ROWS} pictures needed to set a threshold. "
+            "Choose fewer or broader groups, or use more pictures."
+        )
+    first_rows = np.unique(kept.groups, return_index=True)[1]
+    keys = [problem.grouping.keys[code] for code in kept.grouping.codes[first_rows]]
+    note = f"{len(np.unique(groups[~large]))} groups have too few pictures for a threshold of their own."
+    return kept, keys, () if large.all() else (note,)
+
+
+def _fit_per_group(whole: Problem, layer: str, settings: Settings) -> Correction:
+    problem, keys, notes = _large_groups(whole)
+    thresholds = candidate_thresholds(problem.margins)
+    counts = counts_at(thresholds, problem.margins, problem)
+    own_accuracy = merit(counts[:, :, None], settings.criterion)[0]
+    # For each rate: how far each (threshold, group) lies outside the band around each common target.
+    misses = [
+        np.nan_to_num(
+            np.abs(ratio(*tally(counts, rate, 1)) - _TARGETS[:, None, None]) - TOLERATED_GAP / 2
+        ).clip(0)
+        for rate in rates_of(settings.criterion)
+    ]
+    second = misses[1] if len(misses) > 1 else np.zeros((1, 1, 1))
+    choices = []
+    for done, first in enumerate(misses[0]):
+        jobs.report("Searching thresholds", done, len(_TARGETS))
+        choices.append((own_accuracy - _MISS_PENALTY * (first + second)).argmax(axis=1))
+    chosen = np.unique(np.concatenate(choices), axis=0)
+    best, verdict = best_candidate(*merit(counts[chosen, np.arange(len(keys))], settings.criterion))
+    own = thresholds[chosen[best]]
+    rule = Thresholds(float(own.mean()), dict(zip(keys, own.tolist(), strict=True)))
+    return Correction(thresholds=rule, notes=(*notes, *verdict))
+
+
+def _fit_common(problem: Problem, layer: str, settings: Settings) -> Correction:
+    thresholds = candidate_thresholds(problem.margins)
+    counts = counts_at(thresholds, problem.margins, problem)
+    best, verdict = best_candidate(*merit(counts, settings.criterion))
+    return Correction(thresholds=Thresholds(float(thresholds[best])), notes=verdict)
+
+
+def _ranks_by_favour(counts: np.ndarray, criterion: str) -> np.ndarray:
+    """Each group's rank, from 0 for the one that least readily gets a positive answer."""
+    rates = rates_of("equalized_odds" if criterion == "accuracy" else criterion)
+    by_rate = np.ma.masked_invalid([ratio(*tally(counts, rate, 1)).mean(axis=0) for rate in rates])
+    # Centred, so that a group that lacks a class is judged by the other class alone.
+    favour = (by_rate - by_rate.mean(axis=1, keepdims=True)).mean(axis=0).filled(0)
+    return np.argsort(np.argsort(favour, kind="stable"))
+
+
+def _fit_band(whole: Problem, layer: str, settings: Settings) -> Correction:
+    problem, keys, notes = _large_groups(whole)
+    edges = np.sort(candidate_thresholds(problem.margins, _BAND_EDGES))
+    counts = counts_at(edges, problem.margins, problem)
+    ranks, bands = _ranks_by_favour(counts, settings.criterion), np.stack(np.triu_indices(len(edges)), axis=1)
+    divisions = np.unique(np.linspace(1, len(keys) - 1, _MOST_DIVISIONS).round())
+    # Groups ranked below a division get the band's lower edge as their threshold, and the rest its upper.
+    choices = [bands[:, (ranks >= division).astype(int)] for division in divisions]
+    merits = []
+    for done, choice in enumerate(choices):
+        jobs.report("Searching thresholds", done, len(choices))
+        merits.append(merit(counts[choice, np.arange(len(keys))], settings.criterion))
+    best, verdict = best_candidate(*np.concatenate(merits, axis=1))
+    own = edges[np.concatenate(choices)[best]]
+    rule = Thresholds(float(own.min() + own.max()) / 2, dict(zip(keys, own.tolist(), strict=True)))
+    return Correction(thresholds=rule, notes=(*notes, *verdict))
+
+
+THRESHOLD = Method(
+    name="threshold",
+    title="One new threshold for everyone",
+    kind="rule",
+    description="Leaves the model alone, and moves the bar for a positive answer, the same for everyone. "
+    "A baseline: it shows how much of the gap is only a badly placed bar.",
+    source="The naive threshold baseline of DetoxAI: Stępka et al., 2025",
+    departures="It seeks the best mean cell accuracy with a gap under 0.05, or else the best trade-off. "
+    "The smallest gap alone would go to a bar that gives everyone the same answer.",
+    fit=_fit_common,
+    options=("criterion",),
+    binary_only=True,
+)
+
+REJECT_OPTION = Method(
+    name="reject-option",
+    title="Settle close calls by group",
+    kind="rule",
+    description="Leaves the model and its confident answers alone. Close calls become positive in the "
+    "groups that get too few positive answers, and negative in the others.",
+    source="Reject-option classification: Kamiran, Karim and Zhang, 2012",
+    departures="The data decide which groups are on which side, and the band's edges are searched over the "
+    "ranks of the scores. A group that is too small or was never seen gets the middle of the band.",
+    fit=_fit_band,
+    options=("criterion",),
+    needs_groups=True,
+    binary_only=True,
+)
+
+GROUP_THRESHOLDS = Method(
+    name="group-thresholds",
+    title="A threshold for each group",
+    kind="rule",
+    description="Leaves the model alone, and sets a separate bar for a positive answer in each group, so "
+    "that their rates come out alike.",
+    source="Hardt, Price and Srebro, 2016",
+    departures="On scores, decisions are never random, so rates match to within 0.05 where they can, not "
+    "exactly. On predicted classes, a random share of each group's answers is flipped, one way only. "
+    "A group that is too small or was never seen gets the mean of the other groups' thresholds.",
+    fit=_fit_per_group,
+    options=("criterion",),
+    needs_groups=True,
+    binary_only=True,
+)

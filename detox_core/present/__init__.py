@@ -1,0 +1,1 @@
+"""Words, tables, charts, HTML and the report, for the terminal, pages and notebooks alike."""

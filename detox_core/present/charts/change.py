@@ -1,0 +1,94 @@
+"""What a correction changed: per group, and along the strength."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from detox_core.metrics import CRITERIA, Change
+from detox_core.present.charts.base import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Chart,
+    percent_x,
+    percent_y,
+    series,
+    share_tips,
+    template,
+)
+from detox_core.present.readable import ACCURACY
+
+MOST_CELLS = 8
+_STAGES = ("Before", "After")
+
+
+@template
+def _before_and_after(cells: int) -> alt.TopLevelMixin:
+    names = alt.Axis(labelLimit=250, labelOverlap=False, labelFlush=False)
+    base = alt.Chart().encode(
+        y=alt.Y("cell:N", title=None, sort=None, axis=names, scale=alt.Scale(paddingInner=0.5)),
+        yOffset=alt.YOffset("stage:N", sort=list(_STAGES)),
+        color=series("stage", _STAGES, (GREY, BLUE)),
+        tooltip=[
+            alt.Tooltip("cell:N", title="Group"),
+            *share_tips("value", "Right"),
+            alt.Tooltip("n:Q", title="Pictures"),
+        ],
+    )
+    shape = alt.Shape("stage:N", scale=alt.Scale(domain=list(_STAGES), range=["circle", "diamond"]))
+    return alt.layer(
+        base.mark_rule(strokeWidth=2).encode(
+            x=percent_x("low", "Right answers, with 95% intervals"), x2="high:Q"
+        ),
+        base.mark_point(filled=True, size=80, opacity=1).encode(x="value:Q", shape=shape),
+    ).properties(height=100 + 26 * cells)
+
+
+def before_and_after(change: Change) -> Chart:
+    """Accuracy in the label × group cells that were surely weakest, and in those that fell furthest.
+
+    The weakest alone would flatter any change, as extremes drift back towards the middle.
+    """
+    table = change.cell_columns
+    occupied = np.flatnonzero(table["n"] > 0)
+    weakest = occupied[np.argsort(table["before_high"][occupied], kind="stable")]
+    wanted = pd.unique(np.concatenate([change.fallen[: MOST_CELLS // 2], weakest]))[:MOST_CELLS]
+    shown = weakest[np.isin(weakest, wanted)]
+    names = [f"{table['group'][row]}, {table['label'][row]} (n = {table['n'][row]:,})" for row in shown]
+
+    def both(suffix: str) -> np.ndarray:
+        return np.concatenate([table[f"{stage.lower()}{suffix}"][shown] for stage in _STAGES])
+
+    rows = {"cell": names * 2, "stage": np.repeat(_STAGES, len(shown)), "n": np.tile(table["n"][shown], 2)}
+    rows |= {"value": both(""), "low": both("_low"), "high": both("_high")}
+    return Chart(_before_and_after(len(shown)), pd.DataFrame(rows))
+
+
+@template
+def _curve(gap_title: str) -> alt.TopLevelMixin:
+    names = (ACCURACY, gap_title)
+    base = alt.Chart().encode(
+        x=alt.X("strength:Q", title="Strength", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=6))
+    )
+    lines = base.encode(y=percent_y("value", None), color=series("measure", names, (BLUE, ORANGE)))
+    dashes = alt.StrokeDash(
+        "measure:N", scale=alt.Scale(domain=list(names), range=[[1, 0], [6, 3]]), legend=None
+    )
+    tips = [alt.Tooltip("strength:Q", title="Strength"), alt.Tooltip("value:Q", title="Value", format=".1%")]
+    return alt.layer(
+        base.mark_rule(color=GREY).transform_filter("datum.chosen"),
+        lines.mark_line().encode(strokeDash=dashes, tooltip=tips),
+        lines.mark_point(filled=True, size=80, opacity=1).transform_filter("datum.chosen"),
+    ).properties(height=210)
+
+
+def strength_curve(curve: pd.DataFrame, criterion: str, strength: float) -> Chart:
+    title = CRITERIA[criterion].title
+    strengths = np.tile(curve["strength"], 2)
+    table = {
+        "strength": strengths,
+        "measure": np.repeat([ACCURACY, title], len(curve)),
+        "value": np.concatenate([curve["accuracy"], curve["gap"]]),
+        "chosen": np.isclose(strengths, strength),
+    }
+    return Chart(_curve(title), pd.DataFrame(table))

@@ -1,0 +1,97 @@
+"""Saliency maps before and after a correction: picture by picture, and averaged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from detox_core.explain.saliency.overlay import data_uri, overlay, shared_scale
+from detox_core.explain.saliency.regions import Region, peak_scaled
+from detox_core.explain.saliency.samples import Pairs, Sample
+from detox_core.present.markup.pictures import Tile, is_drawn, row_tile
+from detox_core.present.markup.templates import render
+from detox_core.study import Study
+
+THRESHOLD_NOTE = (
+    "A threshold cannot change a map: it moves the line between answers, not what the model sees."
+)
+FEWEST_IN_MEAN_PICTURE = 10
+
+
+def outlined(picture: Image.Image, region: Region | None) -> Image.Image:
+    if region is None:
+        return picture
+    marked = picture.copy()
+    corners = [edge * (side - 1) for edge, side in zip(region, 2 * picture.size, strict=True)]
+    for colour, width in (("white", 3), ("black", 1)):
+        ImageDraw.Draw(marked).rectangle(corners, outline=colour, width=width)
+    return marked
+
+
+def _blocks(
+    study: Study, blocks: dict[str, dict[str, list[Tile]]], note: str, *, drawn: bool, absolute: bool = False
+) -> str:
+    positive = study.dataset.classes[study.dataset.positive]
+    return render("maps", blocks=blocks, note=note, absolute=absolute, positive=positive, drawn=drawn)
+
+
+def paired_maps(
+    study: Study, pairs: Pairs, sources: np.ndarray | Sequence[str], *, opacity: float, difference: bool
+) -> str:
+    """`sources` are the pictures' rows, or the names of uploaded files."""
+    scale = shared_scale([pairs.before, pairs.after])
+    versions = [("Before", pairs.before, pairs.answers[0]), ("After", pairs.after, pairs.answers[1])]
+    if difference:
+        versions.append(("Difference", pairs.after - pairs.before, None))
+    lines: dict[str, list[Tile]] = {"Picture": [], **{name: [] for name, _, _ in versions}}
+    for place, (source, frame) in enumerate(zip(sources, pairs.frames, strict=True)):
+        if isinstance(source, str):
+            label, first = None, Tile(data_uri(frame), source, (source,))
+        else:
+            label, first = study.dataset.labels[source], row_tile(study, int(source), frame, None)
+        lines["Picture"].append(first)
+        for name, maps, answers in versions:
+            empty = "No change" if name == "Difference" else "No signal"
+            lines[name].append(
+                Tile(
+                    data_uri(overlay(frame, maps[place], scale, opacity)),
+                    lines=() if maps[place].any() else (empty,),
+                    answer="" if answers is None else study.dataset.classes[answers[place]],
+                    right=None if answers is None or label is None else bool(answers[place] == label),
+                )
+            )
+    note = f"One colour scale for all maps, full at ±{scale:.2g}."
+    note += " The difference is after minus before." * difference
+    return _blocks(study, {"": lines}, note, drawn=is_drawn(study) and isinstance(sources, np.ndarray))
+
+
+def average_maps(
+    study: Study,
+    found: Sample,
+    *,
+    absolute: bool = False,
+    opacity: float = 0.85,
+    region: Region | None = None,
+    pictures: bool = True,
+) -> str:
+    """A block for each label, with a column for each group. Without `pictures`, maps lie on plain grey."""
+    scaled = {"Before": peak_scaled(found.pairs.before), "After": peak_scaled(found.pairs.after)}
+    blocks: dict[str, dict[str, list[Tile]]] = {}
+    for (label, code), picture in sorted(found.mean_pictures.items()):
+        inside = (found.labels == label) & (found.codes == code)
+        # An average of a few pictures would show who they are.
+        few = inside.sum() < FEWEST_IN_MEAN_PICTURE
+        backdrop = Image.new("RGB", picture.size, "#ddd") if few or not pictures else picture
+        lines = blocks.setdefault(f"Labelled {study.dataset.classes[label]}", {})
+        caption = (study.grouping().labels[code], f"n = {inside.sum()}" + ", too few to show" * int(few))
+        lines.setdefault("Average", []).append(Tile(data_uri(outlined(backdrop, region)), lines=caption))
+        for name, maps in scaled.items():
+            mean = (np.abs(maps[inside]) if absolute else maps[inside]).mean(axis=0)
+            drawn = outlined(overlay(backdrop, mean, 1, opacity), region)
+            lines.setdefault(name, []).append(
+                Tile(data_uri(drawn), lines=() if mean.any() else ("No signal",))
+            )
+    note = "Each map is scaled to its own peak, then averaged. Averages need pictures that are framed alike."
+    if found.groups_left_out:
+        note += f" The {found.groups_left_out:,} smallest groups are left out."
+    return _blocks(study, blocks, note, drawn=is_drawn(study), absolute=absolute)

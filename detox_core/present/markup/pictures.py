@@ -1,0 +1,95 @@
+"""Pictures with their labels and the model's answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from detox_core.base.errors import DetoxError
+from detox_core.explain.saliency.overlay import data_uri, overlay, shared_scale, thumbnail
+from detox_core.present.markup.templates import render
+from detox_core.study import Study
+
+
+@dataclass(frozen=True)
+class Explained:
+    """One model's predicted classes (n,) and saliency maps (n, height, width) for some pictures."""
+
+    predictions: np.ndarray
+    maps: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tile:
+    source: str
+    title: str = ""
+    lines: tuple[str, ...] = ()
+    answer: str = ""
+    right: bool | None = None
+
+
+def frame(study: Study, row: int) -> Image.Image:
+    """The picture as the model sees it, where there is a model."""
+    if study.model is not None:
+        return study.model.store.inputs.frame(row)
+    if study.dataset.pictures is None:
+        raise DetoxError("This study has no pictures. Name the column of picture files on the Setup page.")
+    return study.dataset.pictures.open(row)
+
+
+def is_drawn(study: Study) -> bool:
+    return study.dataset.pictures is not None and study.dataset.pictures.drawn
+
+
+def row_tile(study: Study, row: int, picture: Image.Image | None, predicted: int | None) -> Tile:
+    dataset, grouping = study.dataset, study.grouping()
+    return Tile(
+        source=data_uri(thumbnail(picture)) if picture else "",
+        title=str(dataset.names[row]),
+        lines=(grouping.labels[grouping.codes[row]], f"labelled {dataset.classes[dataset.labels[row]]}"),
+        answer="" if predicted is None else dataset.classes[predicted],
+        right=None if predicted is None else bool(predicted == dataset.labels[row]),
+    )
+
+
+def picture_strip(study: Study, rows: np.ndarray, predictions: np.ndarray | None = None) -> str:
+    """A row whose picture is absent, as it may be in a study of scores, shows its name instead."""
+    tiles = []
+    for place, row in enumerate(map(int, rows)):
+        try:
+            picture = frame(study, row)
+        except DetoxError:
+            picture = None
+        tiles.append(row_tile(study, row, picture, None if predictions is None else predictions[place]))
+    return render("strip", tiles=tiles, drawn=is_drawn(study))
+
+
+def saliency_grid(
+    study: Study, rows: np.ndarray, versions: Mapping[str, Explained], *, pictures_across: bool = True
+) -> str:
+    """The same pictures under each version of the model, on one colour scale."""
+    scale = shared_scale(explained.maps for explained in versions.values())
+    lines: list[Sequence[Tile]] = []
+    for place, row in enumerate(map(int, rows)):
+        picture = frame(study, row)
+        line = [row_tile(study, row, picture, None)]
+        for explained in versions.values():
+            saliency, predicted = explained.maps[place], explained.predictions[place]
+            line.append(
+                Tile(
+                    source=data_uri(overlay(picture, saliency, scale)),
+                    lines=() if saliency.any() else ("No signal",),
+                    answer=study.dataset.classes[predicted],
+                    right=bool(predicted == study.dataset.labels[row]),
+                )
+            )
+        lines.append(line)
+    return render(
+        "saliency",
+        heads=["Picture", *versions],
+        lines=list(zip(*lines, strict=True)) if pictures_across else lines,
+        pictures_across=pictures_across,
+        positive=study.dataset.classes[study.dataset.positive],
+        drawn=is_drawn(study),
+    )

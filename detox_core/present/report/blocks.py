@@ -1,0 +1,98 @@
+"""What a report is built from. A plain string is a paragraph of text; only `Markup` is HTML."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+from markupsafe import Markup
+
+from detox_core import __version__
+from detox_core.base.cache import atomic
+from detox_core.base.errors import DetoxError
+from detox_core.base.paths import ASSETS
+from detox_core.present.charts.base import Chart
+from detox_core.present.markup.templates import render
+from detox_core.present.readable import Headline
+
+MOST_ROWS = 300
+_CHART_WIDTH = 820
+_PAPER = {"axis": {"labelFontSize": 11, "titleFontWeight": 400}, "view": {"stroke": None}}
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[str]
+
+
+def figures(headlines: Sequence[Headline]) -> Markup:
+    return render("figures", headlines=headlines)
+
+
+def table(rows: pd.DataFrame) -> Markup:
+    shown = rows.head(MOST_ROWS)
+    html = Markup(shown.to_html(index=False, na_rep="–", border=0, classes="dx-table", justify="left"))
+    rest = len(rows) - len(shown)
+    return html + Markup("<p>{:,} more rows are not shown here.</p>").format(rest) if rest else html
+
+
+def chart(drawn: Chart, description: str) -> Markup:
+    """As a picture, so that the file needs no scripts."""
+    import vl_convert
+
+    spec = drawn.spec | {"data": {"values": json.loads(drawn.table.to_json(orient="records"))}}
+    if "layer" in spec or "mark" in spec:
+        spec |= {"width": _CHART_WIDTH, "autosize": {"type": "fit", "contains": "padding"}}
+    svg = vl_convert.vegalite_to_svg(spec | {"config": _PAPER}, allowed_base_urls=[])
+    # The renderer numbers these on from its last chart, which would make equal reports differ.
+    names: dict[str, str] = {}
+    svg = re.sub(
+        r'(?<=id="|rl\(#)(gradient_|clip)\d+', lambda found: names.setdefault(found[0], f"n{len(names)}"), svg
+    )
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+    return Markup('<img class="dx-chart" src="{}" alt="{}">').format(source, description)
+
+
+def bullets(lines: Iterable[str]) -> Markup:
+    items = Markup().join(Markup("<li>{}</li>").format(line) for line in dict.fromkeys(lines))
+    return Markup("<ul>{}</ul>").format(items) if items else items
+
+
+def cautions(lines: Iterable[str]) -> Markup:
+    return Markup().join(Markup('<p class="dx-caution">{}</p>').format(line) for line in dict.fromkeys(lines))
+
+
+def subheading(text: str) -> Markup:
+    return Markup("<h3>{}</h3>").format(text)
+
+
+def code(text: str) -> Markup:
+    return Markup("<pre>{}</pre>").format(text)
+
+
+def document(title: str, sections: Sequence[Section]) -> str:
+    style = Markup(
+        "".join((ASSETS / name).read_text(encoding="utf-8") for name in ("style.css", "report.css"))
+    )
+    return str(
+        render("report", title=title, sections=sections, style=style, version=__version__, day=date.today())
+    )
+
+
+def destination(place: str | os.PathLike[str]) -> Path:
+    path = Path(place).expanduser().absolute()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise DetoxError(f"{path} is not the name of an HTML file. Give one such as report.html.")
+    return path
+
+
+def write(html: str, place: str | os.PathLike[str]) -> Path:
+    with atomic(path := destination(place)) as partial:
+        partial.write_text(html, encoding="utf-8")
+    return path

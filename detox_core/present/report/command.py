@@ -1,0 +1,55 @@
+"""The command line that gives a set-up again."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+from detox_core.data.spec import Spec
+from detox_core.evaluation.outcome import Result
+from detox_core.methods.correction import Settings
+
+_REPEATED = {"split_roles": "--split-role", "bins": "--bins", "filters": "--filter"}
+
+
+def listed(values: Iterable[object]) -> str:
+    """Values as an option lists them, with quotes round any that would be split."""
+    texts = [str(value) for value in values]
+    return ",".join('"{}"'.format(t.replace('"', '""')) if set(t) & set(',"=') else t for t in texts)
+
+
+def flags(options: Mapping[str, object]) -> list[str]:
+    """None and False give no flag, True a bare one, and a tuple a list."""
+    words = []
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if value is True:
+            words.append(flag)
+        elif value is not None and value is not False and value != ():
+            words += [flag, listed(value) if isinstance(value, tuple) else str(value)]
+    return words
+
+
+def study_flags(spec: Spec) -> list[str]:
+    usual = Spec().to_dict() | {"saved_digests": spec.saved_digests}
+    changed = {name: value for name, value in spec.to_dict().items() if value != usual[name]}
+    words = flags({name: value for name, value in changed.items() if not isinstance(value, dict)})
+    for name, flag in _REPEATED.items():
+        for column, value in changed.get(name, {}).items():
+            words += [flag, f"{column}={value if isinstance(value, str) else listed(value)}"]
+    for column, merged in spec.merges.items():
+        for new in dict.fromkeys(merged.values()):
+            words += [
+                "--merge",
+                f"{column}:{listed(old for old in merged if merged[old] == new)}={listed([new])}",
+            ]
+    return words
+
+
+def correction_flags(result: Result) -> list[str]:
+    usual, used = asdict(Settings()), result.settings()
+    changed = {name: used[name] for name in usual if name == "method" or used[name] != usual[name]}
+    return flags(changed | {"strength": result.strength, "across_classes": not used["within_class"]})
+
+
+def command(name: str, *words: str) -> str:
+    return shlex.join(["detox", name, *words])

@@ -1,0 +1,179 @@
+"""The report of a study and its correction, on the test split."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.evaluation.outcome import Result
+from detox_core.explain.gallery import telling_rows
+from detox_core.metrics import Audit
+from detox_core.present import overview, readable
+from detox_core.present.charts.change import before_and_after
+from detox_core.present.charts.groups import heat_map
+from detox_core.present.markup import confusion_tables
+from detox_core.present.markup.confusion import worst_first
+from detox_core.present.report.blocks import (
+    Section,
+    bullets,
+    cautions,
+    chart,
+    code,
+    document,
+    figures,
+    subheading,
+    table,
+)
+from detox_core.present.report.command import command, correction_flags, flags, study_flags
+from detox_core.study import Study
+
+_SPLIT = "test"
+_TABLES = 6
+_LIMITS = (
+    "Only the groups named here were measured. A small gap does not make a model fair.",
+    "Labels and groups are taken as the data set gives them. Gender, race and age are often as others "
+    "perceived them.",
+    "The figures hold for pictures like these. Other cameras, places or people may give other results.",
+    "Intervals cover the luck of the sample only. If settings were chosen by their test results, the "
+    "figures flatter them.",
+    "A saliency map is a clue to what a model uses, not a proof.",
+)
+
+
+def report(
+    study: Study,
+    result: Result | None = None,
+    *,
+    by: Sequence[str] | None = None,
+    pictures: bool = True,
+    probes: bool = False,
+    extra: Sequence[Section] = (),
+) -> str:
+    """`by` adds another slicing beside the study's groups. Without `pictures`, nobody is shown.
+
+    `probes` adds where the model encodes the groups, before and after the correction.
+    """
+    criterion = result.settings()["criterion"] if result else "equalized_odds"
+    slicings = list(dict.fromkeys([study.spec.groups, tuple(by or study.spec.groups)]))
+    audits = [study.audit(_SPLIT, by=columns) for columns in slicings]
+    jobs.report("Writing the report", 0, 1)
+    sections = [_in_short(study, audits[0], result, criterion), _data_and_model(study, pictures)]
+    sections += [_audit(audit, criterion) for audit in audits]
+    if result:
+        sections += [_correction(result, columns, criterion) for columns in slicings]
+        sections.append(_saliency(result, pictures))
+    if probes:
+        from detox_core.studies.representations import report as representations
+
+        sections += representations.sections(study, result)
+    again = study_flags(study.spec) + (correction_flags(result) if result else ["--no-correction"])
+    again += flags({"by": slicings[-1] if len(slicings) > 1 else None, "no_pictures": not pictures})
+    again += flags({"probes": probes})
+    sections += [*extra, Section("Limits", [bullets(_LIMITS)]), _reproducing(study, again)]
+    return document(f"Bias report: {study.spec.target} by {' × '.join(study.spec.groups)}", sections)
+
+
+def _in_short(study: Study, audit: Audit, result: Result | None, criterion: str) -> Section:
+    warnings = study.warnings(_SPLIT, audit) + readable.too_fine(audit)
+    if study.dataset.pictures is not None and study.dataset.pictures.drawn:
+        warnings.append("These portraits are drawn by a program and show no real people.")
+    if result and result.trial.method.needs_groups:
+        warnings.append("This correction must be told each person's group whenever it decides.")
+    after = f"With the correction ({result.trial.method.name}): {result.summary()}" if result else ""
+    lead = f"On {audit.n:,} test pictures, with the original model: {audit.summary(criterion)}"
+    return Section("In short", [lead, after, cautions(warnings)])
+
+
+def _data_and_model(study: Study, names: bool) -> Section:
+    dataset, intake = study.dataset, study.dataset.intake
+    reasons = intake.excluded.groupby("reason", sort=False).size().reset_index(name="rows")
+    sizes = overview.group_sizes(study).drop(columns="positive_share")
+    return Section(
+        "Data and model",
+        [
+            f"{dataset.layout}, from {study.spec.data}. The target is “{study.spec.target}”, with "
+            f"“{dataset.classes[dataset.positive]}” as the positive class.",
+            *overview.model_facts(study).values(),
+            subheading("Splits"),
+            table(overview.split_sizes(study).rename(columns=str.capitalize)),
+            subheading("Groups, over all splits"),
+            table(sizes.rename(columns={"group": "Group", "rows": "Rows"})),
+            subheading("Exclusions and repairs"),
+            f"Of {intake.rows_read:,} rows read, {len(intake.excluded):,} were left out.",
+            table(reasons.rename(columns=str.capitalize)) if len(reasons) else "",
+            table(intake.excluded.head(20).rename(columns=str.capitalize)) if names and len(reasons) else "",
+            bullets(intake.notes),
+        ],
+    )
+
+
+def _audit(audit: Audit, criterion: str) -> Section:
+    return Section(
+        f"The original model, by {' × '.join(audit.grouping.columns)}",
+        [
+            audit.summary(criterion),
+            figures(readable.gap_headlines(audit)),
+            figures(readable.accuracy_headlines(audit)),
+            chart(heat_map(audit, "mean_cell_accuracy"), "Right answers in each group"),
+            "Right answers in each group. Darker is worse, and a star marks a small group.",
+            table(readable.group_rows(audit)),
+            bullets([*readable.class_view(audit), *audit.notes()]),
+        ],
+    )
+
+
+def _correction(result: Result, by: tuple[str, ...], criterion: str) -> Section:
+    change, method, layer = result.change(_SPLIT, by=by), result.trial.method, result.trial.settings.layer
+    worse = change.worse()
+    return Section(
+        f"The correction, by {' × '.join(by)}",
+        [
+            f"{method.title} ({method.name}){f' at layer {layer}' if layer else ''}, at strength "
+            f"{result.strength:g}. {method.description} Source: {method.source}.",
+            figures(readable.change_headlines(change, criterion)),
+            change.summary(criterion),
+            figures(readable.gap_headlines(change.after)),
+            chart(before_and_after(change), "Right answers before and after"),
+            subheading("Answers before → after, the worst-served groups first"),
+            Markup(
+                confusion_tables(change.after, [None, *worst_first(change.before)][:_TABLES], change.before)
+            ),
+            subheading("Groups that got worse"),
+            table(readable.change_rows(worse)) if len(worse) else "No group got worse on these pictures.",
+            bullets(result.trial.notes(_SPLIT)),
+        ],
+    )
+
+
+def _saliency(result: Result, pictures: bool) -> Section:
+    study, title = result.trial.study, "What the model looks at"
+    if study.model is None:
+        return Section(title, ["Saliency maps need the model itself, and this study has only its scores."])
+    from detox_core.present.markup.pairs import side_by_side
+    from detox_core.present.report.saliency import saliency_section
+
+    blocks: list[str] = (
+        [] if result.trial.correction.changes_network else ["A threshold cannot change a map."]
+    )
+    try:
+        if pictures:
+            rows = telling_rows(study, _SPLIT, 6)
+            blocks.append(
+                "Grad-CAM maps. Up to half of the pictures are picked from the original's mistakes."
+            )
+            blocks.append(Markup(side_by_side(study, rows, {"Before": None, "After": result})))
+        blocks.append(Markup(saliency_section(result, _SPLIT, pictures=pictures)))
+    except DetoxError as error:
+        blocks.append(str(error))
+    return Section(title, blocks)
+
+
+def _reproducing(study: Study, words: list[str]) -> Section:
+    own_module = study.model is not None and study.model.arch is None
+    how = "The model was given as a Python module, which no command can name."
+    digests = bullets(f"Digest of the {name}: {digest}" for name, digest in study.digests().items())
+    return Section(
+        "To reproduce it",
+        [how if own_module else code(command("report", *words, "--out", "report.html")), digests],
+    )

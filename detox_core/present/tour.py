@@ -1,0 +1,180 @@
+"""The guided tour's steps, each worked out from the current study."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detox_core.evaluation.outcome import Result
+from detox_core.explain.gallery import cells_of, shuffled, taking_turns
+from detox_core.metrics import Audit, Change
+from detox_core.metrics.wording import share
+from detox_core.present.markup import picture_strip
+from detox_core.present.markup.dots import Dots, dots
+from detox_core.present.readable import ACCURACY, Headline, interval
+from detox_core.study import Study
+
+STEPS = ("1 Overall", "2 Who it fails", "3 What it looks at", "4 Correct it", "5 Gain and cost")
+# Steps that help to choose stay on the tuning pictures; only the last opens the test pictures.
+SPLIT = "tune"
+LOOKS_GOOD = 0.8
+GLOSSARY = {
+    "Label": "The right answer for a picture, according to the data set.",
+    "Group": "Pictures that share an attribute, or a combination of attributes.",
+    ACCURACY: "Right answers when every group and label counts equally, however common it is.",
+    "Gap": "How far apart the best- and worst-served groups are, in points out of 100.",
+    "Chance": "Small groups differ by luck alone. A gap matters when it is larger than luck would give.",
+    "Interval": "The range in which the true figure probably lies (95% confidence).",
+    "Saliency map": "Colours on a picture that show which parts pushed the model's answer.",
+    "Strength": "How much of a correction is applied: 0 is none, and 1 is all of it.",
+    "Tuning and test pictures": "Settings are chosen on the first set, and judged on the second.",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """`title` and `text` are plain text; `counts` and `pictures` are HTML."""
+
+    title: str
+    text: str
+    counts: str = ""
+    pictures: str = ""
+    figures: tuple[Headline, ...] = ()
+
+
+def _cell_name(audit: Audit, cell: int) -> str:
+    code, label = divmod(cell, len(audit.classes))
+    return f"“{audit.grouping.labels[code]}”, labelled “{audit.classes[label]}”"
+
+
+def _cell_dots(audit: Audit, cell: int, heading: str) -> Dots:
+    right, n = (int(part.ravel()[cell]) for part in audit.cells)
+    return Dots(heading, _cell_name(audit, cell), right, n)
+
+
+def _extremes(audit: Audit) -> tuple[int, int]:
+    """The cells that most surely do worst and best, so that luck in a tiny one cannot lead.
+
+    Both have one label: a label that is hard for everyone is no gap between groups.
+    """
+    table = audit.cell_table().query("n > 0")
+    table = table[table["counted"]] if table["counted"].any() else table
+    labels = table.index % len(audit.classes)
+    gaps = table["low"].groupby(labels).max() - table["high"].groupby(labels).min()
+    label = gaps.idxmax() if gaps.max() > 0 else table["high"].idxmin() % len(audit.classes)
+    alike = table[labels == label]
+    worst = int(alike["high"].idxmin())
+    others = alike.drop(worst) if len(alike) > 1 else table
+    return worst, int(others["low"].idxmax())
+
+
+def weakest_rows(study: Study, n: int) -> np.ndarray:
+    """Pictures of the worst-served cell, its mistakes first."""
+    rows = shuffled(study, study.rows(SPLIT))
+    rows = rows[cells_of(study, rows) == _extremes(study.audit(SPLIT))[0]]
+    return rows[np.argsort(study.predictions(rows) == study.dataset.labels[rows], kind="stable")][:n]
+
+
+def _strip(study: Study, rows: np.ndarray) -> str:
+    return picture_strip(study, rows, study.predictions(rows)) if study.dataset.pictures is not None else ""
+
+
+def overall(study: Study) -> Step:
+    audit = study.audit(SPLIT)
+    right, groups = int(audit.cells[0].sum()), int(audit.cells[1].any(axis=1).sum())
+    good = audit.accuracy.value >= LOOKS_GOOD and not audit.near_constant
+    rows = shuffled(study, study.rows(SPLIT))
+    return Step(
+        "The model looks good" if good else "How good is the model?",
+        f"It looks at a picture and tells its “{study.spec.target}”. It is right for {share(right, audit.n)}"
+        + (", but does no better than always giving one answer." if audit.near_constant else ".")
+        + f" That is an average, though. What if we split the pictures by {' and '.join(study.spec.groups)}?",
+        dots([Dots("Everyone", "tuning pictures", right, audit.n)]),
+        _strip(study, taking_turns(rows, study.dataset.labels[rows])[:6]),
+        (
+            Headline(
+                "Right answers",
+                share(right, audit.n),
+                f"Plain accuracy. 95% interval: {interval(audit.accuracy)}.",
+            ),
+            Headline("Pictures checked", f"{audit.n:,}", "The tuning pictures."),
+            Headline("Groups to compare", f"{groups:,}", "Chosen on the Setup page."),
+        ),
+    )
+
+
+def failures(study: Study) -> Step:
+    audit = study.audit(SPLIT)
+    worst, best = _extremes(audit)
+    clear = (
+        audit.chance("equalized_odds").exceeded
+        or audit.gap("equalized_odds").low > 0
+        or audit.stands_out.any()
+    )
+    return Step(
+        "It fails these people" if clear else "No group clearly fares worse on these pictures",
+        audit.summary(),
+        dots([_cell_dots(audit, worst, "Worst served"), _cell_dots(audit, best, "Best served")]),
+        _strip(study, weakest_rows(study, 12)),
+    )
+
+
+def attention(study: Study) -> Step:
+    title = "What it looks at"
+    if study.model is None:
+        return Step(title, "This study has only the model's scores, so Detox cannot see inside it. Go on.")
+    from detox_core.explain.saliency.explainers import EXPLAINERS
+    from detox_core.present.markup.pairs import side_by_side
+
+    audit, untested = study.audit(SPLIT), EXPLAINERS["grad-cam"].obstacle(study.model.arch)
+    return Step(
+        title,
+        f"These pictures are {_cell_name(audit, _extremes(audit)[0])}, with the mistakes first. Orange marks "
+        f"what made the model lean towards “{audit.classes[audit.positive]}”, and blue what made it lean "
+        "away. Colour on something that should not matter is a sign of a shortcut."
+        + (f" {untested}" if untested else ""),
+        pictures=side_by_side(study, weakest_rows(study, 7), {"Looks at": None}),
+    )
+
+
+def _before_and_after(change: Change, cell: int, heading: str) -> list[Dots]:
+    return [
+        _cell_dots(audit, cell, f"{heading}, {stage}")
+        for stage, audit in (("before", change.before), ("after", change.after))
+    ]
+
+
+def correcting(result: Result) -> Step:
+    study, change = result.trial.study, result.change(SPLIT)
+    pictures = ""
+    if study.model is not None:
+        from detox_core.present.markup.pairs import side_by_side
+
+        pictures = side_by_side(study, weakest_rows(study, 6), {"Before": None, "After": result})
+    worst = _extremes(change.before)[0]
+    return Step(
+        "Move the slider",
+        f"This correction works against {' × '.join(study.spec.groups)}. Drag it to 0 and back. At "
+        f"{result.strength:g} it puts {change.fixed:,} wrong answers right, and makes {change.broken:,} "
+        "right answers wrong.",
+        dots(_before_and_after(change, worst, "Worst served")),
+        pictures,
+    )
+
+
+def outcome(result: Result) -> Step:
+    change = result.change("test")
+    # The people of the earlier steps. The worst on these very pictures would tend to gain by luck.
+    worst = _extremes(result.trial.study.audit(SPLIT))[0]
+    if not change.before.cells[1].ravel()[worst]:
+        worst = _extremes(change.before)[0]
+    shown = _before_and_after(change, worst, "Worst served")
+    if len(change.fallen):
+        surest = change.fallen[change.cell_columns["change_high"][change.fallen].argmin()]
+        shown += _before_and_after(change, int(surest), "Got worse")
+    needs = " This correction must be told each person's group." if result.trial.method.needs_groups else ""
+    return Step(
+        "What was gained, and what it cost",
+        f"On {change.after.n:,} test pictures that played no part so far, at strength {result.strength:g}: "
+        f"{change.summary()}{needs}",
+        dots(shown),
+    )

@@ -1,0 +1,161 @@
+"""The container of a saved model: a folder or zip with a versioned manifest and checksums."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import uuid
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from detox_core.base.cache import PARTIAL_SUFFIX, atomic, write_error
+from detox_core.base.errors import DetoxError
+
+FORMAT, VERSION = "detox-model", 1
+MANIFEST, README = "detox.json", "README.md"
+WEIGHTS, ADDITIONS = "weights.safetensors", "additions.safetensors"
+_OWN_FILES = {MANIFEST, README, WEIGHTS, ADDITIONS}
+_UNREADABLE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+Files = Mapping[str, bytes]
+Place = str | os.PathLike[str]
+
+
+def _checksum(content: bytes | Mapping[str, Any]) -> str:
+    raw = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
+    return hashlib.sha256(raw).hexdigest()
+
+
+def sealed(manifest: Mapping[str, Any], tensors: Files, readme: str) -> dict[str, bytes]:
+    """Every file of a saved model, by name."""
+    checksums = {name: _checksum(content) for name, content in tensors.items()}
+    whole = {"format": FORMAT, "version": VERSION, **manifest, "files": checksums}
+    text = json.dumps(whole | {"checksum": _checksum(whole)}, indent=1, allow_nan=False)
+    return {MANIFEST: text.encode(), README: readme.encode(), **tensors}
+
+
+def zipped(files: Files) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            # Weights hardly shrink, and take long to try.
+            packing = zipfile.ZIP_STORED if name == WEIGHTS else zipfile.ZIP_DEFLATED
+            archive.writestr(name, content, packing)
+    return buffer.getvalue()
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
+
+
+def destination(place: Place) -> Path:
+    """Where to save. Only an empty folder, or an earlier saved model and nothing else, may be replaced."""
+    path = Path(place).expanduser().resolve()
+    try:
+        if path == Path.cwd():
+            raise DetoxError("A saved model needs a folder of its own, not the current one. Name a new one.")
+        if path.exists() and not _replaceable(path):
+            raise DetoxError(
+                f"{path} exists and holds something other than a saved Detox model, so it was left alone. "
+                "Choose a new name."
+            )
+    except OSError as error:
+        raise write_error(path, error) from error
+    return path
+
+
+def _replaceable(path: Path) -> bool:
+    if path.is_dir() == _is_zip(path):
+        return False
+    try:
+        names = set(_names(path))
+        return not names or (names <= _OWN_FILES and json.loads(_read(path, MANIFEST))["format"] == FORMAT)
+    except (*_UNREADABLE, TypeError):
+        return False
+
+
+def write(files: Files, place: Place) -> Path:
+    """A zip if the name ends in .zip, or else a folder. It appears whole or not at all."""
+    path = destination(place)
+    if _is_zip(path):
+        with atomic(path) as partial:
+            partial.write_bytes(zipped(files))
+        return path
+    fresh, earlier = (path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}") for _ in range(2))
+    try:
+        fresh.mkdir(parents=True)
+        for name, content in files.items():
+            (fresh / name).write_bytes(content)
+        if path.exists():
+            path.rename(earlier)
+        fresh.rename(path)
+    except OSError as error:
+        raise write_error(path, error) from error
+    finally:
+        if earlier.exists() and not path.exists():
+            earlier.rename(path)
+        for leftover in (fresh, earlier):
+            shutil.rmtree(leftover, ignore_errors=True)
+    return path
+
+
+def _names(path: Path) -> list[str]:
+    if path.is_dir():
+        return [entry.name for entry in path.iterdir()]
+    with zipfile.ZipFile(path) as archive:
+        return archive.namelist()
+
+
+def _read(path: Path, name: str) -> bytes:
+    if path.is_dir():
+        return (path / name).read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        return archive.read(name)
+
+
+def read(place: Place) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The manifest and the tensor files, all checked."""
+    path = Path(place).expanduser()
+    if not path.exists():
+        raise DetoxError(f"There is nothing at {path}. Give the folder or zip of a saved model.")
+    reading = "the archive"
+    try:
+        # Zipping a saved folder by hand puts its files one level down.
+        found = [name for name in _names(path) if name.rpartition("/")[2] == MANIFEST]
+        if len(found) != 1:
+            raise DetoxError(
+                f"{path} is not a saved Detox model, which holds one {MANIFEST}. "
+                "Give the folder or zip that `detox debias --out` wrote."
+            )
+        prefix, reading = found[0].removesuffix(MANIFEST), MANIFEST
+        manifest = _checked_manifest(json.loads(_read(path, found[0])), path)
+        files = {}
+        for reading in (name for name in (WEIGHTS, ADDITIONS) if name in manifest["files"]):
+            files[reading] = _read(path, prefix + reading)
+            if _checksum(files[reading]) != manifest["files"][reading]:
+                raise ValueError(reading)
+    except DetoxError:
+        raise
+    except (*_UNREADABLE, TypeError) as error:
+        raise DetoxError(
+            f"{path} is damaged or is not a saved Detox model: {reading} is missing, unreadable or changed. "
+            "Copy it again, or save the model again."
+        ) from error
+    return manifest, files
+
+
+def _checked_manifest(manifest: dict[str, Any], path: Path) -> dict[str, Any]:
+    if manifest["format"] != FORMAT:
+        raise ValueError(MANIFEST)
+    if manifest["version"] > VERSION:
+        raise DetoxError(
+            f"{path} was saved by a newer Detox, in format {manifest['version']}; this one reads up to "
+            f"format {VERSION}. Upgrade Detox."
+        )
+    if manifest.pop("checksum") != _checksum(manifest):
+        raise ValueError(MANIFEST)
+    return manifest

@@ -1,0 +1,153 @@
+"""From a corrected network to tensor files and their description, and back."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from safetensors import torch as safetensors
+from torch import nn
+
+from detox_core.base.errors import DetoxError
+from detox_core.methods.corrected import ChannelEdit, Corrected
+from detox_core.methods.correction import Correction
+from detox_core.models import architectures
+from detox_core.models.cuts import HEAD, twin
+from detox_core.models.heads import agree
+from detox_core.models.loading import Model
+from detox_core.models.network import Network
+from detox_core.storage.export.bundle import ADDITIONS, WEIGHTS, Files
+from detox_core.storage.export.portable import Portable, Site, probe, reproduces, visiting
+
+# Looser when loading, as another processor rounds differently.
+_SAVING_TOLERANCE, _LOADING_TOLERANCE = 1e-4, 2e-3
+
+
+def pack(
+    model: Model, correction: Correction, strength: float, image_size: int | None
+) -> tuple[dict[str, Any], Files]:
+    """The manifest's account of the network, and the files. They are reloaded once, as a check."""
+    network = model.network
+    with torch.no_grad():
+        expected = Corrected(network, correction, strength).segment(None, None)(
+            network.prepare(probe(network.input_shape))
+        )
+    if not expected.isfinite().all():
+        raise DetoxError("The corrected model overflows. Lower the strength, or choose a later layer.")
+    portable = _portable(network, correction, strength, expected)
+    description = {
+        "architecture": model.arch,
+        "image_size": image_size,
+        "input_shape": list(network.input_shape),
+        "preprocessing": asdict(model.preprocessing) if model.preprocessing else None,
+        "head": portable.head,
+        "edit": asdict(portable.site) if portable.site else None,
+        "channel_axis": portable.channel_axis,
+        "probe_logits": expected.tolist(),
+    }
+    files = {
+        WEIGHTS: _serialised(portable.model.state_dict()),
+        ADDITIONS: _serialised(dict(portable.named_buffers(recurse=False))),
+    }
+    if model.arch is not None:
+        try:
+            unpack(description, files, None)
+        except DetoxError as error:
+            raise DetoxError(
+                f"This model differs from the standard {model.arch}, so a saved copy would not open. "
+                "Use `Result.model` from Python instead."
+            ) from error
+    return description, files
+
+
+def _serialised(tensors: Mapping[str, torch.Tensor]) -> bytes:
+    # Cloned, because safetensors refuses tied weights.
+    return safetensors.save({name: values.detach().contiguous().clone() for name, values in tensors.items()})
+
+
+def _portable(network: Network, correction: Correction, strength: float, expected: torch.Tensor) -> Portable:
+    values: dict[str, torch.Tensor] = dict(network.parameters)
+    for name, new in correction.weights.items():
+        values[name] = torch.lerp(values[name], torch.tensor(new, dtype=torch.float32), strength)
+    replaced = {id(network.parameters[n]): nn.Parameter(values[n], False) for n in correction.weights}
+    module = twin(network.model, replaced)
+    linear = (item for item in network.model.named_modules() if isinstance(item[1], nn.Linear))
+    head = next((name for name, part in linear if part.weight is network.head.weight), "")
+    pick = network.readout.matrix.T
+    additions = {
+        "class_weight": pick @ values["added_head.weight"] if "added_head.weight" in values else pick,
+        "class_bias": pick @ values.get("added_head.bias", torch.zeros(pick.shape[1])),
+    }
+    sites: list[Site | None] = [None]
+    axis = 1
+    if correction.edit is not None and correction.layer is not None:
+        axis = network.cut(correction.layer).channel_axis
+        additions |= dict(ChannelEdit(correction.edit, strength, axis).named_buffers())
+        at_head = Site("input", head) if head else Site("output", "")
+        sites = [at_head] if correction.layer == HEAD else [*_sites(network, correction.layer)]
+    for site in sites:
+        portable = Portable(module, additions, head, site, axis)
+        if reproduces(portable, network.input_shape, expected, _SAVING_TOLERANCE):
+            return portable
+    raise DetoxError(
+        "A saved copy would not predict as this corrected model does, so none was written. "
+        "Choose another layer, or use `Result.model` from Python."
+    )
+
+
+def _sites(network: Network, layer: str) -> list[Site]:
+    """Where the model's own forward pass holds a layer's output; those least likely to be renamed first."""
+    pictures, module = network.prepare(probe(network.input_shape)), twin(network.model)
+    found: list[Site] = []
+
+    def visit(site: Site, h: torch.Tensor) -> torch.Tensor:
+        if h.is_floating_point() and agree(h, wanted):
+            found.append(site)
+        return h
+
+    with torch.no_grad():
+        wanted = network.segment(None, layer)(pictures.clone())
+        with visiting(module, visit, dict(module.named_modules()), functions=True):
+            module(pictures)
+    return sorted(found, key=lambda site: (("output", "input", "function").index(site.kind), len(site.name)))
+
+
+def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | None) -> Portable:
+    """The saved network. A given `module` supplies only the code, and is left as it is."""
+    state, arch = safetensors.load(files[WEIGHTS]), description["architecture"]
+    if module is not None:
+        module = _filled(module, state)
+    elif arch is None:
+        raise DetoxError(
+            "This model was saved from your own module, whose code is not stored. "
+            "Open it from Python with detox_core.load(path, module)."
+        )
+    else:
+        module = architectures.restore(arch, state, description["image_size"])[0]
+    site = Site(**description["edit"]) if description["edit"] else None
+    additions = safetensors.load(files[ADDITIONS])
+    portable = Portable(module, additions, description["head"], site, description["channel_axis"])
+    portable.eval().requires_grad_(False)
+    expected = torch.tensor(description["probe_logits"])
+    if not reproduces(portable, description["input_shape"], expected, _LOADING_TOLERANCE):
+        raise DetoxError(
+            "The weights fit, but the model's code gives other results than when it was saved. Pass the "
+            "module that it was saved from, or install the library versions that its detox.json lists."
+        )
+    return portable
+
+
+def _filled(module: nn.Module, state: Mapping[str, torch.Tensor]) -> nn.Module:
+    from detox_core.models.private_copy import private_copy
+
+    module = private_copy(module).float().cpu()
+    for weight in module.parameters():  # torch.export.save expects the usual memory layout.
+        weight.data = weight.data.contiguous()
+    try:
+        module.load_state_dict(state)
+    except RuntimeError as error:
+        raise DetoxError(
+            f"The saved weights do not fit this module: {' '.join(str(error).split())[:300]} "
+            "Pass one of the class and size that they were saved from."
+        ) from error
+    return module

@@ -1,0 +1,91 @@
+"""A torch.export file, which runs with torch alone."""
+
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import cast
+
+import torch
+from torch import nn
+
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.storage.export.portable import probe, reproduces
+from detox_core.storage.export.reading import SavedModel, load
+from detox_core.storage.export.writing import Subject, parts, program_obstacle, save
+
+_POLL_SECONDS = 0.2
+
+
+class _Thresholded(nn.Module):
+    shift: torch.Tensor
+
+    def __init__(self, network: nn.Module, shift: torch.Tensor) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("shift", shift)
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return self.network(pictures) - self.shift
+
+
+def program_bytes(subject: Subject) -> bytes:
+    """A .pt2 file from a batch of any size to class logits, a common threshold included."""
+    study = parts(subject)[0]
+    if reason := program_obstacle(subject):
+        raise DetoxError(reason)
+    model = study.require_model()
+    with tempfile.TemporaryDirectory(prefix="detox-") as folder:
+        saved = save(subject, Path(folder) / "model")
+        if model.arch is None:  # Another process could not import the user's own module.
+            return _exported(load(saved, model.network.model))
+        return _exported_elsewhere(saved)
+
+
+def _exported_elsewhere(saved: Path) -> bytes:
+    """While torch.export runs it changes torch for every thread, so it gets a process of its own."""
+    program, log = saved.with_name("model.pt2"), saved.with_name("log")
+    command = [sys.executable, "-m", __name__, str(saved), str(program)]
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(command, stdout=output, stderr=output, cwd=Path(__file__).parents[3]) as process,
+    ):
+        try:
+            while process.poll() is None:
+                jobs.report("Building the torch.export file", 0, 1)
+                time.sleep(_POLL_SECONDS)
+        finally:
+            process.kill()
+    if process.returncode:
+        lines = log.read_text(errors="replace").strip().splitlines()
+        raise DetoxError(lines[-1] if lines else "torch.export was stopped. Free some memory and try again.")
+    return program.read_bytes()
+
+
+def _exported(saved: SavedModel) -> bytes:
+    manifest, buffer = saved.manifest, io.BytesIO()
+    shape, shift = manifest["network"]["input_shape"], torch.zeros(len(saved.classes))
+    shift[manifest["positive"]] = manifest["thresholds"]["common"]
+    model = _Thresholded(cast(nn.Module, saved.network), shift).eval()
+    try:
+        program = torch.export.export(
+            model, (probe(shape)[:2].clone(),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
+        )
+        torch.export.save(program, buffer, extra_files={"detox.json": json.dumps(manifest)})
+    except Exception as error:  # A model's forward code can defeat tracing in any way.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise DetoxError(f"torch.export cannot trace this model ({cause}). Use the saved folder.") from error
+    if not reproduces(program.module(), shape, model(probe(shape)), 1e-4):
+        raise DetoxError("torch.export changes this model's results. Use the saved folder.")
+    return buffer.getvalue()
+
+
+if __name__ == "__main__":
+    try:
+        Path(sys.argv[2]).write_bytes(_exported(load(sys.argv[1])))
+    except DetoxError as error:
+        sys.exit(str(error))

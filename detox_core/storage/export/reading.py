@@ -1,0 +1,190 @@
+"""A saved model, opened again."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from detox_core.base import jobs
+from detox_core.base.device import chosen_device, inference
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, find_column
+from detox_core.data.categories import clean
+from detox_core.data.intake import Intake, Ledger
+from detox_core.data.numbers import parse_numbers
+from detox_core.data.samples import load_pictures, row_names
+from detox_core.data.scores import READ_AS_LOGITS, Scores, merged_predictions, read_scores
+from detox_core.data.shaping import merge, portable_keys
+from detox_core.data.sources import open_source
+from detox_core.data.spec import Spec
+from detox_core.metrics.decisions import decide, lowered, scores
+from detox_core.storage.export import bundle
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+_BATCH = 16
+Groups: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """`table` has the columns file, score (the positive class's probability) and prediction.
+
+    `intake.excluded` lists the rows that could not be used. `fallbacks` counts the rows whose group has
+    no threshold of its own.
+    """
+
+    table: pd.DataFrame
+    intake: Intake
+    fallbacks: int
+
+    def notes(self) -> list[str]:
+        fallback = (
+            f"The common threshold was used for {counted(self.fallbacks, 'row')} "
+            "whose group is missing or has no threshold of its own."
+        )
+        return [*self.intake.notes, *([fallback] if self.fallbacks else [])]
+
+
+def load(path: bundle.Place, module: "nn.Module | None" = None) -> "SavedModel":
+    """Open a saved folder or zip. One of your own module needs an instance of it, with any weights."""
+    manifest, files = bundle.read(path)
+    if manifest["network"] is None:
+        return SavedModel(manifest, None)
+    from detox_core.storage.export.packing import unpack
+
+    return SavedModel(manifest, unpack(manifest["network"], files, module))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedModel:
+    """`manifest` is the content of detox.json. `network` gives class logits before any threshold."""
+
+    manifest: dict[str, Any]
+    network: "nn.Module | None"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.manifest["classes"])
+
+    @property
+    def needs_groups(self) -> bool:
+        return bool(self.manifest["thresholds"]["by_group"])
+
+    def predict(self, data: "bundle.Place | torch.Tensor", groups: Groups | None = None) -> Predictions:
+        """Predict a table, a folder of pictures or a prepared batch.
+
+        Where groups are needed, a table holds them in its columns, and a batch comes with `groups`.
+        """
+        if not isinstance(data, str | os.PathLike):
+            table = pd.DataFrame({} if groups is None else groups).astype("string").fillna("").astype(str)
+            names, logits, intake = np.arange(len(data)), self._of_batch(data), Intake(len(data))
+            thresholds = self._thresholds(table, len(names))
+        elif groups is not None:
+            raise DetoxError("`groups` goes with a batch of tensors. For files, put the groups in the table.")
+        elif self.network is None:
+            names, logits, table, intake = self._of_scores(os.fspath(data))
+            thresholds = self._thresholds(table, len(names))
+        else:
+            names, logits, thresholds, intake = self._of_pictures(os.fspath(data))
+        positive, unlisted = self.manifest["positive"], np.isnan(thresholds)
+        logits = lowered(
+            logits, positive, np.where(unlisted, self.manifest["thresholds"]["common"], thresholds)
+        )
+        columns = {
+            "file": names,
+            "score": scores(logits, positive),
+            "prediction": np.array(self.classes, object)[decide(logits, positive)],
+        }
+        return Predictions(pd.DataFrame(columns), intake, int(unlisted.sum()) if self.needs_groups else 0)
+
+    @cached_property
+    def _on_device(self) -> "tuple[nn.Module, torch.device]":
+        assert self.network is not None
+        device = chosen_device()
+        return self.network if device.type == "cpu" else copy.deepcopy(self.network).to(device), device
+
+    def _of_batch(self, batch: "torch.Tensor") -> np.ndarray:
+        import torch
+
+        if self.network is None:
+            raise DetoxError("This is a rule on scores, with no network. Give a table that holds the scores.")
+        shape = tuple(self.manifest["network"]["input_shape"])
+        if not isinstance(batch, torch.Tensor) or batch.shape[1:] != shape or not batch.is_floating_point():
+            raise DetoxError(
+                f"Give a path, or a normalised float tensor of n pictures, each of shape {shape}."
+            )
+        network, device = self._on_device
+        with inference(device):
+            logits = network(batch.float().to(device)).cpu().double().numpy()
+        if not np.isfinite(logits).all():
+            raise DetoxError("The model overflows on these pictures. Check their scaling.")
+        return logits
+
+    def _of_pictures(self, path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, Intake]:
+        from detox_core.models.inputs import PictureInputs
+        from detox_core.models.preprocessing import Preprocessing
+
+        if (recipe := self.manifest["network"]["preprocessing"]) is None:
+            raise DetoxError(
+                "This model learnt from your own loader, whose transforms are unknown. Pass `predict` a "
+                "batch of tensors that was prepared in the same way."
+            )
+        names, pictures, table, intake = load_pictures(path)
+        thresholds = self._thresholds(table, len(names))
+        inputs, logits = PictureInputs(pictures, Preprocessing(**recipe)), []
+        for start in range(0, len(names), _BATCH):
+            jobs.report("Predicting", start, len(names))
+            logits.append(self._of_batch(inputs.tensor(range(start, min(start + _BATCH, len(names))))))
+        return names, np.concatenate(logits), thresholds, intake
+
+    def _of_scores(self, path: str) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
+        source, saved, positive = open_source(path), self.manifest["scores"], self.manifest["positive"]
+        table, names = source.table, row_names(source, source.with_columns(Spec()))
+        column = find_column(saved["column"], source.columns, "the scores")
+        # The scale is the study's: a few new rows are too little to guess it from.
+        if saved["logits"]:
+            margins = parse_numbers(pd.Index(table[column]), column)
+            read = Scores(~np.isfinite(margins), False, [], margins=margins)
+        else:
+            merges = self.manifest.get("merges", {})
+            own = merges.get(saved["column"])
+            cells = merged_predictions(
+                table[column], self.classes, own or merges.get(self.manifest["target"], {}), guess=not own
+            )
+            read = read_scores(cells, self.classes, positive)
+            if any(READ_AS_LOGITS in note for note in read.notes):
+                raise DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
+        ledger = Ledger(table.index.to_numpy(), names, source.notes + read.notes)
+        if read.hard and self.manifest["settings"]["method"] != "original":
+            ledger.notes.append(
+                "The rule moves a threshold on scores, so it cannot correct predicted classes."
+            )
+        ledger.exclude(read.absent, "the score is empty or not a number")
+        ledger.require_rows("Fill in the scores.")
+        kept = ledger.kept
+        return names[kept], read.logits(len(self.classes), positive)[kept], table.iloc[kept], ledger.close()
+
+    def _thresholds(self, table: pd.DataFrame, n: int) -> np.ndarray:
+        """Each row's own threshold; NaN where the common one applies."""
+        if not self.needs_groups:
+            return np.full(n, np.nan)
+        listed = self.manifest["thresholds"]["by_group"]
+        given, known = [], []
+        for place, (name, edges) in enumerate(self.manifest["groups"].items()):
+            column = find_column(name, list(table.columns), "a group, which this model needs to decide")
+            cleaned = clean(table[column], edges=edges, bin_numbers=False)
+            merged = merge(cleaned, self.manifest.get("merges", {}).get(name, {}), column)
+            given.append(portable_keys(list(merged.values), edges))
+            known.append(portable_keys([entry["group"][place] for entry in listed], edges))
+        if len(table) != n:
+            raise DetoxError(f"There are {len(table)} groups for {n} pictures. Give one for each.")
+        own = {key: entry["threshold"] for key, entry in zip(zip(*known, strict=True), listed, strict=True)}
+        return np.array([own.get(key, np.nan) for key in zip(*given, strict=True)])

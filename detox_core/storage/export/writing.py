@@ -1,0 +1,148 @@
+"""Save a corrected model, or a study's original one."""
+
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from detox_core import __version__
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.data.scores import READ_AS_LOGITS
+from detox_core.evaluation.outcome import Result
+from detox_core.methods.correction import Correction
+from detox_core.storage.export import bundle
+from detox_core.study import Study
+
+# A study stands for its original, uncorrected model.
+Subject = Result | Study
+
+_README = """# A model saved by Detox
+
+{what}
+
+    detox predict THIS_FOLDER --data PATH --out predictions.csv
+
+or, from Python:
+
+    import detox_core
+    detox_core.load("THIS_FOLDER"{module}).predict(data)
+
+`detox.json` holds the class names, preprocessing, settings, digests of the data and the original model,
+and the test split's figures before and after, with 95% intervals. They describe that data only:
+audit the model again wherever it is used.
+"""
+_WEIGHTS_NOTE = """
+`weights.safetensors` is the network's state dict. Alone it may lack the correction: an edit is in
+`additions.safetensors`, and thresholds are in `detox.json`.
+"""
+
+
+def parts(subject: Subject) -> tuple[Study, Correction, float]:
+    """The study, the correction and its strength."""
+    if isinstance(subject, Study):
+        return subject, Correction(), 0.0
+    return subject.trial.study, subject.trial.correction, subject.strength
+
+
+def saving_obstacle(subject: Subject) -> str | None:
+    """Why it cannot be saved for new data, if it cannot."""
+    study, correction, _ = parts(subject)
+    if study.dataset.hard_predictions and correction.thresholds is not None:
+        return (
+            "This rule flips predicted classes at random, so it cannot be saved for new data. Save the study "
+            "or its table of predictions, which repeat these decisions, or give a column of scores."
+        )
+    return None
+
+
+def program_obstacle(subject: Subject) -> str | None:
+    """Why there can be no torch.export file, if there cannot."""
+    study, correction, _ = parts(subject)
+    if reason := saving_obstacle(subject):
+        return reason
+    if study.model is None:
+        return (
+            "This study has only a model's scores, so there is no network to export. Save the rule instead."
+        )
+    if correction.needs_groups:
+        return "This correction needs each picture's group, which a torch.export file lacks. Save it instead."
+    return None
+
+
+def save(subject: Subject, path: bundle.Place) -> Path:
+    """Write a folder, or a zip if the name ends in .zip, that `detox_core.load` opens."""
+    path = bundle.destination(path)
+    return bundle.write(saved_files(subject), path)
+
+
+def saved_files(subject: Subject) -> dict[str, bytes]:
+    if reason := saving_obstacle(subject):
+        raise DetoxError(reason)
+    study, correction, strength = parts(subject)
+    dataset, model = study.dataset, study.model
+    jobs.report("Saving the model", 0, 1)
+    manifest: dict[str, Any] = {
+        "saved_with": {"detox": __version__},
+        "target": study.spec.target,
+        "classes": list(dataset.classes),
+        "positive": int(dataset.positive),
+        "digests": {"data": dataset.digest, "model": model.network.digest if model else None},
+        "seed": study.spec.seed,
+        "groups": {
+            column: [float(edge) for edge in dataset.bins[column]] if column in dataset.bins else None
+            for column in study.grouping().columns
+        },
+        "merges": study.spec.merges,
+        "thresholds": _thresholds(correction, strength),
+        "scores": None,
+        "network": None,
+    }
+    tensors: bundle.Files = {}
+    if model is None:
+        as_logits = any(READ_AS_LOGITS in note for note in dataset.intake.notes)
+        manifest["scores"] = {"column": study.spec.scores, "logits": as_logits}
+    else:
+        from detox_core.storage.export.packing import pack
+
+        manifest["network"], tensors = pack(model, correction, strength, study.spec.image_size)
+        manifest["saved_with"] |= {name: metadata.version(name) for name in ("torch", "torchvision", "timm")}
+    manifest |= _account(subject)
+    return bundle.sealed(manifest, tensors, _readme(manifest, correction))
+
+
+def _thresholds(correction: Correction, strength: float) -> dict[str, Any]:
+    rule = correction.thresholds
+    by_group = rule.by_group.items() if rule else ()
+    return {
+        "common": float(strength * rule.common) if rule else 0.0,
+        "by_group": [{"group": list(key), "threshold": float(strength * value)} for key, value in by_group],
+    }
+
+
+def _account(subject: Subject) -> dict[str, Any]:
+    if isinstance(subject, Study):
+        audit = subject.audit("test")
+        settings = {"method": "original", "layer": None, "strength": 0.0, "needs_groups": False}
+        metrics, notes = (
+            {"before": audit.to_dict(), "after": audit.to_dict()},
+            subject.warnings("test", audit),
+        )
+    else:
+        settings, metrics = subject.settings(), subject.change().to_dict()
+        notes = subject.trial.notes("test") + subject.trial.study.warnings("test", subject.before)
+    return {"settings": settings, "metrics": {"split": "test"} | metrics, "notes": notes}
+
+
+def _readme(manifest: dict[str, Any], correction: Correction) -> str:
+    network, settings = manifest["network"], manifest["settings"]
+    what = f"Corrected by {settings['method']} at strength {settings['strength']:g}."
+    if settings["method"] == "original":
+        what = "The original model, with no correction."
+    if network is None:
+        what += " It is a rule on a column of scores, and holds no network."
+    if correction.needs_groups:
+        what += " It must be told each picture's group whenever it predicts."
+    own = network is not None and network["architecture"] is None
+    if own:
+        what += " The module's code is not stored, so it opens from Python only."
+    return _README.format(what=what, module=", module" if own else "") + (_WEIGHTS_NOTE if network else "")

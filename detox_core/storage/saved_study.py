@@ -1,0 +1,200 @@
+"""A saved study: the whole set-up, and perhaps a correction, as a small JSON file."""
+
+import contextlib
+import json
+import math
+import os
+import types
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
+
+from detox_core.base.cache import atomic
+from detox_core.base.errors import DetoxError
+from detox_core.data import fairface_hub
+from detox_core.data.spec import DEMO, Spec
+from detox_core.methods.correction import Settings
+from detox_core.models.choice import model_kind
+
+if TYPE_CHECKING:
+    from detox_core.study import Study
+
+FORMAT, VERSION = "detox-study", 1
+MAX_BYTES = 5_000_000
+_REMEDY = "Correct the file, or save the study again."
+_PARTS = {
+    "format": str,
+    "version": int,
+    "setup": dict,
+    "relative_paths": dict[str, str],
+    "digests": dict[str, str],
+    "correction": dict | None,
+}
+
+Place = str | os.PathLike[str]
+Chosen = tuple[Settings, float]
+
+
+@dataclass(frozen=True)
+class Saved:
+    """`settings` is None if no correction was saved. A Study of `spec` warns if its files have changed."""
+
+    spec: Spec
+    settings: Settings | None = None
+    strength: float = 1.0
+
+
+def dumps(spec: "Spec | Study", correction: Chosen | None = None, folder: Place | None = None) -> str:
+    """The file's text. Given a Study, it holds the resolved set-up and the digests of data and model.
+
+    `correction` is (settings, strength). The file is taken to lie in `folder`, or else beside the data.
+    """
+    if not isinstance(spec, Spec) and spec.model is not None and spec.model.arch is None:
+        raise DetoxError("A saved study cannot name your own module. Give its checkpoint as the model.")
+    spec, digests = (spec, {}) if isinstance(spec, Spec) else (spec.spec, spec.digests())
+    paths = _paths(spec)
+    start = Path(folder).expanduser() if folder else Path(paths.get("data", ".")).parent
+    relative = {}
+    for name, path in paths.items() if folder or "data" in paths else ():
+        with contextlib.suppress(ValueError):  # Another drive has no relative path.
+            relative[name] = Path(os.path.relpath(path, start)).as_posix()
+    bins = {name: [float(e) for e in edges if math.isfinite(e)] for name, edges in spec.bins.items()}
+    setup = spec.to_dict() | paths | {"bins": bins}
+    del setup["saved_digests"]
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "setup": setup,
+        "relative_paths": relative,
+        "digests": digests,
+        "correction": correction and asdict(correction[0]) | {"strength": float(correction[1])},
+    }
+    return json.dumps(content, indent=1) + "\n"
+
+
+def _paths(spec: Spec) -> dict[str, str]:
+    """The fields that name files, made absolute."""
+    given = {
+        "data": None if spec.data == DEMO or fairface_hub.is_named(spec.data) else spec.data,
+        "model": spec.model if spec.model and model_kind(spec.model) == "checkpoint" else None,
+        # A relative one starts at the table, and moves with it.
+        "images_folder": spec.images_folder if Path(spec.images_folder or "").is_absolute() else None,
+    }
+    return {name: _absolute(path) for name, path in given.items() if path}
+
+
+def _absolute(path: Place) -> str:
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+
+
+def _exists(path: Place) -> bool:
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
+
+
+def loads(text: str | bytes, folder: Place | None = None) -> Saved:
+    """Read a saved study. Its files are sought from `folder`, where it lies, and then where they were."""
+    content = _content(text)
+    _check(content, _PARTS, "The saved study")
+    setup, hints = content.get("setup"), get_type_hints(Spec)
+    if not setup or "data" not in setup:
+        raise DetoxError(f"The saved study does not name its data. {_REMEDY}")
+    del hints["saved_digests"]
+    _check(setup, hints, "The saved set-up")
+    relative, digests = content.get("relative_paths", {}), content.get("digests", {})
+    _check(relative, dict.fromkeys(("data", "model", "images_folder"), str), "The list of relative paths")
+    _check(digests, dict.fromkeys(("data", "model"), str), "The list of digests")
+    for name, path in relative.items() if folder else ():
+        # A path that was edited by hand outranks its relative form.
+        moved = _absolute(Path(folder or "", path))
+        if setup.get(name) and _exists(moved) and _same_name(setup[name], path):
+            setup[name] = moved
+    spec = Spec.from_dict(setup)
+    if digests:
+        spec = replace(spec, saved_digests=digests | {"task": spec.task_key})
+    if (correction := content.get("correction")) is None:
+        return Saved(spec)
+    _check(correction, get_type_hints(Settings) | {"strength": float}, "The saved correction")
+    if (strength := float(correction.pop("strength", 1.0))) < 0:
+        raise DetoxError(f"The saved strength is {strength:g}, but must be 0 or more. {_REMEDY}")
+    return Saved(spec, Settings(**correction), strength)
+
+
+def _same_name(absolute: str, relative: str) -> bool:
+    name = relative.rpartition("/")[2]
+    return name in (".", "..", absolute.replace("\\", "/").rpartition("/")[2])
+
+
+def _content(text: str | bytes) -> dict[str, Any]:
+    if len(text) > MAX_BYTES:
+        raise DetoxError(f"This is over {MAX_BYTES:,} bytes, so it is no saved study. Choose another file.")
+    try:
+        content = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+    except (ValueError, RecursionError) as error:
+        where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise DetoxError(f"This is not a saved study, or it is damaged{where}. {_REMEDY}") from error
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise DetoxError("This is not a saved study. Choose a file from `detox save` or the Setup page.")
+    if not _fits(version := content.get("version", 0), int) or version < 1:
+        raise DetoxError(f"The saved study has no valid version. {_REMEDY}")
+    if version > VERSION:
+        raise DetoxError(
+            f"This study was saved by a newer Detox, in format {version}; this one reads up to "
+            f"format {VERSION}. Upgrade Detox."
+        )
+    return content
+
+
+def _check(values: dict[str, Any], kinds: dict[str, Any], part: str) -> None:
+    for name, value in values.items():
+        if name not in kinds:
+            raise DetoxError(f"{part} has the unknown entry {name[:80]!a}. {_REMEDY}")
+        if not _fits(value, kinds[name]):
+            kind = kinds[name].__name__ if isinstance(kinds[name], type) else kinds[name]
+            raise DetoxError(f"{part} has an invalid '{name}', which must be {kind}. {_REMEDY}")
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin is types.UnionType:
+        return any(_fits(value, option) for option in inner)
+    if origin is tuple:
+        return isinstance(value, list) and all(_fits(item, inner[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_fits(k, str) and _fits(v, inner[1]) for k, v in value.items())
+    if kind is float:
+        return _fits(value, int) or (type(value) is float and math.isfinite(value))
+    if type(value) is not kind:
+        return False
+    if kind is str:
+        return not any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in value)
+    return kind is not int or abs(value) < 2**63
+
+
+def read(place: Place) -> Saved:
+    path = Path(_absolute(place))
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise DetoxError(f"Cannot read the saved study {path}: {error.strerror}. Check the path.") from error
+    return loads(text, path.parent)
+
+
+def destination(place: Place) -> Path:
+    """Where to save. Only an earlier saved study may be replaced."""
+    path = Path(_absolute(place))
+    if _exists(path):
+        try:
+            read(path)
+        except DetoxError:
+            raise DetoxError(
+                f"{path} exists and is not a saved study, so it was left alone. Choose a new name."
+            ) from None
+    return path
+
+
+def write(study: "Spec | Study", place: Place, correction: Chosen | None = None) -> Path:
+    path = destination(place)
+    with atomic(path) as partial:
+        partial.write_text(dumps(study, correction, path.parent), encoding="utf-8")
+    return path

@@ -1,0 +1,70 @@
+"""The report's section on the age of generated portraits."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import pandas as pd
+
+from detox_core.present.report import blocks
+from detox_core.present.report.command import command, flags
+from detox_core.studies.ages import OUTLIER_YEARS, Ages, charts, tables
+from detox_core.studies.ages.markup import gallery
+
+TITLE = "Age in generated portraits"
+_OUTLIERS_SHOWN = 7
+
+
+def section(
+    ages: Ages, *, by: Sequence[str] | None = None, threshold: float = OUTLIER_YEARS, pictures: bool = True
+) -> blocks.Section:
+    """`by` adds a slicing to decades and the audit's groups. Without `pictures`, no portrait is shown."""
+    by = ages.settled(by)
+    pairs = [(generator, estimator) for generator in ages.generators for estimator in ages.estimators]
+    parts: list[str] = [
+        blocks.cautions(list(dict.fromkeys([*ages.warnings(), *ages.warnings(by)]))),
+        blocks.bullets(ages.verdicts(by)),
+        *_narrow(tables.figures(ages.overall(threshold), threshold)),
+        tables.SCATTER_KEY,
+    ]
+    for generator, estimator in pairs:
+        title = f"{generator}, judged by {estimator}"
+        drawn = charts.estimated_against_prompted(ages, generator, estimator)
+        parts += [blocks.subheading(title), blocks.chart(drawn, f"Estimated against prompted age: {title}")]
+        worst = ages.outliers(generator, estimator, threshold).head(_OUTLIERS_SHOWN)
+        if pictures and ages.pictures and len(worst):
+            parts += [f"The furthest of those beyond {threshold:g} years:", gallery(ages, worst)]
+    parts += [blocks.subheading("Error by group"), tables.GROUPS_KEY]
+    cuts = [(column,) for column in dict.fromkeys([ages.columns[0], *ages.spec.groups])]
+    for cut in dict.fromkeys([by, *cuts, ages.spec.groups]):
+        slices = ages.slices(cut, threshold)
+        parts.append(blocks.subheading(f"By {' × '.join(cut)}"))
+        for generator, estimator in pairs if cut == by else ():
+            title = f"{generator}, judged by {estimator}"
+            parts += [title, blocks.chart(charts.group_errors(slices, generator, estimator), title)]
+        parts += _narrow(tables.figures(slices, threshold))
+    parts += [blocks.subheading("Each estimator's own error"), tables.OWN_KEY]
+    parts.append(blocks.table(tables.own_errors(ages.own_errors())))
+    for title, key, rows in (
+        ("Agreement between estimators", [], tables.agreement(ages.agreement())),
+        ("Calibration", [tables.CALIBRATION_KEY], tables.calibration(ages.calibration(by))),
+        ("Not scored", [], tables.left_out(ages.left_out())),
+    ):
+        if len(rows):
+            parts += [blocks.subheading(title), *key, blocks.table(rows)]
+    parts += [blocks.subheading("How this was measured"), blocks.bullets(ages.notes())]
+    return blocks.Section(TITLE, [*parts, blocks.code(command("ages", *_flags(ages, by, threshold)))])
+
+
+def _narrow(rows: pd.DataFrame) -> list[str]:
+    """As two tables, since one is wider than a page."""
+    headings = list(rows)
+    names, accuracy = headings[: headings.index("Pictures")], headings[headings.index("MAE") :]
+    return [blocks.table(rows.drop(columns=accuracy)), blocks.table(rows[names + accuracy])]
+
+
+def _flags(ages: Ages, by: tuple[str, ...], threshold: float) -> list[str]:
+    options = {"groups": ages.spec.groups, "seed": ages.spec.seed} if ages.drawn else asdict(ages.spec)
+    options["model"] = options.pop("models", None)
+    options["by"] = None if by == ages.spec.groups else by
+    options["threshold"] = None if threshold == OUTLIER_YEARS else threshold
+    return flags(options)

@@ -1,0 +1,78 @@
+"""How well each attribute can be read, layer by layer."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import altair as alt
+import pandas as pd
+
+from detox_core.present.charts.base import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PINK,
+    SERIES,
+    Chart,
+    series,
+    share_tips,
+    template,
+)
+
+if TYPE_CHECKING:
+    from detox_core.studies.representations.probes import Probes
+
+_LINES = {"Held out": "held_out", "Training": "train", "Shuffled labels": "shuffled", "Chance": "chance"}
+_DASHES = ([1, 0], [8, 3], [2, 2], [5, 5], [8, 3, 2, 3], [12, 2])
+
+
+@template
+def _curves(names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool) -> alt.TopLevelMixin:
+    order = alt.EncodingSortField("depth", op="min")
+    x = alt.X("layer:N", title="Layer", sort=order, axis=alt.Axis(labelAngle=-30))
+    if by_depth:
+        x = alt.X("depth:Q", title="Relative depth, from first layer to head", axis=alt.Axis(format="%"))
+    y, low = (
+        alt.Y(f"{field}:Q", title="Balanced accuracy", axis=alt.Axis(format="%"), stack=None)
+        for field in ("value", "low")
+    )
+    base = alt.Chart().encode(x=x, y=y, color=series("line", names, colours))
+    dashes = alt.Scale(domain=list(names), range=[*(_DASHES * len(names))[: len(names) - 1], [5, 5]])
+    tips = [
+        alt.Tooltip("line:N", title="Line"),
+        alt.Tooltip("layer:N", title="Layer"),
+        *share_tips("value", "Balanced accuracy"),
+        alt.Tooltip("n:Q", title="Held-out pictures"),
+    ]
+    return alt.layer(
+        base.mark_area(opacity=0.15).encode(y=low, y2="high:Q"),
+        base.mark_line().encode(strokeDash=alt.StrokeDash("line:N", scale=dashes, legend=None)),
+        base.mark_point(filled=True, opacity=1).encode(tooltip=tips),
+    ).properties(height=280)
+
+
+def _line(probes: "Probes", attribute: str, name: str, column: str = "held_out") -> pd.DataFrame:
+    rows = probes.table[probes.table["attribute"] == attribute]
+    kept = ["layer", "depth", "n", *(("low", "high") if column == "held_out" else ())]
+    return rows[kept].assign(line=name, value=rows[column])
+
+
+def by_layer(probes: "Probes", attribute: str) -> Chart:
+    """Held-out accuracy with its interval, beside training accuracy, the shuffled control and chance."""
+    lines = [_line(probes, attribute, name, column) for name, column in _LINES.items()]
+    drawn = _curves(tuple(_LINES), (BLUE, ORANGE, PINK, GREY), False)
+    return Chart(drawn, pd.concat(lines, ignore_index=True))
+
+
+def compared(named: Mapping[str, "Probes"], attribute: str) -> Chart:
+    """Held-out accuracy of several runs: before and after, views of the pictures, or backbones.
+
+    Different models are placed by relative depth.
+    """
+    first = next(iter(named.values()))
+    by_depth = any(
+        probes.subject.model.network is not first.subject.model.network for probes in named.values()
+    )
+    lines = [_line(probes, attribute, name) for name, probes in named.items()]
+    lines.append(_line(first, attribute, "Chance", "chance"))
+    colours = (*(SERIES[:-1] * len(named))[: len(named)], GREY)
+    return Chart(_curves((*named, "Chance"), colours, by_depth), pd.concat(lines, ignore_index=True))

@@ -1,0 +1,153 @@
+"""Fit a probe for every layer and attribute, and judge it on pictures that it has not seen."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.metrics import Grouping, group_rows
+from detox_core.metrics.intervals import mean_of_rates
+from detox_core.models.linear import solver
+from detox_core.studies.representations.probes.classifiers import LINEAR, NON_LINEAR, Components
+from detox_core.studies.representations.probes.findings import Probes
+from detox_core.studies.representations.probes.sampling import Sample, draw
+from detox_core.studies.representations.probes.settings import VIEWS, ProbeSettings
+from detox_core.studies.representations.probes.subject import Subject
+
+# Fitting holds about four copies.
+_MOST_MAP_BYTES = 1 << 30
+_MEMORISING_GAP = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """One attribute. `judged` marks the held-out rows whose class is also among the training rows."""
+
+    grouping: Grouping
+    train: np.ndarray
+    held: np.ndarray
+    judged: np.ndarray
+
+
+def probe(subject: Subject, settings: ProbeSettings | None = None) -> Probes:
+    """Probe each of the subject's columns, and their intersection, at every layer."""
+    settings = settings or ProbeSettings()
+    sample, seen = draw(subject, settings), subject.viewed(settings.view)
+    wanted = {subject.model.network.cut(layer).name for layer in settings.layers or subject.layers}
+    layers = [layer for layer in subject.layers if layer in wanted]
+    tasks, rows = _tasks(subject, sample), np.concatenate([sample.train, sample.held])
+    if settings.kind == "maps":
+        _require_room(subject, layers, len(rows))
+    else:
+        seen.pooled(layers[0], rows)
+    results, guesses = [], {}
+    for done, layer in enumerate(layers):
+        with jobs.part("Fitting the probes", done, len(layers)):
+            features = (seen.maps if settings.kind == "maps" else seen.pooled)(layer, rows)
+            if not np.isfinite(features).all():
+                raise DetoxError(f"The model overflows at {layer}. Lower the strength of the correction.")
+            train, held = np.split(features.reshape(len(rows), -1), [len(sample.train)])
+            depth = subject.layers.index(layer) / max(len(subject.layers) - 1, 1)
+            with solver():
+                inner = [Components(train[~fold], train[fold]) for fold in sample.folds]
+                space = Components(train, held)
+            for name, task in tasks.items():
+                with solver():
+                    figures, guesses[layer, name] = _measure(task, space, inner, sample, settings)
+                results.append({"layer": layer, "depth": depth, "attribute": name} | figures)
+    groupings = {name: task.grouping for name, task in tasks.items()}
+    return Probes(subject, settings, sample, pd.DataFrame(results), groupings, guesses)
+
+
+def probe_views(subject: Subject, settings: ProbeSettings | None = None) -> dict[str, Probes]:
+    """The same probes on the original and each altered view, by the view's title."""
+    found = {}
+    for done, (view, title) in enumerate(VIEWS.items()):
+        with jobs.part(f"Probing the pictures: {title.lower()}", done, len(VIEWS)):
+            found[title] = probe(subject, replace(settings or ProbeSettings(), view=view))
+    return found
+
+
+def _tasks(subject: Subject, sample: Sample) -> dict[str, _Task]:
+    tasks = {}
+    for columns in dict.fromkeys([*((column,) for column in subject.columns), subject.columns]):
+        name, grouping = " × ".join(columns), group_rows(subject.attributes, columns)
+        train, held = grouping.codes[sample.train], grouping.codes[sample.held]
+        judged = np.isin(held, train)
+        if len(np.unique(held[judged])) < 2:
+            raise DetoxError(
+                f"Fewer than two values of “{name}” occur in both the training and the held-out pictures, "
+                "so there is nothing to tell apart. Choose other columns, or add pictures."
+            )
+        tasks[name] = _Task(grouping, train, held, judged)
+    return tasks
+
+
+def _require_room(subject: Subject, layers: list[str], rows: int) -> None:
+    widest = max(layers, key=lambda layer: math.prod(subject.map_shape(layer)))
+    if rows > (most := _MOST_MAP_BYTES // (4 * math.prod(subject.map_shape(widest)))):
+        raise DetoxError(
+            f"The maps of {widest} fit in memory for {most:,} pictures, and there are {rows:,}. "
+            "Lower the cap per group, choose other layers, or probe the channel means."
+        )
+
+
+def _measure(
+    task: _Task, space: Components, inner: list[Components], sample: Sample, settings: ProbeSettings
+) -> tuple[dict[str, float], np.ndarray]:
+    classifier, seed = NON_LINEAR if settings.kind == "mlp" else LINEAR, settings.seed
+    n_classes, present = len(task.grouping.keys), np.unique(task.train)
+
+    def cross_validated(penalty: float) -> float:
+        right = np.empty(len(task.train))
+        for part, fold in zip(inner, sample.folds, strict=True):
+            jobs.report("Fitting the probes", 0, 1)
+            scores = classifier.scores(part, task.train[~fold], n_classes, penalty, seed)[1]
+            right[fold] = scores.argmax(axis=1) == task.train[fold]
+        return _balanced(right, task.train)[0]
+
+    tried = {penalty: cross_validated(penalty) for penalty in classifier.penalties}
+    penalty = max(tried, key=tried.__getitem__)
+    on_train, on_held = classifier.scores(space, task.train, n_classes, penalty, seed)
+    truth, scores, units = task.held[task.judged], on_held[task.judged], sample.held_units[task.judged]
+    held_out, low, high = _balanced(scores.argmax(axis=1) == truth, truth, units)
+    train = _balanced(on_train.argmax(axis=1) == task.train, task.train)[0]
+
+    own, rivals = scores[np.arange(len(truth)), truth, None], scores[:, present]
+    beaten = ((own > rivals).sum(axis=1) + ((own == rivals).sum(axis=1) - 1) / 2) / (len(present) - 1)
+    two_way, two_way_low, two_way_high = _balanced(beaten, truth, units)
+
+    random = np.random.default_rng([seed, 2])
+    false_train, false_held = random.permutation(task.train), random.permutation(truth)
+    control = classifier.scores(space, false_train, n_classes, penalty, seed)[1][task.judged]
+    chance = 1 / len(present)
+    figures = {
+        "held_out": held_out,
+        "low": low,
+        "high": high,
+        "train": train,
+        "shuffled": _balanced(control.argmax(axis=1) == false_held, false_held)[0],
+        "chance": chance,
+        "two_way": two_way,
+        "two_way_low": two_way_low,
+        "two_way_high": two_way_high,
+        "cross_validated": tried[penalty],
+        "memorises": train - held_out > _MEMORISING_GAP and (held_out - chance) < (train - chance) / 4,
+        "classes": len(present),
+        "n": len(truth),
+    }
+    return figures, on_held.argmax(axis=1)
+
+
+def _balanced(right: np.ndarray, labels: np.ndarray, units: np.ndarray | None = None) -> tuple[float, ...]:
+    """The mean over classes, and its interval. Rows of one unit and class count as one observation."""
+    weights = np.ones(len(labels))
+    if units is not None:
+        _, cell, sizes = np.unique(np.c_[labels, units], axis=0, return_inverse=True, return_counts=True)
+        weights /= sizes[cell.ravel()]
+    return tuple(
+        map(float, mean_of_rates(np.bincount(labels, right * weights), np.bincount(labels, weights)))
+    )

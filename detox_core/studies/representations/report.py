@@ -1,0 +1,21 @@
+"""The Representations sections for a study's own model, at the usual settings."""
+
+from detox_core.base.errors import DetoxError
+from detox_core.evaluation.outcome import Result
+from detox_core.present.report.blocks import Section
+from detox_core.studies.representations.probes import ProbeSettings, Subject, probe
+from detox_core.studies.representations.probes.report import section
+from detox_core.studies.representations.topomaps import layer_maps
+from detox_core.studies.representations.topomaps.report import maps_section
+from detox_core.study import Study
+
+
+def sections(study: Study, result: Result | None) -> list[Section]:
+    """Probes at every layer and maps of the last, before and after `result`."""
+    subject, settings = Subject.of(study, result=result), ProbeSettings(seed=study.spec.seed)
+    before = probe(subject.before, settings) if result else None
+    probed = section(probe(subject, settings), before=before)
+    try:
+        return [probed, maps_section(layer_maps(subject, settings=settings), subject)]
+    except DetoxError as error:
+        return [probed, Section("No activation maps", [str(error)])]

@@ -1,0 +1,45 @@
+"""What is said beside the maps, on the page and in the report."""
+
+import pandas as pd
+
+from detox_core.studies.representations.topomaps.atlas import SMALL_GROUP, Atlas
+from detox_core.studies.representations.topomaps.variation import PERMUTATIONS
+
+VARIATION = (
+    "The share of the differences between pictures that each attribute explains, beyond the other "
+    f"attributes. The p-value comes from {PERMUTATIONS} shuffles of the attribute (a permutation test), so "
+    f"it cannot be below {1 / (PERMUTATIONS + 1):.3f}. More values explain more by chance alone."
+)
+SIMILARITY = (
+    "How alike two groups' maps are (cosine similarity), with similar groups placed together. Maps show "
+    "differences from the mean of all groups, so two groups alone are always opposites. This ignores how "
+    "strong the maps are."
+)
+
+
+def map_notes(atlas: Atlas) -> list[str]:
+    found = [
+        f"Each disc holds the {len(atlas.layout.points):,} channels of {atlas.layer}, placed by "
+        f"{atlas.layout.embedding} so that similar ones lie together. Position itself means nothing. "
+        f"{atlas.sizes.sum():,} pictures in {len(atlas.present)} groups.",
+        "The random groups are the same pictures dealt by chance. Trust only what is stronger than they are.",
+    ]
+    if small := int((atlas.sizes < SMALL_GROUP).sum()):
+        found.append(
+            f"⚠ marks the {small} groups under {SMALL_GROUP} pictures: noise alone makes them vivid."
+        )
+    return [*found, *atlas.notes]
+
+
+def variation_rows(atlas: Atlas) -> pd.DataFrame:
+    table = atlas.variation.sort_values("attribute", kind="stable")
+    rows = pd.DataFrame(
+        {
+            "Attribute": table["attribute"],
+            "Model": table["version"],
+            "Explains": table["share"].map("{:.2%}".format),
+            "By chance": table["chance"].map("{:.2%}".format),
+            "p-value": table["p"].map("{:.3f}".format),
+        }
+    )
+    return rows if atlas.after else rows.drop(columns="Model")

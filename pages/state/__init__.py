@@ -1,0 +1,1 @@
+"""State that only the dashboard needs. Nothing here draws."""

@@ -1,0 +1,100 @@
+"""What a form must know before there is a study. Slow answers are jobs, shared between tabs."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from detox_core.base.jobs import Runner
+from detox_core.base.text import listing
+from detox_core.data.categories import MISSING
+from detox_core.data.files import stamp
+from detox_core.data.numbers import checked_edges, number_text
+from detox_core.data.shaping import portable_keys
+from detox_core.data.sources import open_source
+from detox_core.data.spec import Spec
+
+_MOST_NAMED = 12
+looks = Runner(at_once=2, remembered=8)
+
+
+class Draft:
+    """Data with guesses at its columns, given where its pictures are. Opening may unzip or download."""
+
+    def __init__(self, path: str, folder: str = "") -> None:
+        self.source, self.folder = open_source(path), folder or None
+        self.suggested = self.source.suggested
+        if folder:
+            self.suggested = self.source.with_columns(
+                replace(self.suggested, images_folder=folder, image_column=None, scores=None)
+            )
+        self.has_pictures = self.source.has_pictures(self.suggested)
+
+    def starting_from(self, spec: Spec) -> Spec:
+        """A filling of the form: `spec` if it is a workable set-up of this data, else the suggestion."""
+        start = self.source.starting_from(spec)
+        return self.suggested if start is self.source.suggested else start
+
+
+def fresh_key(path: str, folder: str) -> Hashable:
+    """The key in `looks` of a draft, which is dropped first if its files have changed."""
+    key = (path, folder, *(stamp(Path(name).expanduser()) for name in (path, folder) if name))
+    if (job := looks.find(key)) and job.state == "done" and not job.result.source.unchanged():
+        looks.forget(key)
+    return key
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint's architecture, and how many outputs it has."""
+
+    arch: str
+    outputs: int
+
+
+def inspect_checkpoint(path: str, arch: str | None, image_size: int | None) -> Checkpoint:
+    import torch
+
+    from detox_core.models.heads import find_head
+    from detox_core.models.loading import load_module
+
+    module, arch, preprocessing = load_module(path, arch, image_size, n_classes=2)
+    with torch.no_grad():
+        output = find_head(module.eval(), torch.zeros(1, 3, preprocessing.size, preprocessing.size))[2]
+    return Checkpoint(arch, output.numel())
+
+
+def outputs_sentence(outputs: Sequence[int], classes: Sequence[str], positive: str | None) -> str:
+    """What each of a model's outputs will be taken for."""
+    if (len(outputs), len(classes)) == (1, 2):
+        return f"Output {outputs[0]} is the logit of “{positive}”."
+    if len(outputs) != len(classes):
+        return f"Choose one output for each class, in this order: {listing(classes, _MOST_NAMED)}."
+    pairs = [f"{output} is “{name}”" for output, name in zip(outputs, classes, strict=True)]
+    return f"Output {', '.join(pairs[:_MOST_NAMED])}{', and so on' * (len(pairs) > _MOST_NAMED)}."
+
+
+def among(values: Sequence[str], options: Sequence[str], edges: Sequence[float] | None = None) -> list[str]:
+    """The options that `values` name, however they are spelt."""
+    spelling = dict(zip(portable_keys(options, edges), options, strict=True))
+    return list(dict.fromkeys(spelling[key] for key in portable_keys(values, edges) if key in spelling))
+
+
+def merged_sets(
+    merges: Mapping[str, str], options: Sequence[str], edges: Sequence[float] | None
+) -> list[tuple[str, list[str]]]:
+    """Each new name, with the options that are merged into it."""
+    sets = [
+        (name or MISSING, among([old for old, new in merges.items() if new == name], options, edges))
+        for name in dict.fromkeys(merges.values())
+    ]
+    return [(name, members) for name, members in sets if members]
+
+
+def edges_text(edges: Sequence[float]) -> str:
+    return ", ".join(map(number_text, edges))
+
+
+def read_edges(text: str, column: str) -> tuple[float, ...]:
+    """Bin edges as typed, apart by commas, semicolons or spaces."""
+    return checked_edges(re.findall(r"[^,;\s]+", text), column)

@@ -1,0 +1,48 @@
+"""A correction as a slider sees it: at once, and exactly as soon as that is possible."""
+
+from dataclasses import dataclass
+
+from detox_core.base import jobs
+from detox_core.evaluation.trial import CURVE_STRENGTHS, PREVIEW_KNOTS, Trial
+from detox_core.methods.correction import Settings
+from detox_core.metrics import Change
+from detox_core.present.readable import change_headlines
+from detox_core.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    change: Change
+    exact: bool
+
+
+def ready_trial(study: Study, settings: Settings, split: str) -> Trial:
+    """Slow: fits the correction, and runs it once so that any strength can be estimated."""
+    trial = study.trial(settings)
+    trial.logits(split, PREVIEW_KNOTS[0])
+    return trial
+
+
+def refine(trial: Trial, split: str, strengths: tuple[float, ...]) -> bool:
+    """Slow at deeper layers: makes these strengths exact."""
+    for strength in strengths:
+        trial.logits(split, strength)
+    return True
+
+
+def ahead(trial: Trial, split: str, criterion: str, by: tuple[str, ...]) -> dict[float, Preview]:
+    """Every strength that the slider offers, with its figures worked out, for a trial that is linear."""
+    previews = {}
+    for done, strength in enumerate(CURVE_STRENGTHS.tolist()):
+        jobs.report("Working ahead", done, len(CURVE_STRENGTHS))
+        previews[strength] = preview(trial, split, strength, by)
+        change_headlines(previews[strength].change, criterion)  # A Change keeps what is asked of it.
+    return previews
+
+
+def preview(trial: Trial, split: str, strength: float, by: tuple[str, ...]) -> Preview:
+    """Quick, once `ready_trial` has run."""
+    # Asked first, so that a result arriving in between is never passed off as the exact one.
+    exact = trial.is_exact(split, strength)
+    change = trial.change(split, trial.estimate(split, strength), by)
+    return Preview(change, exact)
