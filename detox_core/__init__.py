@@ -7,12 +7,9 @@ from detox_core.base.errors import DetoxError
 
 if TYPE_CHECKING:
     from detox_core.data.spec import Spec
-    from detox_core.evaluation.outcome import Result
     from detox_core.models.preprocessing import Preprocessing
-    from detox_core.own_model import debias
     from detox_core.storage.export.reading import load
-    from detox_core.storage.export.writing import save
-    from detox_core.study import Study
+    from detox_core.study import Result, Study, debias, save
 
 __version__ = "0.1.0"
 __all__ = ["DetoxError", "Preprocessing", "Result", "Spec", "Study", "__version__", "debias", "load", "save"]
@@ -20,12 +17,12 @@ __all__ = ["DetoxError", "Preprocessing", "Result", "Spec", "Study", "__version_
 # Imported on first use, so that `detox --help` loads neither torch nor pandas.
 _MODULE_OF = {
     "Preprocessing": "models.preprocessing",
-    "Result": "evaluation.outcome",
+    "Result": "study",
     "Spec": "data.spec",
     "Study": "study",
-    "debias": "own_model",
+    "debias": "study",
     "load": "storage.export.reading",
-    "save": "storage.export.writing",
+    "save": "study",
 }
 
 

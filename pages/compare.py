@@ -20,7 +20,7 @@ study = current_study()
 with st.sidebar:
     methods, goal = comparison_controls(study)
     split = split_control()
-    if pinned := pins(study):
+    if pinned := pins(study.spec):
         st.button(f"Clear {len(pinned)} pinned", icon=":material/keep_off:", on_click=pinned.clear)
 
 comparison, whole = current_comparison(study, methods, goal)
@@ -71,7 +71,7 @@ if result := entry.result:
         st.caption(
             "This result has “Learn from tuning pictures too” on, so it differs from Debias's default."
         )
-takeaway(result or study, "compare")
+takeaway(result or study.evaluator, "compare")
 report_button(study, result, "compare")
 
 st.subheader("What each one looks at", anchor=False, help="Grad-CAM saliency maps of the same pictures.")

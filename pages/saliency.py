@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from detox_core.evaluation.outcome import Result
 from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.present.markup.maps import THRESHOLD_NOTE
 from detox_core.present.readable import SPLIT_NAMES
+from detox_core.study import Result
 from pages.widgets.controls import KEPT, correction_controls, split_control
 from pages.widgets.correction import current_trial
 from pages.widgets.frame import begin

@@ -3,9 +3,9 @@
 import streamlit as st
 
 from detox_core.data.spec import DEMO
-from detox_core.evaluation.outcome import Result
 from detox_core.methods.correction import Settings
 from detox_core.present import tour
+from detox_core.study import Result
 from pages.widgets.auditing import current_audit
 from pages.widgets.controls import strength_control
 from pages.widgets.correction import current_trial
@@ -29,7 +29,7 @@ result = None
 if number < 3:
     work = (tour.overall, tour.failures, tour.attention)[number]
     with body:
-        step = required(study.jobs, ("tour", number), lambda: work(study))
+        step = required(study.jobs, ("tour", number), lambda: work(study.evaluator))
 else:
     with left.container(width=450):
         # Fixed on the last step, so that nobody tunes it on the test pictures.

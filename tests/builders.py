@@ -20,8 +20,8 @@ from detox_core.data.samples import Samples
 from detox_core.data.spec import Spec
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
-from detox_core.models.loading import Model
 from detox_core.models.network import Network
+from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.models.store import ActivationStore
 from detox_core.study import Study

@@ -82,7 +82,7 @@ def test_an_all_zero_map_says_no_signal(demo):
 
 
 def test_galleries_match_the_counts(demo):
-    audit, rows = demo.audit("tune"), telling_rows(demo, "tune", 6)
+    audit, rows = demo.audit("tune"), telling_rows(demo.evaluator, "tune", 6)
     assert (demo.predictions(rows) == demo.dataset.labels[rows]).tolist() == [False] * 3 + [True] * 3
     for (code, label, predicted), size in np.ndenumerate(audit.counts):
         inside = confusion_rows(

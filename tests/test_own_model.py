@@ -44,7 +44,7 @@ def gaps(result):
 def test_the_planted_bias_goes_and_the_model_gives_the_reported_counts(method):
     result = debias(biased_model(), loader(), method)
     assert gaps(result) == pytest.approx([1, 0], abs=0.1)
-    study = result.trial.study
+    study = result.evaluator
     rows = study.dataset.names[study.rows("test")].astype(int)
     for model, audit in ((biased_model().eval(), result.before), (result.model, result.after)):
         cells = GROUPS[rows] * 4 + LABELS[rows] * 2 + model(IMAGES[rows]).argmax(dim=1)
@@ -112,7 +112,7 @@ def test_dropped_and_repeated_images_are_told_of_and_never_leak_into_test():
         debias(biased_model(), loader(drop_last=True))
     sampler = WeightedRandomSampler([1] * ROWS, ROWS, generator=torch.Generator().manual_seed(0))
     with pytest.warns(UserWarning, match="copy of an earlier picture"):
-        study = debias(biased_model(), loader(sampler=sampler)).trial.study
+        study = debias(biased_model(), loader(sampler=sampler)).evaluator
     fit, test = ({study.model.store.inputs.digest(row) for row in study.rows(s)} for s in ("fit", "test"))
     assert not fit & test
 

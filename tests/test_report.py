@@ -17,6 +17,7 @@ from detox_core.present.markup.maps import outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.report import report
 from detox_core.present.report.command import study_flags
+from detox_core.studies.representations.report import sections
 
 
 def scores_spec(folder, lean, **options):
@@ -46,7 +47,7 @@ def test_the_reports_own_command_writes_the_same_report(tmp_path, monkeypatch):
     }
     study = Study(scores_spec(tmp_path, 1.5, positive="1", seed=3, **shaping))
     result = study.debias("group-thresholds", strength=0.8, criterion="equal_opportunity")
-    written = report(study, result, by=["site", "age"], pictures=False)
+    written = report(study.evaluator, result, by=["site", "age"], pictures=False)
     assert "<script>" not in written and "&lt;script&gt;x" in written
     assert "7 were left out" in written and result.summary() in html.unescape(written)
 
@@ -56,18 +57,18 @@ def test_the_reports_own_command_writes_the_same_report(tmp_path, monkeypatch):
 
 
 def test_peoples_pictures_can_be_left_out(demo):
-    portrait = data_uri(thumbnail(frame(demo, telling_rows(demo, "test", 6)[0])))
-    assert portrait in (shown := report(demo, demo.debias()))
-    without = report(demo, demo.debias(), pictures=False)
+    portrait = data_uri(thumbnail(frame(demo.evaluator, telling_rows(demo.evaluator, "test", 6)[0])))
+    assert portrait in (shown := report(demo.evaluator, demo.debias()))
+    without = report(demo.evaluator, demo.debias(), pictures=False)
     assert portrait not in without and "drawn-0" not in without
     found = sample(demo.debias(), "grad-cam", "test")
     for average in found.mean_pictures.values():
-        tile = data_uri(outlined(average, preset_region(demo)))
+        tile = data_uri(outlined(average, preset_region(demo.evaluator)))
         assert tile in shown and tile not in without
 
 
 def test_probes_join_the_report_and_its_command(demo, tmp_path):
-    written = report(demo, demo.debias(), pictures=False, probes=True)
+    written = report(demo.evaluator, demo.debias(), pictures=False, extra=sections(demo, demo.debias()))
     assert "Before and after the correction" in written and "Activation maps at" in written
     assert "corrected by p-clarc" in written and "--probes --out" in written
     scores = study_flags(scores_spec(tmp_path, 0))
@@ -92,10 +93,10 @@ def test_a_study_that_cannot_be_corrected_still_gets_a_report(tmp_path, capsys):
 )
 def test_the_tour_claims_a_failure_only_where_there_is_one(tmp_path, lean, title):
     study = Study(scores_spec(tmp_path, lean))
-    step = tour.failures(study)
+    step = tour.failures(study.evaluator)
     assert step.title.startswith(title) and not step.pictures
     assert not lean or "“c”, labelled “1”" in step.counts
-    assert "only the model's scores" in tour.attention(study).text
+    assert "only the model's scores" in tour.attention(study.evaluator).text
     assert "must be told" in tour.outcome(study.debias(study.usual_method)).text
 
 
@@ -106,7 +107,9 @@ def test_the_tour_does_not_take_a_hard_label_for_a_gap_between_groups(tmp_path):
     table = {"ill": ill, "site": site, "score": np.where(right == ill, 2, -2) + random.random(n)}
     pd.DataFrame(table).to_csv(tmp_path / "a.csv", index=False)
     study = Study(Spec(data=tmp_path / "a.csv", target="ill", groups="site", scores="score"))
-    assert list(dict.fromkeys(re.findall("“(.)”, labelled “(.)”", tour.failures(study).counts))) == [
+    assert list(
+        dict.fromkeys(re.findall("“(.)”, labelled “(.)”", tour.failures(study.evaluator).counts))
+    ) == [
         ("b", "0"),
         ("a", "0"),
     ]

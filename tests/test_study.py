@@ -116,7 +116,7 @@ def test_a_refit_never_scores_a_tune_picture_with_a_copy_that_saw_it(monkeypatch
     assert (sum(~np.isin(tune, fold.rows) for fold in folds) == 1).all()
     for fold in folds:
         unseen = ~np.isin(tune, fold.rows)
-        expected = study.model.corrected_logits(method.fit(fold, "head", trial.settings), 1, tune[unseen])
+        expected = study.evaluator.corrected_logits(method.fit(fold, "head", trial.settings), 1, tune[unseen])
         np.testing.assert_allclose(logits[unseen], expected, atol=1e-4)
 
 

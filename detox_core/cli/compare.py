@@ -11,7 +11,7 @@ from detox_core.cli.options import AsJson, comma_separated, option, with_study
 from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
-    from detox_core.evaluation.comparison import Comparison
+    from detox_core.study import Comparison
 
 
 @with_study()
@@ -31,8 +31,9 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Try many corrections, and recommend one without looking at the test split."""
-    from detox_core.evaluation.comparison import Comparison, Goal
+    from detox_core.evaluation.comparison import Goal
     from detox_core.methods import find_method
+    from detox_core.study import Comparison
 
     # A misspelt option should not wait for the pictures.
     goal = Goal(criterion, accuracy_loss, allow_groups)

@@ -58,7 +58,16 @@ def report(
             raise
         output.tell_remarks(warnings=[str(error)])
         extra.append(blocks.Section("No correction", [str(error)]))
+    if probes:
+        from detox_core.studies.representations.report import sections
+
+        extra = sections(study, result) + extra
     html = study_report.report(
-        study, result, by=comma_separated(by or ""), pictures=not no_pictures, probes=probes, extra=extra
+        study.evaluator,
+        result,
+        by=comma_separated(by or ""),
+        pictures=not no_pictures,
+        probes=probes,
+        extra=extra,
     )
     output.tell(f"Wrote the report to {blocks.write(html, out)}.")

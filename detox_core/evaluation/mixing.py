@@ -8,21 +8,9 @@ import pandas as pd
 
 from detox_core.methods.base import Problem
 from detox_core.methods.correction import Thresholds
-from detox_core.metrics.decisions import decide
 
 MIXING_METHOD = "group-thresholds"
 _MOST_NAMED = 12
-
-
-def drawn_logits(logits: np.ndarray, positive: int, seed: int) -> np.ndarray:
-    """Two-class logits with the same predictions, each at a random distance of up to 1 from the bar.
-
-    A threshold t then flips a share t of the positive answers, or −t of the negative ones.
-    """
-    distances = 1 - np.random.default_rng([seed, 3]).random(len(logits))
-    drawn = np.zeros_like(logits)
-    drawn[:, positive] = np.where(decide(logits, positive) == positive, distances, -distances)
-    return drawn
 
 
 def evenly_drawn(problem: Problem) -> Problem:

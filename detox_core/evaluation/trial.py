@@ -1,22 +1,22 @@
 """A fitted correction, tried on a study's pictures at any strength."""
 
+import threading
 import time
+from collections import OrderedDict
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from detox_core.evaluation.evaluator import Evaluator, recently_used
 from detox_core.evaluation.mixing import mixing_note
 from detox_core.methods import find_method
 from detox_core.methods.correction import MAX_STRENGTH, Correction, Settings
-from detox_core.metrics import Change, count, gap, mean_cell_accuracy
-from detox_core.metrics.decisions import decide, lowered
-
-if TYPE_CHECKING:
-    from detox_core.study import Study
+from detox_core.metrics import count, gap, mean_cell_accuracy
+from detox_core.metrics.decisions import decide
 
 FOLDS = 5
+_REMEMBERED = 64
 PREVIEW_KNOTS = (1.0, 0.5, MAX_STRENGTH)
 CURVE_STRENGTHS = np.linspace(0, MAX_STRENGTH, 31).round(2)
 
@@ -28,10 +28,10 @@ class Trial:
     left some of the pictures out.
     """
 
-    def __init__(self, study: "Study", settings: Settings) -> None:
-        self.study, self.settings = study, settings
+    def __init__(self, evaluator: Evaluator, settings: Settings) -> None:
+        self.evaluator, self.settings = evaluator, settings
         self.method = find_method(settings.method)
-        problem = study.problem(refit=settings.refit)
+        problem = evaluator.problem(refit=settings.refit)
         started = time.perf_counter()
         self.correction = self.method.fit(problem, settings.layer or "", settings)
         self.seconds = time.perf_counter() - started
@@ -41,14 +41,14 @@ class Trial:
     @property
     def is_linear(self) -> bool:
         """Whether logits are linear in the strength, so that two strengths give all others exactly."""
-        return not self.correction.changes_network or self.correction.layer == self.study.layers[-1]
+        return not self.correction.changes_network or self.correction.layer == self.evaluator.layers[-1]
 
     def logits(self, split: str, strength: float) -> np.ndarray:
         """Exact class logits of a split's rows, thresholds included."""
         needed = 1.0 if self.is_linear else strength
         known = self._knots(split)
         if needed not in known:
-            known[needed] = self.logits_of(self.study.rows(split), needed)
+            known[needed] = self.logits_of(self.evaluator.rows(split), needed)
         return self.estimate(split, strength)
 
     def is_exact(self, split: str, strength: float) -> bool:
@@ -68,24 +68,24 @@ class Trial:
 
     def _knots(self, split: str) -> dict[float, np.ndarray]:
         if split not in self._known:
-            self._known.setdefault(split, {0.0: self.study.logits(self.study.rows(split))})
+            self._known.setdefault(split, {0.0: self.evaluator.logits(self.evaluator.rows(split))})
         return self._known[split]
 
     def logits_of(self, rows: np.ndarray, strength: float) -> np.ndarray:
         """Exact class logits of any rows, worked out afresh."""
-        logits = np.empty((len(rows), len(self.study.dataset.classes)))
+        logits = np.empty((len(rows), len(self.evaluator.samples.classes)))
         unseen = np.ones(len(rows), dtype=bool)
-        if self.settings.refit and np.isin(rows, self.study.problem(refit=True).rows).any():
+        if self.settings.refit and np.isin(rows, self.evaluator.problem(refit=True).rows).any():
             for left_out, correction in self._folds:
                 inside = np.isin(rows, left_out)
-                logits[inside] = self._apply(correction, rows[inside], strength)
+                logits[inside] = self.evaluator.corrected_logits(correction, strength, rows[inside])
                 unseen &= ~inside
-        logits[unseen] = self._apply(self.correction, rows[unseen], strength)
+        logits[unseen] = self.evaluator.corrected_logits(self.correction, strength, rows[unseen])
         return logits
 
     @cached_property
     def _folds(self) -> list[tuple[np.ndarray, Correction]]:
-        problem, started = self.study.problem(refit=True), time.perf_counter()
+        problem, started = self.evaluator.problem(refit=True), time.perf_counter()
         copies = list(self.correction.copies) or [
             (
                 problem.rows[fold],
@@ -96,39 +96,17 @@ class Trial:
         self.total_seconds = self.seconds + time.perf_counter() - started
         return copies
 
-    def _apply(self, correction: Correction, rows: np.ndarray, strength: float) -> np.ndarray:
-        if correction.changes_network and len(rows):
-            logits = self.study.require_model().corrected_logits(correction, strength, rows)
-        else:
-            logits = self.study.logits(rows)
-        if correction.thresholds is None:
-            return logits
-        grouping = self.study.grouping()
-        by_row = correction.thresholds.of(grouping.keys)[grouping.codes[rows]]
-        return lowered(logits, self.study.dataset.positive, strength * by_row)
-
-    def change(self, split: str, logits: np.ndarray, by: tuple[str, ...] | None = None) -> Change:
-        dataset, rows = self.study.dataset, self.study.rows(split)
-        return Change.between(
-            labels=dataset.labels[rows],
-            before=self.study.predictions(rows),
-            after=decide(logits, dataset.positive),
-            grouping=self.study.grouping(by).take(rows),
-            classes=dataset.classes,
-            positive=dataset.positive,
-        )
-
     def curve(self, split: str, criterion: str, by: tuple[str, ...] | None = None) -> pd.DataFrame:
         """Accuracy and gap against strength, from what is known so far; `exact` marks the sure points."""
-        dataset, rows = self.study.dataset, self.study.rows(split)
-        grouping, labels = self.study.grouping(by).take(rows), dataset.labels[rows]
+        samples, rows = self.evaluator.samples, self.evaluator.rows(split)
+        grouping, labels = self.evaluator.grouping(by).take(rows), samples.labels[rows]
         counts = np.stack(
             [
                 count(
                     labels=labels,
-                    predictions=decide(self.estimate(split, strength), dataset.positive),
+                    predictions=decide(self.estimate(split, strength), samples.positive),
                     grouping=grouping,
-                    n_classes=len(dataset.classes),
+                    n_classes=len(samples.classes),
                 )
                 for strength in CURVE_STRENGTHS.tolist()
             ]
@@ -137,23 +115,41 @@ class Trial:
             {
                 "strength": CURVE_STRENGTHS,
                 "accuracy": mean_cell_accuracy(counts, grouping.counted),
-                "gap": gap(counts, grouping.counted, criterion, dataset.positive),
+                "gap": gap(counts, grouping.counted, criterion, samples.positive),
                 "exact": [self.is_exact(split, strength) for strength in CURVE_STRENGTHS.tolist()],
             }
         )
 
     def notes(self, split: str) -> list[str]:
         notes = list(self.correction.notes)
-        grouping = self.study.grouping()
-        if unknown := int((~grouping.counted[grouping.codes[self.study.rows("fit")]]).sum()):
+        grouping = self.evaluator.grouping()
+        if unknown := int((~grouping.counted[grouping.codes[self.evaluator.rows("fit")]]).sum()):
             notes.append(f"{unknown:,} pictures whose group is missing were not learnt from.")
         if (rule := self.correction.thresholds) is not None and rule.by_group:
-            if (dataset := self.study.dataset).hard_predictions:
-                notes.insert(0, mixing_note(rule, dataset.classes, dataset.positive, dataset.spec.seed))
+            if (samples := self.evaluator.samples).hard_predictions:
+                notes.insert(0, mixing_note(rule, samples.classes, samples.positive, samples.spec.seed))
             listed = np.array([key in rule.by_group for key in grouping.keys])
-            if fallen_back := int((~listed[grouping.codes[self.study.rows(split)]]).sum()):
+            if fallen_back := int((~listed[grouping.codes[self.evaluator.rows(split)]]).sum()):
                 notes.append(
                     f"{fallen_back:,} pictures belong to groups that have no threshold of their own, "
                     "and were given the common one."
                 )
         return notes
+
+
+class Trials:
+    """Fits corrections for one evaluator, and remembers the latest."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self._fitted: OrderedDict[Settings, Trial] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def of(self, settings: Settings) -> Trial:
+        settings = self.evaluator.settled(settings)
+        with self._lock:
+            trial = self._fitted.get(settings)
+        trial = trial or Trial(self.evaluator, settings)
+        with self._lock:
+            self._fitted.setdefault(settings, trial)
+            return recently_used(self._fitted, settings, _REMEMBERED)

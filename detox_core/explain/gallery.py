@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from detox_core.study import Study
+from detox_core.evaluation.evaluator import Evaluator
 
 
-def shuffled(study: Study, rows: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(study.spec.seed).permutation(rows)
+def shuffled(evaluator: Evaluator, rows: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(evaluator.spec.seed).permutation(rows)
 
 
 def taking_turns(rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -16,22 +16,22 @@ def taking_turns(rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     return rows[order[np.argsort(turn, kind="stable")]]
 
 
-def cells_of(study: Study, rows: np.ndarray) -> np.ndarray:
-    return study.grouping().codes[rows] * len(study.dataset.classes) + study.dataset.labels[rows]
+def cells_of(evaluator: Evaluator, rows: np.ndarray) -> np.ndarray:
+    return evaluator.grouping().codes[rows] * len(evaluator.samples.classes) + evaluator.samples.labels[rows]
 
 
-def sample_rows(study: Study, n: int) -> np.ndarray:
+def sample_rows(evaluator: Evaluator, n: int) -> np.ndarray:
     """Pictures from as many label × group cells as there is room for."""
-    rows = shuffled(study, study.rows("all"))
-    _, first, cells = np.unique(cells_of(study, rows), return_index=True, return_inverse=True)
+    rows = shuffled(evaluator, evaluator.rows("all"))
+    _, first, cells = np.unique(cells_of(evaluator, rows), return_index=True, return_inverse=True)
     return taking_turns(rows, first[cells])[:n]
 
 
-def telling_rows(study: Study, split: str, n: int) -> np.ndarray:
+def telling_rows(evaluator: Evaluator, split: str, n: int) -> np.ndarray:
     """Half mistakes, from the worst cells first, and half right answers. No correction has a say."""
-    rows = shuffled(study, study.rows(split))
-    right = study.predictions(rows) == study.dataset.labels[rows]
-    cells = np.unique(cells_of(study, rows), return_inverse=True)[1]
+    rows = shuffled(evaluator, evaluator.rows(split))
+    right = evaluator.predictions(rows) == evaluator.samples.labels[rows]
+    cells = np.unique(cells_of(evaluator, rows), return_inverse=True)[1]
     # The added right and wrong answer keep a cell of one picture from leading.
     accuracy = (np.bincount(cells, right) + 1) / (np.bincount(cells) + 2)
     rank = np.argsort(np.argsort(accuracy, kind="stable"))[cells]
@@ -42,11 +42,11 @@ def telling_rows(study: Study, split: str, n: int) -> np.ndarray:
 
 
 def confusion_rows(
-    study: Study, split: str, *, by: tuple[str, ...], code: int | None, label: int, predicted: int
+    evaluator: Evaluator, split: str, *, by: tuple[str, ...], code: int | None, label: int, predicted: int
 ) -> np.ndarray:
     """The rows in one cell of a group's confusion table; a `code` of None is everyone's."""
-    rows = study.rows(split)
-    inside = (study.dataset.labels[rows] == label) & (study.predictions(rows) == predicted)
+    rows = evaluator.rows(split)
+    inside = (evaluator.samples.labels[rows] == label) & (evaluator.predictions(rows) == predicted)
     if code is not None:
-        inside &= study.grouping(by).codes[rows] == code
+        inside &= evaluator.grouping(by).codes[rows] == code
     return rows[inside]

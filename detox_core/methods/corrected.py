@@ -2,11 +2,15 @@
 
 import copy
 
+import numpy as np
 import torch
 from torch import nn
 
+from detox_core.base.errors import DetoxError
 from detox_core.methods.correction import Correction, Edit
+from detox_core.models.cuts import HEAD
 from detox_core.models.network import Network
+from detox_core.models.store import ActivationStore
 
 
 class ChannelEdit(nn.Module):
@@ -57,6 +61,17 @@ class Corrected:
         if edit is not None and layer is not None and 0 <= place < len(parts):
             parts.insert(place, ChannelEdit(edit, self.strength, network.cut(layer).channel_axis))
         return nn.Sequential(*parts)
+
+    def logits(self, store: ActivationStore, rows: np.ndarray) -> np.ndarray:
+        """Class logits before any threshold, from running only what follows the corrected layer."""
+        layer = self.correction.layer or HEAD
+        tail = self.segment(layer, None)
+        with torch.no_grad():
+            batches = store.batches(layer, rows, "Running the corrected model")
+            logits = torch.cat([tail(batch) for batch in batches]).double().numpy()
+        if not np.isfinite(logits).all():
+            raise DetoxError("The corrected model overflows.", "Lower {strength}, or choose a later {layer}.")
+        return logits
 
     def classifier(self, positive: int) -> nn.Sequential:
         """Pictures to class logits, with a common threshold applied."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from detox_core.base.errors import DetoxError
+
 GroupKey = tuple[str, ...]
 MAX_STRENGTH = 1.5
 
@@ -73,3 +75,9 @@ class Correction:
     @property
     def needs_groups(self) -> bool:
         return self.thresholds is not None and bool(self.thresholds.by_group)
+
+
+def checked_strength(strength: float) -> float:
+    if not 0 <= strength < np.inf:
+        raise DetoxError(f"The strength is {strength}. Choose 0 (no change) or more; 1 is the usual.")
+    return float(strength)

@@ -1,6 +1,5 @@
 """From a study's set-up to a network with its stored activations."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,6 @@ from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.data.images import Pictures
 from detox_core.data.samples import Samples
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction
 from detox_core.models import architectures
 from detox_core.models.checkpoints import read_weights
 from detox_core.models.choice import model_kind
@@ -20,40 +17,11 @@ from detox_core.models.cuts import HEAD
 from detox_core.models.hub import load_backbone
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network import Network
+from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.models.store import ActivationStore
 
 IMAGE_SIZES = range(16, 1025)
-
-
-@dataclass(frozen=True)
-class Model:
-    """A network ready to run on a data set. `arch` is None for a user's own module."""
-
-    store: ActivationStore
-    description: str
-    arch: str | None = None
-    preprocessing: Preprocessing | None = None
-
-    @property
-    def network(self) -> Network:
-        return self.store.network
-
-    def logits(self, rows: np.ndarray) -> np.ndarray:
-        """Class logits, (rows, classes)."""
-        weight, bias = self.network.class_head()
-        return self.store.pooled(HEAD, rows) @ weight.T + bias
-
-    def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
-        """Class logits before any threshold, from running only what follows the corrected layer."""
-        layer = correction.layer or HEAD
-        tail = Corrected(self.network, correction, strength).segment(layer, None)
-        with torch.no_grad():
-            batches = self.store.batches(layer, rows, "Running the corrected model")
-            logits = torch.cat([tail(batch) for batch in batches]).double().numpy()
-        if not np.isfinite(logits).all():
-            raise DetoxError("The corrected model overflows. Lower the strength, or choose a later layer.")
-        return logits
 
 
 def load_module(
@@ -100,41 +68,41 @@ def _describe(name: str, named_arch: str | None, arch: str) -> str:
     return text
 
 
-def load_model(dataset: Samples) -> Model:
-    spec = dataset.spec
-    if spec.model is None or dataset.pictures is None:
+def load_model(samples: Samples) -> Model:
+    spec = samples.spec
+    if spec.model is None or samples.pictures is None:
         raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
-    n_classes, kind = len(dataset.classes), model_kind(spec.model)
+    n_classes, kind = len(samples.classes), model_kind(spec.model)
     module, arch, preprocessing = load_module(spec.model, spec.arch, spec.image_size, n_classes)
     network = Network(
         module,
         (3, preprocessing.size, preprocessing.size),
         n_classes=n_classes,
-        positive=dataset.positive,
+        positive=samples.positive,
         outputs=None if kind == "backbone" else spec.outputs,
     )
-    store = ActivationStore(network, PictureInputs(dataset.pictures, preprocessing))
+    store = ActivationStore(network, PictureInputs(samples.pictures, preprocessing))
     description = _describe(spec.model, spec.arch, arch)
     if kind == "backbone":
-        _fit_head(store, dataset)
-        description += f", with a head fitted on {len(dataset.rows('train')):,} training pictures"
-    return Model(store, description, arch, preprocessing)
+        _fit_head(store, samples)
+        description += f", with a head fitted on {len(samples.rows('train')):,} training pictures"
+    return Model(store, description, arch, preprocessing, fitted_head=kind == "backbone")
 
 
-def _fit_head(store: ActivationStore, dataset: Samples) -> None:
+def _fit_head(store: ActivationStore, samples: Samples) -> None:
     """Fit an ordinary head on the train split: class-balanced, but blind to the groups."""
     from detox_core.models.linear import cross_validated_logistic
 
-    rows = dataset.rows("train")
-    labels = dataset.labels[rows]
-    sizes = np.bincount(labels, minlength=len(dataset.classes))
+    rows = samples.rows("train")
+    labels = samples.labels[rows]
+    sizes = np.bincount(labels, minlength=len(samples.classes))
     if sizes.min() < 2:
         raise DetoxError(
-            f"The train split has {sizes.min()} pictures of “{dataset.classes[sizes.argmin()]}”, too few to "
+            f"The train split has {sizes.min()} pictures of “{samples.classes[sizes.argmin()]}”, too few to "
             "fit a head. Add pictures, leave that class out, or use a trained checkpoint."
         )
     features = store.pooled(HEAD, rows)
     jobs.report("Fitting the head", 0, 1)
-    weight, bias = cross_validated_logistic(features, labels, seed=dataset.spec.seed)
+    weight, bias = cross_validated_logistic(features, labels, seed=samples.spec.seed)
     for name, values in store.network.head_weights(weight, bias).items():
         store.network.parameters[name].copy_(torch.from_numpy(values))

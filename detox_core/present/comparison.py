@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from detox_core.evaluation.comparison import Comparison, Entry
+from detox_core.evaluation.comparison import Entry, Search
 from detox_core.metrics import CRITERIA
 from detox_core.present.readable import ACCURACY, interval
 
 
-def comparison_rows(comparison: Comparison, entries: Sequence[Entry], split: str) -> pd.DataFrame:
+def comparison_rows(comparison: Search, entries: Sequence[Entry], split: str) -> pd.DataFrame:
     criterion, front, best = comparison.goal.criterion, comparison.front(split), comparison.recommended
     rows = []
     for number, entry in enumerate(entries):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from detox_core.base.text import listing
 from detox_core.data.splits import ROLES
-from detox_core.study import Study
+from detox_core.evaluation.evaluator import Evaluator
 
 PURPOSES = {
     "train": "Trains the model or its head. Corrections never use it.",
@@ -18,53 +18,53 @@ PURPOSES = {
 _MOST_CLASS_COLUMNS = 12
 
 
-def group_sizes(study: Study) -> pd.DataFrame:
+def group_sizes(evaluator: Evaluator) -> pd.DataFrame:
     """Rows of all splits for each group, empty groups included: in all, by class, and the positive share."""
-    dataset, grouping = study.dataset, study.grouping()
-    cells = np.zeros((len(grouping.keys), len(dataset.classes)), int)
-    np.add.at(cells, (grouping.codes, dataset.labels), 1)
+    samples, grouping = evaluator.samples, evaluator.grouping()
+    cells = np.zeros((len(grouping.keys), len(samples.classes)), int)
+    np.add.at(cells, (grouping.codes, samples.labels), 1)
     table = pd.DataFrame({"group": grouping.labels, "rows": cells.sum(axis=1)})
-    shown = range(len(dataset.classes)) if len(dataset.classes) <= _MOST_CLASS_COLUMNS else [dataset.positive]
+    shown = range(len(samples.classes)) if len(samples.classes) <= _MOST_CLASS_COLUMNS else [samples.positive]
     for place in shown:
-        table[f"{study.spec.target}: {dataset.classes[place]}"] = cells[:, place]
-    table["positive_share"] = cells[:, dataset.positive] / table["rows"].where(table["rows"] > 0)
+        table[f"{evaluator.spec.target}: {samples.classes[place]}"] = cells[:, place]
+    table["positive_share"] = cells[:, samples.positive] / table["rows"].where(table["rows"] > 0)
     return table
 
 
-def split_sizes(study: Study) -> pd.DataFrame:
+def split_sizes(evaluator: Evaluator) -> pd.DataFrame:
     """Each split's rows, where they come from and what they are for. An empty train split is left out."""
-    dataset = study.dataset
+    samples = evaluator.samples
     return pd.DataFrame(
         {
             "split": role,
             "rows": rows,
-            "origin": _origin(study, role) if rows else "",
+            "origin": _origin(evaluator, role) if rows else "",
             "purpose": PURPOSES[role],
         }
         for role in ROLES
-        if (rows := len(dataset.rows(role))) or role != "train"
+        if (rows := len(samples.rows(role))) or role != "train"
     )
 
 
-def _origin(study: Study, role: str) -> str:
+def _origin(evaluator: Evaluator, role: str) -> str:
     origins = [
         f"{'the' if roles == role else 'part of the'} table's {listing([name])}"
-        for name, roles in study.dataset.split_mapping.items()
+        for name, roles in evaluator.samples.split_mapping.items()
         if role in re.findall(r"[a-z]+", roles)
     ]
-    return " and ".join(origins) or f"dealt by seed {study.spec.seed}"
+    return " and ".join(origins) or f"dealt by seed {evaluator.spec.seed}"
 
 
-def model_facts(study: Study) -> dict[str, str]:
+def model_facts(evaluator: Evaluator) -> dict[str, str]:
     """Sentences on where the predictions come from, by heading."""
-    if study.model is None:
-        hard = study.dataset.hard_predictions
+    if evaluator.model is None:
+        hard = evaluator.samples.hard_predictions
         kind, rules = ("predictions", "group-thresholds") if hard else ("scores", "threshold methods")
         return {
-            "Model": f"None: the {kind} come from the column “{study.spec.scores}”. "
+            "Model": f"None: the {kind} come from the column “{evaluator.spec.scores}”. "
             f"Audits and {rules} work; the other corrections and saliency maps need the model."
         }
-    facts = {"Model": f"The predictions come from {study.model.description}."}
-    if study.model.preprocessing:
-        facts["Preprocessing"] = study.model.preprocessing.describe()
+    facts = {"Model": f"The predictions come from {evaluator.model.description}."}
+    if evaluator.model.preprocessing:
+        facts["Preprocessing"] = evaluator.model.preprocessing.describe()
     return facts

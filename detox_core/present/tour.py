@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.metrics import Audit, Change
 from detox_core.metrics.wording import share
 from detox_core.present.markup import picture_strip
 from detox_core.present.markup.dots import Dots, dots
 from detox_core.present.readable import ACCURACY, Headline, interval
-from detox_core.study import Study
 
 STEPS = ("1 Overall", "2 Who it fails", "3 What it looks at", "4 Correct it", "5 Gain and cost")
 # Steps that help to choose stay on the tuning pictures; only the last opens the test pictures.
@@ -67,29 +67,33 @@ def _extremes(audit: Audit) -> tuple[int, int]:
     return worst, int(others["low"].idxmax())
 
 
-def weakest_rows(study: Study, n: int) -> np.ndarray:
+def weakest_rows(evaluator: Evaluator, n: int) -> np.ndarray:
     """Pictures of the worst-served cell, its mistakes first."""
-    rows = shuffled(study, study.rows(SPLIT))
-    rows = rows[cells_of(study, rows) == _extremes(study.audit(SPLIT))[0]]
-    return rows[np.argsort(study.predictions(rows) == study.dataset.labels[rows], kind="stable")][:n]
+    rows = shuffled(evaluator, evaluator.rows(SPLIT))
+    rows = rows[cells_of(evaluator, rows) == _extremes(evaluator.audit(SPLIT))[0]]
+    return rows[np.argsort(evaluator.predictions(rows) == evaluator.samples.labels[rows], kind="stable")][:n]
 
 
-def _strip(study: Study, rows: np.ndarray) -> str:
-    return picture_strip(study, rows, study.predictions(rows)) if study.dataset.pictures is not None else ""
+def _strip(evaluator: Evaluator, rows: np.ndarray) -> str:
+    return (
+        picture_strip(evaluator, rows, evaluator.predictions(rows))
+        if evaluator.samples.pictures is not None
+        else ""
+    )
 
 
-def overall(study: Study) -> Step:
-    audit = study.audit(SPLIT)
+def overall(evaluator: Evaluator) -> Step:
+    audit = evaluator.audit(SPLIT)
     right, groups = int(audit.cells[0].sum()), int(audit.cells[1].any(axis=1).sum())
     good = audit.accuracy.value >= LOOKS_GOOD and not audit.near_constant
-    rows = shuffled(study, study.rows(SPLIT))
+    rows, spec = shuffled(evaluator, evaluator.rows(SPLIT)), evaluator.spec
     return Step(
         "The model looks good" if good else "How good is the model?",
-        f"It looks at a picture and tells its “{study.spec.target}”. It is right for {share(right, audit.n)}"
+        f"It looks at a picture and tells its “{spec.target}”. It is right for {share(right, audit.n)}"
         + (", but does no better than always giving one answer." if audit.near_constant else ".")
-        + f" That is an average, though. What if we split the pictures by {' and '.join(study.spec.groups)}?",
+        + f" That is an average, though. What if we split the pictures by {' and '.join(spec.groups)}?",
         dots([Dots("Everyone", "tuning pictures", right, audit.n)]),
-        _strip(study, taking_turns(rows, study.dataset.labels[rows])[:6]),
+        _strip(evaluator, taking_turns(rows, evaluator.samples.labels[rows])[:6]),
         (
             Headline(
                 "Right answers",
@@ -102,8 +106,8 @@ def overall(study: Study) -> Step:
     )
 
 
-def failures(study: Study) -> Step:
-    audit = study.audit(SPLIT)
+def failures(evaluator: Evaluator) -> Step:
+    audit = evaluator.audit(SPLIT)
     worst, best = _extremes(audit)
     clear = (
         audit.chance("equalized_odds").exceeded
@@ -114,25 +118,25 @@ def failures(study: Study) -> Step:
         "It fails these people" if clear else "No group clearly fares worse on these pictures",
         audit.summary(),
         dots([_cell_dots(audit, worst, "Worst served"), _cell_dots(audit, best, "Best served")]),
-        _strip(study, weakest_rows(study, 12)),
+        _strip(evaluator, weakest_rows(evaluator, 12)),
     )
 
 
-def attention(study: Study) -> Step:
+def attention(evaluator: Evaluator) -> Step:
     title = "What it looks at"
-    if study.model is None:
+    if evaluator.model is None:
         return Step(title, "This study has only the model's scores, so Detox cannot see inside it. Go on.")
     from detox_core.explain.saliency.explainers import EXPLAINERS
     from detox_core.present.markup.pairs import side_by_side
 
-    audit, untested = study.audit(SPLIT), EXPLAINERS["grad-cam"].obstacle(study.model.arch)
+    audit, untested = evaluator.audit(SPLIT), EXPLAINERS["grad-cam"].obstacle(evaluator.model.arch)
     return Step(
         title,
         f"These pictures are {_cell_name(audit, _extremes(audit)[0])}, with the mistakes first. Orange marks "
         f"what made the model lean towards “{audit.classes[audit.positive]}”, and blue what made it lean "
         "away. Colour on something that should not matter is a sign of a shortcut."
         + (f" {untested}" if untested else ""),
-        pictures=side_by_side(study, weakest_rows(study, 7), {"Looks at": None}),
+        pictures=side_by_side(evaluator, weakest_rows(evaluator, 7), {"Looks at": None}),
     )
 
 
@@ -143,17 +147,17 @@ def _before_and_after(change: Change, cell: int, heading: str) -> list[Dots]:
     ]
 
 
-def correcting(result: Result) -> Step:
-    study, change = result.trial.study, result.change(SPLIT)
+def correcting(result: Outcome) -> Step:
+    evaluator, change = result.evaluator, result.change(SPLIT)
     pictures = ""
-    if study.model is not None:
+    if evaluator.model is not None:
         from detox_core.present.markup.pairs import side_by_side
 
-        pictures = side_by_side(study, weakest_rows(study, 6), {"Before": None, "After": result})
+        pictures = side_by_side(evaluator, weakest_rows(evaluator, 6), {"Before": None, "After": result})
     worst = _extremes(change.before)[0]
     return Step(
         "Move the slider",
-        f"This correction works against {' × '.join(study.spec.groups)}. Drag it to 0 and back. At "
+        f"This correction works against {' × '.join(evaluator.spec.groups)}. Drag it to 0 and back. At "
         f"{result.strength:g} it puts {change.fixed:,} wrong answers right, and makes {change.broken:,} "
         "right answers wrong.",
         dots(_before_and_after(change, worst, "Worst served")),
@@ -161,10 +165,10 @@ def correcting(result: Result) -> Step:
     )
 
 
-def outcome(result: Result) -> Step:
+def outcome(result: Outcome) -> Step:
     change = result.change("test")
     # The people of the earlier steps. The worst on these very pictures would tend to gain by luck.
-    worst = _extremes(result.trial.study.audit(SPLIT))[0]
+    worst = _extremes(result.evaluator.audit(SPLIT))[0]
     if not change.before.cells[1].ravel()[worst]:
         worst = _extremes(change.before)[0]
     shown = _before_and_after(change, worst, "Worst served")

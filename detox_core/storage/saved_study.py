@@ -7,17 +7,16 @@ import os
 import types
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
+from typing import Any, Protocol, get_args, get_origin, get_type_hints
 
 from detox_core.base.cache import atomic
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.data import fairface_hub
 from detox_core.data.spec import DEMO, Spec
 from detox_core.methods.correction import Settings
 from detox_core.models.choice import model_kind
-
-if TYPE_CHECKING:
-    from detox_core.study import Study
+from detox_core.models.predictor import Model
 
 FORMAT, VERSION = "detox-study", 1
 MAX_BYTES = 5_000_000
@@ -35,6 +34,15 @@ Place = str | os.PathLike[str]
 Chosen = tuple[Settings, float]
 
 
+class Loaded(Protocol):
+    """A study, or its evaluator."""
+
+    spec: Spec
+    model: Model | None
+
+    def digests(self) -> dict[str, str]: ...
+
+
 @dataclass(frozen=True)
 class Saved:
     """`settings` is None if no correction was saved. A Study of `spec` warns if its files have changed."""
@@ -44,7 +52,7 @@ class Saved:
     strength: float = 1.0
 
 
-def dumps(spec: "Spec | Study", correction: Chosen | None = None, folder: Place | None = None) -> str:
+def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place | None = None) -> str:
     """The file's text. Given a Study, it holds the resolved set-up and the digests of data and model.
 
     `correction` is (settings, strength). The file is taken to lie in `folder`, or else beside the data.
@@ -193,8 +201,20 @@ def destination(place: Place) -> Path:
     return path
 
 
-def write(study: "Spec | Study", place: Place, correction: Chosen | None = None) -> Path:
+def write(study: Spec | Loaded, place: Place, correction: Chosen | None = None) -> Path:
     path = destination(place)
     with atomic(path) as partial:
         partial.write_text(dumps(study, correction, path.parent), encoding="utf-8")
     return path
+
+
+def changes_since_saved(spec: Spec, study: Loaded) -> list[Notice]:
+    """How the files differ from when `spec` was saved. With an option overridden, it is another study."""
+    if spec.saved_digests.get("task") != spec.task_key:
+        return []
+    text = "The {} differs from the one that this study was saved with, so the figures may too."
+    return [
+        Notice("changed-since-saved", text.format(name))
+        for name, digest in study.digests().items()
+        if spec.saved_digests.get(name, digest) != digest
+    ]

@@ -12,10 +12,10 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.jobs import Job, Runner, publish
 from detox_core.data.files import Stamp, stamp
 from detox_core.data.spec import Spec
-from detox_core.evaluation.comparison import Comparison, Goal
+from detox_core.evaluation.comparison import Goal
 from detox_core.methods.correction import Settings
 from detox_core.storage import saved_study
-from detox_core.study import Study
+from detox_core.study import Comparison, Study
 
 # Looking at every file of a large data set on each rerun would slow the sliders.
 _SHARE_OF_TIME_CHECKING = 0.02

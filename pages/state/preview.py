@@ -44,5 +44,5 @@ def preview(trial: Trial, split: str, strength: float, by: tuple[str, ...]) -> P
     """Quick, once `ready_trial` has run."""
     # Asked first, so that a result arriving in between is never passed off as the exact one.
     exact = trial.is_exact(split, strength)
-    change = trial.change(split, trial.estimate(split, strength), by)
+    change = trial.evaluator.change(split, trial.estimate(split, strength), by)
     return Preview(change, exact)

@@ -36,7 +36,7 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
         choose = _cell_buttons if len(audit.classes) <= MOST_CLASSES_AS_BUTTONS else _cell_lists
         label, predicted = choose(audit, group, f"cell-{view}-{code}")
     with right:
-        rows = confusion_rows(study, split, by=by, code=group, label=label, predicted=predicted)
+        rows = confusion_rows(study.evaluator, split, by=by, code=group, label=label, predicted=predicted)
         names = audit.classes[label], audit.classes[predicted]
         st.markdown(plain("{:,} labelled “{}” where the model says “{}”".format(len(rows), *names)))
         page = 1
@@ -46,7 +46,7 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
                 f"Page (1 to {pages:,})", 1, pages, key=key, width=150, persist_state="session"
             )
         if len(rows):
-            st.html(picture_strip(study, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))
+            st.html(picture_strip(study.evaluator, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))
 
 
 def _cell_buttons(audit: Audit, group: int | None, key: str) -> tuple[int, int]:

@@ -6,12 +6,12 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core.evaluation.comparison import DEFAULT_METHODS, Comparison, Goal
-from detox_core.evaluation.outcome import Result
+from detox_core.data.spec import Spec
+from detox_core.evaluation.comparison import DEFAULT_METHODS, Goal
 from detox_core.methods import METHODS
 from detox_core.methods.cavs import CAVS
 from detox_core.methods.correction import Settings
-from detox_core.study import Study
+from detox_core.study import Comparison, Result, Study
 from pages.state import live
 from pages.widgets.controls import KEPT, criterion_control, method_name
 from pages.widgets.waiting import follow, started
@@ -22,17 +22,17 @@ def _pinboard(name: str) -> dict[str, list[tuple[Settings, float]]]:
     return {}
 
 
-def pins(study: Study) -> list[tuple[Settings, float]]:
+def pins(spec: Spec) -> list[tuple[Settings, float]]:
     """The address names this tab's pinboard, so that a refresh finds the pins and their comparison again."""
     name = st.session_state.setdefault("pinboard", st.query_params.get("pins") or secrets.token_hex(4))
-    pinned = _pinboard(name).setdefault(study.spec.key, [])
+    pinned = _pinboard(name).setdefault(spec.key, [])
     if pinned and st.query_params.get("pins") != name:
         st.query_params["pins"] = name
     return pinned
 
 
 def pin_button(result: Result) -> None:
-    pinned, this = pins(result.trial.study), (result.trial.settings, result.strength)
+    pinned, this = pins(result.evaluator.spec), (result.trial.settings, result.strength)
     if this in pinned:
         st.button("Unpin from Compare", icon=":material/keep_off:", on_click=pinned.remove, args=(this,))
     else:
@@ -94,7 +94,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
 
 def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tuple[Comparison, bool]:
     """The comparison so far, and whether it is whole. The page ends here until there is one."""
-    key, mine = (study, methods, goal, tuple(pins(study))), f"comparing-{study.spec.key}"
+    key, mine = (study, methods, goal, tuple(pins(study.spec))), f"comparing-{study.spec.key}"
     place = st.empty()
     if mine not in st.session_state and live.long_work.find(key) is None:
         with place.container():
@@ -102,7 +102,7 @@ def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tu
                 "Detox searches each method's layers and strengths without looking at the test pictures, "
                 "and recommends one."
             )
-            st.caption(f"Methods to try: {', '.join(methods) or 'none'}. Pinned: {len(pins(study))}.")
+            st.caption(f"Methods to try: {', '.join(methods) or 'none'}. Pinned: {len(pins(study.spec))}.")
             if not st.button("Run the comparison", type="primary", icon=":material/play_arrow:"):
                 st.stop()
         place.empty()

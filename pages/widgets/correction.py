@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import streamlit as st
 
-from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import PREVIEW_KNOTS, Trial
 from detox_core.explain.gallery import telling_rows
 from detox_core.methods.correction import Settings
 from detox_core.metrics import Change
 from detox_core.present.readable import SPLIT_NAMES
-from detox_core.study import Study
+from detox_core.study import Result, Study
 from pages.state.preview import Preview, ahead, preview, ready_trial, refine
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished, required, started
@@ -52,33 +52,33 @@ def _worked_ahead(trial: Trial, split: str, criterion: str, by: tuple[str, ...])
     if not trial.is_linear:
         return {}
     view = (trial, split, criterion, by)
-    job = started(trial.study.jobs, ("ahead", *view), lambda: ahead(*view), slot="ahead")
+    job = started(trial.evaluator.jobs, ("ahead", *view), lambda: ahead(*view), slot="ahead")
     return job.result if job.state == "done" else {}
 
 
 def saliency_pairs(result: Result, split: str) -> None:
-    if _maps(result.trial.study, {"Before": None, "After": result}, split, across=True):
+    if _maps(result.evaluator, {"Before": None, "After": result}, split, across=True):
         chosen = "What the model looks at (Grad-CAM). Up to half are picked from the original's mistakes."
         rule = "" if result.trial.correction.changes_network else " A threshold cannot change a map."
         st.caption(chosen + rule)
 
 
 def saliency_columns(study: Study, results: Mapping[str, Result], split: str) -> None:
-    if _maps(study, {"original": None, **results}, split, across=False):
+    if _maps(study.evaluator, {"original": None, **results}, split, across=False):
         st.caption("Up to half are picked from the original's mistakes. A threshold cannot change a map.")
 
 
-def _maps(study: Study, results: Mapping[str, Result | None], split: str, *, across: bool) -> bool:
-    if study.model is None:
+def _maps(evaluator: Evaluator, results: Mapping[str, Result | None], split: str, *, across: bool) -> bool:
+    if evaluator.model is None:
         st.caption("Saliency maps need the model itself, and this study has only its scores.")
         return False
 
     def grid() -> str:
         from detox_core.present.markup.pairs import side_by_side
 
-        return side_by_side(study, telling_rows(study, split, PAIRS), results, pictures_across=across)
+        return side_by_side(evaluator, telling_rows(evaluator, split, PAIRS), results, pictures_across=across)
 
     key = (split, across, *((result.trial, result.strength) for result in results.values() if result))
-    if html := finished(study.jobs, key, grid, slot=f"maps-{across}", patience=0.8):
+    if html := finished(evaluator.jobs, key, grid, slot=f"maps-{across}", patience=0.8):
         st.html(html)
     return bool(html)

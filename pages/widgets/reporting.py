@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import streamlit as st
 
-from detox_core.evaluation.outcome import Result
-from detox_core.study import Study
+from detox_core.study import Result, Study
 from pages.widgets.session import chosen_spec
 from pages.widgets.waiting import finished
 
@@ -69,7 +68,9 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
     def write() -> str:
         from detox_core.present.report import report
 
-        return report(study, result, by=by, pictures=pictures, extra=[make(pictures) for make in makers])
+        return report(
+            study.evaluator, result, by=by, pictures=pictures, extra=[make(pictures) for make in makers]
+        )
 
     with place:
         slot = st.empty()

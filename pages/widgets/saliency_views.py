@@ -3,14 +3,14 @@
 import numpy as np
 import streamlit as st
 
-from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency import samples
 from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.samples import SHOWN
 from detox_core.present.markup.maps import average_maps, outlined, paired_maps
 from detox_core.present.markup.pictures import frame
 from detox_core.present.markup.regions import region_table
-from detox_core.study import Study
+from detox_core.study import Result
 from pages.widgets.controls import KEPT
 from pages.widgets.waiting import required
 
@@ -24,21 +24,21 @@ CHOICES = {
 _MIDDLE = (0.3, 0.3, 0.7, 0.7)
 
 
-def _group(study: Study, codes: np.ndarray, key: str, first: int | None = None) -> int | None:
-    options, names = [-1, *np.unique(codes).tolist()], study.grouping().labels
+def _group(evaluator: Evaluator, codes: np.ndarray, key: str, first: int | None = None) -> int | None:
+    options, names = [-1, *np.unique(codes).tolist()], evaluator.grouping().labels
     code = st.selectbox(
         "Group",
         options,
         options.index(first) if first in options else 0,
         lambda code: "Everyone" if code < 0 else names[code],
-        key=f"{key}-{study.spec.key}",
+        key=f"{key}-{evaluator.spec.key}",
         persist_state="session",
     )
     return None if code < 0 else code
 
 
-def _class(study: Study, title: str) -> int:
-    classes, key = study.dataset.classes, f"maps-{title}-{study.spec.key}"
+def _class(evaluator: Evaluator, title: str) -> int:
+    classes, key = evaluator.samples.classes, f"maps-{title}-{evaluator.spec.key}"
     return st.selectbox(title, range(len(classes)), 0, classes.__getitem__, key=key, persist_state="session")
 
 
@@ -48,7 +48,7 @@ def _keep_uploads() -> None:
 
 
 def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None:
-    study, version = result.trial.study, (result.trial, result.strength)
+    evaluator, version = result.evaluator, (result.trial, result.strength)
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     choice = bar.selectbox(
         "Which pictures", list(CHOICES), format_func=CHOICES.__getitem__, key="which", **KEPT
@@ -68,17 +68,19 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
         sources, ids = [name for name, _ in files], tuple(upload.file_id for upload in uploads)
         key = ("uploaded maps", version, kind, ids)
         pairs = required(
-            study.jobs, key, lambda: samples.pairs_of_files(result, kind, files), slot="saliency"
+            evaluator.jobs, key, lambda: samples.pairs_of_files(result, kind, files), slot="saliency"
         )
     else:
         with bar:
-            code = _group(study, study.grouping().codes[study.rows(split)], "maps-group")
+            code = _group(evaluator, evaluator.grouping().codes[evaluator.rows(split)], "maps-group")
             which = (
-                (_class(study, "Labelled"), _class(study, "Original says")) if choice == "cell" else choice
+                (_class(evaluator, "Labelled"), _class(evaluator, "Original says"))
+                if choice == "cell"
+                else choice
             )
         wanted = ("map rows", version, split, code, which)
         rows = required(
-            study.jobs, wanted, lambda: samples.matching_rows(result, split, code, which), slot="rows"
+            evaluator.jobs, wanted, lambda: samples.matching_rows(result, split, code, which), slot="rows"
         )
         if not len(rows):
             st.info("No picture matches this choice.")
@@ -87,50 +89,50 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
         page = bar.number_input(f"Page ({len(rows):,} pictures)", 1, pages, width=170)
         sources = shown = rows[(page - 1) * SHOWN : page * SHOWN]
         key = ("maps", version, kind, tuple(shown))
-        pairs = required(study.jobs, key, lambda: samples.pairs_of_rows(result, kind, shown), slot="saliency")
-    st.html(paired_maps(study, pairs, sources, opacity=opacity, difference=difference))
+        pairs = required(
+            evaluator.jobs, key, lambda: samples.pairs_of_rows(result, kind, shown), slot="saliency"
+        )
+    st.html(paired_maps(evaluator, pairs, sources, opacity=opacity, difference=difference))
 
 
 def _sample(result: Result, kind: str, split: str) -> samples.Sample:
     key = ("map sample", result.trial, result.strength, kind, split)
-    return required(
-        result.trial.study.jobs, key, lambda: samples.sample(result, kind, split), slot="saliency"
-    )
+    return required(result.evaluator.jobs, key, lambda: samples.sample(result, kind, split), slot="saliency")
 
 
 def averages_view(result: Result, kind: str, split: str, opacity: float) -> None:
     hint = "Evidence for and against can cancel in an average. This shows its size alone (absolute values)."
     absolute = st.toggle("Ignore for and against", help=hint, key="absolute", **KEPT)
-    st.html(
-        average_maps(result.trial.study, _sample(result, kind, split), absolute=absolute, opacity=opacity)
-    )
+    st.html(average_maps(result.evaluator, _sample(result, kind, split), absolute=absolute, opacity=opacity))
 
 
 def region_view(result: Result, kind: str, split: str, opacity: float) -> None:
-    study = result.trial.study
-    start = [round(100 * edge) for edge in samples.preset_region(study) or _MIDDLE]
+    evaluator = result.evaluator
+    start = [round(100 * edge) for edge in samples.preset_region(evaluator) or _MIDDLE]
     controls, measures = st.columns([1, 3], gap="medium")
     with controls:
         picture = st.empty()
         (left, right), (top, bottom) = (
-            st.slider(title, 0, 100, (low, high), format="%d%%", key=f"{key}-{study.spec.key[:4]}", **KEPT)
+            st.slider(
+                title, 0, 100, (low, high), format="%d%%", key=f"{key}-{evaluator.spec.key[:4]}", **KEPT
+            )
             for title, key, low, high in (
                 ("Left to right", "x", start[0], start[2]),
                 ("Top to bottom", "y", start[1], start[3]),
             )
         )
-        rows = study.rows(split)
-        codes = study.grouping().codes[rows]
-        code = _group(study, codes, "region-group", samples.preset_group(study))
+        rows = evaluator.rows(split)
+        codes = evaluator.grouping().codes[rows]
+        code = _group(evaluator, codes, "region-group", samples.preset_group(evaluator))
     region = (left / 100, top / 100, right / 100, bottom / 100)
     example = rows[0] if code is None else rows[codes == code][0]
-    picture.image(outlined(thumbnail(frame(study, int(example))), region), width="stretch")
+    picture.image(outlined(thumbnail(frame(evaluator, int(example))), region), width="stretch")
     with measures:
         found = _sample(result, kind, split)
-        if table := region_table(study, found, region, code):
+        if table := region_table(evaluator, found, region, code):
             st.html(table)
         else:
             st.info(
                 f"Maps are drawn for the {samples.MOST_GROUPS} largest groups, and this is not one of them."
             )
-    st.html(average_maps(study, found, absolute=True, opacity=opacity, region=region))
+    st.html(average_maps(evaluator, found, absolute=True, opacity=opacity, region=region))

@@ -79,7 +79,7 @@ def audit_page(study, by, criterion="equalized_odds"):
         (readable.class_view(audit), study.warnings(split, audit), readable.too_fine(audit)),
         (audit.summary(criterion), readable.gap_headlines(audit), readable.accuracy_headlines(audit)),
         (heat_map(audit, "mean_cell_accuracy"), readable.group_rows(audit), audit.notes()),
-        confusion_rows(study, split, by=by, code=group, label=label, predicted=predicted),
+        confusion_rows(study.evaluator, split, by=by, code=group, label=label, predicted=predicted),
     )
 
 

@@ -56,5 +56,7 @@ def test_tune_figures_come_from_copies_that_left_those_pictures_out():
     np.testing.assert_array_equal(np.sort(np.concatenate(left_out)), study.problem(refit=True).rows)
     assert not set(left_out[0] // 3) & set(np.concatenate(left_out[1:]) // 3)
     rows, copy = trial.correction.copies[0]
-    np.testing.assert_allclose(trial.logits_of(rows, 1), study.model.corrected_logits(copy, 1, rows))
-    assert not np.allclose(trial.logits_of(rows, 1), study.model.corrected_logits(trial.correction, 1, rows))
+    np.testing.assert_allclose(trial.logits_of(rows, 1), study.evaluator.corrected_logits(copy, 1, rows))
+    assert not np.allclose(
+        trial.logits_of(rows, 1), study.evaluator.corrected_logits(trial.correction, 1, rows)
+    )

@@ -7,9 +7,10 @@ import pytest
 from detox_core import DetoxError, Spec, Study
 from detox_core.base import jobs
 from detox_core.data.samples import Samples
-from detox_core.evaluation.comparison import Comparison, Goal, plan
+from detox_core.evaluation.comparison import Goal, plan
 from detox_core.methods import METHODS
 from detox_core.methods.correction import Correction, Settings, Thresholds
+from detox_core.study import Comparison
 from tests.builders import planted_dataset, planted_study, study_of
 
 QUICK = ["p-clarc", "leace", "threshold", "group-thresholds", "random-direction"]
@@ -166,7 +167,7 @@ def test_three_classes_leave_out_the_methods_for_two(monkeypatch):
 def test_deep_work_keeps_to_its_budget(monkeypatch, comparison):
     def planned(budget):
         monkeypatch.setattr(plan, "_DEEP_BUDGET", budget)
-        found = plan.deeper_settings(comparison.study, comparison.methods, "equalized_odds")
+        found = plan.deeper_settings(comparison.evaluator, comparison.methods, "equalized_odds")
         return [(settings.method, settings.layer) for settings in found]
 
     assert planned(0) == []

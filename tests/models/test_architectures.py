@@ -13,8 +13,8 @@ from detox_core.methods.corrected import Corrected
 from detox_core.methods.correction import Correction, Edit
 from detox_core.models import architectures
 from detox_core.models.inputs import PictureInputs
-from detox_core.models.loading import Model
 from detox_core.models.network import Network
+from detox_core.models.predictor import Model
 from detox_core.models.store import ActivationStore
 from tests.builders import ArrayPictures, seeded
 
@@ -92,7 +92,7 @@ def test_guessing_cutting_editing_and_grad_cam(arch, tmp_path):
     edit = Edit(left=np.diag(half), right=np.eye(cut.channels), centre=np.zeros(cut.channels))
     correction = Correction(layer=cut.name, edit=edit)
     for _ in ("computed", "read back"):
-        assert_close(model.corrected_logits(correction, 0.5, ROWS), after.detach())
+        assert_close(Corrected(model.network, correction, 0.5).logits(model.store, ROWS), after.detach())
     assert_close(model.store.whole(layer, ROWS), seen["edited"])
 
     corrected = Corrected(network, correction, 0.5)

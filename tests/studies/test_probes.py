@@ -9,8 +9,8 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.models.cuts import Cut
-from detox_core.models.loading import Model
 from detox_core.models.network import Network
+from detox_core.models.predictor import Model
 from detox_core.models.store import ActivationStore
 from detox_core.studies.representations.probes import (
     ProbeSettings,

@@ -3,6 +3,6 @@
 from detox_core.evaluation.comparison.entry import Entry
 from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.comparison.plan import DEFAULT_METHODS
-from detox_core.evaluation.comparison.search import Comparison
+from detox_core.evaluation.comparison.search import Search
 
-__all__ = ["DEFAULT_METHODS", "Comparison", "Entry", "Goal"]
+__all__ = ["DEFAULT_METHODS", "Entry", "Goal", "Search"]

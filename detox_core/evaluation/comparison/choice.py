@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from detox_core.evaluation.comparison.entry import Entry
+from detox_core.evaluation.comparison.entry import Entry, Shown
 from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.comparison.judging import Evidence
 from detox_core.evaluation.comparison.plan import CONTROL
@@ -49,7 +49,7 @@ def _is_clear(evidence: Evidence) -> bool:
     return any(signs) if evidence.plainly_narrower else all(signs)
 
 
-def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
+def recommend(entries: Sequence[Entry[Shown]], goal: Goal) -> Entry[Shown]:
     """The best of the corrections that clearly beat the original, which is the first entry."""
     winners = [
         entry

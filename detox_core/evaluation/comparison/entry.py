@@ -1,33 +1,32 @@
 """One line of a comparison: the original, a correction at one strength, or a failure."""
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 from detox_core.base.errors import DetoxError
 from detox_core.evaluation.comparison.judging import Evidence
-from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.outcome import Outcome
 from detox_core.methods import METHODS
 from detox_core.methods.correction import Settings
 from detox_core.metrics import Change
 
-if TYPE_CHECKING:
-    from detox_core.study import Study
-
 ORIGINAL = "original"
+Shown = TypeVar("Shown", bound=Outcome, covariant=True)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Entry:
+class Entry(Generic[Shown]):
     """`seconds` covers the method's whole search. `evidence` is all that a recommendation looks at."""
 
-    study: "Study" = field(repr=False)
+    evaluator: Evaluator = field(repr=False)
     name: str
     settings: Settings
     strength: float = 0.0
     seconds: float = 0.0
     error: str | None = None
     pinned: bool = False
-    result: Result | None = None
+    result: Shown | None = None
     evidence: Evidence | None = None
     setbacks: tuple[str, ...] = ()
     _changes: dict[str, Change] = field(default_factory=dict, init=False, repr=False)
@@ -53,20 +52,13 @@ class Entry:
         if self.error:
             raise DetoxError(f"{self.name} failed, so it has no figures. {self.error}")
         if split not in self._changes:
-            self._changes[split] = self.result.change(split) if self.result else self._no_change(split)
+            original = self.evaluator
+            self._changes[split] = (
+                self.result.change(split)
+                if self.result
+                else original.change(split, original.logits(original.rows(split)))
+            )
         return self._changes[split]
-
-    def _no_change(self, split: str) -> Change:
-        dataset, rows = self.study.dataset, self.study.rows(split)
-        predictions = self.study.predictions(rows)
-        return Change.between(
-            labels=dataset.labels[rows],
-            before=predictions,
-            after=predictions,
-            grouping=self.study.grouping().take(rows),
-            classes=dataset.classes,
-            positive=dataset.positive,
-        )
 
     def to_dict(self) -> dict[str, Any]:
         names = ("name", "method", "layer", "strength", "needs_groups", "seconds", "error", "pinned")

@@ -5,21 +5,18 @@ So answers near the decision boundary count in part, and small groups are drawn 
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import softmax
 
 from detox_core.evaluation.comparison.goal import Goal
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.methods.base import FEWEST_ROWS
 from detox_core.methods.directions import shuffled_within
 from detox_core.metrics import Audit, count
 from detox_core.metrics import gap as plain_gap
 from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tally
 from detox_core.metrics.decisions import decide
-
-if TYPE_CHECKING:
-    from detox_core.study import Study
 
 _SOFTNESS = 0.15  # of the logits' spread within a class
 _RESAMPLES = 60
@@ -49,12 +46,12 @@ class Evidence:
 class Judge:
     """Compares logits of `rows` with the original's."""
 
-    def __init__(self, study: "Study", rows: np.ndarray, goal: Goal) -> None:
-        self._dataset, self._goal = study.dataset, goal
-        self._labels, self._grouping = study.dataset.labels[rows], study.grouping().take(rows)
-        self._cells = self._grouping.codes * len(self._dataset.classes) + self._labels
-        self._weights = _resampled(self._cells, np.random.default_rng(study.spec.seed))
-        original = study.logits(rows)
+    def __init__(self, evaluator: Evaluator, rows: np.ndarray, goal: Goal) -> None:
+        self._samples, self._goal = evaluator.samples, goal
+        self._labels, self._grouping = evaluator.samples.labels[rows], evaluator.grouping().take(rows)
+        self._cells = self._grouping.codes * len(self._samples.classes) + self._labels
+        self._weights = _resampled(self._cells, np.random.default_rng(evaluator.spec.seed))
+        original = evaluator.logits(rows)
         counts = self._audit(original).counts
         self._counted_accuracy, self._worst_accuracy = self._accuracy(counts), self._worst(counts)
         self._plain_gap = self._counted_gap(counts)
@@ -84,7 +81,7 @@ class Judge:
         )
 
     def _audit(self, logits: np.ndarray) -> Audit:
-        classes, positive = self._dataset.classes, self._dataset.positive
+        classes, positive = self._samples.classes, self._samples.positive
         counts = count(
             labels=self._labels,
             predictions=decide(logits, positive),
@@ -109,7 +106,7 @@ class Judge:
     def _chance_gaps(self, logits: np.ndarray) -> np.ndarray:
         """Gaps with the groups shuffled, within classes where the criterion compares within classes."""
         within_classes = "true_positive_rate" in rates_of(self._goal.criterion)
-        answers, random = self._answers(logits), np.random.default_rng(self._dataset.spec.seed)
+        answers, random = self._answers(logits), np.random.default_rng(self._samples.spec.seed)
         counts = np.zeros((_RESAMPLES, len(self._grouping.keys), logits.shape[1], logits.shape[1]))
         for table in counts:
             groups = shuffled_within(self._grouping.codes, self._labels * within_classes, random)
@@ -117,8 +114,8 @@ class Judge:
         return self._gap(counts)
 
     def _answers(self, logits: np.ndarray) -> np.ndarray:
-        if self._dataset.hard_predictions:  # Their distance from the bar is only a random draw.
-            return np.eye(logits.shape[1])[decide(logits, self._dataset.positive)]
+        if self._samples.hard_predictions:  # Their distance from the bar is only a random draw.
+            return np.eye(logits.shape[1])[decide(logits, self._samples.positive)]
         return _soft_answers(logits, self._labels)
 
     def _accuracy(self, counts: np.ndarray) -> np.ndarray:
@@ -128,7 +125,7 @@ class Judge:
         return ratio(np.nansum(weights * ratio(right, n), axis=(-2, -1)), weights.sum(axis=(-2, -1)))
 
     def _counted_gap(self, counts: np.ndarray) -> float:
-        return float(plain_gap(counts, self._grouping.counted, self._goal.criterion, self._dataset.positive))
+        return float(plain_gap(counts, self._grouping.counted, self._goal.criterion, self._samples.positive))
 
     def _worst(self, counts: np.ndarray) -> float:
         """The lowest cell accuracy, with small cells filled up to size at their class's rate."""
@@ -139,7 +136,7 @@ class Judge:
     def _gap(self, counts: np.ndarray) -> np.ndarray:
         gaps = []
         for rate in rates_of(self._goal.criterion):
-            hits, n = tally(counts[:, self._grouping.counted], rate, self._dataset.positive)
+            hits, n = tally(counts[:, self._grouping.counted], rate, self._samples.positive)
             common = ratio(hits.sum(axis=-1), n.sum(axis=-1))[:, None]
             # A small group is filled up to size with rows at the common rate.
             filling = np.where(n > 0, (SMALL - n).clip(0), 0)

@@ -5,13 +5,13 @@ Work before the head is bounded by a count of operations, never by the clock, so
 
 from typing import TYPE_CHECKING
 
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.methods import METHODS, find_method
 from detox_core.methods.correction import Settings
 from detox_core.methods.families.combined import DEEP_COPIES, ERASE_RETRAIN
 
 if TYPE_CHECKING:
     from detox_core.models.network import Network
-    from detox_core.study import Study
 
 CONTROL = "random-direction"
 _KINDS_BY_COST = ("edit", "rule", "head", "trained")
@@ -41,21 +41,24 @@ def first_settings(name: str, criterion: str, layer: str | None = None) -> Setti
     return Settings(method=name, layer=layer, criterion=criterion, refit=cheap)
 
 
-def deeper_settings(study: "Study", methods: tuple[str, ...], criterion: str) -> list[Settings]:
+def deeper_settings(evaluator: Evaluator, methods: tuple[str, ...], criterion: str) -> list[Settings]:
     """The methods again, one block of weights before their usual layer, as far as the budget goes."""
     layered = [name for name in methods if find_method(name).has_layer and name != CONTROL]
-    if study.model is None or not layered:
+    if evaluator.model is None or not layered:
         return []
-    network = study.model.network
-    earlier = study.layers[: study.layers.index(network.default_layer)]
+    network = evaluator.model.network
+    earlier = evaluator.layers[: evaluator.layers.index(network.default_layer)]
     layer = next((name for name in reversed(earlier) if network.body_parameters(name)), None)
     if layer is None:
         return []
-    per_picture, learnt = _operations(network, layer), len(study.rows("fit")) + len(study.rows("tune"))
+    per_picture, learnt = (
+        _operations(network, layer),
+        len(evaluator.rows("fit")) + len(evaluator.rows("tune")),
+    )
     training = max(_TRAINING_PASSES * per_picture, _LEAST_TRAINING)
     chosen, left = [], _DEEP_BUDGET
     for name in sorted(layered, key=lambda name: name != ERASE_RETRAIN.name):
-        cost = (learnt + len(study.rows("test"))) * per_picture
+        cost = (learnt + len(evaluator.rows("test"))) * per_picture
         if name == ERASE_RETRAIN.name:
             cost += DEEP_COPIES * (training + learnt * per_picture)
         elif find_method(name).kind == "trained":

@@ -1,74 +1,70 @@
 """The search over method, layer and strength."""
 
-import os
 import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, Self
 
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.evaluation.comparison import choice, plan
-from detox_core.evaluation.comparison.entry import ORIGINAL, Entry
+from detox_core.evaluation.comparison.entry import ORIGINAL, Entry, Shown
 from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.comparison.judging import Judge
-from detox_core.evaluation.outcome import Result
-from detox_core.evaluation.trial import Trial
+from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import find_method
-from detox_core.methods.correction import Settings
-
-if TYPE_CHECKING:
-    from detox_core.study import Study
+from detox_core.methods.correction import Settings, checked_strength
 
 STRENGTHS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3, 0.6, 1.4, 0.5, 1.5, 0.4, 0.3, 0.2)
 
 
-class Comparison:
+class Search(Generic[Shown]):
     """The original, each method at its best layer and strength, and the `pinned` (settings, strength).
 
     Without `methods`, every method that suits the study runs. Other threads may read while one runs.
+    Each correction is handed out as a `result`: an Outcome, or a subclass that can also be saved.
     """
 
     def __init__(
         self,
-        study: "Study",
+        trials: Trials,
+        result: type[Shown],
         methods: Sequence[str] | None = None,
         goal: Goal = Goal(),  # noqa: B008
         pinned: Iterable[tuple[Settings, float]] = (),
     ) -> None:
+        evaluator, self._trials, self._result = trials.evaluator, trials, result
         if methods is None:
-            methods = [name for name in plan.DEFAULT_METHODS if not study.obstacle(find_method(name))]
-        self.study, self.goal = study, goal
+            methods = [name for name in plan.DEFAULT_METHODS if not evaluator.obstacle(find_method(name))]
+        self.evaluator, self.goal = evaluator, goal
         self.methods = plan.quickest_first((methods,) if isinstance(methods, str) else tuple(methods))
         self.pinned = tuple(dict.fromkeys(pinned))
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, Entry[Shown]] = {}
         self._judges: dict[bool, Judge] = {}
         self._running = threading.Lock()
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Entry[Shown]]:
         """The results so far, the original first. Empty until the model has seen the pictures."""
         return list(self._entries.values())
 
     @property
-    def recommended(self) -> Entry:
+    def recommended(self) -> Entry[Shown]:
         return choice.recommend(self.entries or [self._original()], self.goal)
 
     def verdict(self) -> str:
         return choice.verdict(self.entries or [self._original()], self.goal)
 
-    def front(self, split: str = "tune") -> list[Entry]:
+    def front(self, split: str = "tune") -> list[Entry[Shown]]:
         """The useful entries that no other beats on both accuracy and gap, smallest gap first."""
         points = {
             entry: (np.nan_to_num(audit.gap(self.goal.criterion).value), -audit.mean_cell_accuracy.value)
             for entry in self.entries
             if not entry.error and not (audit := entry.change(split).after).near_constant
         }
-        front: list[Entry] = []
+        front: list[Entry[Shown]] = []
         for entry in sorted(points, key=points.__getitem__):
             if not front or points[entry][1] < points[front[-1]][1]:
                 front.append(entry)
@@ -82,23 +78,20 @@ class Comparison:
             "verdict": self.verdict(),
         }
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Save the recommendation, which may be the original model."""
-        from detox_core.storage.export.writing import save
-
-        return save(self.recommended.result or self.study, path)
-
-    def run(self) -> "Comparison":
+    def run(self) -> Self:
         with jobs.holding(self._running):
             # A study that cannot be corrected is refused once, not per method.
-            self.study.problem(refit=True)
+            self.evaluator.problem(refit=True)
             self._entries = {}
             self._show(self._original())
             criterion = self.goal.criterion
             steps: list[tuple[Settings, float | None]] = [
                 *((plan.first_settings(name, criterion), None) for name in self.methods),
                 *self.pinned,
-                *((settings, None) for settings in plan.deeper_settings(self.study, self.methods, criterion)),
+                *(
+                    (settings, None)
+                    for settings in plan.deeper_settings(self.evaluator, self.methods, criterion)
+                ),
             ]
             for done, (settings, strength) in enumerate(steps):
                 place = f" at {settings.layer}" if settings.layer else ""
@@ -106,8 +99,8 @@ class Comparison:
                     self._try(settings, strength)
         return self
 
-    def _original(self) -> Entry:
-        return Entry(study=self.study, name=ORIGINAL, settings=Settings(method=ORIGINAL))
+    def _original(self) -> Entry[Shown]:
+        return Entry(evaluator=self.evaluator, name=ORIGINAL, settings=Settings(method=ORIGINAL))
 
     def _show(self, entry: Entry) -> None:
         if not entry.error:
@@ -118,10 +111,12 @@ class Comparison:
 
     def _try(self, settings: Settings, pinned_strength: float | None) -> None:
         name = settings.method if pinned_strength is None else self._pin_name(settings)
-        blank = Entry(study=self.study, name=name, settings=settings, pinned=pinned_strength is not None)
+        blank = Entry[Shown](
+            evaluator=self.evaluator, name=name, settings=settings, pinned=pinned_strength is not None
+        )
         earlier, started = self._entries.get(name), time.perf_counter()
         try:
-            entry = self._measured(blank, self.study.trial(settings), pinned_strength)
+            entry = self._measured(blank, self._trials.of(settings), pinned_strength)
             for split in ("tune", "test"):
                 entry.change(split)
             # A trial that was fitted earlier still reports what fitting it took.
@@ -138,12 +133,12 @@ class Comparison:
     def _pin_name(self, settings: Settings) -> str:
         return f"{settings.method} (pin {1 + sum(entry.pinned for entry in self.entries)})"
 
-    def _measured(self, blank: Entry, trial: Trial, strength: float | None) -> Entry:
+    def _measured(self, blank: Entry[Shown], trial: Trial, strength: float | None) -> Entry[Shown]:
         refit = trial.settings.refit
         splits = ("fit", "tune") if refit else ("tune",)
         if refit not in self._judges:
-            rows = np.concatenate([self.study.rows(split) for split in splits])
-            self._judges[refit] = Judge(self.study, rows, self.goal)
+            rows = np.concatenate([self.evaluator.rows(split) for split in splits])
+            self._judges[refit] = Judge(self.evaluator, rows, self.goal)
         judge = self._judges[refit]
 
         def estimated(at: float) -> tuple[bool, bool, float]:
@@ -154,14 +149,13 @@ class Comparison:
             # Away from the head only strength 1 is exact, and what else a trial knows depends on its past.
             fixed = not trial.is_linear or trial.method.name == plan.CONTROL
             strength = 1.0 if fixed else max(STRENGTHS, key=estimated)
-        elif not 0 <= strength < np.inf:
-            raise DetoxError(f"The strength is {strength}. Choose 0 (no change) or more; 1 is the usual.")
+        strength = checked_strength(strength)
         evidence = judge.weigh(np.concatenate([trial.logits(split, strength) for split in splits]))
         return replace(
             blank,
             settings=trial.settings,
-            strength=float(strength),
+            strength=strength,
             seconds=trial.total_seconds,
-            result=Result(trial, float(strength), self.goal.criterion),
+            result=self._result(trial, strength, self.goal.criterion),
             evidence=evidence,
         )

@@ -12,7 +12,8 @@ from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.data.decoding import decode
 from detox_core.data.demo import NECKTIE_REGION
-from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.explain.saliency.explainers import EXPLAINERS, at_once
 from detox_core.explain.saliency.overlay import thumbnail
@@ -20,7 +21,6 @@ from detox_core.explain.saliency.regions import Region
 from detox_core.methods.corrected import Corrected
 from detox_core.methods.correction import Correction
 from detox_core.metrics.decisions import decide
-from detox_core.study import Study
 
 SHOWN = 6
 KEPT_SIDE = 64
@@ -49,18 +49,18 @@ class Sample:
     groups_left_out: int
 
 
-def preset_region(study: Study) -> Region | None:
-    pictures = study.dataset.pictures
+def preset_region(evaluator: Evaluator) -> Region | None:
+    pictures = evaluator.samples.pictures
     return NECKTIE_REGION if pictures is not None and pictures.drawn else None
 
 
-def preset_group(study: Study) -> int | None:
+def preset_group(evaluator: Evaluator) -> int | None:
     """The group that has something in the preset region."""
-    keys = list(study.grouping().keys)
-    return keys.index(("necktie",)) if preset_region(study) and ("necktie",) in keys else None
+    keys = list(evaluator.grouping().keys)
+    return keys.index(("necktie",)) if preset_region(evaluator) and ("necktie",) in keys else None
 
 
-def _paired(result: Result, kind: str, n: int, tensor: Callable[[slice], torch.Tensor]) -> list[np.ndarray]:
+def _paired(result: Outcome, kind: str, n: int, tensor: Callable[[slice], torch.Tensor]) -> list[np.ndarray]:
     explainer, corrected = EXPLAINERS[kind], result.corrected()
     models = [Corrected(corrected.network, Correction(), 0.0)]
     if corrected.correction.changes_network and result.strength:
@@ -71,27 +71,27 @@ def _paired(result: Result, kind: str, n: int, tensor: Callable[[slice], torch.T
         with jobs.part(f"Drawing {explainer.title} maps", start // size, -(-n // size)):
             pictures = tensor(slice(start, start + size))
             for model, kept in zip(models, found, strict=True):
-                maps = explainer.maps(model, pictures.clone(), result.trial.study.dataset.positive)
+                maps = explainer.maps(model, pictures.clone(), result.evaluator.samples.positive)
                 kept.append(adaptive_avg_pool2d(maps, min(KEPT_SIDE, maps.shape[-1])).numpy())
     return [np.concatenate(found[0]), np.concatenate(found[-1])]
 
 
-def pairs_of_rows(result: Result, kind: str, rows: np.ndarray) -> Pairs:
-    study = result.trial.study
-    inputs = study.require_model().store.inputs
+def pairs_of_rows(result: Outcome, kind: str, rows: np.ndarray) -> Pairs:
+    evaluator = result.evaluator
+    inputs = evaluator.require_model().store.inputs
     before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
-    answers = decide(result.trial.logits_of(rows, result.strength), study.dataset.positive)
+    answers = decide(result.trial.logits_of(rows, result.strength), evaluator.samples.positive)
     frames = [thumbnail(inputs.frame(row)) for row in rows]
-    return Pairs(before, after, frames, (study.predictions(rows), answers))
+    return Pairs(before, after, frames, (evaluator.predictions(rows), answers))
 
 
-def pairs_of_files(result: Result, kind: str, files: Sequence[tuple[str, bytes]]) -> Pairs:
+def pairs_of_files(result: Outcome, kind: str, files: Sequence[tuple[str, bytes]]) -> Pairs:
     """For (name, content) files. A rule that needs the person's group gives them no answer."""
-    study, corrected = result.trial.study, result.corrected()
-    if (preprocessing := study.require_model().preprocessing) is None:
+    evaluator, corrected = result.evaluator, result.corrected()
+    if (preprocessing := evaluator.require_model().preprocessing) is None:
         raise DetoxError("This model's preprocessing is unknown. Choose pictures from the study.")
     frames = [preprocessing.frame(decode(content, name)) for name, content in files]
-    pictures, positive = corrected.network.prepare(preprocessing.tensor(frames)), study.dataset.positive
+    pictures, positive = corrected.network.prepare(preprocessing.tensor(frames)), evaluator.samples.positive
     before, after = _paired(result, kind, len(frames), pictures.__getitem__)
     with torch.no_grad():
         first, second = (
@@ -103,35 +103,35 @@ def pairs_of_files(result: Result, kind: str, files: Sequence[tuple[str, bytes]]
 
 
 def matching_rows(
-    result: Result, split: str, code: int | None, which: str | tuple[int, int] = "all"
+    result: Outcome, split: str, code: int | None, which: str | tuple[int, int] = "all"
 ) -> np.ndarray:
     """A group's rows: "all", "fixed", "broken", or a (label, original answer) cell. None is everyone."""
-    study = result.trial.study
-    rows = study.rows(split)
-    labels, before = study.dataset.labels[rows], study.predictions(rows)
-    wanted = np.full(len(rows), True) if code is None else study.grouping().codes[rows] == code
+    evaluator = result.evaluator
+    rows = evaluator.rows(split)
+    labels, before = evaluator.samples.labels[rows], evaluator.predictions(rows)
+    wanted = np.full(len(rows), True) if code is None else evaluator.grouping().codes[rows] == code
     if isinstance(which, tuple):
         wanted &= (labels == which[0]) & (before == which[1])
     elif which != "all":
-        right = decide(result.trial.logits(split, result.strength), study.dataset.positive) == labels
+        right = decide(result.trial.logits(split, result.strength), evaluator.samples.positive) == labels
         wanted &= right & (before != labels) if which == "fixed" else ~right & (before == labels)
-    rows = shuffled(study, rows[wanted])
-    return taking_turns(rows, cells_of(study, rows))
+    rows = shuffled(evaluator, rows[wanted])
+    return taking_turns(rows, cells_of(evaluator, rows))
 
 
-def sample(result: Result, kind: str, split: str) -> Sample:
-    study = result.trial.study
-    inputs, all_codes = study.require_model().store.inputs, study.grouping().codes
-    rows = shuffled(study, study.rows(split))
-    if (units := study.units(rows)) is not None:  # The tests need independent pictures.
+def sample(result: Outcome, kind: str, split: str) -> Sample:
+    evaluator = result.evaluator
+    inputs, all_codes = evaluator.require_model().store.inputs, evaluator.grouping().codes
+    rows = shuffled(evaluator, evaluator.rows(split))
+    if (units := evaluator.units(rows)) is not None:  # The tests need independent pictures.
         rows = rows[np.sort(np.unique(units, return_index=True)[1])]
     groups, sizes = np.unique(all_codes[rows], return_counts=True)
     rows = rows[np.isin(all_codes[rows], groups[np.argsort(-sizes, kind="stable")[:MOST_GROUPS]])]
-    cells = cells_of(study, rows)
+    cells = cells_of(evaluator, rows)
     most = min(_IN_ALL, _PER_CELL * len(np.unique(cells))) // (_SLOW_SHARE if EXPLAINERS[kind].slow else 1)
     rows = taking_turns(rows, cells)[:most]
     before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
-    labels, codes = study.dataset.labels[rows], all_codes[rows]
+    labels, codes = evaluator.samples.labels[rows], all_codes[rows]
     means: dict[tuple[int, int], Image.Image] = {}
     for label, code in set(zip(labels.tolist(), codes.tolist(), strict=True)):
         jobs.report("Averaging pictures", len(means), len(np.unique(cells)))

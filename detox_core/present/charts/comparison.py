@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from detox_core.evaluation.comparison import Comparison, Entry
+from detox_core.evaluation.comparison import Entry, Search
 from detox_core.metrics import CRITERIA
 from detox_core.present.charts.base import (
     BLUE,
@@ -56,7 +56,7 @@ def _trade_off(gap_title: str) -> alt.TopLevelMixin:
     ).properties(height=400)
 
 
-def trade_off(comparison: Comparison, entries: Sequence[Entry], split: str) -> Chart:
+def trade_off(comparison: Search, entries: Sequence[Entry], split: str) -> Chart:
     """Accuracy against gap. Points carry their place in `entries`, counted from 0 for the original."""
     criterion, front, best = comparison.goal.criterion, comparison.front(split), comparison.recommended
     rows = []

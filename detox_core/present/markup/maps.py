@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency.overlay import data_uri, overlay, shared_scale
 from detox_core.explain.saliency.regions import Region, peak_scaled
 from detox_core.explain.saliency.samples import Pairs, Sample
 from detox_core.present.markup.pictures import Tile, is_drawn, row_tile
 from detox_core.present.markup.templates import render
-from detox_core.study import Study
 
 THRESHOLD_NOTE = (
     "A threshold cannot change a map: it moves the line between answers, not what the model sees."
@@ -29,14 +29,24 @@ def outlined(picture: Image.Image, region: Region | None) -> Image.Image:
 
 
 def _blocks(
-    study: Study, blocks: dict[str, dict[str, list[Tile]]], note: str, *, drawn: bool, absolute: bool = False
+    evaluator: Evaluator,
+    blocks: dict[str, dict[str, list[Tile]]],
+    note: str,
+    *,
+    drawn: bool,
+    absolute: bool = False,
 ) -> str:
-    positive = study.dataset.classes[study.dataset.positive]
+    positive = evaluator.samples.classes[evaluator.samples.positive]
     return render("maps", blocks=blocks, note=note, absolute=absolute, positive=positive, drawn=drawn)
 
 
 def paired_maps(
-    study: Study, pairs: Pairs, sources: np.ndarray | Sequence[str], *, opacity: float, difference: bool
+    evaluator: Evaluator,
+    pairs: Pairs,
+    sources: np.ndarray | Sequence[str],
+    *,
+    opacity: float,
+    difference: bool,
 ) -> str:
     """`sources` are the pictures' rows, or the names of uploaded files."""
     scale = shared_scale([pairs.before, pairs.after])
@@ -48,7 +58,7 @@ def paired_maps(
         if isinstance(source, str):
             label, first = None, Tile(data_uri(frame), source, (source,))
         else:
-            label, first = study.dataset.labels[source], row_tile(study, int(source), frame, None)
+            label, first = evaluator.samples.labels[source], row_tile(evaluator, int(source), frame, None)
         lines["Picture"].append(first)
         for name, maps, answers in versions:
             empty = "No change" if name == "Difference" else "No signal"
@@ -56,17 +66,19 @@ def paired_maps(
                 Tile(
                     data_uri(overlay(frame, maps[place], scale, opacity)),
                     lines=() if maps[place].any() else (empty,),
-                    answer="" if answers is None else study.dataset.classes[answers[place]],
+                    answer="" if answers is None else evaluator.samples.classes[answers[place]],
                     right=None if answers is None or label is None else bool(answers[place] == label),
                 )
             )
     note = f"One colour scale for all maps, full at ±{scale:.2g}."
     note += " The difference is after minus before." * difference
-    return _blocks(study, {"": lines}, note, drawn=is_drawn(study) and isinstance(sources, np.ndarray))
+    return _blocks(
+        evaluator, {"": lines}, note, drawn=is_drawn(evaluator) and isinstance(sources, np.ndarray)
+    )
 
 
 def average_maps(
-    study: Study,
+    evaluator: Evaluator,
     found: Sample,
     *,
     absolute: bool = False,
@@ -82,8 +94,8 @@ def average_maps(
         # An average of a few pictures would show who they are.
         few = inside.sum() < FEWEST_IN_MEAN_PICTURE
         backdrop = Image.new("RGB", picture.size, "#ddd") if few or not pictures else picture
-        lines = blocks.setdefault(f"Labelled {study.dataset.classes[label]}", {})
-        caption = (study.grouping().labels[code], f"n = {inside.sum()}" + ", too few to show" * int(few))
+        lines = blocks.setdefault(f"Labelled {evaluator.samples.classes[label]}", {})
+        caption = (evaluator.grouping().labels[code], f"n = {inside.sum()}" + ", too few to show" * int(few))
         lines.setdefault("Average", []).append(Tile(data_uri(outlined(backdrop, region)), lines=caption))
         for name, maps in scaled.items():
             mean = (np.abs(maps[inside]) if absolute else maps[inside]).mean(axis=0)
@@ -94,4 +106,4 @@ def average_maps(
     note = "Each map is scaled to its own peak, then averaged. Averages need pictures that are framed alike."
     if found.groups_left_out:
         note += f" The {found.groups_left_out:,} smallest groups are left out."
-    return _blocks(study, blocks, note, drawn=is_drawn(study), absolute=absolute)
+    return _blocks(evaluator, blocks, note, drawn=is_drawn(evaluator), absolute=absolute)

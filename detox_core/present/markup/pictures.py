@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from detox_core.base.errors import DetoxError
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency.overlay import data_uri, overlay, shared_scale, thumbnail
 from detox_core.present.markup.templates import render
-from detox_core.study import Study
 
 
 @dataclass(frozen=True)
@@ -29,59 +29,59 @@ class Tile:
     right: bool | None = None
 
 
-def frame(study: Study, row: int) -> Image.Image:
+def frame(evaluator: Evaluator, row: int) -> Image.Image:
     """The picture as the model sees it, where there is a model."""
-    if study.model is not None:
-        return study.model.store.inputs.frame(row)
-    if study.dataset.pictures is None:
+    if evaluator.model is not None:
+        return evaluator.model.store.inputs.frame(row)
+    if evaluator.samples.pictures is None:
         raise DetoxError("This study has no pictures. Name the column of picture files on the Setup page.")
-    return study.dataset.pictures.open(row)
+    return evaluator.samples.pictures.open(row)
 
 
-def is_drawn(study: Study) -> bool:
-    return study.dataset.pictures is not None and study.dataset.pictures.drawn
+def is_drawn(evaluator: Evaluator) -> bool:
+    return evaluator.samples.pictures is not None and evaluator.samples.pictures.drawn
 
 
-def row_tile(study: Study, row: int, picture: Image.Image | None, predicted: int | None) -> Tile:
-    dataset, grouping = study.dataset, study.grouping()
+def row_tile(evaluator: Evaluator, row: int, picture: Image.Image | None, predicted: int | None) -> Tile:
+    samples, grouping = evaluator.samples, evaluator.grouping()
     return Tile(
         source=data_uri(thumbnail(picture)) if picture else "",
-        title=str(dataset.names[row]),
-        lines=(grouping.labels[grouping.codes[row]], f"labelled {dataset.classes[dataset.labels[row]]}"),
-        answer="" if predicted is None else dataset.classes[predicted],
-        right=None if predicted is None else bool(predicted == dataset.labels[row]),
+        title=str(samples.names[row]),
+        lines=(grouping.labels[grouping.codes[row]], f"labelled {samples.classes[samples.labels[row]]}"),
+        answer="" if predicted is None else samples.classes[predicted],
+        right=None if predicted is None else bool(predicted == samples.labels[row]),
     )
 
 
-def picture_strip(study: Study, rows: np.ndarray, predictions: np.ndarray | None = None) -> str:
+def picture_strip(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None) -> str:
     """A row whose picture is absent, as it may be in a study of scores, shows its name instead."""
     tiles = []
     for place, row in enumerate(map(int, rows)):
         try:
-            picture = frame(study, row)
+            picture = frame(evaluator, row)
         except DetoxError:
             picture = None
-        tiles.append(row_tile(study, row, picture, None if predictions is None else predictions[place]))
-    return render("strip", tiles=tiles, drawn=is_drawn(study))
+        tiles.append(row_tile(evaluator, row, picture, None if predictions is None else predictions[place]))
+    return render("strip", tiles=tiles, drawn=is_drawn(evaluator))
 
 
 def saliency_grid(
-    study: Study, rows: np.ndarray, versions: Mapping[str, Explained], *, pictures_across: bool = True
+    evaluator: Evaluator, rows: np.ndarray, versions: Mapping[str, Explained], *, pictures_across: bool = True
 ) -> str:
     """The same pictures under each version of the model, on one colour scale."""
     scale = shared_scale(explained.maps for explained in versions.values())
     lines: list[Sequence[Tile]] = []
     for place, row in enumerate(map(int, rows)):
-        picture = frame(study, row)
-        line = [row_tile(study, row, picture, None)]
+        picture = frame(evaluator, row)
+        line = [row_tile(evaluator, row, picture, None)]
         for explained in versions.values():
             saliency, predicted = explained.maps[place], explained.predictions[place]
             line.append(
                 Tile(
                     source=data_uri(overlay(picture, saliency, scale)),
                     lines=() if saliency.any() else ("No signal",),
-                    answer=study.dataset.classes[predicted],
-                    right=bool(predicted == study.dataset.labels[row]),
+                    answer=evaluator.samples.classes[predicted],
+                    right=bool(predicted == evaluator.samples.labels[row]),
                 )
             )
         lines.append(line)
@@ -90,6 +90,6 @@ def saliency_grid(
         heads=["Picture", *versions],
         lines=list(zip(*lines, strict=True)) if pictures_across else lines,
         pictures_across=pictures_across,
-        positive=study.dataset.classes[study.dataset.positive],
-        drawn=is_drawn(study),
+        positive=evaluator.samples.classes[evaluator.samples.positive],
+        drawn=is_drawn(evaluator),
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency.regions import (
     SIGNIFICANT,
     Region,
@@ -13,7 +14,6 @@ from detox_core.explain.saliency.regions import (
 )
 from detox_core.explain.saliency.samples import MOST_GROUPS, Sample
 from detox_core.present.markup.templates import render
-from detox_core.study import Study
 
 _MEASURES = {
     "RRF": ("Share of the evidence that lies inside", ".1%"),
@@ -43,7 +43,7 @@ def _verdict(values: np.ndarray) -> tuple[str, str]:
     )
 
 
-def region_table(study: Study, found: Sample, region: Region, code: int | None) -> str:
+def region_table(evaluator: Evaluator, found: Sample, region: Region, code: int | None) -> str:
     """For one group's pictures in the sample; a `code` of None is all of them."""
     chosen = np.full(len(found.codes), True) if code is None else found.codes == code
     if not chosen.any():
@@ -60,7 +60,7 @@ def region_table(study: Study, found: Sample, region: Region, code: int | None) 
     return render(
         "region",
         rows=rows,
-        group=everyone if code is None else study.grouping().labels[code],
+        group=everyone if code is None else evaluator.grouping().labels[code],
         n=len(before),
         silent=int(np.isnan(change["ADR"]).sum()),
         area=f"{mask_of(region).mean():.0%}",

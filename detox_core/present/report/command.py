@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
 from detox_core.data.spec import Spec
-from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.outcome import Outcome
 from detox_core.methods.correction import Settings
 
 _REPEATED = {"split_roles": "--split-role", "bins": "--bins", "filters": "--filter"}
@@ -45,7 +45,7 @@ def study_flags(spec: Spec) -> list[str]:
     return words
 
 
-def correction_flags(result: Result) -> list[str]:
+def correction_flags(result: Outcome) -> list[str]:
     usual, used = asdict(Settings()), result.settings()
     changed = {name: used[name] for name in usual if name == "method" or used[name] != usual[name]}
     return flags(changed | {"strength": result.strength, "across_classes": not used["within_class"]})

@@ -6,7 +6,8 @@ from markupsafe import Markup
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.evaluation.outcome import Result
+from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import telling_rows
 from detox_core.metrics import Audit
 from detox_core.present import overview, readable
@@ -26,7 +27,6 @@ from detox_core.present.report.blocks import (
     table,
 )
 from detox_core.present.report.command import command, correction_flags, flags, study_flags
-from detox_core.study import Study
 
 _SPLIT = "test"
 _TABLES = 6
@@ -42,8 +42,8 @@ _LIMITS = (
 
 
 def report(
-    study: Study,
-    result: Result | None = None,
+    evaluator: Evaluator,
+    result: Outcome | None = None,
     *,
     by: Sequence[str] | None = None,
     pictures: bool = True,
@@ -52,31 +52,27 @@ def report(
 ) -> str:
     """`by` adds another slicing beside the study's groups. Without `pictures`, nobody is shown.
 
-    `probes` adds where the model encodes the groups, before and after the correction.
+    `probes` says that the `extra` sections are those of `--probes`, for the command that is shown.
     """
     criterion = result.settings()["criterion"] if result else "equalized_odds"
-    slicings = list(dict.fromkeys([study.spec.groups, tuple(by or study.spec.groups)]))
-    audits = [study.audit(_SPLIT, by=columns) for columns in slicings]
+    slicings = list(dict.fromkeys([evaluator.spec.groups, tuple(by or evaluator.spec.groups)]))
+    audits = [evaluator.audit(_SPLIT, by=columns) for columns in slicings]
     jobs.report("Writing the report", 0, 1)
-    sections = [_in_short(study, audits[0], result, criterion), _data_and_model(study, pictures)]
+    sections = [_in_short(evaluator, audits[0], result, criterion), _data_and_model(evaluator, pictures)]
     sections += [_audit(audit, criterion) for audit in audits]
     if result:
         sections += [_correction(result, columns, criterion) for columns in slicings]
         sections.append(_saliency(result, pictures))
-    if probes:
-        from detox_core.studies.representations import report as representations
-
-        sections += representations.sections(study, result)
-    again = study_flags(study.spec) + (correction_flags(result) if result else ["--no-correction"])
+    again = study_flags(evaluator.spec) + (correction_flags(result) if result else ["--no-correction"])
     again += flags({"by": slicings[-1] if len(slicings) > 1 else None, "no_pictures": not pictures})
     again += flags({"probes": probes})
-    sections += [*extra, Section("Limits", [bullets(_LIMITS)]), _reproducing(study, again)]
-    return document(f"Bias report: {study.spec.target} by {' × '.join(study.spec.groups)}", sections)
+    sections += [*extra, Section("Limits", [bullets(_LIMITS)]), _reproducing(evaluator, again)]
+    return document(f"Bias report: {evaluator.spec.target} by {' × '.join(evaluator.spec.groups)}", sections)
 
 
-def _in_short(study: Study, audit: Audit, result: Result | None, criterion: str) -> Section:
-    warnings = study.warnings(_SPLIT, audit) + readable.too_fine(audit)
-    if study.dataset.pictures is not None and study.dataset.pictures.drawn:
+def _in_short(evaluator: Evaluator, audit: Audit, result: Outcome | None, criterion: str) -> Section:
+    warnings = evaluator.warnings(_SPLIT, audit) + readable.too_fine(audit)
+    if evaluator.samples.pictures is not None and evaluator.samples.pictures.drawn:
         warnings.append("These portraits are drawn by a program and show no real people.")
     if result and result.trial.method.needs_groups:
         warnings.append("This correction must be told each person's group whenever it decides.")
@@ -85,18 +81,18 @@ def _in_short(study: Study, audit: Audit, result: Result | None, criterion: str)
     return Section("In short", [lead, after, cautions(warnings)])
 
 
-def _data_and_model(study: Study, names: bool) -> Section:
-    dataset, intake = study.dataset, study.dataset.intake
+def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
+    samples, intake = evaluator.samples, evaluator.samples.intake
     reasons = intake.excluded.groupby("reason", sort=False).size().reset_index(name="rows")
-    sizes = overview.group_sizes(study).drop(columns="positive_share")
+    sizes = overview.group_sizes(evaluator).drop(columns="positive_share")
     return Section(
         "Data and model",
         [
-            f"{dataset.layout}, from {study.spec.data}. The target is “{study.spec.target}”, with "
-            f"“{dataset.classes[dataset.positive]}” as the positive class.",
-            *overview.model_facts(study).values(),
+            f"{samples.layout}, from {evaluator.spec.data}. The target is “{evaluator.spec.target}”, with "
+            f"“{samples.classes[samples.positive]}” as the positive class.",
+            *overview.model_facts(evaluator).values(),
             subheading("Splits"),
-            table(overview.split_sizes(study).rename(columns=str.capitalize)),
+            table(overview.split_sizes(evaluator).rename(columns=str.capitalize)),
             subheading("Groups, over all splits"),
             table(sizes.rename(columns={"group": "Group", "rows": "Rows"})),
             subheading("Exclusions and repairs"),
@@ -123,7 +119,7 @@ def _audit(audit: Audit, criterion: str) -> Section:
     )
 
 
-def _correction(result: Result, by: tuple[str, ...], criterion: str) -> Section:
+def _correction(result: Outcome, by: tuple[str, ...], criterion: str) -> Section:
     change, method, layer = result.change(_SPLIT, by=by), result.trial.method, result.trial.settings.layer
     worse = change.worse()
     return Section(
@@ -146,9 +142,9 @@ def _correction(result: Result, by: tuple[str, ...], criterion: str) -> Section:
     )
 
 
-def _saliency(result: Result, pictures: bool) -> Section:
-    study, title = result.trial.study, "What the model looks at"
-    if study.model is None:
+def _saliency(result: Outcome, pictures: bool) -> Section:
+    evaluator, title = result.evaluator, "What the model looks at"
+    if evaluator.model is None:
         return Section(title, ["Saliency maps need the model itself, and this study has only its scores."])
     from detox_core.present.markup.pairs import side_by_side
     from detox_core.present.report.saliency import saliency_section
@@ -158,21 +154,21 @@ def _saliency(result: Result, pictures: bool) -> Section:
     )
     try:
         if pictures:
-            rows = telling_rows(study, _SPLIT, 6)
+            rows = telling_rows(evaluator, _SPLIT, 6)
             blocks.append(
                 "Grad-CAM maps. Up to half of the pictures are picked from the original's mistakes."
             )
-            blocks.append(Markup(side_by_side(study, rows, {"Before": None, "After": result})))
+            blocks.append(Markup(side_by_side(evaluator, rows, {"Before": None, "After": result})))
         blocks.append(Markup(saliency_section(result, _SPLIT, pictures=pictures)))
     except DetoxError as error:
         blocks.append(str(error))
     return Section(title, blocks)
 
 
-def _reproducing(study: Study, words: list[str]) -> Section:
-    own_module = study.model is not None and study.model.arch is None
+def _reproducing(evaluator: Evaluator, words: list[str]) -> Section:
+    own_module = evaluator.model is not None and evaluator.model.arch is None
     how = "The model was given as a Python module, which no command can name."
-    digests = bullets(f"Digest of the {name}: {digest}" for name, digest in study.digests().items())
+    digests = bullets(f"Digest of the {name}: {digest}" for name, digest in evaluator.digests().items())
     return Section(
         "To reproduce it",
         [how if own_module else code(command("report", *words, "--out", "report.html")), digests],

@@ -14,8 +14,8 @@ from detox_core.methods.correction import Correction
 from detox_core.models import architectures
 from detox_core.models.cuts import HEAD, twin
 from detox_core.models.heads import agree
-from detox_core.models.loading import Model
 from detox_core.models.network import Network
+from detox_core.models.predictor import Model
 from detox_core.storage.export.bundle import ADDITIONS, WEIGHTS, Files
 from detox_core.storage.export.portable import Portable, Site, probe, reproduces, visiting
 

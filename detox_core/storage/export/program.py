@@ -35,10 +35,10 @@ class _Thresholded(nn.Module):
 
 def program_bytes(subject: Subject) -> bytes:
     """A .pt2 file from a batch of any size to class logits, a common threshold included."""
-    study = parts(subject)[0]
+    evaluator = parts(subject)[0]
     if reason := program_obstacle(subject):
         raise DetoxError(reason)
-    model = study.require_model()
+    model = evaluator.require_model()
     with tempfile.TemporaryDirectory(prefix="detox-") as folder:
         saved = save(subject, Path(folder) / "model")
         if model.arch is None:  # Another process could not import the user's own module.

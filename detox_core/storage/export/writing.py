@@ -7,14 +7,14 @@ from typing import Any
 from detox_core import __version__
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.data.scores import READ_AS_LOGITS
-from detox_core.evaluation.outcome import Result
+from detox_core.base.notices import with_code
+from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.outcome import Outcome
 from detox_core.methods.correction import Correction
 from detox_core.storage.export import bundle
-from detox_core.study import Study
 
-# A study stands for its original, uncorrected model.
-Subject = Result | Study
+# An evaluator stands for its original, uncorrected model.
+Subject = Outcome | Evaluator
 
 _README = """# A model saved by Detox
 
@@ -37,17 +37,17 @@ _WEIGHTS_NOTE = """
 """
 
 
-def parts(subject: Subject) -> tuple[Study, Correction, float]:
+def parts(subject: Subject) -> tuple[Evaluator, Correction, float]:
     """The study, the correction and its strength."""
-    if isinstance(subject, Study):
+    if isinstance(subject, Evaluator):
         return subject, Correction(), 0.0
-    return subject.trial.study, subject.trial.correction, subject.strength
+    return subject.evaluator, subject.trial.correction, subject.strength
 
 
 def saving_obstacle(subject: Subject) -> str | None:
     """Why it cannot be saved for new data, if it cannot."""
-    study, correction, _ = parts(subject)
-    if study.dataset.hard_predictions and correction.thresholds is not None:
+    evaluator, correction, _ = parts(subject)
+    if evaluator.samples.hard_predictions and correction.thresholds is not None:
         return (
             "This rule flips predicted classes at random, so it cannot be saved for new data. Save the study "
             "or its table of predictions, which repeat these decisions, or give a column of scores."
@@ -57,10 +57,10 @@ def saving_obstacle(subject: Subject) -> str | None:
 
 def program_obstacle(subject: Subject) -> str | None:
     """Why there can be no torch.export file, if there cannot."""
-    study, correction, _ = parts(subject)
+    evaluator, correction, _ = parts(subject)
     if reason := saving_obstacle(subject):
         return reason
-    if study.model is None:
+    if evaluator.model is None:
         return (
             "This study has only a model's scores, so there is no network to export. Save the rule instead."
         )
@@ -78,33 +78,33 @@ def save(subject: Subject, path: bundle.Place) -> Path:
 def saved_files(subject: Subject) -> dict[str, bytes]:
     if reason := saving_obstacle(subject):
         raise DetoxError(reason)
-    study, correction, strength = parts(subject)
-    dataset, model = study.dataset, study.model
+    evaluator, correction, strength = parts(subject)
+    samples, model = evaluator.samples, evaluator.model
     jobs.report("Saving the model", 0, 1)
     manifest: dict[str, Any] = {
         "saved_with": {"detox": __version__},
-        "target": study.spec.target,
-        "classes": list(dataset.classes),
-        "positive": int(dataset.positive),
-        "digests": {"data": dataset.digest, "model": model.network.digest if model else None},
-        "seed": study.spec.seed,
+        "target": evaluator.spec.target,
+        "classes": list(samples.classes),
+        "positive": int(samples.positive),
+        "digests": {"data": samples.digest, "model": model.network.digest if model else None},
+        "seed": evaluator.spec.seed,
         "groups": {
-            column: [float(edge) for edge in dataset.bins[column]] if column in dataset.bins else None
-            for column in study.grouping().columns
+            column: [float(edge) for edge in samples.bins[column]] if column in samples.bins else None
+            for column in evaluator.grouping().columns
         },
-        "merges": study.spec.merges,
+        "merges": evaluator.spec.merges,
         "thresholds": _thresholds(correction, strength),
         "scores": None,
         "network": None,
     }
     tensors: bundle.Files = {}
     if model is None:
-        as_logits = any(READ_AS_LOGITS in note for note in dataset.intake.notes)
-        manifest["scores"] = {"column": study.spec.scores, "logits": as_logits}
+        as_logits = bool(with_code(samples.intake.notes, "scores-read-as-logits"))
+        manifest["scores"] = {"column": evaluator.spec.scores, "logits": as_logits}
     else:
         from detox_core.storage.export.packing import pack
 
-        manifest["network"], tensors = pack(model, correction, strength, study.spec.image_size)
+        manifest["network"], tensors = pack(model, correction, strength, evaluator.spec.image_size)
         manifest["saved_with"] |= {name: metadata.version(name) for name in ("torch", "torchvision", "timm")}
     manifest |= _account(subject)
     return bundle.sealed(manifest, tensors, _readme(manifest, correction))
@@ -120,16 +120,16 @@ def _thresholds(correction: Correction, strength: float) -> dict[str, Any]:
 
 
 def _account(subject: Subject) -> dict[str, Any]:
-    if isinstance(subject, Study):
+    if isinstance(subject, Evaluator):
         audit = subject.audit("test")
         settings = {"method": "original", "layer": None, "strength": 0.0, "needs_groups": False}
         metrics, notes = (
             {"before": audit.to_dict(), "after": audit.to_dict()},
-            subject.warnings("test", audit),
+            list[str](subject.warnings("test", audit)),
         )
     else:
         settings, metrics = subject.settings(), subject.change().to_dict()
-        notes = subject.trial.notes("test") + subject.trial.study.warnings("test", subject.before)
+        notes = subject.trial.notes("test") + subject.evaluator.warnings("test", subject.before)
     return {"settings": settings, "metrics": {"split": "test"} | metrics, "notes": notes}
 
 

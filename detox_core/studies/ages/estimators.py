@@ -16,7 +16,7 @@ from detox_core.studies.ages.settings import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZ
 from detox_core.studies.ages.years import OLDEST, output_ages, read_years
 
 if TYPE_CHECKING:
-    from detox_core.models.loading import Model
+    from detox_core.models.predictor import Model
 
 NEEDS_REAL = (
     "An age head has to be fitted on real photographs. Give --real: a table of picture files with a column "

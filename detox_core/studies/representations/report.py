@@ -1,13 +1,12 @@
 """The Representations sections for a study's own model, at the usual settings."""
 
 from detox_core.base.errors import DetoxError
-from detox_core.evaluation.outcome import Result
 from detox_core.present.report.blocks import Section
 from detox_core.studies.representations.probes import ProbeSettings, Subject, probe
 from detox_core.studies.representations.probes.report import section
 from detox_core.studies.representations.topomaps import layer_maps
 from detox_core.studies.representations.topomaps.report import maps_section
-from detox_core.study import Study
+from detox_core.study import Result, Study
 
 
 def sections(study: Study, result: Result | None) -> list[Section]:

@@ -8,11 +8,10 @@ import streamlit as st
 from detox_core.base.jobs import Runner
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
-from detox_core.evaluation.outcome import Result
 from detox_core.methods.correction import Settings
 from detox_core.models.choice import PRESET_BACKBONES
 from detox_core.studies.representations.probes import Subject
-from detox_core.study import Study
+from detox_core.study import Result, Study
 from pages.widgets.controls import KEPT, correction_controls
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished

@@ -35,12 +35,12 @@ def pictures(study: Study) -> None:
     if study.dataset.pictures is None:
         st.caption("This study has no pictures, and an audit of scores needs none.")
         return
-    st.html(picture_strip(study, sample_rows(study, _SAMPLE_PICTURES)))
+    st.html(picture_strip(study.evaluator, sample_rows(study.evaluator, _SAMPLE_PICTURES)))
 
 
 def groups(study: Study) -> None:
     st.subheader("Group sizes", anchor=False, help="Rows of all splits together.")
-    sizes = overview.group_sizes(study)
+    sizes = overview.group_sizes(study.evaluator)
     st.dataframe(
         sizes,
         hide_index=True,
@@ -64,13 +64,13 @@ def groups(study: Study) -> None:
 
 def splits(study: Study) -> None:
     st.subheader("Splits", anchor=False)
-    sizes = overview.split_sizes(study)
+    sizes = overview.split_sizes(study.evaluator)
     shown = sizes.assign(rows=sizes["rows"].map("{:,}".format), origin=sizes["origin"].map(plain))
     st.table(shown.rename(columns=str.capitalize), border="horizontal", hide_index=True)
 
 
 def model(study: Study) -> None:
-    for heading, sentence in overview.model_facts(study).items():
+    for heading, sentence in overview.model_facts(study.evaluator).items():
         st.subheader(heading, anchor=False)
         st.markdown(plain(sentence))
 

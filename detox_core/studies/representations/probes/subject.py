@@ -13,16 +13,16 @@ import torch
 from detox_core.base.errors import DetoxError
 from detox_core.data.images import Pictures
 from detox_core.data.spec import Spec
-from detox_core.evaluation.outcome import Result
 from detox_core.methods.corrected import ChannelEdit
 from detox_core.metrics import Grouping, group_rows
 from detox_core.models.cuts import Cut
 from detox_core.models.inputs import PictureInputs, Rows
-from detox_core.models.loading import Model, open_backbone
+from detox_core.models.loading import open_backbone
+from detox_core.models.predictor import Model
 from detox_core.models.store import ActivationStore
 from detox_core.studies.representations.probes.reading import read_people
 from detox_core.studies.representations.probes.views import AlteredInputs
-from detox_core.study import Study
+from detox_core.study import Result, Study
 
 MAP_SIDE = 8
 

@@ -1,0 +1,244 @@
+"""A predictor on its samples: the original answers, their audits, and what a correction may learn from."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from detox_core.base import jobs
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice, with_code
+from detox_core.data.samples import Samples
+from detox_core.evaluation.mixing import MIXING_METHOD, evenly_drawn
+from detox_core.methods import Method, find_method
+from detox_core.methods.base import Problem
+from detox_core.methods.correction import Correction, Settings
+from detox_core.metrics import Audit, Change, Grouping, count, determines_target, group_rows
+from detox_core.metrics.counts import rates_of
+from detox_core.metrics.decisions import decide, lowered
+from detox_core.models.predictor import Model, Predictor
+
+K = TypeVar("K")
+V = TypeVar("V")
+Columns = str | Sequence[str] | None
+SPLITS = ("train", "fit", "tune", "test", "held-out", "all")
+_INVERTED_BELOW = 0.4
+
+
+class Evaluator:
+    """`model` is the predictor where that is a network which can be cut, and otherwise None."""
+
+    def __init__(self, samples: Samples, predictor: Predictor) -> None:
+        self.samples, self.predictor, self.spec = samples, predictor, samples.spec
+        self.model = predictor if isinstance(predictor, Model) else None
+        only_test_is_fair = samples.has_named_test or predictor.fitted_head or self.spec.skew is not None
+        self.default_split = "test" if only_test_is_fair else "all"
+        self.changes_since_saved: list[Notice] = []
+        self.jobs = jobs.Runner()
+        self._logits = np.full((len(samples), len(samples.classes)), np.nan)
+        self._rows: dict[str, np.ndarray] = {}
+        self._groupings: OrderedDict[tuple[str, ...], Grouping] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def digests(self) -> dict[str, str]:
+        """Fingerprints of the data as loaded and of the model."""
+        model = self.predictor.digest
+        return {"data": self.samples.digest} | ({"model": model} if model else {})
+
+    def require_model(self) -> Model:
+        if self.model is None:
+            raise DetoxError(
+                "This needs the model itself, and the study has only its scores.", "Give {model}."
+            )
+        return self.model
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return self.predictor.layers
+
+    @property
+    def usual_method(self) -> str:
+        """The correction to start from."""
+        return Settings.method if self.model else "group-thresholds"
+
+    def rows(self, split: str) -> np.ndarray:
+        if split not in SPLITS:
+            raise DetoxError(f"There is no split called “{split}”. Choose from: {', '.join(SPLITS)}.")
+        if split not in self._rows:
+            self._rows[split] = self.samples.rows(split)
+        if not len(self._rows[split]):
+            raise DetoxError(f"The {split} split has no rows. Add rows to it, or change the split roles.")
+        return self._rows[split]
+
+    def units(self, rows: np.ndarray) -> np.ndarray | None:
+        """Numbers shared by rows that must stay together: duplicates and pictures of one person."""
+        return None if self.samples.units is None else self.samples.units[rows]
+
+    def grouping(self, by: Columns = None) -> Grouping:
+        columns = (by,) if isinstance(by, str) else tuple(by or self.spec.groups)
+        with self._lock:
+            if columns not in self._groupings:
+                self._groupings[columns] = group_rows(
+                    self.samples.attributes, columns, include_missing=self.spec.include_missing
+                )
+            return recently_used(self._groupings, columns, 8)
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """The original class logits. The model sees each picture once."""
+        unknown = rows[np.isnan(self._logits[rows]).any(axis=1)]
+        if len(unknown):
+            self._logits[unknown] = self.predictor.logits(unknown)
+        return self._logits[rows]
+
+    def predictions(self, rows: np.ndarray) -> np.ndarray:
+        return decide(self.logits(rows), self.samples.positive)
+
+    def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
+        """The original model's results per group. `by` slices by other columns than the study's groups."""
+        samples, rows = self.samples, self.rows(split or self.default_split)
+        grouping = self.grouping(by).take(rows)
+        counts = count(
+            labels=samples.labels[rows],
+            predictions=self.predictions(rows),
+            grouping=grouping,
+            n_classes=len(samples.classes),
+        )
+        return Audit(counts=counts, grouping=grouping, classes=samples.classes, positive=samples.positive)
+
+    def warnings(self, split: str, audit: Audit) -> list[Notice]:
+        """Reasons to distrust an audit of this split."""
+        rows, found = self.rows(split), list(self.changes_since_saved)
+        found += with_code(self.samples.intake.notes, "skew-planted")
+        if trained_on := int((self.samples.splits[rows] == "train").sum()):
+            found.append(
+                Notice(
+                    "trained-on",
+                    f"{trained_on:,} of these pictures are training pictures, which flatter a model.",
+                )
+            )
+        if self.samples.borrowed is not None and (borrowed := int(self.samples.borrowed[rows].sum())):
+            found.append(
+                Notice(
+                    "maybe-trained-on",
+                    f"The table calls {borrowed:,} of these pictures training pictures. If the model was "
+                    "trained on them, they flatter it.",
+                )
+            )
+        if determines_target(self.samples.labels[rows], audit.grouping):
+            found.append(
+                Notice(
+                    "groups-determine-target",
+                    "These groups all but determine the target, so the gaps say little and no "
+                    "correction makes sense.",
+                    "Choose {groups} that contain every class.",
+                )
+            )
+        if len(audit.classes) == 2 and audit.balanced_accuracy.high < _INVERTED_BELOW:
+            found.append(
+                Notice(
+                    "classes-swapped",
+                    "The model is wrong far more often than right, so its classes may be swapped.",
+                    "Check {positive} and the order of {outputs}.",
+                )
+            )
+        return found
+
+    def problem(self, *, refit: bool) -> Problem:
+        """What a correction may learn from: never the test split."""
+        samples, grouping = self.samples, self.grouping()
+        rows = np.sort(np.concatenate([self.rows("fit"), self.rows("tune")])) if refit else self.rows("fit")
+        rows = rows[grouping.counted[grouping.codes[rows]]]
+        sizes = np.bincount(samples.labels[rows], minlength=len(samples.classes))
+        if sizes.min() < 4 or len(np.unique(grouping.codes[rows])) < 2:
+            raise DetoxError(
+                "A correction needs at least two groups, and four pictures of every class, in the fit split. "
+                f"It has {sizes.min()} of “{samples.classes[sizes.argmin()]}”. Add pictures or merge values."
+            )
+        if determines_target(samples.labels[rows], grouping.take(rows)):
+            raise DetoxError(
+                f"The groups ({', '.join(grouping.columns)}) all but determine the target, so removing "
+                "their effect would remove the task itself. Choose groups that contain every class."
+            )
+        problem = Problem(
+            rows=rows,
+            labels=samples.labels[rows],
+            grouping=grouping.take(rows),
+            logits=self.logits(rows),
+            positive=samples.positive,
+            seed=self.spec.seed,
+            activations=self.model.store if self.model else None,
+            units=self.units(rows),
+        )
+        return evenly_drawn(problem) if samples.hard_predictions and problem.n_classes == 2 else problem
+
+    def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
+        """Class logits under a correction, thresholds included."""
+        if correction.changes_network and strength and len(rows):
+            from detox_core.methods.corrected import Corrected
+
+            model = self.require_model()
+            logits = Corrected(model.network, correction, strength).logits(model.store, rows)
+        else:
+            logits = self.logits(rows)
+        if correction.thresholds is None:
+            return logits
+        grouping = self.grouping()
+        by_row = correction.thresholds.of(grouping.keys)[grouping.codes[rows]]
+        return lowered(logits, self.samples.positive, strength * by_row)
+
+    def change(self, split: str, logits: np.ndarray, by: Columns = None) -> Change:
+        """From the original's answers on a split to those of `logits`."""
+        samples, rows = self.samples, self.rows(split)
+        return Change.between(
+            labels=samples.labels[rows],
+            before=self.predictions(rows),
+            after=decide(logits, samples.positive),
+            grouping=self.grouping(by).take(rows),
+            classes=samples.classes,
+            positive=samples.positive,
+        )
+
+    def obstacle(self, method: Method) -> str | None:
+        """Why a method cannot run on this study, if it cannot."""
+        if self.model is None and method.kind != "rule":
+            return (
+                f"{method.name} changes the model, and this study has only its scores. "
+                f"Give the model, or choose a threshold method such as {self.usual_method}."
+            )
+        if self.samples.hard_predictions and method.name != MIXING_METHOD:
+            return (
+                f"{method.name} moves a threshold, and '{self.spec.scores}' holds only predicted classes. "
+                f"Give a column of probabilities or logits, or the model itself; or choose {MIXING_METHOD}."
+            )
+        if method.binary_only and len(self.samples.classes) > 2:
+            return (
+                f"{method.name} needs a target with two classes, and this one has "
+                f"{len(self.samples.classes)}. Choose another method, or merge the classes into two."
+            )
+        return None
+
+    def settled(self, settings: Settings) -> Settings:
+        """The settings checked, with the layer's own name, and without options that the method lacks."""
+        method = find_method(settings.method)
+        if obstacle := self.obstacle(method):
+            raise DetoxError(obstacle)
+        rates_of(settings.criterion)
+        layer = None
+        if method.kind != "rule":
+            network = self.require_model().network
+            usual = network.default_layer if method.has_layer else self.layers[-1]
+            layer = network.cut(settings.layer or usual).name
+        if settings.layer and not method.has_layer and layer not in self.layers[-1:]:
+            raise DetoxError(f"{method.why_no_layer} Leave the layer out.")
+        own = {option: getattr(settings, option) for option in method.options}
+        return replace(Settings(method=method.name, layer=layer, refit=settings.refit), **own)
+
+
+def recently_used(remembered: OrderedDict[K, V], key: K, most: int) -> V:
+    remembered.move_to_end(key)
+    while len(remembered) > most:
+        remembered.popitem(last=False)
+    return remembered[key]
