@@ -16,7 +16,7 @@ from detox_core.studies import reconstruction
 from tests.builders import SIZE, biased_module, planted_study, write_planted
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(ROOT.glob("docs/*.md"))
+PAGES = sorted(ROOT.glob("docs/**/*.md"))
 ELSEWHERE = {"python.md"}  # run in test_own_model.py
 TINY = {"perceptual": "none", "image_size": 16, "epochs": 1, "training_size": 8}
 
@@ -74,7 +74,7 @@ def earlier_steps(page):
         detox_core.Study().debias().save("corrected")
         planted_study().debias().save_program("model.pt2")
         return {"detox_core": detox_core, "torch": torch, "batch": torch.zeros(2, 3, SIZE, SIZE)}
-    if page == "studies.md":
+    if page == "saved-studies.md":
         spec = detox_core.Spec(data="labels.csv", target="ill", groups="region", scores="score")
         return {"study": detox_core.Study(spec)}
     return {"model": biased_module()}

@@ -166,7 +166,9 @@ def test_temporary_files_last_as_long_as_the_result(tmp_path, monkeypatch):
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     root = Path(__file__).parents[1]
-    manual = "".join((root / name).read_text(encoding="utf-8") for name in ("README.md", "docs/python.md"))
+    manual = "".join(
+        (root / name).read_text(encoding="utf-8") for name in ("README.md", "docs/reference/python.md")
+    )
     rows = [
         f"{('no', 'yes')[label]},{name},{score:.4f}"
         for label, name, score in zip(LABELS, NAMES, IMAGES[:, :2].mean((1, 2, 3)).sigmoid(), strict=True)

@@ -1,4 +1,4 @@
-"""Print the benchmark table, a row as soon as it is measured. docs/performance.md explains each."""
+"""Print the benchmark table, each row once it is measured. docs/reference/performance.md explains each."""
 
 import argparse
 import os

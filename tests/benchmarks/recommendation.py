@@ -1,4 +1,4 @@
-"""The recommendation's test results over re-deals, as rows of the table in docs/compare.md.
+"""The recommendation's test results over re-deals, as rows of the table in docs/guide/comparing-methods.md.
 
 python -m tests.benchmarks.recommendation MODEL.pt [--tasks a,b] [--methods a,b] [--deals N]
 """

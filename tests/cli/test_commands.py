@@ -101,7 +101,7 @@ def test_heavy_libraries_load_only_when_needed(study):
 def test_the_manual_names_every_option_and_every_field_has_one():
     root = typer.main.get_command(app)
     flags = {flag for command in (root, *root.commands.values()) for p in command.params for flag in p.opts}
-    pages = " ".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    pages = " ".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md"))
     manual = set(re.findall(r"--[a-z-]+", pages))
     assert {flag for flag in flags if flag.startswith("--")} <= manual
     for field in vars(Spec()).keys() - {"saved_digests"}:
@@ -110,7 +110,7 @@ def test_the_manual_names_every_option_and_every_field_has_one():
 
 def test_the_manuals_examples_on_scores_run(detox, table, monkeypatch):
     monkeypatch.chdir(table.parent)
-    manual = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/command-line.md").read_text(encoding="utf-8")
     examples = re.findall(r"^ +detox (\w+ --data labels.csv .*--scores .*)", manual, re.MULTILINE)
     assert [detox(*shlex.split(example)).code for example in examples] == [0, 0]
 

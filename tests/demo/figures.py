@@ -1,4 +1,4 @@
-"""Measurements of the demo. `python -m tests.demo.figures` prints those in docs/demo.md."""
+"""Measurements of the demo. `python -m tests.demo.figures` prints those in docs/guide/demo.md."""
 
 import numpy as np
 
