@@ -77,6 +77,7 @@ class Study:
     """A data set with a model, or with a column of its scores. `Study()` is the demo.
 
     Your own `module`, with its `preprocessing`, can take the place of `spec.model`. It is copied.
+    `device` (auto, cpu, cuda, cuda:N or mps) is where the pictures pass through the model.
     """
 
     def __init__(
@@ -85,15 +86,16 @@ class Study:
         *,
         module: "nn.Module | None" = None,
         preprocessing: "Preprocessing | None" = None,
+        device: str | None = None,
     ) -> None:
-        spec = spec or Spec()
+        spec, self.device = spec or Spec(), device
         if module is not None or preprocessing is not None:
             from detox_core.models.own_module import with_table
 
-            self._start(*with_table(spec, module, preprocessing))
+            self._start(*with_table(spec, module, preprocessing, device))
             return
         samples = load_dataset(spec, needs_train=needs_train(spec))
-        self._start(samples, load_predictor(samples))
+        self._start(samples, load_predictor(samples, device))
         self.changes_since_saved += saved_study.changes_since_saved(spec, self)
 
     def _start(self, samples: Samples, predictor: Predictor) -> None:
@@ -103,20 +105,20 @@ class Study:
         self.layers, self.usual_method = evaluator.layers, evaluator.usual_method
         self.default_split, self.changes_since_saved = evaluator.default_split, evaluator.changes_since_saved
         self.saved_correction: saved_study.Chosen | None = None
-        self.jobs = evaluator.jobs
 
     @classmethod
     def of(cls, dataset: Samples, model: Predictor | None) -> Self:
         """A study of samples that are loaded already. With no `model`, their own scores are audited."""
         study = cls.__new__(cls)
         study._start(dataset, model or ScoreColumn(dataset))
+        study.device = study.model.store.device if study.model else None
         return study
 
     @classmethod
-    def open(cls, path: Place) -> Self:
+    def open(cls, path: Place, *, device: str | None = None) -> Self:
         """Load a saved study. `debias()` then starts from the correction that was saved with it."""
         found = saved_study.read(path)
-        study = cls(found.spec)
+        study = cls(found.spec, device=device)
         study.saved_correction = (found.settings, found.strength) if found.settings else None
         return study
 
@@ -214,6 +216,7 @@ def debias(
     positive: int = 1,
     outputs: Sequence[int] | None = None,
     seed: int = 0,
+    device: str | None = None,
 ) -> Result:
     """Correct a copy of `model`, learning from batches of (image, label, attribute).
 
@@ -229,7 +232,7 @@ def debias(
 
     find_method(method)
     spec = Spec(data="data loader", seed=seed, outputs=None if outputs is None else tuple(outputs))
-    study = Study.of(*with_loader(model, dataloader, spec, classes, positive))
+    study = Study.of(*with_loader(model, dataloader, spec, classes, positive, device))
     with torch.inference_mode(False):
         result = study.debias(
             method,

@@ -6,6 +6,7 @@ from detox_core.data.spec import DEMO
 from detox_core.methods.correction import Settings
 from detox_core.present import tour
 from detox_core.study import Result
+from pages.state.kinds import LIVE, VIEW
 from pages.widgets.auditing import current_audit
 from pages.widgets.controls import strength_control
 from pages.widgets.correction import current_trial
@@ -29,7 +30,7 @@ result = None
 if number < 3:
     work = (tour.overall, tour.failures, tour.attention)[number]
     with body:
-        step = required(study.jobs, ("tour", number), lambda: work(study.evaluator))
+        step = required(VIEW.of(study.evaluator), ("tour", number), lambda: work(study.evaluator))
 else:
     with left.container(width=450):
         # Fixed on the last step, so that nobody tunes it on the test pictures.
@@ -39,7 +40,9 @@ else:
             current_trial(study, Settings(method=study.usual_method), tour.SPLIT), strength
         )
         finish = tour.correcting if number == 3 else tour.outcome
-        step = required(study.jobs, ("tour", number, strength), lambda: finish(corrected), slot="tour")
+        step = required(
+            LIVE.of(study.evaluator), ("tour", number, strength), lambda: finish(corrected), slot="tour"
+        )
 
 heading.subheader(step.title, anchor=False)
 heading.markdown(plain(step.text))

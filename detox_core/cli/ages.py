@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from detox_core.cli import output
+from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option
 from detox_core.data.spec import DEMO
 
@@ -62,7 +63,7 @@ def ages(
         real=real,
         seed=seed,
     )
-    found = audit_ages(spec)
+    found = audit_ages(spec, device=given_device())
     columns = found.settled(comma_separated(by))
     output.tell_remarks(found.notes(), found.warnings(columns))
     if export:

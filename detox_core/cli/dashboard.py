@@ -10,7 +10,9 @@ import typer
 
 from detox_core import __version__
 from detox_core.base import paths
+from detox_core.base.device import DEVICE_VARIABLE, wanted_device
 from detox_core.base.errors import DetoxError
+from detox_core.cli.device import given_device
 from detox_core.cli.options import with_study
 from detox_core.data.limits import MAX_UPLOAD_BYTES
 from detox_core.data.spec import Spec
@@ -57,6 +59,8 @@ def dashboard(
     if port:
         _require_free(port)
         settings["server.port"] = str(port)
+    # Streamlit hands a script no arguments. These are set before any page or job has started.
+    os.environ[DEVICE_VARIABLE] = wanted_device(given_device())
     os.environ[STUDY_VARIABLE] = json.dumps(spec.to_dict())
     os.environ[SAVED_VARIABLE] = context.params["study"] or ""
     _serve(settings)
@@ -71,7 +75,7 @@ def _check(spec: Spec) -> None:
     spec = source.complete(spec)
     source.classes(str(spec.target), spec)
     if not spec.model and not spec.scores:
-        raise DetoxError("There is nothing to audit yet. Give --model, or a column of its --scores.")
+        raise DetoxError("There is nothing to audit yet.", "Give {model}, or a column of its {scores}.")
     if spec.model and model_kind(spec.model) == "checkpoint" and not Path(spec.model).expanduser().exists():
         raise DetoxError(f"There is no checkpoint file {spec.model}. Check the path.")
 
@@ -81,7 +85,7 @@ def _require_free(port: int) -> None:
         socket.create_server((LOOPBACK, port)).close()
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise DetoxError(f"Cannot listen on port {port}: {reason}. Choose another --port.") from error
+        raise DetoxError(f"Cannot listen on port {port}: {reason}.", "Choose another {port}.") from error
 
 
 def _serve(settings: dict[str, str]) -> None:

@@ -2,26 +2,29 @@
 
 import functools
 import inspect
-import os
 import re
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 import typer
 
-from detox_core.base.device import DEVICE_VARIABLE
 from detox_core.base.errors import DetoxError
 from detox_core.cli.options import Command
 
+_given: ContextVar[str | None] = ContextVar("device", default=None)
+
+
+def given_device() -> str | None:
+    """The running command's `--device`, whether it stood before or after the command's name."""
+    return _given.get()
+
 
 def _choose(context: typer.Context, name: str | None) -> None:
-    """Through the environment, so that it reaches the dashboard's pages and any subcommand."""
     if name is None:
         return
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name.lower()):
         raise DetoxError(f"There is no device “{name}”. Choose auto, cpu, cuda, cuda:N or mps.")
-    before = os.environ.get(DEVICE_VARIABLE, "")
-    context.call_on_close(lambda: os.environ.update({DEVICE_VARIABLE: before}))
-    os.environ[DEVICE_VARIABLE] = name
+    context.call_on_close(functools.partial(_given.reset, _given.set(name)))
 
 
 _Device = Annotated[

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from detox_core.base.errors import DetoxError
 from detox_core.cli import output
+from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, option, with_study
 from detox_core.data.spec import Spec
 
@@ -28,7 +29,7 @@ def embed(
     from detox_core.models.ray_engine import RayEngine
 
     chosen = RayEngine(address) if engine == "ray" else None
-    pictures, intake, model = pictures_and_model(spec)
+    pictures, intake, model = pictures_and_model(spec, given_device())
     output.tell(intake.summary())
     output.tell_remarks(intake.notes)
     output.tell(f"Model: {model.description}.")

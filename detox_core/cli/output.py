@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from detox_core.base import jobs
+from detox_core.cli.device import given_device
 from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def open_study(spec: Spec) -> "Study":
     """Load a study, and say what was read, repaired and left out."""
     from detox_core.study import Study
 
-    study = Study(spec)
+    study = Study(spec, device=given_device())
     tell(study.dataset.intake.summary())
     tell_remarks(study.dataset.intake.notes)
     if study.model:

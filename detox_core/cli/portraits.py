@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from detox_core.base.errors import DetoxError
 from detox_core.cli import output
+from detox_core.cli.device import given_device
 from detox_core.cli.options import option
 
 
@@ -53,7 +54,7 @@ def portraits(
         write_csv(prompts := grid.prompts(), out / "prompts.csv")
         output.show(f"Wrote {len(prompts):,} prompts to {out / 'prompts.csv'}. Add --generator to draw them.")
         return
-    outcome = generate(generator, grid, out, Drawing(steps, size, guidance))
+    outcome = generate(generator, grid, out, Drawing(steps, size, guidance), device=given_device())
     if outcome.failed and not outcome.pictures:
         raise DetoxError(f"No picture could be drawn. The column `reason` of {outcome.table} says why.")
     judge = command(

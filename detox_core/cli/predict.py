@@ -7,6 +7,7 @@ import typer
 
 from detox_core.base.errors import DetoxError
 from detox_core.cli import output
+from detox_core.cli.device import given_device
 from detox_core.cli.options import option
 from detox_core.data.spec import DEMO
 
@@ -29,7 +30,7 @@ def predict(
         inputs = [saved.expanduser(), *(source.found.stamps if source else ())]
         if any(path.exists() and out.samefile(path) for path in inputs):
             raise DetoxError(f"{out} is an input of this command, and would be lost. Name another file.")
-    predictions = load(saved).predict(data)
+    predictions = load(saved, device=given_device()).predict(data)
     write_csv(predictions.table, out)
     output.tell(predictions.intake.summary())
     for row in predictions.intake.excluded.to_dict("records"):

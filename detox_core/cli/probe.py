@@ -8,6 +8,7 @@ import typer
 from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
+from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
 from detox_core.data.spec import Spec
 
@@ -88,7 +89,7 @@ def _subject(spec: Spec, by: list[str], method: str | None, correction: dict[str
     from detox_core.studies.representations.probes import Subject
 
     if not (method or spec.target):
-        subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups))
+        subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups), device=given_device())
         output.tell_remarks(subject.notes)
         output.tell(f"Model: {subject.name}.")
         return subject

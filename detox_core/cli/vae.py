@@ -9,6 +9,7 @@ import typer
 
 from detox_core.base.errors import DetoxError
 from detox_core.cli import output
+from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
 from detox_core.data.spec import Spec
 
@@ -70,14 +71,14 @@ def vae(
     if report:
         blocks.destination(report)
     elif pictures:
-        raise DetoxError("The pictures go into a report. Add --report FILE.html.")
+        raise DetoxError("The pictures go into a report.", "Add {report} FILE.html.")
     tones = Tones(
         column=tone,
         light=tuple(comma_separated(light)),
         dark=tuple(comma_separated(dark)),
         conditions=None if condition is None else tuple(comma_separated(condition)),
     )
-    experiment = Experiment(load_tones(spec, tones), settings)
+    experiment = Experiment(load_tones(spec, tones), settings, given_device())
     output.tell_remarks(experiment.notes)
     output.tell(f"Perceptual network: {PERCEPTUAL[settings.perceptual]}.")
     if (kept := experiment.finished()).runs:
@@ -104,7 +105,7 @@ def _shares(text: str) -> tuple[float, ...]:
     try:
         return tuple(map(float, text.split(",")))
     except ValueError:
-        raise DetoxError(f"“{text}” is not a list of shares. Write it as in --shares 0,0.5,1.") from None
+        raise DetoxError(f"“{text}” is not a list of shares.", "Write it as in {shares} 0,0.5,1.") from None
 
 
 def _values(runs: "Runs") -> dict[str, Any]:

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice, with_code
 from detox_core.data.samples import Samples
@@ -37,7 +36,6 @@ class Evaluator:
         only_test_is_fair = samples.has_named_test or predictor.fitted_head or self.spec.skew is not None
         self.default_split = "test" if only_test_is_fair else "all"
         self.changes_since_saved: list[Notice] = []
-        self.jobs = jobs.Runner()
         self._logits = np.full((len(samples), len(samples.classes)), np.nan)
         self._rows: dict[str, np.ndarray] = {}
         self._groupings: OrderedDict[tuple[str, ...], Grouping] = OrderedDict()

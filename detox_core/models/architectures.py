@@ -2,13 +2,13 @@
 
 import math
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
+from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.models.preprocessing import Preprocessing
 
@@ -174,8 +174,7 @@ def _mismatches(model: nn.Module, state: State) -> list[str]:
 
 
 def _misfit(arch: str, state: State, image_size: int | None) -> list[str]:
-    with torch.device("meta"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with torch.device("meta"), jobs.hushing():
         try:
             return _mismatches(_build(arch, state, image_size)[0], state)
         except (RuntimeError, NotImplementedError):
@@ -203,8 +202,8 @@ def identify(state: State, arch: str | None, image_size: int | None) -> str:
         )
     hint = " (closest is {1}, but {2})".format(*min(misfits)) if misfits else ""
     raise DetoxError(
-        f"The checkpoint fits none of the common architectures{hint}. "
-        "Name its torchvision or timm architecture (--arch), or pass your own nn.Module from Python."
+        f"The checkpoint fits none of the common architectures{hint}.",
+        "Name its torchvision or timm architecture ({arch}), or pass your own nn.Module from Python.",
     )
 
 

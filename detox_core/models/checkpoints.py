@@ -3,7 +3,7 @@
 import argparse
 import pickle
 import re
-import warnings
+import threading
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path, PosixPath, PurePosixPath
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
+from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "net", "weights")
@@ -31,6 +32,7 @@ _HARMLESS: list[Any] = [
     np.dtype,
     *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")),
 ]
+_reading = threading.Lock()
 
 
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
@@ -50,9 +52,11 @@ def _read(path: Path) -> Any:
             return load_file(path)
         if _is_torchscript(path):
             raise DetoxError(f"{path.name} is a TorchScript program, not weights. {_RE_EXPORT}")
-        with torch.serialization.safe_globals(_HARMLESS), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return torch.load(path, map_location="cpu", weights_only=True)
+        # torch keeps one list of safe values for the process, and takes out whatever it was given here.
+        with jobs.holding(_reading), jobs.hushing():
+            allowed = torch.serialization.get_safe_globals()
+            with torch.serialization.safe_globals([value for value in _HARMLESS if value not in allowed]):
+                return torch.load(path, map_location="cpu", weights_only=True)
     except DetoxError:
         raise
     except Exception as error:  # A damaged file can fail anywhere in the unpickler.

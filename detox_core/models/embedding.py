@@ -14,7 +14,7 @@ from detox_core.models.loading import Model, open_backbone
 from detox_core.models.store import Engine
 
 
-def pictures_and_model(spec: Spec) -> tuple[Pictures, Intake, Model]:
+def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures, Intake, Model]:
     """A study's pictures, or with no task all of them. No head is fitted, since that would need the pass."""
     pictures: Pictures | None
     n_classes = 2
@@ -39,7 +39,11 @@ def pictures_and_model(spec: Spec) -> tuple[Pictures, Intake, Model]:
         raise DetoxError("There is no model to run. Give a checkpoint, or a hub name.")
     if pictures is None:
         raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
-    return pictures, intake, open_backbone(spec.model, pictures, spec.image_size, spec.arch, n_classes)
+    return (
+        pictures,
+        intake,
+        open_backbone(spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device),
+    )
 
 
 def embed_pictures(model: Model, count: int, engine: Engine | None = None) -> int:

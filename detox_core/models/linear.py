@@ -1,7 +1,6 @@
 """Linear classifiers on standardised features, returned as weights for the raw ones."""
 
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,10 +23,10 @@ def solver() -> Iterator[None]:
     """One fit at a time, on one thread.
 
     liblinear shares a random generator between threads, and problems this small run several times
-    slower when BLAS spreads them over cores.
+    slower when BLAS spreads them over cores. BLAS has one limit for the whole process: the lock makes
+    sure that it is put back, and other threads lose only speed meanwhile.
     """
-    with jobs.holding(_fitting), _pools.limit(limits=1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with jobs.holding(_fitting), _pools.limit(limits=1), jobs.hushing(ConvergenceWarning):
         yield
 
 

@@ -15,14 +15,14 @@ class Loader:
     """`recognises` must be quick. A loader that `fits_head` has train rows set aside for it."""
 
     recognises: Callable[[Spec], bool]
-    load: Callable[[Samples], Predictor]
+    load: Callable[[Samples, str | None], Predictor]  # the second argument is the device
     fits_head: bool = False
 
 
-def _network(samples: Samples) -> Predictor:
+def _network(samples: Samples, device: str | None) -> Predictor:
     from detox_core.models.loading import load_model
 
-    return load_model(samples)
+    return load_model(samples, device)
 
 
 def _named(*kinds: str) -> Callable[[Spec], bool]:
@@ -30,7 +30,7 @@ def _named(*kinds: str) -> Callable[[Spec], bool]:
 
 
 LOADERS = {
-    "scores": Loader(lambda spec: bool(spec.scores), ScoreColumn),
+    "scores": Loader(lambda spec: bool(spec.scores), lambda samples, _: ScoreColumn(samples)),
     "checkpoint": Loader(_named("checkpoint", "demo"), _network),
     "backbone": Loader(_named("backbone"), _network, fits_head=True),
 }
@@ -44,7 +44,7 @@ def needs_train(spec: Spec) -> bool:
     return (loader := _loader(spec)) is not None and loader.fits_head
 
 
-def load_predictor(samples: Samples) -> Predictor:
+def load_predictor(samples: Samples, device: str | None = None) -> Predictor:
     if (loader := _loader(samples.spec)) is None:
         raise DetoxError("There is nothing to audit yet.", "Give {model}, or a column of its {scores}.")
-    return loader.load(samples)
+    return loader.load(samples, device)

@@ -47,7 +47,13 @@ def load_module(
 
 
 def open_backbone(
-    name: str, pictures: Pictures, image_size: int | None = None, arch: str | None = None, n_classes: int = 2
+    name: str,
+    pictures: Pictures,
+    image_size: int | None = None,
+    arch: str | None = None,
+    n_classes: int = 2,
+    *,
+    device: str | None = None,
 ) -> Model:
     """A hub backbone or a checkpoint on any pictures, with no target: features are in `store.pooled`.
 
@@ -55,7 +61,7 @@ def open_backbone(
     """
     module, found, preprocessing = load_module(name, arch, image_size, n_classes)
     network = Network(module, (3, preprocessing.size, preprocessing.size), n_classes=None)
-    store = ActivationStore(network, PictureInputs(pictures, preprocessing))
+    store = ActivationStore(network, PictureInputs(pictures, preprocessing), device=device)
     return Model(store, _describe(name, arch, found), found, preprocessing)
 
 
@@ -68,7 +74,7 @@ def _describe(name: str, named_arch: str | None, arch: str) -> str:
     return text
 
 
-def load_model(samples: Samples) -> Model:
+def load_model(samples: Samples, device: str | None = None) -> Model:
     spec = samples.spec
     if spec.model is None or samples.pictures is None:
         raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
@@ -81,7 +87,7 @@ def load_model(samples: Samples) -> Model:
         positive=samples.positive,
         outputs=None if kind == "backbone" else spec.outputs,
     )
-    store = ActivationStore(network, PictureInputs(samples.pictures, preprocessing))
+    store = ActivationStore(network, PictureInputs(samples.pictures, preprocessing), device=device)
     description = _describe(spec.model, spec.arch, arch)
     if kind == "backbone":
         _fit_head(store, samples)

@@ -25,7 +25,12 @@ from detox_core.models.store import ActivationStore
 
 @torch.inference_mode(False)
 def with_loader(
-    model: nn.Module, loader: Iterable[Any], spec: Spec, classes: Sequence[str] | None, positive: int
+    model: nn.Module,
+    loader: Iterable[Any],
+    spec: Spec,
+    classes: Sequence[str] | None,
+    positive: int,
+    device: str | None = None,
 ) -> tuple[Samples, Model]:
     """Its tensors and activations lie in a temporary folder, which lasts as long as they are in use."""
     module = private_copy(model)
@@ -41,13 +46,13 @@ def with_loader(
         shutil.rmtree(folder, ignore_errors=True)
         raise
     weakref.finalize(inputs, shutil.rmtree, folder, ignore_errors=True)
-    store = ActivationStore(network, inputs, folder / "activations")
+    store = ActivationStore(network, inputs, folder / "activations", device=device)
     return samples, Model(store, f"your own {type(module).__name__}")
 
 
 @torch.inference_mode(False)
 def with_table(
-    spec: Spec, module: nn.Module | None, preprocessing: Preprocessing | None
+    spec: Spec, module: nn.Module | None, preprocessing: Preprocessing | None, device: str | None = None
 ) -> tuple[Samples, Model]:
     """The data of `spec`, and a copy of `module` that is ready to run on its pictures."""
     if module is None or not isinstance(preprocessing, Preprocessing):
@@ -66,7 +71,7 @@ def with_table(
     network = Network(module, shape, n_classes=n_classes, positive=samples.positive, outputs=spec.outputs)
     # Not the lasting cache: its key covers the weights, but not the user's forward code.
     folder = Path(tempfile.mkdtemp(prefix="detox-"))
-    store = ActivationStore(network, PictureInputs(samples.pictures, preprocessing), folder)
+    store = ActivationStore(network, PictureInputs(samples.pictures, preprocessing), folder, device=device)
     weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
     model = Model(store, f"your own {type(module).__name__}", preprocessing=preprocessing)
     return replace(samples, spec=replace(samples.spec, model=None)), model

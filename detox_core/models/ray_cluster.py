@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
+from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 
 LOOPBACK = "127.0.0.1"
@@ -29,6 +30,8 @@ def check(address: str | None) -> None:
 @contextlib.contextmanager
 def connected(address: str | None) -> Iterator[Any]:
     """The `ray` module, connected. A connection that the caller has made already is used, and left open."""
+    if jobs.publisher.get():
+        raise RuntimeError("Ray is set up through the process's environment, so a job must not start it.")
     with patch.dict(os.environ, _QUIET if address else _QUIET | _ONE_MACHINE):
         import ray
 
@@ -45,10 +48,10 @@ def connected(address: str | None) -> Iterator[Any]:
                     if address
                     else (
                         "Ray did not start",
-                        "Try again when the machine is less busy, or use --engine local",
+                        "Try again when the machine is less busy, or set {engine} to local",
                     )
                 )
-                raise DetoxError(f"{failed} ({cause}). {remedy}.") from error
+                raise DetoxError(f"{failed} ({cause}).", f"{remedy}.") from error
             yield ray
         finally:
             ray.shutdown()

@@ -43,7 +43,7 @@ class RayEngine:
             raise DetoxError("Ray takes pictures, not a loader's tensors. Use the local engine.")
         jobs.report("Starting Ray", 0, 1)
         with ray_cluster.connected(self._address) as ray:
-            device, gpus, workers = _placement(ray.cluster_resources())
+            device, gpus, workers = _placement(ray.cluster_resources(), store.device)
             # Ray runs a task again if its worker dies. Only its one result reaches the store.
             task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_pooled)
             # In a list, so that Ray hands over the reference and a worker fetches the network only once.
@@ -58,11 +58,11 @@ class RayEngine:
                 yield flying.pop(ready[0]), _result(ray, ready[0])
 
 
-def _placement(resources: dict[str, float]) -> tuple[str, int, int]:
+def _placement(resources: dict[str, float], device: str | None = None) -> tuple[str, int, int]:
     """The workers' device, the GPUs that each takes, and how many can run at once."""
-    wanted, gpus = wanted_device(), int(resources.get("GPU", 0))
+    wanted, gpus = wanted_device(device), int(resources.get("GPU", 0))
     if wanted.startswith("cuda") and not gpus:
-        raise DetoxError("The Ray cluster has no GPU. Use --device cpu.")
+        raise DetoxError("The Ray cluster has no GPU.", "Set {device} to cpu.")
     if gpus and wanted.startswith(("auto", "cuda")):
         return "cuda", 1, gpus
     return "cpu" if wanted == "auto" else wanted, 0, max(int(resources.get("CPU", 0)), 1)

@@ -31,8 +31,10 @@ PASS_STEP = "Showing the pictures to the model"
 class ActivationStore:
     """Activations by row, keyed on disk by weights, preprocessing and each picture's bytes."""
 
-    def __init__(self, network: Network, inputs: Inputs, root: Path | None = None) -> None:
-        self.network, self.inputs = network, inputs
+    def __init__(
+        self, network: Network, inputs: Inputs, root: Path | None = None, *, device: str | None = None
+    ) -> None:
+        self.network, self.inputs, self.device = network, inputs, device
         self._space = Space(root)
         key = f"{_STORE_VERSION} {network.body_digest} {inputs.recipe}"
         folder = self._space.activations / hashlib.sha256(key.encode()).hexdigest()[:32]
@@ -50,7 +52,7 @@ class ActivationStore:
 
     @cached_property
     def _extractor(self) -> Extractor:
-        return Extractor(self.network.body)
+        return Extractor(self.network.body, self.device)
 
     @property
     def bytes_per_picture(self) -> int:

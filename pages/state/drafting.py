@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from detox_core.base.jobs import Runner
+from detox_core.base import scheduler
 from detox_core.base.text import listing
 from detox_core.data.categories import MISSING
 from detox_core.data.files import stamp
@@ -13,9 +13,9 @@ from detox_core.data.numbers import checked_edges, number_text
 from detox_core.data.shaping import portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
+from pages.state.kinds import READING
 
 _MOST_NAMED = 12
-looks = Runner(at_once=2, remembered=8)
 
 
 class Draft:
@@ -37,10 +37,10 @@ class Draft:
 
 
 def fresh_key(path: str, folder: str) -> Hashable:
-    """The key in `looks` of a draft, which is dropped first if its files have changed."""
-    key = (path, folder, *(stamp(Path(name).expanduser()) for name in (path, folder) if name))
-    if (job := looks.find(key)) and job.state == "done" and not job.result.source.unchanged():
-        looks.forget(key)
+    """The key of a draft, which is dropped first if its files have changed."""
+    key = ("draft", path, folder, *(stamp(Path(name).expanduser()) for name in (path, folder) if name))
+    if (job := scheduler.find(READING, key)) and job.state == "done" and not job.result.source.unchanged():
+        scheduler.retry(READING, key)
     return key
 
 

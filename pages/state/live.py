@@ -7,21 +7,21 @@ import time
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from detox_core.base import scheduler
 from detox_core.base.cache import atomic, cache_dir
 from detox_core.base.errors import DetoxError
-from detox_core.base.jobs import Job, Runner, publish
+from detox_core.base.jobs import publish
+from detox_core.base.scheduler import Job, Tab
 from detox_core.data.files import Stamp, stamp
 from detox_core.data.spec import Spec
 from detox_core.evaluation.comparison import Goal
 from detox_core.methods.correction import Settings
 from detox_core.storage import saved_study
 from detox_core.study import Comparison, Study
+from pages.state.kinds import STUDY
 
 # Looking at every file of a large data set on each rerun would slow the sliders.
 _SHARE_OF_TIME_CHECKING = 0.02
-# Apart from a study's own jobs, so that slider moves cannot push a long result out of memory.
-long_work = Runner(at_once=2, remembered=8)
-_loads = Runner(at_once=2, remembered=3)
 _model_stamps: WeakKeyDictionary[Study, Stamp | None] = WeakKeyDictionary()
 _next_check: WeakKeyDictionary[Study, float] = WeakKeyDictionary()
 
@@ -40,16 +40,10 @@ def launch_correction() -> tuple[Settings, float] | None:
     return None
 
 
-def study_job(spec: Spec) -> Job[Study]:
-    job = _loads.submit(spec.key, lambda: _load(spec))
-    if job.state == "done" and _is_stale(job.result):
-        unload(spec)
-        return _loads.submit(spec.key, lambda: _load(spec))
-    return job
-
-
-def unload(spec: Spec) -> None:
-    _loads.forget(spec.key)
+def study_job(spec: Spec, tab: Tab | None = None, slot: str = "study") -> Job[Study]:
+    if (job := scheduler.find(STUDY, spec.key)) and job.state == "done" and _is_stale(job.result):
+        scheduler.retry(STUDY, spec.key)
+    return scheduler.submit(STUDY, spec.key, lambda: _load(spec), tab, slot)
 
 
 def _load(spec: Spec) -> Study:

@@ -7,6 +7,7 @@ from detox_core.metrics import Audit
 from detox_core.present.markup import confusion_tables, picture_strip
 from detox_core.present.markup.confusion import commonest_mistake, group_name, worst_first
 from detox_core.study import Study
+from pages.state.kinds import VIEW
 from pages.widgets.text import plain
 from pages.widgets.waiting import required
 
@@ -17,7 +18,7 @@ MOST_CLASSES_AS_BUTTONS = 3
 def current_audit(study: Study, split: str, by: tuple[str, ...]) -> Audit:
     """The page ends here until the model has seen the pictures."""
     with st.container():
-        return required(study.jobs, ("audit", split, by), lambda: study.audit(split, by=by))
+        return required(VIEW.of(study.evaluator), ("audit", split, by), lambda: study.audit(split, by=by))
 
 
 def confusion_browser(study: Study, split: str, audit: Audit) -> None:

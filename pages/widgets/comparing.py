@@ -13,8 +13,9 @@ from detox_core.methods.cavs import CAVS
 from detox_core.methods.correction import Settings
 from detox_core.study import Comparison, Result, Study
 from pages.state import live
+from pages.state.kinds import LONG
 from pages.widgets.controls import KEPT, criterion_control, method_name
-from pages.widgets.waiting import follow, started
+from pages.widgets.waiting import follow, found, started
 
 
 @st.cache_resource(max_entries=256, show_spinner=False)
@@ -96,7 +97,7 @@ def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tu
     """The comparison so far, and whether it is whole. The page ends here until there is one."""
     key, mine = (study, methods, goal, tuple(pins(study.spec))), f"comparing-{study.spec.key}"
     place = st.empty()
-    if mine not in st.session_state and live.long_work.find(key) is None:
+    if mine not in st.session_state and found(LONG.of(study.evaluator), key) is None:
         with place.container():
             st.markdown(
                 "Detox searches each method's layers and strengths without looking at the test pictures, "
@@ -108,10 +109,8 @@ def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tu
         place.empty()
     with st.container():
         st.session_state[mine] = True
-        job = started(live.long_work, key, lambda: live.compare(*key), slot="compare")
-        whole = follow(
-            job, lambda: live.long_work.forget(key), watch=lambda: job.partial and job.partial.entries
-        )
+        job = started(LONG.of(study.evaluator), key, lambda: live.compare(*key), slot="compare")
+        whole = follow(job, watch=lambda: job.partial and job.partial.entries)
     # The original alone would read as a verdict, before anything has been tried.
     if not job.partial or (not whole and len(job.partial.entries) < 2):
         st.stop()

@@ -11,6 +11,7 @@ from detox_core.methods.correction import Settings
 from detox_core.metrics import Change
 from detox_core.present.readable import SPLIT_NAMES
 from detox_core.study import Result, Study
+from pages.state.kinds import LIVE
 from pages.state.preview import Preview, ahead, preview, ready_trial, refine
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished, required, started
@@ -21,7 +22,9 @@ PAIRS = 6
 def current_trial(study: Study, settings: Settings, split: str) -> Trial:
     """The page ends here until the correction is fitted."""
     settled = study.settled(settings)
-    return required(study.jobs, (settled, split), lambda: ready_trial(study, settled, split), slot="trial")
+    return required(
+        LIVE.of(study.evaluator), (settled, split), lambda: ready_trial(study, settled, split), slot="trial"
+    )
 
 
 def live_preview(
@@ -38,13 +41,14 @@ def live_preview(
         status = f"{applied}, at strength {strength:.2f}. Shown: {where}."
         mark = "" if shown.exact else ":orange-badge[Preview] Estimated; the exact result follows. "
         st.caption(mark + plain(status))
+        live = LIVE.of(study.evaluator)
         if not shown.exact:
             key = (trial, split, strength)
-            if finished(study.jobs, key, lambda: refine(trial, split, (strength,)), slot="exact", patience=0):
+            if finished(live, key, lambda: refine(trial, split, (strength,)), slot="exact", patience=0):
                 st.rerun()
         else:
             # In the same slot, so that it gives way to the next move.
-            started(study.jobs, (trial, split), lambda: refine(trial, split, PREVIEW_KNOTS), slot="exact")
+            started(live, (trial, split), lambda: refine(trial, split, PREVIEW_KNOTS), slot="exact")
     return trial, shown.change
 
 
@@ -52,7 +56,7 @@ def _worked_ahead(trial: Trial, split: str, criterion: str, by: tuple[str, ...])
     if not trial.is_linear:
         return {}
     view = (trial, split, criterion, by)
-    job = started(trial.evaluator.jobs, ("ahead", *view), lambda: ahead(*view), slot="ahead")
+    job = started(LIVE.of(trial.evaluator), ("ahead", *view), lambda: ahead(*view), slot="ahead")
     return job.result if job.state == "done" else {}
 
 
@@ -79,6 +83,6 @@ def _maps(evaluator: Evaluator, results: Mapping[str, Result | None], split: str
         return side_by_side(evaluator, telling_rows(evaluator, split, PAIRS), results, pictures_across=across)
 
     key = (split, across, *((result.trial, result.strength) for result in results.values() if result))
-    if html := finished(evaluator.jobs, key, grid, slot=f"maps-{across}", patience=0.8):
+    if html := finished(LIVE.of(evaluator), key, grid, slot=f"maps-{across}", patience=0.8):
         st.html(html)
     return bool(html)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import streamlit as st
 
 from detox_core.study import Result, Study
+from pages.state.kinds import VIEW
 from pages.widgets.session import chosen_spec
-from pages.widgets.waiting import finished
+from pages.widgets.waiting import finished, found
 
 if TYPE_CHECKING:
     from detox_core.present.report.blocks import Section
@@ -74,12 +75,12 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
 
     with place:
         slot = st.empty()
-        if study.jobs.find(wanted) is None:
+        if found(VIEW.of(study.evaluator), wanted) is None:
             hint = "One HTML file with the data, the model and the results on the test pictures."
             if not slot.button("Prepare the report", f"report-{key}", hint, width="stretch"):
                 return
         with slot.container():
-            if html := finished(study.jobs, wanted, write):
+            if html := finished(VIEW.of(study.evaluator), wanted, write, slot=f"report-{key}"):
                 st.download_button(
                     "Download the report",
                     lambda: html,

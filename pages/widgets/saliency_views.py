@@ -11,6 +11,7 @@ from detox_core.present.markup.maps import average_maps, outlined, paired_maps
 from detox_core.present.markup.pictures import frame
 from detox_core.present.markup.regions import region_table
 from detox_core.study import Result
+from pages.state.kinds import LIVE, VIEW
 from pages.widgets.controls import KEPT
 from pages.widgets.waiting import required
 
@@ -68,7 +69,7 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
         sources, ids = [name for name, _ in files], tuple(upload.file_id for upload in uploads)
         key = ("uploaded maps", version, kind, ids)
         pairs = required(
-            evaluator.jobs, key, lambda: samples.pairs_of_files(result, kind, files), slot="saliency"
+            LIVE.of(evaluator), key, lambda: samples.pairs_of_files(result, kind, files), slot="saliency"
         )
     else:
         with bar:
@@ -80,7 +81,7 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
             )
         wanted = ("map rows", version, split, code, which)
         rows = required(
-            evaluator.jobs, wanted, lambda: samples.matching_rows(result, split, code, which), slot="rows"
+            LIVE.of(evaluator), wanted, lambda: samples.matching_rows(result, split, code, which), slot="rows"
         )
         if not len(rows):
             st.info("No picture matches this choice.")
@@ -90,14 +91,16 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
         sources = shown = rows[(page - 1) * SHOWN : page * SHOWN]
         key = ("maps", version, kind, tuple(shown))
         pairs = required(
-            evaluator.jobs, key, lambda: samples.pairs_of_rows(result, kind, shown), slot="saliency"
+            LIVE.of(evaluator), key, lambda: samples.pairs_of_rows(result, kind, shown), slot="saliency"
         )
     st.html(paired_maps(evaluator, pairs, sources, opacity=opacity, difference=difference))
 
 
 def _sample(result: Result, kind: str, split: str) -> samples.Sample:
     key = ("map sample", result.trial, result.strength, kind, split)
-    return required(result.evaluator.jobs, key, lambda: samples.sample(result, kind, split), slot="saliency")
+    return required(
+        VIEW.of(result.evaluator), key, lambda: samples.sample(result, kind, split), slot="saliency"
+    )
 
 
 def averages_view(result: Result, kind: str, split: str, opacity: float) -> None:

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import streamlit as st
 
+from detox_core.base import scheduler
 from detox_core.base.errors import DetoxError
-from detox_core.base.jobs import Job
+from detox_core.base.scheduler import Job
 from detox_core.data.spec import Spec
 from detox_core.methods.cavs import CAVS
 from detox_core.methods.correction import MAX_STRENGTH, Settings
 from detox_core.study import Study
 from pages.state import live
+from pages.state.kinds import STUDY
 from pages.state.live import study_job
 from pages.widgets.text import plain, warnings
-from pages.widgets.waiting import follow
+from pages.widgets.waiting import follow, found, is_awaited, retry, this_tab
 
 # Values for the Debias page's controls, which it takes up before it next draws them.
 OPENING = "opening"
@@ -57,8 +59,8 @@ def _keep_in_address(spec: Spec) -> None:
 def current_study() -> Study:
     """The page ends here, showing progress or the reason, until the study is loaded."""
     spec = chosen_spec()
-    job = study_job(spec)
-    if not follow(job, lambda: live.unload(spec)):
+    job = study_job(spec, this_tab())
+    if not follow(job):
         if job.state == "failed":
             st.page_link("pages/setup.py", label="Change the set-up", icon=":material/tune:")
         st.stop()
@@ -69,21 +71,20 @@ def current_study() -> Study:
 
 def reload_if_changed(study: Study) -> None:
     """For a fragment, which reruns without `current_study` and so would miss an edit on disk."""
-    job = study_job(st.session_state["spec"])
+    job = study_job(st.session_state["spec"], this_tab())
     if job.state != "done" or job.result is not study:
         st.rerun()
 
 
 def load(spec: Spec, correction: tuple[Settings, float] | None = None) -> None:
     """Start loading `spec`. Once loaded it becomes the current study, and Debias opens on `correction`."""
-    current, earlier = chosen_spec(), st.session_state.pop(_LOADING, None)
-    if earlier and earlier.spec.key not in (spec.key, current.key):
-        earlier.job.cancel()
+    st.session_state.pop(_LOADING, None)
     # A file may have been mended since this set-up last failed.
-    if (job := study_job(spec)).state == "failed" or job.cancelling:
-        live.unload(spec)
-    if spec.key != current.key or correction:
-        st.session_state[_LOADING] = _Loading(spec, study_job(spec), correction)
+    if (job := found(STUDY, spec.key)) and job.state != "done":
+        retry(STUDY, spec.key)
+    job = study_job(spec, this_tab(), _LOADING)
+    if spec.key != chosen_spec().key or correction:
+        st.session_state[_LOADING] = _Loading(spec, job, correction)
 
 
 def loading() -> Spec | None:
@@ -99,17 +100,20 @@ def follow_loading() -> None:
         if follow(job, lambda: load(spec, correction), patience=0.1):
             del st.session_state[_LOADING]
             choose(spec)
+            study_job(spec, this_tab())
+            scheduler.vacate(this_tab(), _LOADING)
             if correction:
                 _open_debias_on(job.result, *correction)
             st.rerun()
-        if job.state == "running":
+        if is_awaited(job):
             st.caption("A new set-up is loading. The current study stays until it is ready.")
         else:
             st.button("Keep the current study", on_click=drop_failed_loading)
 
 
 def drop_failed_loading() -> None:
-    if _LOADING in st.session_state and st.session_state[_LOADING].job.state in ("failed", "cancelled"):
+    job = st.session_state[_LOADING].job if _LOADING in st.session_state else None
+    if job and job.state != "done" and not is_awaited(job):
         del st.session_state[_LOADING]
 
 

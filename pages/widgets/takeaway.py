@@ -1,18 +1,19 @@
 """Downloads of a corrected model, made only when they are asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 
 import streamlit as st
 
-from detox_core.base.jobs import Runner
+from detox_core.base.scheduler import Kind, vacate
 from detox_core.storage.export import bundle
 from detox_core.storage.export.per_image import per_image
 from detox_core.storage.export.writing import Subject, parts, program_obstacle, saved_files, saving_obstacle
 from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.study import Result
-from pages.widgets.waiting import finished
+from pages.state.kinds import DOWNLOAD
+from pages.widgets.waiting import finished, found, this_tab
 
 
 @dataclass(frozen=True)
@@ -56,29 +57,27 @@ _DOWNLOADS = (
 
 def takeaway(result: Subject, key: str) -> None:
     """Offer a result, or a study's original model. Files are dropped as soon as the result changes."""
-    study, _, strength = parts(result)
+    evaluator, _, strength = parts(result)
     settings = result.trial.settings if isinstance(result, Result) else None
     name = f"detox-{settings.method}-{strength:g}" if settings else "detox-original"
-    # The files are large, so they live in a runner of this tab's own, not among the study's remembered jobs.
-    made_for, runner = st.session_state.get(f"takeaway-{key}", (None, Runner()))
-    if made_for != (study, settings, strength):
-        for download in _DOWNLOADS:
-            runner.forget(download.ending)
-        st.session_state[f"takeaway-{key}"] = ((study, settings, strength), runner)
     for download, column in zip(_DOWNLOADS, st.columns(len(_DOWNLOADS)), strict=True):
         with column:
-            _offer(download, result, runner, f"{key}-{download.ending}", f"{name}.{download.ending}")
+            wanted = (DOWNLOAD.of(evaluator), (settings, strength, download.ending))
+            _offer(download, result, wanted, f"{key}-{download.ending}", f"{name}.{download.ending}")
 
 
-def _offer(download: _Download, subject: Subject, runner: Runner, key: str, file_name: str) -> None:
-    work, place = partial(download.make, subject), st.empty()
-    if runner.find(download.ending) is None:
+def _offer(
+    download: _Download, subject: Subject, wanted: tuple[Kind, Hashable], key: str, file_name: str
+) -> None:
+    work, place, slot = partial(download.make, subject), st.empty(), f"takeaway-{key}"
+    if found(*wanted) is None:
+        vacate(this_tab(), slot)
         obstacle = download.obstacle(subject)
         label, explanation = f"Prepare {download.title}", obstacle or download.help
         if not place.button(label, f"prepare-{key}", explanation, disabled=bool(obstacle), width="stretch"):
             return
     with place.container():
-        if (content := finished(runner, download.ending, work)) is not None:
+        if (content := finished(*wanted, work, slot=slot)) is not None:
             st.download_button(
                 f"Download {download.title}",
                 lambda: content,  # Not hashed and copied again on every rerun.

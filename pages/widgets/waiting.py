@@ -4,69 +4,106 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import streamlit as st
+from streamlit import runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from detox_core.base.jobs import Job, Runner
+from detox_core.base import scheduler
+from detox_core.base.scheduler import Job, Kind
 from pages.widgets.text import plain
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.3
 
 
+class _Tab:
+    def __init__(self) -> None:
+        context = get_script_run_ctx()
+        self._session = context.session_id if context else ""
+        self._server = runtime.get_instance() if runtime.exists() else None
+
+    def is_open(self) -> bool:
+        return self._server is None or self._server.is_active_session(self._session)
+
+
+def this_tab() -> scheduler.Tab:
+    tab: _Tab = st.session_state.setdefault("this_tab", _Tab())
+    return tab
+
+
+def is_awaited(job: Job[Any]) -> bool:
+    """Whether the job is running, and this tab has not cancelled it."""
+    return job.state == "running" and this_tab() not in job.cancelled_by
+
+
 def follow(
     job: Job[Any],
-    restart: Callable[[], None],
+    restart: Callable[[], None] | None = None,
     *,
     patience: float = 0.4,
     watch: Callable[[], object] = lambda: None,
 ) -> bool:
     """Whether the job is done. Work that ends within `patience` seconds shows no bar.
 
-    The page reruns when the job ends, and whenever what `watch` returns changes.
+    The page reruns when the job ends, and whenever what `watch` returns changes. Work that the page
+    does not ask for on every run needs `restart`.
     """
     job.wait(patience)
-    if job.state == "done":
-        return True
-    if job.state == "running":
+    if is_awaited(job):
         _progress(job, watch, watch())
         return False
+    if job.state == "done":
+        return True
     if job.state == "failed":
         st.error(plain(job.error), icon=":material/error:")
-    else:
+    elif job.stopping:
         st.info("Cancelled. What was already worked out is kept.")
-    st.button("Try again", key=f"again-{id(job)}", on_click=restart)
+    else:
+        st.info("Cancelled here. The work goes on for another tab, which still waits for it.")
+    st.button("Try again", key=f"again-{id(job)}", on_click=restart or (lambda: retry(job.kind, job.key)))
     return False
 
 
 @st.fragment(run_every=_POLL_SECONDS)
 def _progress(job: Job[Any], watch: Callable[[], object], seen: object) -> None:
-    if job.state != "running" or watch() != seen:
+    if not is_awaited(job) or watch() != seen:
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.progress(job.fraction, "Cancelling…" if job.cancelling else f"{plain(job.step)}…")
-        st.button("Cancel", key=f"cancel-{id(job)}", on_click=job.cancel)
+        st.progress(job.fraction, f"{plain(job.step)}…")
+        st.button("Cancel", key=f"cancel-{id(job)}", on_click=scheduler.cancel, args=(job, this_tab()))
 
 
-def started(runner: Runner, key: Hashable, work: Callable[[], T], *, slot: str | None = None) -> Job[T]:
-    """A tab runs one job per `slot`: asking for another drops the one that is still running."""
-    if slot is not None:
-        earlier = st.session_state.get(f"slot-{slot}")
-        if earlier is not None and earlier != key and (job := runner.find(earlier)) and not job.wait(0):
-            runner.forget(earlier)
-        st.session_state[f"slot-{slot}"] = key
-    return runner.submit(key, work)
+def retry(kind: Kind, key: Hashable) -> None:
+    scheduler.retry(kind, key, this_tab())
+
+
+def found(kind: Kind, key: Hashable) -> Job[Any] | None:
+    """Work that was asked for earlier, by any tab. Nothing is started."""
+    return scheduler.find(kind, key, this_tab())
+
+
+def watched(kind: Kind, key: Hashable) -> Job[Any] | None:
+    """As `found`, and from now on this tab waits for it too."""
+    if job := found(kind, key):
+        scheduler.join(job, this_tab())
+    return job
+
+
+def started(kind: Kind, key: Hashable, work: Callable[[], T], *, slot: str | None = None) -> Job[T]:
+    """A tab waits for one job per `slot`: asking for another leaves the earlier one."""
+    return scheduler.submit(kind, key, work, this_tab(), slot)
 
 
 def finished(
-    runner: Runner, key: Hashable, work: Callable[[], T], *, slot: str | None = None, patience: float = 0.4
+    kind: Kind, key: Hashable, work: Callable[[], T], *, slot: str | None = None, patience: float = 0.4
 ) -> T | None:
     """The work's result, or None while the page shows why there is none yet."""
-    job = started(runner, key, work, slot=slot)
-    return job.result if follow(job, lambda: runner.forget(key), patience=patience) else None
+    job = started(kind, key, work, slot=slot)
+    return job.result if follow(job, patience=patience) else None
 
 
-def required(runner: Runner, key: Hashable, work: Callable[[], T], *, slot: str | None = None) -> T:
+def required(kind: Kind, key: Hashable, work: Callable[[], T], *, slot: str | None = None) -> T:
     """As `finished`, but the page ends here until there is a result."""
-    result = finished(runner, key, work, slot=slot)
+    result = finished(kind, key, work, slot=slot)
     if result is None:
         st.stop()
     return result

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from detox_core import Spec, Study
+from detox_core import DetoxError, Spec, Study
 from detox_core.cli import dashboard
 from detox_core.models import loading
 from detox_core.models.extraction import Extractor
@@ -72,3 +72,11 @@ def test_the_launcher_hands_the_device_to_the_dashboard(detox, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())
     monkeypatch.setattr(dashboard, "_serve", lambda settings: served.append(os.environ["DETOX_DEVICE"]))
     assert (detox("--device", "mps").code, served) == (0, ["mps"])
+
+
+def test_a_study_runs_on_its_own_device_whatever_the_variable_says(pictures, monkeypatch):
+    spec = Spec(data=pictures[1], target="label", groups="badge", model=BACKBONE)
+    with pytest.raises(DetoxError, match="“cuda:99”"):
+        Study(spec, device="cuda:99")
+    monkeypatch.setenv("DETOX_DEVICE", "cuda:98")
+    assert Study(spec, device="cpu").audit("all").n == 120

@@ -1,5 +1,8 @@
 from streamlit.testing.v1 import AppTest
 
+from detox_core.base import scheduler
+from pages.state.kinds import DOWNLOAD
+
 
 def page():
     import streamlit as st
@@ -11,17 +14,18 @@ def page():
 
 def test_a_file_is_made_on_request_and_dropped_when_the_result_changes(planted):
     app = AppTest.from_function(page, default_timeout=60)
-    app.session_state["result"] = planted.debias("group-thresholds")
-    runner = app.run().session_state["takeaway-try"][1]
+    app.session_state["result"] = result = planted.debias("group-thresholds")
+    wanted = (DOWNLOAD.of(planted.evaluator), (result.trial.settings, 1.0, "zip"))
+    app.run()
     assert [button.disabled for button in app.button] == [False, True, False]
-    assert runner.find("zip") is None
+    assert scheduler.find(*wanted) is None
 
     app.button("prepare-try-zip").click().run()
-    runner.find("zip").wait(60)
-    assert runner.find("zip").result.startswith(b"PK")
+    scheduler.find(*wanted).wait(60)
+    assert scheduler.find(*wanted).result.startswith(b"PK")
     assert len(app.run().get("download_button")) == 1
 
     app.session_state["result"] = planted.debias("group-thresholds", strength=0.5)
     assert not app.run().get("download_button")
-    assert runner.find("zip") is None
+    assert scheduler.find(*wanted) is None
     assert not app.exception

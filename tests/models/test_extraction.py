@@ -82,7 +82,7 @@ def test_the_pass_runs_on_the_device_and_the_network_stays_on_the_cpu(build, mon
     extractor.stages[-1].register_forward_hook(
         lambda module, given, output: reached.append(output.device.type)
     )
-    with pytest.raises(DetoxError, match=r"cannot run on meta \(Cannot copy out of meta.*--device cpu"):
+    with pytest.raises(DetoxError, match=r"cannot run on meta \(Cannot copy out of meta.*--device to cpu"):
         extractor.pooled(PICTURES)
     assert reached == ["meta"]
     assert {value.device.type for value in extractor.stages.state_dict().values()} == {"meta"}

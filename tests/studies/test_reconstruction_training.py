@@ -12,7 +12,7 @@ import pytest
 import torch
 from PIL import Image
 
-from detox_core.base import jobs
+from detox_core.base import scheduler
 from detox_core.base.device import chosen_device
 from detox_core.base.errors import DetoxError
 from detox_core.data.spec import Spec
@@ -21,7 +21,9 @@ from detox_core.models.preprocessing import Preprocessing
 from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, storage, training
 from detox_core.studies.reconstruction.network import Vae, kl_divergence
 from detox_core.studies.reconstruction.perceptual import PerceptualLoss
+from pages.state.kinds import LONG
 from tests.cli.conftest import detox  # noqa: F401
+from tests.test_jobs import Tab
 
 # ruff: noqa: F811
 
@@ -179,10 +181,11 @@ def test_a_run_stored_by_version_1_still_opens(data):
 
 def test_a_job_shows_its_curve_and_can_be_cancelled(data):
     experiment = Experiment(data, replace(TINY, epochs=100_000))
-    job = jobs.Runner().submit(experiment.key, experiment.run)
+    tab = Tab()
+    job = scheduler.submit(LONG, experiment.key, experiment.run, tab)
     while job.partial is None and not job.wait(0.01):
         pass
-    job.cancel()
+    scheduler.cancel(job, tab)
     assert job.wait(60)
     assert job.state == "cancelled"
     assert job.partial.curves["epoch"].iloc[0] == 1

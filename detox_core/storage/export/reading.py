@@ -53,14 +53,14 @@ class Predictions:
         return [*self.intake.notes, *([fallback] if self.fallbacks else [])]
 
 
-def load(path: bundle.Place, module: "nn.Module | None" = None) -> "SavedModel":
+def load(path: bundle.Place, module: "nn.Module | None" = None, *, device: str | None = None) -> "SavedModel":
     """Open a saved folder or zip. One of your own module needs an instance of it, with any weights."""
     manifest, files = bundle.read(path)
     if manifest["network"] is None:
         return SavedModel(manifest, None)
     from detox_core.storage.export.packing import unpack
 
-    return SavedModel(manifest, unpack(manifest["network"], files, module))
+    return SavedModel(manifest, unpack(manifest["network"], files, module), device)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +69,7 @@ class SavedModel:
 
     manifest: dict[str, Any]
     network: "nn.Module | None"
+    device: str | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -108,7 +109,7 @@ class SavedModel:
     @cached_property
     def _on_device(self) -> "tuple[nn.Module, torch.device]":
         assert self.network is not None
-        device = chosen_device()
+        device = chosen_device(self.device)
         return self.network if device.type == "cpu" else copy.deepcopy(self.network).to(device), device
 
     def _of_batch(self, batch: "torch.Tensor") -> np.ndarray:

@@ -74,7 +74,7 @@ def from_features(
     )
 
 
-def from_models(audited: Portraits, real: Faces | None) -> list[Estimator]:
+def from_models(audited: Portraits, real: Faces | None, device: str | None = None) -> list[Estimator]:
     """A checkpoint with one output, or with one for each bracket, is used as it is. Others get a head."""
     spec = audited.spec
     ages = output_ages(spec.brackets) if spec.brackets else None
@@ -83,7 +83,7 @@ def from_models(audited: Portraits, real: Faces | None) -> list[Estimator]:
     found, widths = [], []
     for name, label in zip(spec.models, labels if distinct else spec.models, strict=True):
         is_checkpoint = model_kind(name) == "checkpoint"
-        model = _open(name, audited)
+        model = _open(name, audited, device)
         width = model.network.head.out_features
         widths += [width] if is_checkpoint else []
         if is_checkpoint and (width == 1 or (ages is not None and width == len(ages))):
@@ -116,7 +116,7 @@ def layer_features(model: "Model", count: int) -> np.ndarray:
     return np.hstack([model.store.pooled(cut.name, np.arange(count)) for cut in chosen])
 
 
-def _open(name: str, audited: Portraits) -> "Model":
+def _open(name: str, audited: Portraits, device: str | None) -> "Model":
     from detox_core.models.loading import open_backbone
 
     spec = audited.spec
@@ -124,7 +124,7 @@ def _open(name: str, audited: Portraits) -> "Model":
     if size is None and name == DEFAULT_BACKBONE:
         size = DEFAULT_IMAGE_SIZE
     return open_backbone(
-        name, _pictures(audited), size, spec.arch if model_kind(name) == "checkpoint" else None
+        name, _pictures(audited), size, spec.arch if model_kind(name) == "checkpoint" else None, device=device
     )
 
 
@@ -135,7 +135,7 @@ def _on(model: "Model", faces: Faces) -> "Model":
 
     assert model.preprocessing is not None
     inputs = PictureInputs(_pictures(faces), model.preprocessing)
-    return replace(model, store=ActivationStore(model.network, inputs))
+    return replace(model, store=ActivationStore(model.network, inputs, device=model.store.device))
 
 
 def _pictures(faces: Faces) -> Pictures:

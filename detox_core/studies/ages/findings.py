@@ -45,7 +45,7 @@ _AGREEMENT = {"mean_error": "mean_difference", "mae": "mae", "pearson": "pearson
 _ENDS = ("", "_low", "_high")
 
 
-def audit_ages(spec: AgeSpec | None = None) -> "Ages":
+def audit_ages(spec: AgeSpec | None = None, *, device: str | None = None) -> "Ages":
     """Load the pictures and run every estimator. Long work: run it as a job."""
     spec = spec or AgeSpec()
     if spec.data == DEMO:
@@ -59,7 +59,7 @@ def audit_ages(spec: AgeSpec | None = None) -> "Ages":
     audited = read_portraits(open_source(spec.data), replace(spec, models=tuple(dict.fromkeys(models))))
     real = read_real(known, list(audited.attributes), needs_pictures=bool(models)) if known else None
     columns = [from_column(column, audited, real) for column in audited.spec.estimates]
-    return Ages(audited, real, columns + from_models(audited, real))
+    return Ages(audited, real, columns + from_models(audited, real, device))
 
 
 class Ages:

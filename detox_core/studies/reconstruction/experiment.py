@@ -25,6 +25,7 @@ _RECIPE = 1
 class Experiment:
     data: ToneData
     settings: VaeSettings = field(default_factory=VaeSettings)
+    device: str | None = None
 
     @cached_property
     def plan(self) -> Plan:
@@ -40,7 +41,7 @@ class Experiment:
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Names this experiment to the job runner."""
+        """Names this experiment to the scheduler."""
         return "reconstruction", self.folder.name, self.settings
 
     @property
@@ -62,7 +63,7 @@ class Experiment:
             sweep(self.folder)
             rows = [self.plan.training_rows(*wanted) for wanted in missing]
             rows += [self.plan.test_rows[repeat] for _, repeat in missing]
-            trainer = Trainer(self.data, self.settings, np.unique(np.concatenate(rows)))
+            trainer = Trainer(self.data, self.settings, np.unique(np.concatenate(rows)), self.device)
             total = len(self._wanted())
             for share, repeat in missing:
                 step = f"Training run {len(done) + 1} of {total} ({share:.0%} dark, repeat {repeat + 1})"

@@ -26,8 +26,10 @@ _SCORED_AT_ONCE = 64
 class Trainer:
     """Holds what the runs share: the perceptual network, and the pixels of the sorted `rows`."""
 
-    def __init__(self, data: ToneData, settings: VaeSettings, rows: np.ndarray) -> None:
-        self._table, self._settings, self._device = data.table, settings, chosen_device()
+    def __init__(
+        self, data: ToneData, settings: VaeSettings, rows: np.ndarray, device: str | None = None
+    ) -> None:
+        self._table, self._settings, self._device = data.table, settings, chosen_device(device)
         self._perceptual = None
         if settings.perceptual != "none":
             self._perceptual = PerceptualLoss(settings.perceptual)

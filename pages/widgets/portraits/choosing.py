@@ -5,7 +5,6 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core.base.jobs import Runner
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
 from detox_core.models.choice import PRESET_BACKBONES
@@ -16,14 +15,13 @@ from detox_core.studies.ages import (
     AgeSpec,
     audit_ages,
 )
-from pages.state import live
+from pages.state.kinds import LONG, READING
 from pages.widgets.controls import KEPT
 from pages.widgets.setup.fields import Fields
 from pages.widgets.waiting import finished, required
 
 IN_SESSION: dict[str, Any] = {"persist_state": "session"}
 _OWN, _PATH, _READING, _JUDGED = "own_portraits", "portraits_path", "portraits_reading", "judged_portraits"
-_tables = Runner(at_once=2, remembered=3)
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def audited() -> tuple[Ages, View]:
             )
             st.stop()
         spec, reading = st.session_state[_JUDGED]
-    ages = required(live.long_work, (spec, reading), lambda: audit_ages(spec), slot="ages")
+    ages = required(LONG, (spec, reading), lambda: audit_ages(spec), slot="ages")
     with viewing:
         generator = ages.generators[0]
         if len(ages.generators) > 1:
@@ -80,7 +78,9 @@ def _own_form() -> None:
         "Read again", icon=":material/refresh:", help="After the files have changed.", on_click=_read_again
     )
     reading = st.session_state.setdefault(_READING, object())
-    if (source := finished(_tables, (path, reading), lambda: open_source(path), slot="portraits")) is None:
+    if (
+        source := finished(READING, ("portraits", path, reading), lambda: open_source(path), slot="portraits")
+    ) is None:
         return
     columns, fields = list(source.columns), Fields(("portraits", Spec(data=path).key))
     prompted = fields.one(

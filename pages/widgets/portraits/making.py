@@ -5,19 +5,16 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from detox_core.base.jobs import Runner
 from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages.generation import PRESETS, Drawing, Grid, generate, read_folder
 from detox_core.studies.ages.generation.folder import OK
 from detox_core.studies.ages.generation.grid import parse_ages
 from detox_core.studies.ages.generation.pipeline import check_installed
+from pages.state.kinds import DRAWING
 from pages.widgets.portraits.choosing import IN_SESSION, judge_next
 from pages.widgets.text import plain
-from pages.widgets.waiting import follow
+from pages.widgets.waiting import follow, retry, started, watched
 
-# Apart from other long work, which a run of days would hold up. A run's key is its folder, so that
-# any tab finds it again.
-_runs = Runner(at_once=1, remembered=4)
 _LATEST_SHOWN = 6
 
 
@@ -101,11 +98,12 @@ def show_generation() -> None:
     )
 
     def start() -> None:
-        _runs.forget(out)
-        _runs.submit(out, lambda: generate(generator, grid, out, drawing))
+        retry(DRAWING, out)
+        started(DRAWING, out, lambda: generate(generator, grid, out, drawing))
 
-    job = _runs.find(out)
-    busy = job is not None and not job.wait(0.4)
+    # The key is the folder, so that any tab finds the run again.
+    job = watched(DRAWING, out)
+    busy = job is not None and not job.wait(0.4) and not job.stopping
     label = f"Draw {len(_prompts(grid)):,} portraits"
     st.button(label, type="primary", disabled=busy or not (generator and out), on_click=start)
     st.caption("Drawing goes on while you are on another page. Pictures in the folder are not drawn again.")

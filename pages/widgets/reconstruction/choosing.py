@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.base.jobs import Runner
 from detox_core.data.sources import Source, open_source
 from detox_core.data.spec import DEMO, Spec
 from detox_core.studies.reconstruction import (
@@ -16,11 +15,11 @@ from detox_core.studies.reconstruction import (
     load_tones,
     suggest_tones,
 )
+from pages.state.kinds import READING
 from pages.widgets.controls import KEPT
 from pages.widgets.waiting import required
 
 _SOURCES = {"demo": "Demo portraits", "own": "Fitzpatrick17k or your own"}
-_readings = Runner(at_once=2, remembered=6)
 
 
 def tone_data() -> ToneData:
@@ -30,14 +29,14 @@ def tone_data() -> ToneData:
         path = DEMO if kind == "demo" else _path()
     if not path:
         _ask("Give the path of Fitzpatrick17k, or of any table of pictures, in the sidebar.")
-    key = (path, st.session_state.get("vae_readings", 0))
-    source = required(_readings, key, lambda: open_source(path), slot="vae-source")
+    key = ("tones", path, st.session_state.get("vae_readings", 0))
+    source = required(READING, key, lambda: open_source(path), slot="vae-source")
     usual = suggest_tones(source)
     with st.sidebar.expander("Groups and diagnoses", expanded=not usual.dark):
         tones = _tones(source, usual, Spec(data=path).key[:4])
     if not (tones.light and tones.dark):
         _ask("Choose the tone column in the sidebar, and which of its values count as light and as dark.")
-    return required(_readings, (key, tones), lambda: load_tones(Spec(data=path), tones), slot="vae-data")
+    return required(READING, (key, tones), lambda: load_tones(Spec(data=path), tones), slot="vae-data")
 
 
 def _ask(request: str) -> None:

@@ -3,22 +3,23 @@
 import pandas as pd
 import streamlit as st
 
-from detox_core.base.jobs import Job, Runner
+from detox_core.base.scheduler import Job
 from detox_core.studies.reconstruction import Experiment, Runs, ToneData, VaeSettings
 from detox_core.studies.reconstruction.charts import loss_curves
-from pages.state import live
+from pages.state.kinds import LONG, READING
 from pages.widgets.figures import draw
 from pages.widgets.text import notes
-from pages.widgets.waiting import follow, required, started
+from pages.widgets.waiting import follow, found, is_awaited, required, retry, started, watched
 
-_stored = Runner(at_once=2, remembered=6)
 _LAST_STARTED = "vae_training"
 
 
 def current_runs(data: ToneData, settings: VaeSettings) -> tuple[Experiment, Runs]:
     """The runs so far. Only the button starts training, and only it or Cancel stops one under way."""
-    experiment = required(_stored, (data, settings), lambda: _planned(data, settings), slot="vae-plan")
-    job = live.long_work.find(experiment.key)
+    experiment = required(
+        READING.of(data), (data, settings), lambda: _planned(data, settings), slot="vae-plan"
+    )
+    job = watched(LONG, experiment.key)
     if job and job.state == "done":
         # The job may have begun with other coarse diagnoses, which training does not depend on.
         return experiment, job.result if job.result.data is data else experiment.finished()
@@ -30,7 +31,7 @@ def current_runs(data: ToneData, settings: VaeSettings) -> tuple[Experiment, Run
         return experiment, runs
     with st.container():
         follow(job, lambda: _start(experiment), patience=0, watch=lambda: _runs_done(job))
-        if job.state == "running":
+        if is_awaited(job):
             _live_curve(job, settings)
         elif job.state == "done":
             st.rerun()
@@ -49,17 +50,16 @@ def _runs_done(job: Job[Runs]) -> int | None:
 
 
 def _start(experiment: Experiment) -> None:
-    if (job := live.long_work.find(experiment.key)) and job.wait(0):
-        live.long_work.forget(experiment.key)
+    retry(LONG, experiment.key)
     st.session_state[_LAST_STARTED] = experiment.key
-    started(live.long_work, experiment.key, experiment.run, slot="vae")
+    started(LONG, experiment.key, experiment.run, slot="vae")
 
 
 def _other_training() -> None:
-    if (job := live.long_work.find(st.session_state.get(_LAST_STARTED))) and job.state == "running":
+    if (job := found(LONG, st.session_state.get(_LAST_STARTED))) and is_awaited(job):
         with st.container():
             st.caption("Training with your earlier choices goes on. Starting another stops it.")
-            follow(job, lambda: None, patience=0)
+            follow(job, patience=0)
 
 
 def _invite(experiment: Experiment, runs: Runs) -> None:

@@ -1,23 +1,21 @@
 """Which pictures, models and correction the page looks into."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import streamlit as st
 
-from detox_core.base.jobs import Runner
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
 from detox_core.methods.correction import Settings
 from detox_core.models.choice import PRESET_BACKBONES
 from detox_core.studies.representations.probes import Subject
 from detox_core.study import Result, Study
+from pages.state.kinds import READING
 from pages.widgets.controls import KEPT, correction_controls
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished
 
 OWN = "The study's model"
-_subjects = Runner(at_once=2, remembered=10)
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,14 @@ class Choice:
         """Before, and after any correction; or None while the page shows why not yet."""
         correction = self.correction if model == OWN else None
         key = (self.source, self.columns, model)
-        subject = _kept((*key, correction), lambda: self._open(model, correction), model)
+        kind = READING if isinstance(self.source, Folder) else READING.of(self.source.evaluator)
+        subject = finished(
+            kind, (*key, correction), lambda: self._open(model, correction), slot=f"subject-{model}"
+        )
         if subject is None or correction is None:
             return None if subject is None else (subject, None)
         # Kept apart, so that what was found before the correction outlasts a change of strength.
-        before = _kept((*key, correction[0].refit), lambda: subject.before, f"before-{model}")
+        before = finished(kind, (*key, correction[0].refit), lambda: subject.before, slot=f"before-{model}")
         return None if before is None else (before, subject)
 
     def _open(self, model: str, correction: tuple[Settings, float] | None) -> Subject:
@@ -55,10 +56,6 @@ class Choice:
             return Subject.open(spec)
         result = correction and Result(source.trial(correction[0]), correction[1], correction[0].criterion)
         return Subject.of(source, columns=self.columns, backbone=backbone, result=result)
-
-
-def _kept(key: Hashable, work: Callable[[], Subject], slot: str) -> Subject | None:
-    return finished(_subjects, key, work, slot=f"subject-{slot}")
 
 
 def other_pictures() -> bool:
@@ -91,7 +88,9 @@ def folder_choice() -> Choice | None:
     if st.button("Read again", icon=":material/refresh:", help="After the files have changed."):
         st.session_state["readings"] = st.session_state.get("readings", 0) + 1
     folder = Folder(path, size, st.session_state.get("readings", 0))
-    source = finished(_subjects, (path, folder.reading), lambda: open_source(path), slot="probed-source")
+    source = finished(
+        READING, ("probed", path, folder.reading), lambda: open_source(path), slot="probed-source"
+    )
     if source is None:
         return None
     usual = source.suggested.groups

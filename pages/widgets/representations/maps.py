@@ -2,21 +2,18 @@
 
 import streamlit as st
 
-from detox_core.base.jobs import Runner
 from detox_core.studies.representations.probes import ProbeSettings
 from detox_core.studies.representations.topomaps import embeddings, layer_maps, with_correction, wording
 from detox_core.studies.representations.topomaps.charts import similarity_matrix
 from detox_core.studies.representations.topomaps.markup import map_grid
 from detox_core.studies.representations.topomaps.report import maps_section
+from pages.state.kinds import VIEW
 from pages.widgets.controls import KEPT
 from pages.widgets.figures import draw
 from pages.widgets.representations.choosing import Choice, one_model
 from pages.widgets.representations.running import offer_section
 from pages.widgets.text import notes
 from pages.widgets.waiting import required
-
-# Apart from the long work, so that a walk through the layers cannot push a comparison out of memory.
-_atlases = Runner(at_once=2, remembered=32)
 
 
 def show_maps(choice: Choice, settings: ProbeSettings) -> None:
@@ -30,11 +27,11 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
         embedding = st.selectbox("Layout", embeddings(), help=hint, width=140, key="embedding", **KEPT)
     key = (before, layer, settings, embedding)
     atlas = original = required(
-        _atlases, key, lambda: layer_maps(before, layer, settings, embedding=embedding), slot="maps"
+        VIEW.of(before), key, lambda: layer_maps(before, layer, settings, embedding=embedding), slot="maps"
     )
     if after is not None:
         atlas = required(
-            _atlases, (original, after), lambda: with_correction(original, after), slot="maps-after"
+            VIEW.of(after), (original, after), lambda: with_correction(original, after), slot="maps-after"
         )
 
     st.html(map_grid(atlas))

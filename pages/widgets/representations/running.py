@@ -8,7 +8,7 @@ from detox_core.present.report.blocks import document
 from detox_core.studies.representations.probes import KINDS, Probes, ProbeSettings, Subject, probe
 from detox_core.studies.representations.probes.report import section
 from detox_core.studies.representations.probes.settings import SMALLEST_CAP
-from pages.state import live
+from pages.state.kinds import LONG
 from pages.widgets.controls import KEPT
 from pages.widgets.reporting import MakeSection, add_to_report
 from pages.widgets.representations.choosing import Choice
@@ -48,7 +48,7 @@ def with_layers(settings: ProbeSettings, subject: Subject) -> ProbeSettings:
 
 def probed(subject: Subject, settings: ProbeSettings, slot: str) -> Probes | None:
     return finished(
-        live.long_work, (subject, settings), lambda: probe(subject, settings), slot=f"probe-{slot}"
+        LONG.of(subject), (subject, settings), lambda: probe(subject, settings), slot=f"probe-{slot}"
     )
 
 

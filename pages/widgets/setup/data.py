@@ -6,6 +6,7 @@ from detox_core.data.spec import DEMO, Spec
 from detox_core.data.tables import TABLE_SUFFIXES
 from pages.state import drafting
 from pages.state.drafting import Draft
+from pages.state.kinds import READING
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
@@ -60,4 +61,4 @@ def choose_data(fields: Fields, current: Spec) -> Draft | None:
 def _opened(path: str, folder: str) -> Draft | None:
     key = drafting.fresh_key(path, folder)
     slot = "pictures" if folder else "data"
-    return finished(drafting.looks, key, lambda: Draft(path, folder), slot=slot, patience=_PATIENCE_SECONDS)
+    return finished(READING, key, lambda: Draft(path, folder), slot=slot, patience=_PATIENCE_SECONDS)

@@ -12,6 +12,7 @@ from detox_core.data.sources import Source
 from detox_core.data.spec import DEMO, Spec
 from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, checkpoint_name, model_kind
 from pages.state import drafting
+from pages.state.kinds import READING
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
 from pages.widgets.waiting import finished
@@ -71,7 +72,7 @@ def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
         return spec
     key = (name, spec.arch, size)
     found = finished(
-        drafting.looks,
+        READING,
         (*key, stamp(Path(name).expanduser())),
         lambda: drafting.inspect_checkpoint(*key),
         slot="checkpoint",

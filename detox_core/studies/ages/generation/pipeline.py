@@ -27,11 +27,11 @@ def briefly(error: Exception) -> str:
 
 
 class Pipeline:
-    def __init__(self, generator: str, drawing: Drawing) -> None:
+    def __init__(self, generator: str, drawing: Drawing, device: str | None = None) -> None:
         check_installed()
         index = _index(generator)
         jobs.report(f"Loading {generator}", 0, 1)
-        self._pipeline = _load(generator, index)
+        self._pipeline = _load(generator, index, device)
         self._accepted = inspect.signature(self._pipeline.__call__).parameters
         if "prompt" not in self._accepted:
             raise DetoxError(f"“{generator}” takes no prompt. Choose a text-to-image model.")
@@ -90,7 +90,7 @@ def _index(generator: str) -> dict[str, Any]:
         raise DetoxError(f"{path} is damaged. Save or download the pipeline again.") from error
 
 
-def _load(generator: str, index: dict[str, Any]) -> Any:
+def _load(generator: str, index: dict[str, Any], wanted: str | None) -> Any:
     import diffusers
     import torch
 
@@ -105,7 +105,7 @@ def _load(generator: str, index: dict[str, Any]) -> Any:
     ]
     if foreign or not isinstance(index.get("_class_name"), str):
         raise DetoxError(f"“{generator}” needs code of its own, which Detox never runs. Use another model.")
-    device = chosen_device()
+    device = chosen_device(wanted)
     precision = torch.float32
     if device.type == "cuda":
         precision = torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16

@@ -43,7 +43,12 @@ class Outcome:
 
 
 def generate(
-    generator: str, grid: Grid, out: str | os.PathLike[str], drawing: Drawing | None = None
+    generator: str,
+    grid: Grid,
+    out: str | os.PathLike[str],
+    drawing: Drawing | None = None,
+    *,
+    device: str | None = None,
 ) -> Outcome:
     """`generator` is a hub name or a pipeline's folder. A second call resumes, and retries what failed."""
     if not generator.strip():
@@ -59,7 +64,7 @@ def generate(
             folder.adopt(row)
         before = [folder.status(row) for row in rows]
         if wanted := [row for row, status in zip(rows, before, strict=True) if status in (None, FAILED)]:
-            pipeline = Pipeline(generator, drawing)
+            pipeline = Pipeline(generator, drawing, device)
             folder.register(generator, drawing)
             _draw_all(pipeline, wanted, len(rows), folder)
         after = Counter(map(folder.status, rows))

@@ -59,7 +59,7 @@ class Subject:
         elif result is not None:
             raise DetoxError("A correction belongs to the study's own model. Leave out the other backbone.")
         else:
-            model = _backbone(backbone, dataset.pictures, spec.image_size)
+            model = _backbone(backbone, dataset.pictures, spec.image_size, study.device)
         chosen = study.grouping(columns).columns
         taught = None
         if result is not None:
@@ -78,11 +78,11 @@ class Subject:
         )
 
     @classmethod
-    def open(cls, spec: Spec) -> "Subject":
+    def open(cls, spec: Spec, *, device: str | None = None) -> "Subject":
         """From `data`, `groups` and `model` alone: no target is needed."""
         people = read_people(spec)
         spec = people.spec
-        model = open_backbone(str(spec.model), people.pictures, spec.image_size, spec.arch)
+        model = open_backbone(str(spec.model), people.pictures, spec.image_size, spec.arch, device=device)
         return cls(
             model=model,
             name=model.description,
@@ -118,7 +118,7 @@ class Subject:
 
     def with_backbone(self, name: str) -> "Subject":
         """Another model on the same rows."""
-        model = _backbone(name, self._inputs().pictures, self.spec.image_size)
+        model = _backbone(name, self._inputs().pictures, self.spec.image_size, self.model.store.device)
         spec = replace(self.spec, model=name, arch=None, outputs=None, scores=None)
         return replace(self, model=model, name=model.description, spec=spec, result=None)
 
@@ -126,7 +126,9 @@ class Subject:
         """The same model on altered pictures. `view` is a key of `VIEWS`."""
         if view == "original":
             return self
-        store = ActivationStore(self.model.network, AlteredInputs(self._inputs(), view))
+        store = ActivationStore(
+            self.model.network, AlteredInputs(self._inputs(), view), device=self.model.store.device
+        )
         return replace(self, model=replace(self.model, store=store))
 
     def pooled(self, layer: str, rows: Rows) -> np.ndarray:
@@ -192,10 +194,10 @@ class Subject:
         return inputs
 
 
-def _backbone(name: str, pictures: Pictures | None, image_size: int | None) -> Model:
+def _backbone(name: str, pictures: Pictures | None, image_size: int | None, device: str | None) -> Model:
     if pictures is None:
         raise DetoxError("A backbone needs pictures, and the table has none. Name the column of file names.")
-    return open_backbone(name, pictures, image_size)
+    return open_backbone(name, pictures, image_size, device=device)
 
 
 def _shrunk(cut: Cut, batch: torch.Tensor) -> torch.Tensor:
