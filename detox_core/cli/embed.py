@@ -20,9 +20,9 @@ def embed(
 ) -> None:
     """Show every picture to the model now, so that later work opens at once."""
     if engine not in ("local", "ray"):
-        raise DetoxError(f"There is no engine “{engine}”. Choose local or ray.")
+        raise DetoxError(f"There is no engine “{engine}”.", "Choose local or ray as {engine}.")
     if address is not None and engine != "ray":
-        raise DetoxError("--address names a Ray cluster. Add --engine ray.")
+        raise DetoxError("An address names a Ray cluster.", "Add {engine} ray, or leave out {address}.")
     from detox_core.base.cache import cache_dir
     from detox_core.base.text import counted
     from detox_core.models.embedding import embed_pictures, pictures_and_model

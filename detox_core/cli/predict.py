@@ -24,12 +24,14 @@ def predict(
 
     out = out.expanduser()
     if out.is_dir():
-        raise DetoxError(f"{out} is a folder. Name a file, such as predictions.csv.")
+        raise DetoxError(f"{out} is a folder.", "Name a file in {out}, such as predictions.csv.")
     if out.exists():
         source = None if data == DEMO else find_source(locate(data))
         inputs = [saved.expanduser(), *(source.found.stamps if source else ())]
         if any(path.exists() and out.samefile(path) for path in inputs):
-            raise DetoxError(f"{out} is an input of this command, and would be lost. Name another file.")
+            raise DetoxError(
+                f"{out} is an input of this command, and would be lost.", "Name another file in {out}."
+            )
     predictions = load(saved, device=given_device()).predict(data)
     write_csv(predictions.table, out)
     output.tell(predictions.intake.summary())

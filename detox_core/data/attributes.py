@@ -1,11 +1,13 @@
 """The columns by which a data set can be sliced."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data import guesses, limits
 from detox_core.data.categories import MISSING, without_unused
@@ -13,10 +15,13 @@ from detox_core.data.shaping import shaped
 from detox_core.data.spec import Spec
 
 
-def read_attributes(
-    table: pd.DataFrame, spec: Spec, kept: np.ndarray
-) -> tuple[pd.DataFrame, dict[str, tuple[float, ...]], list[str]]:
-    """Ordered categories for the `kept` rows, the bin edges in use, and notes."""
+class Attributes(NamedTuple):
+    values: pd.DataFrame  # ordered categories
+    bins: dict[str, tuple[float, ...]]
+    notes: list[Notice]
+
+
+def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attributes:
     other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column, spec.scores}
     other_uses.update(guesses.score_columns(table), guesses.id_columns(table))
     columns, bins, notes = {}, {}, []
@@ -41,13 +46,16 @@ def read_attributes(
             bins[column] = cleaned.edges
         if chosen and MISSING in values.categories:
             if number == 1:
-                raise DetoxError(f"The group column '{column}' is empty. Fill it in, or choose another.")
+                raise DetoxError(f"The group column '{column}' is empty.", "Fill it in, or change {groups}.")
             rows = counted(int((values == MISSING).sum()), "row")
-            notes.append(f"'{column}' is unknown on {rows}, shown as the group {MISSING}.")
+            notes.append(
+                Notice("group-unknown", f"'{column}' is unknown on {rows}, shown as the group {MISSING}.")
+            )
     groups = math.prod(len(columns[column].categories) for column in spec.groups)
     if groups > limits.MAX_COMBINATIONS:
         raise DetoxError(
             f"The columns {listing(spec.groups)} make {groups:,} groups; the limit is "
-            f"{limits.MAX_COMBINATIONS:,}. Choose fewer columns, or wider bins."
+            f"{limits.MAX_COMBINATIONS:,}.",
+            "Choose fewer {groups}, or wider {bins}.",
         )
-    return pd.DataFrame(columns), bins, notes
+    return Attributes(pd.DataFrame(columns, pd.RangeIndex(len(kept))), bins, notes)

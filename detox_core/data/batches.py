@@ -15,12 +15,12 @@ from PIL import Image
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.data.attributes import read_attributes
-from detox_core.data.duplicates import find_units
-from detox_core.data.intake import Intake
-from detox_core.data.samples import Samples
+from detox_core.data.layouts import Layout
+from detox_core.data.reading import Reader
+from detox_core.data.samples import Samples, Task
+from detox_core.data.sources import Source
 from detox_core.data.spec import Spec
-from detox_core.data.splits import SHARES, all_roles, deal, strata_of
+from detox_core.data.splits import SHARES, all_roles, deal
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +59,16 @@ def read_batches(
     shape, digests, labels, table = _read(loader, path)
     # In order of content, so that a shuffling loader gives the same splits every time.
     order = np.lexsort((*(table[column].to_numpy(str) for column in table), labels, np.array(digests)))
-    labels, table, names = labels[order], table.iloc[order].reset_index(drop=True), order.astype(str)
+    labels, table = labels[order], table.iloc[order]
     class_names = _class_names(labels, classes, positive)
     spec = replace(spec, groups=tuple(table.columns), positive=class_names[positive])
-    attributes, bins, notes = read_attributes(table, spec, np.arange(len(table)))
-    units, repeats = find_units(names, files=None, digests=[digests[at] for at in order], identities=None)
+    reader = Reader(Source(spec.data, Layout(name="In memory", table=table)), spec)
+    reader.names = order.astype(str)
+    reader.notes += reader.attributes().notes + reader.tie_duplicates([digests[at] for at in order])
     shares = {role: SHARES[role] for role in all_roles(needs_train=False)}
-    dataset = Samples(
-        spec=spec,
-        names=names,
-        classes=class_names,
-        positive=positive,
-        labels=labels,
-        attributes=attributes,
-        bins=bins,
-        splits=deal(strata_of(labels, attributes), shares, spec.seed, units),
-        units=units,
-        intake=Intake(len(labels), notes + repeats),
-    )
-    return dataset, TensorInputs(path, shape, order, digests)
+    splits = deal(reader.strata(labels), shares, spec.seed, reader.units)
+    task = Task(classes=class_names, positive=positive, labels=labels, splits=splits)
+    return reader.samples(task=task), TensorInputs(path, shape, order, digests)
 
 
 def _read(loader: Iterable[Any], path: Path) -> tuple[tuple[int, ...], list[str], np.ndarray, pd.DataFrame]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, fold, listing, words
 from detox_core.data import limits
 from detox_core.data.numbers import bin_names, checked_edges, default_edges, number_text, parse_numbers
@@ -29,7 +30,7 @@ class Cleaned:
     """A column as ordered categories, with MISSING last if any cell is empty."""
 
     values: pd.Categorical
-    notes: list[str]
+    notes: list[Notice]
     edges: tuple[float, ...] | None = None
     merged: bool = False
 
@@ -52,25 +53,33 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
     column = str(cells.name)
     codes, distinct = pd.factorize(cells)
     counts = np.bincount(codes, minlength=len(distinct))
-    notes: list[str] = []
+    notes: list[Notice] = []
     numbers = parse_numbers(distinct, column)
     unknown = np.asarray(distinct == "", dtype=bool)
     coded_unknown = numbers == -1
     if _NEVER_NEGATIVE.search(words(column)) and coded_unknown.any():
         unknown = unknown | coded_unknown
-        notes.append(f"In '{column}', -1 means unknown ({counted(counts[coded_unknown].sum(), 'row')}).")
+        notes.append(
+            Notice(
+                "unknown-coded",
+                f"In '{column}', -1 means unknown ({counted(counts[coded_unknown].sum(), 'row')}).",
+            )
+        )
     numeric = ~np.isnan(numbers) & ~unknown
 
     names: list[str] = []
     places = np.full(len(distinct), -1)
     if edges is not None or (bin_numbers and _is_measure(distinct, numeric)):
         if not numeric.any():
-            raise DetoxError(f"Column '{column}' holds no numbers, so it cannot be binned. Remove its edges.")
+            raise DetoxError(
+                f"Column '{column}' holds no numbers, so it cannot be binned.",
+                "Remove its edges from {bins}.",
+            )
         chosen = default_edges(numbers[codes][numeric[codes]]) if edges is None else edges
         edges = checked_edges(chosen, column)
         names = bin_names(edges, whole=bool((numbers[numeric] % 1 == 0).all()))
         places[numeric] = np.searchsorted(edges, numbers[numeric], side="right")
-        notes.append(f"Binned '{column}' at {', '.join(map(number_text, edges))}.")
+        notes.append(Notice("binned", f"Binned '{column}' at {', '.join(map(number_text, edges))}."))
 
     rest = np.flatnonzero((places < 0) & ~unknown)
     # The margin leaves room for spellings that will merge.
@@ -89,6 +98,18 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
     return Cleaned(without_unused(values), notes, None if edges is None else tuple(edges), merged)
 
 
+def categorised(values: pd.Series) -> Cleaned:
+    """Computed values as a cleaned column. Truth is yes or no, and categories keep their own order."""
+    if pd.api.types.infer_dtype(values) == "boolean":
+        values = values.map({False: "no", True: "yes"})
+    cells = values.astype("string").fillna("").str.strip()
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return clean(cells)
+    order = dict.fromkeys(str(name).strip() for name in values.cat.categories)
+    names = [*(name for name in order if name not in ("", MISSING)), MISSING]
+    return Cleaned(without_unused(pd.Categorical(cells.replace("", MISSING), names, ordered=True)), [])
+
+
 def without_unused(values: "pd.Categorical[Any]") -> pd.Categorical:
     used = np.bincount(values.codes, minlength=len(values.categories)) > 0
     return values if used.all() else values.set_categories(values.categories[used])
@@ -96,8 +117,8 @@ def without_unused(values: "pd.Categorical[Any]") -> pd.Categorical:
 
 def _too_many(column: str, number: int) -> DetoxError:
     return DetoxError(
-        f"Column '{column}' has {number:,} different values; the limit is {limits.MAX_GROUP_VALUES:,}. "
-        "Choose a column of categories, or give bin edges if it holds numbers."
+        f"Column '{column}' has {number:,} different values; the limit is {limits.MAX_GROUP_VALUES:,}.",
+        "Choose a column of categories, or give bin edges with {bins} if it holds numbers.",
     )
 
 
@@ -109,17 +130,25 @@ def _is_measure(distinct: pd.Index, numeric: np.ndarray) -> bool:
 
 
 def _labels(
-    column: str, texts: list[str], counts: np.ndarray, numbers: np.ndarray, notes: list[str]
+    column: str, texts: list[str], counts: np.ndarray, numbers: np.ndarray, notes: list[Notice]
 ) -> tuple[list[str], bool]:
     """The category of each text, named by its commonest spelling, and whether any were merged."""
     repaired, unclear = repair_dates(texts, ages="age" in words(column).split())
     if repaired:
         changes = ", ".join(f"'{date}' is now '{span}'" for date, span in repaired.items())
-        notes.append(f"Repaired ranges in '{column}' that a spreadsheet had turned into dates: {changes}.")
+        notes.append(
+            Notice(
+                "ranges-repaired",
+                f"Repaired ranges in '{column}' that a spreadsheet had turned into dates: {changes}.",
+            )
+        )
     if unclear:
         notes.append(
-            f"In '{column}', {listing(unclear)} may be ranges that a spreadsheet turned into dates, but "
-            "which ranges is unclear, so they were kept. Format the column as text and enter them again."
+            Notice(
+                "ranges-unclear",
+                f"In '{column}', {listing(unclear)} may be ranges that a spreadsheet turned into dates, but "
+                "which ranges is unclear, so they were kept. Format the column as text and enter them again.",
+            )
         )
     spellings: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
     keys = []
@@ -134,22 +163,23 @@ def _labels(
     merges = [f"{listing(found)} as '{label_of[key]}'" for key, found in spellings.items() if len(found) > 1]
     if merges:
         more = f"; and {len(merges) - 8:,} more" if len(merges) > 8 else ""
-        notes.append(f"Merged spellings in '{column}': {'; '.join(merges[:8])}{more}.")
+        notes.append(
+            Notice("spellings-merged", f"Merged spellings in '{column}': {'; '.join(merges[:8])}{more}.")
+        )
     return [label_of[key] for key in keys], bool(merges)
 
 
-def clean_target(cells: pd.Series, edges: Sequence[float] | None = None) -> Cleaned:
-    """The target, with classes in a training script's order: numbers by value, otherwise by name."""
-    return as_target(clean(cells, edges=edges, bin_numbers=False), str(cells.name))
-
-
 def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Cleaned:
-    """A cleaned column as classes. Bins keep their order, and `order` sets that of any others."""
+    """A cleaned column as classes, in a training script's order: numbers by value, otherwise by name.
+
+    Bins keep their order, and `order` sets that of any others.
+    """
     names, notes = cleaned.names, list(cleaned.notes)
     if not 2 <= len(names) <= limits.MAX_CLASSES:
         raise DetoxError(
             f"The target '{column}' needs from 2 to {limits.MAX_CLASSES:,} classes, but holds "
-            f"{listing(names) or 'only empty cells'}. Choose another column."
+            f"{listing(names) or 'only empty cells'}.",
+            "Choose another column as {target}.",
         )
     if order:
         names = [name for name in order if name in names]
@@ -160,15 +190,18 @@ def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Clean
             names = sorted(names, key=fold if cleaned.merged else str)
         elif len(names) > _MOST_UNBINNED and (numbers % 1).any():
             raise DetoxError(
-                f"The target '{column}' holds measurements such as {listing(names[:3])}, not classes. "
-                "Choose another column, or give bin edges."
+                f"The target '{column}' holds measurements such as {listing(names[:3])}, not classes.",
+                "Choose another column as {target}, or give bin edges with {bins}.",
             )
         else:
             names = [names[at] for at in np.argsort(numbers, kind="stable")]
     if len(names) > 2 and (doubtful := [name for name in names if fold(name) in _UNKNOWN_LIKE]):
         notes.append(
-            f"In the target '{column}', {listing(doubtful)} counts as a class. "
-            "If it means that the label is unknown, empty those cells."
+            Notice(
+                "doubtful-class",
+                f"In the target '{column}', {listing(doubtful)} counts as a class. "
+                "If it means that the label is unknown, empty those cells.",
+            )
         )
     values = cleaned.values.set_categories([*names, MISSING])
     return Cleaned(values, notes, cleaned.edges, cleaned.merged)
@@ -184,7 +217,8 @@ def positive_class(classes: Sequence[str], wanted: str | None, column: str) -> i
         return yes_like[0] if yes_like and not counting else len(keys) - 1
     if value_key(wanted) not in keys:
         raise DetoxError(
-            f"The target '{column}' has no value '{wanted}'. Choose the positive class from "
-            f"{listing(classes, 30)}."
+            f"The target '{column}' has no value '{wanted}'.",
+            "Choose {positive} from {classes}.",
+            classes=listing(classes, 30),
         )
     return keys.index(value_key(wanted))

@@ -1,14 +1,17 @@
 """Rows that must stay in one split: the same file, the same bytes or the same person."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 
 
 def find_units(
-    names: np.ndarray, *, files: pd.Series | None, digests: list[str] | None, identities: pd.Series | None
-) -> tuple[np.ndarray | None, list[str]]:
+    names: np.ndarray, *, files: pd.Series | None, digests: Sequence[str] | None, identities: pd.Series | None
+) -> tuple[np.ndarray | None, list[Notice]]:
     """(N,) numbers that are equal for rows tied together (None if no rows are), and notes."""
     ties, notes = [], []
     same_file = np.arange(len(names))
@@ -17,29 +20,39 @@ def find_units(
         if len(repeats := _repeats(same_file)):
             ties.append(same_file)
             notes.append(
-                f"The file of an earlier row is named again on {counted(len(repeats), 'row')}: "
-                f"{listing(names[repeats], 3)}. All were kept."
+                Notice(
+                    "file-repeated",
+                    f"The file of an earlier row is named again on {counted(len(repeats), 'row')}: "
+                    f"{listing(names[repeats], 3)}. All were kept.",
+                )
             )
     if digests is not None:
         same_bytes = _first_equal(pd.Series(digests))
         if len(copies := np.flatnonzero(same_bytes != same_file)):
             ties.append(same_bytes)
             notes.append(
-                f"A copy of an earlier picture appears under another name on {counted(len(copies), 'row')}: "
-                f"for example, '{names[copies[0]]}' is '{names[same_bytes[copies[0]]]}'. All were kept."
+                Notice(
+                    "picture-copied",
+                    f"A copy of an earlier picture appears under another name on "
+                    f"{counted(len(copies), 'row')}: for example, '{names[copies[0]]}' is "
+                    f"'{names[same_bytes[copies[0]]]}'. All were kept.",
+                )
             )
     if identities is not None:
         same_person = _first_equal(identities.str.lower())
         if len(repeats := _repeats(same_person)):
             ties.append(same_person)
             notes.append(
-                f"The identity ('{identities.name}') of an earlier row returns on "
-                f"{counted(len(repeats), 'row')}. Splits that Detox makes keep each identity together."
+                Notice(
+                    "identity-repeated",
+                    f"The identity ('{identities.name}') of an earlier row returns on "
+                    f"{counted(len(repeats), 'row')}. Splits that Detox makes keep each identity together.",
+                )
             )
     return (_connect(ties) if ties else None), notes
 
 
-def crossing_note(units: np.ndarray | None, given: np.ndarray, names: np.ndarray) -> list[str]:
+def crossing_note(units: np.ndarray | None, given: np.ndarray, names: np.ndarray) -> list[Notice]:
     """A warning if tied rows lie in several of the table's own splits, coded by `given`."""
     if units is None:
         return []
@@ -48,8 +61,11 @@ def crossing_note(units: np.ndarray | None, given: np.ndarray, names: np.ndarray
     if not len(rows):
         return []
     return [
-        f"The same picture or identity lies in more than one of the table's own splits "
-        f"({counted(len(rows), 'row')}: {listing(names[rows], 4)}). That can flatter the test results."
+        Notice(
+            "splits-overlap",
+            f"The same picture or identity lies in more than one of the table's own splits "
+            f"({counted(len(rows), 'row')}: {listing(names[rows], 4)}). That can flatter the test results.",
+        )
     ]
 
 

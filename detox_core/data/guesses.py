@@ -6,7 +6,7 @@ import pandas as pd
 
 from detox_core.base.text import fold, words
 from detox_core.data.decoding import PICTURE_SUFFIXES
-from detox_core.data.files import Finder
+from detox_core.data.finder import Finder
 from detox_core.data.splits import usual_split
 
 _SAMPLE = 60

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.data import limits
+from detox_core.base.notices import Notice
+from detox_core.data import demo, limits
 from detox_core.data.decoding import BadPicture, decode
-from detox_core.data.files import Finder, Stamp, stamp
+from detox_core.data.files import Stamp, stamp
+from detox_core.data.finder import Finder
 
 Rows = Sequence[int] | np.ndarray
 
@@ -45,7 +48,7 @@ class Pictures(ABC):
     def take(self, rows: Rows) -> "Pictures":
         """The pictures of `rows`, in that order."""
 
-    def check(self) -> tuple[dict[int, str], list[str]]:
+    def check(self) -> tuple[dict[int, str], list[Notice]]:
         """Why each unusable row is so, and notes on the rest."""
         return {}, []
 
@@ -53,55 +56,42 @@ class Pictures(ABC):
         return False
 
 
-class DemoPictures(Pictures):
-    """The drawn portraits of the demo; `rows` are rows of its table."""
+class HeldPictures(Pictures):
+    """Pictures made from `items`, which are held in memory, one for each name."""
+
+    def __init__(self, names: np.ndarray, items: np.ndarray) -> None:
+        self._names, self._items = names, items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def name(self, row: int) -> str:
+        return str(self._names[row])
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self._names[_indices(rows)], self._items[_indices(rows)])
+
+
+class DemoPictures(HeldPictures):
+    """The drawn portraits of the demo. The items are rows of its table."""
 
     drawn = True
 
-    def __init__(self, names: np.ndarray, rows: np.ndarray | None = None) -> None:
-        self._names = names
-        self._rows = np.arange(len(names)) if rows is None else rows
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
     def open(self, row: int) -> Image.Image:
-        from detox_core.data.demo import draw_demo
-
-        return draw_demo(int(self._rows[row]))
+        return demo.draw_demo(int(self._items[row]))
 
     def digest(self, row: int) -> str:
-        from detox_core.data.demo import demo_digest
-
-        return demo_digest(int(self._rows[row]))
-
-    def name(self, row: int) -> str:
-        return str(self._names[row])
-
-    def take(self, rows: Rows) -> "DemoPictures":
-        return DemoPictures(self._names[_indices(rows)], self._rows[_indices(rows)])
+        return demo.demo_digest(int(self._items[row]))
 
 
-class ArrayPictures(Pictures):
-    """Small pictures held in memory, as (N, height, width, 3) bytes."""
-
-    def __init__(self, names: np.ndarray, pixels: np.ndarray) -> None:
-        self._names, self._pixels = names, pixels
-
-    def __len__(self) -> int:
-        return len(self._pixels)
+class ArrayPictures(HeldPictures):
+    """Small pictures. The items are (N, height, width, 3) bytes."""
 
     def open(self, row: int) -> Image.Image:
-        return Image.fromarray(self._pixels[row])
+        return Image.fromarray(self._items[row])
 
     def digest(self, row: int) -> str:
-        return hashlib.sha256(self._pixels[row].tobytes()).hexdigest()
-
-    def name(self, row: int) -> str:
-        return str(self._names[row])
-
-    def take(self, rows: Rows) -> "ArrayPictures":
-        return ArrayPictures(self._names[_indices(rows)], self._pixels[_indices(rows)])
+        return hashlib.sha256(self._items[row].tobytes()).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,11 +183,11 @@ class FilePictures(Pictures):
     def changed_on_disk(self) -> bool:
         return self._files.changed()
 
-    def check(self) -> tuple[dict[int, str], list[str]]:
+    def check(self) -> tuple[dict[int, str], list[Notice]]:
         if len(self) > limits.MAX_PICTURES:
             raise DetoxError(
-                f"There are {len(self):,} pictures; the limit is {limits.MAX_PICTURES:,}. "
-                "Keep fewer rows, or audit a column of scores."
+                f"There are {len(self):,} pictures; the limit is {limits.MAX_PICTURES:,}.",
+                "Keep fewer rows with {keep} or {sample}, or audit a column of {scores}.",
             )
         faults: dict[int, str] = {}
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -212,8 +202,11 @@ class FilePictures(Pictures):
         if not moved:
             return faults, []
         return faults, [
-            f"Found {len(moved):,} of the pictures under another spelling or folder: "
-            f"for example, '{moved[0]}' is {seen[moved[0]].path}."
+            Notice(
+                "pictures-moved",
+                f"Found {len(moved):,} of the pictures under another spelling or folder: "
+                f"for example, '{moved[0]}' is {seen[moved[0]].path}.",
+            )
         ]
 
     def _fault(self, row: int) -> str:

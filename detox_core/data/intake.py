@@ -1,17 +1,19 @@
 """The account of a loading: what was read, repaired and left out."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 
 
 @dataclass(frozen=True, eq=False)
 class Intake:
-    """`excluded` has the columns row (as numbered in the file), name and reason."""
+    """`excluded` has the columns row (as numbered in the file), name and reason. Each note is a `Notice`."""
 
     rows_read: int = 0
     notes: list[str] = field(default_factory=list)
@@ -35,9 +37,9 @@ class Intake:
 class Ledger:
     """Gathers an Intake. Every row is either kept or has exactly one reason, the first given."""
 
-    def __init__(self, numbers: np.ndarray, names: np.ndarray, notes: list[str]) -> None:
+    def __init__(self, numbers: np.ndarray, names: np.ndarray, notes: list[Notice]) -> None:
         self.notes = list(notes)
-        self._numbers, self._names = numbers, names
+        self._numbers, self.names = numbers, names
         self._kept = np.ones(len(names), bool)
         self._reasons = np.empty(len(names), object)
 
@@ -52,11 +54,15 @@ class Ledger:
         self._kept[rows] = False
         self._reasons[rows] = reason
 
+    def note(self, code: str, text: str) -> None:
+        self.notes.append(Notice(code, text))
+
     def close(self) -> Intake:
         out = ~self._kept
-        excluded = {"row": self._numbers[out], "name": self._names[out], "reason": self._reasons[out]}
-        return Intake(len(self._names), self.notes, pd.DataFrame(excluded))
+        excluded = {"row": self._numbers[out], "name": self.names[out], "reason": self._reasons[out]}
+        return Intake(len(self.names), list(self.notes), pd.DataFrame(excluded))
 
-    def require_rows(self, remedy: str) -> None:
+    def require_rows(self, remedy: str, **values: Any) -> None:
+        """Refuse to go on with no row. `remedy` and `values` are those of a `Notice`."""
         if not self._kept.any():
-            raise DetoxError(f"No row can be used. {self.close().summary()} {remedy}")
+            raise DetoxError(f"No row can be used. {self.close().summary()}", remedy, **values)

@@ -66,7 +66,9 @@ def checked_edges(edges: Sequence[float], column: str) -> tuple[float, ...]:
     except (TypeError, ValueError):
         ordered = ()
     if not ordered or any(math.isnan(edge) for edge in ordered):
-        raise DetoxError(f"The bin edges of '{column}' must be one or more numbers, such as 30, 45, 60.")
+        raise DetoxError(
+            f"The bin edges of '{column}' must be one or more numbers, such as 30, 45, 60.", "Correct {bins}."
+        )
     return ordered
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import listing
 from detox_core.data.categories import clean, value_key
 from detox_core.data.numbers import number_text, parse_numbers
 from detox_core.data.shaping import merge
 
 HARD_LOGIT = 10.0
-READ_AS_LOGITS = "so it is read as logits"
 
 _SMALLEST = 1e-300
 _ROUNDING = 1e-6
@@ -28,7 +28,7 @@ class Scores:
 
     absent: np.ndarray
     hard: bool
-    notes: list[str]
+    notes: list[Notice]
     margins: np.ndarray | None = None
     predicted: np.ndarray | None = None
 
@@ -58,8 +58,8 @@ def read_scores(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Sc
         row = cells.index[int(np.argmax(cells == example))]
         raise DetoxError(
             f"Row {row} of column '{column}' holds '{example[:80]}'. "
-            f"Scores must be all probabilities, or all class names ({listing(classes)}). "
-            "Correct it, or choose another column."
+            f"Scores must be all probabilities, or all class names ({listing(classes)}).",
+            "Correct it, or choose another column as {scores}.",
         )
     margins, note = _margins(numbers, column, classes[positive])
     # A tie goes against the positive class, whichever place that class has.
@@ -82,8 +82,8 @@ def merged_predictions(
             return cells
         if before <= known:
             raise DetoxError(
-                f"'{column}' could name the target's values before merging or after. Merge them into "
-                "new names, or give this column merges of its own."
+                f"'{column}' could name the target's values before merging or after.",
+                "In {merge}, give them new names, or give this column merges of its own.",
             )
     return pd.Series(merged.values.astype(str), cells.index, cells.dtype, column)
 
@@ -99,21 +99,22 @@ def _hard(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Scores |
         return None
     if given <= place_of.keys():
         predicted = np.array([place_of.get(key, 0) for key in keys])[values.codes]
-        note = f"'{column}' holds predicted classes, not scores."
+        note = Notice("scores-are-classes", f"'{column}' holds predicted classes, not scores.")
         return Scores(absent[values.codes], True, [note], predicted=predicted)
     if given <= _FLAGS.keys():
         margins = np.array([HARD_LOGIT if _FLAGS.get(key) else -HARD_LOGIT for key in keys])[values.codes]
-        note = f"'{column}' holds yes-or-no predictions; 1, true or yes is read as '{classes[positive]}'."
-        return Scores(absent[values.codes], True, [note], margins=margins)
+        said = f"'{column}' holds yes-or-no predictions; 1, true or yes is read as '{classes[positive]}'."
+        return Scores(absent[values.codes], True, [Notice("scores-are-answers", said)], margins=margins)
     return None
 
 
-def _margins(numbers: np.ndarray, column: str, positive: str) -> tuple[np.ndarray, str]:
+def _margins(numbers: np.ndarray, column: str, positive: str) -> tuple[np.ndarray, Notice]:
     known = numbers[~np.isnan(numbers)]
     low, high = known.min(), known.max()
     if low >= -_ROUNDING and high <= 1 + _ROUNDING:
         margins = np.log(np.clip(numbers, _SMALLEST, 1)) - np.log(np.clip(1 - numbers, 1e-17, 1))
-        return margins, f"'{column}' is read as the probability of '{positive}'; above 0.5 predicts it."
+        note = f"'{column}' is read as the probability of '{positive}'; above 0.5 predicts it."
+        return margins, Notice("scores-read-as-probabilities", note)
     span = f"from {number_text(low)} to {number_text(high)}"
     outside = np.unique(known[(known < 0) | (known > 1)])
     if len(outside) <= 2 and len(known) > 3 * len(outside) and not (outside % 1).any():
@@ -129,4 +130,5 @@ def _margins(numbers: np.ndarray, column: str, positive: str) -> tuple[np.ndarra
             f"Column '{column}' runs {span}, which looks like {kind}, so its threshold is unknown. "
             f"Give probabilities of '{positive}' from 0 to 1 (divide percentages by 100), logits, or classes."
         )
-    return numbers.copy(), f"'{column}' runs {span}, {READ_AS_LOGITS}; above 0 predicts '{positive}'."
+    note = f"'{column}' runs {span}, so it is read as logits; above 0 predicts '{positive}'."
+    return numbers.copy(), Notice("scores-read-as-logits", note)

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data.categories import MISSING, Cleaned, as_target, clean, value_key, without_unused
 from detox_core.data.intake import Ledger
 from detox_core.data.numbers import bin_names
+from detox_core.data.samples import ROLES
 from detox_core.data.spec import Spec
-from detox_core.data.splits import ROLES, shuffled_within
-
-SKEW_NOTE = "A skew was planted for teaching"
+from detox_core.data.splits import shuffled_within
 
 
 def portable_keys(values: Sequence[str], edges: Sequence[float] | None) -> list[str]:
@@ -43,7 +43,9 @@ def merge(cleaned: Cleaned, merges: Mapping[str, str], column: str) -> Cleaned:
     names = pd.Index([*(name for name in members if name != MISSING), MISSING])
     values = pd.Categorical.from_codes(names.get_indexer(pd.Index(new))[cleaned.values.codes], names, True)
     note = f"Merged values in '{column}': {'; '.join(changes)}."
-    return replace(cleaned, values=without_unused(values), notes=[*cleaned.notes, note])
+    return replace(
+        cleaned, values=without_unused(values), notes=[*cleaned.notes, Notice("values-merged", note)]
+    )
 
 
 def unmerged(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
@@ -59,7 +61,9 @@ def shaped(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
         return cleaned
     keys = _known_keys(cleaned, list(merges), column, "merge")
     if len(set(zip(keys, map(value_key, merges.values()), strict=True))) > len(set(keys)):
-        raise DetoxError(f"A value of '{column}' is merged into two different values. Keep one of them.")
+        raise DetoxError(
+            f"A value of '{column}' is merged into two different values.", "Keep one of them in {merge}."
+        )
     return merge(cleaned, merges, column)
 
 
@@ -95,9 +99,9 @@ def apply_filters(table: pd.DataFrame, spec: Spec, ledger: Ledger) -> None:
     for column, values in spec.filters.items():
         wanted = _wanted(shaped(table, column, spec), values, column)
         ledger.exclude(~wanted, f"the filter on '{column}' does not keep it")
-        ledger.notes.append(f"Kept only the rows where '{column}' is one of {listing(values)}.")
+        ledger.note("filtered", f"Kept only the rows where '{column}' is one of {listing(values)}.")
     if spec.filters:
-        ledger.require_rows("Keep more values, or remove a filter.")
+        ledger.require_rows("Add values to {keep}, or remove a filter.")
 
 
 def _wanted(cleaned: Cleaned, values: Sequence[str], column: str) -> np.ndarray:
@@ -111,8 +115,9 @@ def _known_keys(cleaned: Cleaned, values: Sequence[str], column: str, verb: str)
     keys = portable_keys(values, cleaned.edges)
     if unknown := [value for value, key in zip(values, keys, strict=True) if key not in known]:
         raise DetoxError(
-            f"Column '{column}' has no value {listing(unknown)} to {verb}. "
-            f"Choose from {listing(cleaned.names, 30)}."
+            f"Column '{column}' has no value {listing(unknown)} to {verb}.",
+            f"In {{{verb}}}, choose from {{known}}.",
+            known=listing(cleaned.names, 30),
         )
     return keys
 
@@ -126,9 +131,10 @@ def draw_sample(strata: np.ndarray, spec: Spec, ledger: Ledger) -> None:
     order = shuffled_within(strata, random)
     chosen = (np.arange(size) * len(kept) + random.integers(len(kept))) // size
     ledger.exclude(kept[np.delete(order, chosen)], "it is not in the sample")
-    ledger.notes.append(
+    ledger.note(
+        "sampled",
         f"This is a quick look at {size:,} of {counted(len(kept), 'row')}, drawn by seed {spec.seed} in "
-        "proportion to each class, group and split. Small groups may be absent."
+        "proportion to each class, group and split. Small groups may be absent.",
     )
 
 
@@ -139,7 +145,7 @@ def plant_skew(
     group: pd.Series,
     splits: np.ndarray,
     spec: Spec,
-) -> tuple[np.ndarray, str]:
+) -> tuple[np.ndarray, Notice]:
     """A mask of the rows to keep so that `spec.skew` of each class in each role follows the group; a note.
 
     The half of the group's values that already leans to the positive class is made to go with it.
@@ -149,8 +155,8 @@ def plant_skew(
     leaning = pd.Series(labels == positive)[open_rows].groupby(group[open_rows], observed=True).mean()
     if len(leaning) < 2:
         raise DetoxError(
-            f"A skew needs two values of '{group.name}' outside the test split. Choose another first group, "
-            "or plant no skew."
+            f"A skew needs two values of '{group.name}' outside the test split.",
+            "Put another column first in {groups}, or leave out {skew}.",
         )
     favoured = leaning.sort_values(kind="stable").index[len(leaning) // 2 :]
     together = group.isin(favoured).to_numpy() == (labels == positive)
@@ -162,16 +168,19 @@ def plant_skew(
             if not len(along) or (share < 1 and not len(against)):
                 raise DetoxError(
                     f"In the {role} split, the class '{classes[label]}' is missing from too many values of "
-                    f"'{group.name}' to plant a skew. Use more rows, merge values, or plant no skew."
+                    f"'{group.name}' to plant a skew.",
+                    "Use more rows, join values with {merge}, or leave out {skew}.",
                 )
             if len(along) <= share * (len(along) + len(against)):
                 surplus, wanted = against, round(len(along) * (1 - share) / share)
             else:
                 surplus, wanted = along, round(len(against) * share / (1 - share))
             keep[random.permutation(surplus)[wanted:]] = False
-    return keep, (
-        f"{SKEW_NOTE}: {counted(int((~keep).sum()), 'row')} outside the test split were left out, so that "
+    return keep, Notice(
+        "skew-planted",
+        f"A skew was planted for teaching: {counted(int((~keep).sum()), 'row')} outside the test split "
+        "were left out, so that "
         f"'{classes[positive]}' goes with '{group.name}' being {listing(favoured)}, and other classes with "
         f"its other values, on {together[open_rows & keep].mean():.0%} of the rest. The test split is "
-        "untouched. A model that is already trained learns nothing from the skew."
+        "untouched. A model that is already trained learns nothing from the skew.",
     )

@@ -5,15 +5,18 @@ import dataclasses
 import os
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import find_column, listing
 from detox_core.data import fairface_hub, guesses, shaping
-from detox_core.data.categories import MISSING, clean, clean_target, positive_class
-from detox_core.data.files import stamp
+from detox_core.data.categories import clean, positive_class
+from detox_core.data.files import stamp, visible_files
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
+from detox_core.data.layouts.layout import text_table
 from detox_core.data.spec import DEMO, Spec
 
 
@@ -25,7 +28,7 @@ class Source:
         self.found = found
         self.table: pd.DataFrame = found.table
         self.layout: str = found.name
-        self.notes: list[str] = found.notes
+        self.notes: list[Notice] = found.notes
         self.columns: list[str] = list(found.table.columns)
 
     def values(self, column: str, spec: Spec | None = None, *, merged: bool = True) -> list[str]:
@@ -80,10 +83,9 @@ class Source:
             spec = dataclasses.replace(spec, scores=scores[0])
         if spec.target and spec.positive is None:
             try:
-                names = clean_target(self.table[spec.target]).values.categories.drop(MISSING)
+                return dataclasses.replace(spec, positive=self.classes(spec.target, spec)[1])
             except DetoxError:
                 return dataclasses.replace(spec, target=None)
-            spec = dataclasses.replace(spec, positive=names[positive_class(list(names), None, spec.target)])
         return spec
 
     def has_pictures(self, spec: Spec) -> bool:
@@ -116,48 +118,50 @@ class Source:
             spec, data=self.path, image_column=image, split_column=split, identity_column=identity
         )
 
+    def spelt(self, spec: Spec) -> Spec:
+        """Like `with_columns`, and with the groups and the shaped columns as the table spells them."""
+        shapes: dict[str, Any] = {}
+        for kind, use in (
+            ("merges", "a merged column"),
+            ("filters", "a filter"),
+            ("bins", "a binned column"),
+        ):
+            given = getattr(spec, kind)
+            shapes[kind] = {find_column(name, self.columns, use): how for name, how in given.items()}
+            if len(shapes[kind]) < len(given):
+                raise DetoxError(
+                    "A column is binned, merged or filtered under two spellings. Spell it one way."
+                )
+        groups = tuple(dict.fromkeys(find_column(name, self.columns, "a group") for name in spec.groups))
+        return self.with_columns(dataclasses.replace(spec, groups=groups, **shapes))
+
     def complete(self, spec: Spec) -> Spec:
         """`spec` with every column as the table spells it. Only a known layout supplies a task."""
-        task = self.found.task or Spec()
-        wanted = spec.target or task.target
-        if not wanted:
-            raise DetoxError(
-                self.found.advice
-                or f"Name the target, the column that the model predicts: one of {listing(self.columns, 50)}."
-            )
+        task, advice = self.found.task or Spec(), self.found.advice
+        if not (wanted := spec.target or task.target):
+            remedy = "Name the target, the column that the model predicts, with {target}: one of {columns}."
+            raise DetoxError(advice or Notice("no-target", "", remedy, columns=listing(self.columns, 50)))
         target = find_column(wanted, self.columns, "the target")
-        names = spec.groups or [name for name in task.groups if name != target]
-        groups = tuple(dict.fromkeys(find_column(name, self.columns, "a group") for name in names))
+        groups = spec.groups or tuple(name for name in task.groups if name != target)
+        spec = self.spelt(dataclasses.replace(spec, target=target, groups=groups))
         others = listing((column for column in self.columns if column != target), 50)
         if not groups:
-            raise DetoxError(
-                self.found.advice or f"Name the groups to compare: one or more of the columns {others}."
-            )
-        if target in groups:
-            raise DetoxError(
-                f"'{target}' cannot be both the target and a group. Choose groups from {others}."
-            )
-        if spec.scores and spec.model:
-            raise DetoxError("Both a model and a column of scores were given. Choose one of them.")
-        merges = {find_column(name, self.columns, "a merged column"): m for name, m in spec.merges.items()}
-        filters = {find_column(name, self.columns, "a filter"): kept for name, kept in spec.filters.items()}
-        if len(merges) < len(spec.merges) or len(filters) < len(spec.filters):
-            raise DetoxError("A column is merged or filtered under two spellings. Spell it one way.")
-        usual_classes = target == task.target and target not in merges and target not in filters
+            remedy = "Name the groups to compare with {groups}: one or more of the columns {others}."
+            raise DetoxError(advice or Notice("no-groups", "", remedy, others=others))
+        if target in spec.groups:
+            remedy = "Choose {groups} from {others}."
+            raise DetoxError(f"'{target}' cannot be both the target and a group.", remedy, others=others)
+        usual_classes = target == task.target and target not in spec.merges and target not in spec.filters
         spec = dataclasses.replace(
             spec,
-            merges=merges,
-            filters=filters,
-            target=target,
-            groups=groups,
             positive=spec.positive or (task.positive if usual_classes else None),
             scores=find_column(spec.scores, self.columns, "the scores") if spec.scores else None,
-            bins={find_column(name, self.columns, "a binned column"): e for name, e in spec.bins.items()},
         )
-        spec = self.with_columns(spec)
         if spec.model or spec.scores:
             return spec
-        scores = [column for column in guesses.score_columns(self.table) if column not in (target, *groups)]
+        scores = [
+            column for column in guesses.score_columns(self.table) if column not in (target, *spec.groups)
+        ]
         if scores and not self.has_pictures(spec):
             return dataclasses.replace(spec, scores=scores[0])
         return dataclasses.replace(spec, model=task.model)
@@ -199,3 +203,18 @@ def open_source(path: str) -> Source:
         f"The folder {path} holds no label table and no folders of pictures by class. "
         "Give a CSV, TSV, xlsx or Parquet file, or put the pictures in class/group/ folders."
     )
+
+
+def open_pictures(spec: Spec) -> Source:
+    """`spec.data` as a source of pictures. A folder whose table names none is a plain list of its files."""
+    if spec.data == DEMO:
+        return open_source(DEMO)
+    source = find_source(place := locate(spec.data))
+    if source and (source.has_pictures(source.with_columns(spec)) or not place.is_dir()):
+        return Source(_settled(spec.data), source.found)
+    if not (files := visible_files(place)):
+        raise DetoxError(
+            f"The folder {spec.data} holds no files. Give a folder of pictures, or a label table."
+        )
+    table, task = text_table({"file": files}), Spec(image_column="file")
+    return Source(str(place), Layout(name="Pictures", table=table, folder=place, task=task))

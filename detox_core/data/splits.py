@@ -1,22 +1,21 @@
 """The four roles of a row, and dealing rows among them."""
 
-import dataclasses
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import listing
-from detox_core.data.categories import value_key
+from detox_core.data.categories import MISSING, Cleaned, value_key
+from detox_core.data.intake import Ledger
+from detox_core.data.samples import ROLES, Samples
+from detox_core.data.spec import Spec
 
-if TYPE_CHECKING:
-    pass
-
-ROLES = ("train", "fit", "tune", "test")
 SHARES = {"train": 2.0, "fit": 2.0, "tune": 1.0, "test": 2.0}
 
 Plan = dict[str, tuple[str, ...]]
@@ -39,19 +38,70 @@ def all_roles(*, needs_train: bool) -> tuple[str, ...]:
     return ROLES if needs_train else ROLES[1:]
 
 
+class TableSplits:
+    """The table's own splits: `plan` has the roles of each, and `codes` each row's place in it.
+
+    A table with no splits has one, named "". Rows whose split is empty are left out of `ledger`.
+    """
+
+    def __init__(self, named: Cleaned | None, spec: Spec, ledger: Ledger, *, needs_train: bool) -> None:
+        if named is None or not named.names:
+            if spec.split_roles:
+                raise DetoxError(
+                    "Roles were given for splits, but the table has none.", "Set {split_column}."
+                )
+            self.codes, self.plan = np.zeros(len(ledger.names), int), {"": all_roles(needs_train=needs_train)}
+            roles = describe(self.plan[""])
+            ledger.note(
+                "splits-dealt", f"The table has no splits, so seed {spec.seed} dealt it into {roles}."
+            )
+            return
+        self.plan, notes = plan_roles(named.names, spec.split_roles, needs_train=needs_train)
+        self.codes = named.values.codes
+        ledger.exclude(np.asarray(named.values == MISSING), "the split is empty")
+        if any(roles != (name,) for name, roles in self.plan.items()):
+            mapping = "; ".join(f"'{name}' is {roles}" for name, roles in self.mapping().items())
+            ledger.note("splits-mapped", f"Splits: {mapping}.")
+        ledger.notes += named.notes + notes
+
+    def mapping(self) -> dict[str, str]:
+        return {name: describe(roles) for name, roles in self.plan.items() if name}
+
+    def names_a_test(self, rows: np.ndarray) -> bool:
+        return bool(self._among(rows, [roles == ("test",) for roles in self.plan.values()]).any())
+
+    def borrowed(self, rows: np.ndarray) -> np.ndarray:
+        return self._among(
+            rows, [usual_split(n) == "train" and r != ("train",) for n, r in self.plan.items()]
+        )
+
+    def deal(self, rows: np.ndarray, strata: np.ndarray, seed: int, units: np.ndarray | None) -> np.ndarray:
+        """The role of each of `rows`, which are places in the table."""
+        splits = np.empty(len(rows), "U5")
+        for roles in set(self.plan.values()):
+            own = self._among(rows, [given == roles for given in self.plan.values()])
+            shares = {role: SHARES[role] for role in roles}
+            splits[own] = deal(strata[own], shares, seed, None if units is None else units[own])
+        return splits
+
+    def _among(self, rows: np.ndarray, chosen: list[bool]) -> np.ndarray:
+        return np.array(chosen)[self.codes[rows]]
+
+
 def plan_roles(
     values: Sequence[str], overrides: Mapping[str, str], *, needs_train: bool
-) -> tuple[Plan, list[str]]:
+) -> tuple[Plan, list[Notice]]:
     """The roles among which the rows of each of a table's splits are dealt, and notes."""
     chosen = _chosen_roles(values, overrides)
     usual = {value: usual_split(value) for value in values}
     if len(values) == 1 and not chosen:
         note = f"Every row is in the split '{values[0]}', so Detox made splits of its own."
-        return {values[0]: all_roles(needs_train=needs_train)}, [note]
+        return {values[0]: all_roles(needs_train=needs_train)}, [Notice("splits-dealt", note)]
     if unknown := [value for value in values if not usual[value] and value not in chosen]:
         raise DetoxError(
-            f"Detox does not know what the split {listing(unknown)} is for. Name the splits train, val and "
-            "test (or train, fit, tune and test), give each a role, or choose no split column."
+            f"Detox does not know what the split {listing(unknown)} is for.",
+            "Name the splits train, val and test (or train, fit, tune and test), give each a role with "
+            "{split_role}, or set {split_column} to none.",
         )
     present = set(usual.values())
     # A split that the user calls test frees `val` from standing in for one.
@@ -71,17 +121,27 @@ def plan_roles(
     reused = [value for value in values if usual[value] == "train" and plan[value] != ("train",)]
     if reused and not needs_train:
         notes.append(
-            f"Corrections are fitted and tuned on rows of the split {listing(reused)}. A model that was "
-            "trained on those rows will look better there than on new pictures, so judge by the test split."
+            Notice(
+                "train-rows-reused",
+                f"Corrections are fitted and tuned on rows of the split {listing(reused)}. A model that was "
+                "trained on those rows will look better there than on new pictures, "
+                "so judge by the test split.",
+            )
         )
     given = {role for roles in plan.values() for role in roles}
     if needs_train and "train" not in given:
         raise DetoxError(
             f"A head must be fitted for this backbone, but none of the splits {listing(values)} is for "
-            "training. Give one of them the role train, or choose no split column."
+            "training.",
+            "Give one of them the role train with {split_role}, or set {split_column} to none.",
         )
     if absent := [role for role in ROLES[1:] if role not in given]:
-        notes.append(f"No split has the role {listing(absent)}. Correcting a model needs fit, tune and test.")
+        notes.append(
+            Notice(
+                "role-absent",
+                f"No split has the role {listing(absent)}. Correcting a model needs fit, tune and test.",
+            )
+        )
     return plan, notes
 
 
@@ -90,12 +150,16 @@ def _chosen_roles(values: Sequence[str], overrides: Mapping[str, str]) -> Plan:
     chosen = {}
     for name, text in overrides.items():
         if value_key(name) not in value_of:
-            raise DetoxError(f"The table has no split '{name}' to give a role. It has {listing(values)}.")
+            raise DetoxError(
+                f"The table has no split '{name}' to give a role. It has {listing(values)}.",
+                "Correct {split_role}.",
+            )
         named = set(re.findall(r"\w+", text.lower())) - {"and"}
         if not named or not named <= set(ROLES):
             raise DetoxError(
-                f"'{text}' is not a role for the split '{name}'. Choose from {listing(ROLES)}, "
-                "or join several, as in 'fit+tune'."
+                f"'{text}' is not a role for the split '{name}'.",
+                "In {split_role}, choose from {roles}, or join several, as in 'fit+tune'.",
+                roles=listing(ROLES),
             )
         chosen[value_of[value_key(name)]] = tuple(role for role in ROLES if role in named)
     return chosen
@@ -146,7 +210,7 @@ def deal(
     return names[choice[unit]]
 
 
-def redeal(dataset: "Samples", seed: int) -> "Samples":
+def redeal(dataset: Samples, seed: int) -> Samples:
     """Shuffle fit, tune and test among the rows of each label × group cell. Train rows stay.
 
     Each cell keeps its counts exactly, unless tied rows, which move together, make that impossible.
@@ -162,12 +226,12 @@ def redeal(dataset: "Samples", seed: int) -> "Samples":
     splits = dataset.splits.copy()
     splits[rows] = dealt[unit]
     digest = hashlib.sha256(f"{dataset.digest} re-dealt by {seed}".encode()).hexdigest()
-    return dataclasses.replace(dataset, splits=splits, digest=digest)
+    return replace(dataset, task=replace(dataset.require_task(), splits=splits), digest=digest)
 
 
 def _generator(seed: int) -> np.random.Generator:
     if seed < 0:
-        raise DetoxError(f"The seed must be 0 or more, not {seed}.")
+        raise DetoxError(f"The seed must be 0 or more, not {seed}.", "Correct {seed}.")
     return np.random.default_rng(seed)
 
 

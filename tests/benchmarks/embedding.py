@@ -16,7 +16,7 @@ import torchvision
 from PIL import Image
 from torchvision import transforms
 
-from detox_core.data.files import Finder
+from detox_core.data.finder import Finder
 from detox_core.data.images import FilePictures
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.loading import open_backbone

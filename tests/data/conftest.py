@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from detox_core.data.samples import load_dataset
+from detox_core.data.reading import load_dataset
 from detox_core.data.spec import Spec
 
 

@@ -8,7 +8,7 @@ import pytest
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.data import limits, uploads
-from detox_core.data.samples import load_dataset, load_pictures
+from detox_core.data.reading import load_dataset, load_pictures
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
 

@@ -4,7 +4,8 @@ import pytest
 
 from detox_core.base.errors import DetoxError
 from detox_core.data import images
-from detox_core.data.samples import Samples, load_dataset
+from detox_core.data.reading import load_dataset
+from detox_core.data.samples import Samples
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
 

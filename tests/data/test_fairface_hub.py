@@ -9,7 +9,7 @@ import pytest
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.data import fairface_hub
-from detox_core.data.samples import load_dataset
+from detox_core.data.reading import load_dataset
 from detox_core.data.sources import open_source
 from detox_core.storage import saved_study
 

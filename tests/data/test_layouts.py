@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from detox_core.base.errors import DetoxError
-from detox_core.data.samples import load_dataset
+from detox_core.data.reading import load_dataset
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
 

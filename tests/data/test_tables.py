@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.data.samples import load_dataset
+from detox_core.data.reading import load_dataset
 from detox_core.data.spec import Spec
 from detox_core.data.tables import read_table
 

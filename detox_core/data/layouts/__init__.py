@@ -4,7 +4,11 @@ import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
+from detox_core.base.notices import Notice
 from detox_core.data.archives import is_zip, unzip
+from detox_core.data.demo import demo_table
 from detox_core.data.files import stamp, visible_files
 from detox_core.data.images import DemoPictures
 from detox_core.data.layouts.celeba import read_celeba
@@ -20,14 +24,12 @@ __all__ = ["LAYOUTS", "Layout", "read_demo"]
 
 
 def read_demo() -> Layout:
-    from detox_core.data.demo import demo_table
-
     table = text_table(demo_table().astype(str))
     return Layout(
         name="Demo (drawn portraits)",
         table=table,
         task=Spec(target="expression", positive="smiling", groups=("necktie",), model=DEMO, image_column=""),
-        own_pictures=DemoPictures(table["id"].to_numpy(object)),
+        own_pictures=DemoPictures(table["id"].to_numpy(object), np.arange(len(table))),
     )
 
 
@@ -40,8 +42,11 @@ def read_zip(path: Path) -> Layout | None:
         name="Pictures",
         table=text_table({"file": visible_files(folder)}),
         folder=folder,
-        advice=f"{path.name} holds neither a label table nor a folder for each class. Add either, "
-        "or give a table as the data and this zip as its images folder.",
+        advice=Notice(
+            "no-labels",
+            f"{path.name} holds neither a label table nor a folder for each class.",
+            "Add either, or give a table as {data} and this zip as {images_folder}.",
+        ),
     )
     return dataclasses.replace(found, stamps={**found.stamps, path: before})
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from detox_core.base.notices import Notice
 from detox_core.base.text import find_column, listing
 from detox_core.data.files import stamp
 from detox_core.data.layouts.layout import Layout
@@ -33,7 +34,9 @@ def read_fairface(path: Path) -> Layout | None:
     if not parts:
         return None
     if len(parts) > 1 and not path.is_dir():
-        notes.append(f"Read both of FairFace's tables, {listing(_FAIRFACE_TABLES.values())}.")
+        notes.append(
+            Notice("tables-joined", f"Read both of FairFace's tables, {listing(_FAIRFACE_TABLES.values())}.")
+        )
     return Layout(
         name="FairFace",
         table=pd.concat(parts).astype(TEXT).fillna(""),

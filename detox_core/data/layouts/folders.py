@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data.decoding import PICTURE_SUFFIXES
 from detox_core.data.files import stamp, visible_files
@@ -43,8 +44,11 @@ def read_utkface(path: Path) -> Layout | None:
     notes = order_note("gender", list(_UTK_GENDERS.values()))
     if len(malformed := table["file"][(table == "").any(axis=1)]):
         notes.append(
-            f"UTKFace's pattern does not fit {counted(len(malformed), 'file name')}, so labels are empty "
-            f"for {listing(malformed, 3)}."
+            Notice(
+                "names-malformed",
+                f"UTKFace's pattern does not fit {counted(len(malformed), 'file name')}, so labels are empty "
+                f"for {listing(malformed, 3)}.",
+            )
         )
     task = Spec(target="gender", groups=("race",), image_column="file")
     return _folder_layout("UTKFace", path, table=table, notes=notes, task=task)
@@ -56,9 +60,14 @@ def read_class_folders(path: Path) -> Layout | None:
     levels = _folder_columns(files)
     if "class" not in levels:
         return None
-    notes = [f"The folder names were read as {'/'.join(levels)}."]
+    notes = [Notice("folders-read", f"The folder names were read as {'/'.join(levels)}.")]
     if stray := [name for name, label in zip(files, levels["class"], strict=True) if not label]:
-        notes.append(f"There is no class for {counted(len(stray), 'file')} higher up: {listing(stray, 3)}.")
+        notes.append(
+            Notice(
+                "files-unclassed",
+                f"There is no class for {counted(len(stray), 'file')} higher up: {listing(stray, 3)}.",
+            )
+        )
     groups = ("group",) if "group" in levels else ()
     return _folder_layout(
         "Class folders",
@@ -102,7 +111,7 @@ def _name_levels(places: list[list[str]], depth: int) -> dict[str, int]:
 
 
 def _folder_layout(
-    name: str, path: Path, *, table: pd.DataFrame, notes: list[str], task: Spec, advice: str = ""
+    name: str, path: Path, *, table: pd.DataFrame, notes: list[Notice], task: Spec, advice: str = ""
 ) -> Layout:
     # A folder's stamp changes when a file is added to it or removed.
     parents = {Path(parent) for parent in {file.rpartition("/")[0] for file in table["file"]}}

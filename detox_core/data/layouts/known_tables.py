@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import fold, words
 from detox_core.data.categories import value_key
 from detox_core.data.files import stamp
@@ -44,7 +45,7 @@ def _fitzpatrick17k(found: Layout, columns: dict[str, str]) -> Layout:
         found,
         name="Fitzpatrick17k",
         table=found.table.assign(malignant=kinds.map(answers).astype(TEXT)),
-        notes=[*found.notes, f"Added the column 'malignant', from '{kinds.name}'."],
+        notes=[*found.notes, Notice("column-added", f"Added the column 'malignant', from '{kinds.name}'.")],
         task=Spec(target="malignant", positive="yes", groups=(skin,)),
     )
 
@@ -60,7 +61,10 @@ def _waterbirds(found: Layout, columns: dict[str, str]) -> Layout:
         found,
         name="Waterbirds",
         table=found.table.assign(**added),
-        notes=[*found.notes, "Added the columns 'bird' and 'background', which name 'y' and 'place'."],
+        notes=[
+            *found.notes,
+            Notice("column-added", "Added the columns 'bird' and 'background', which name 'y' and 'place'."),
+        ],
         task=Spec(target="bird", groups=("background",), image_column=columns["img filename"]),
     )
 

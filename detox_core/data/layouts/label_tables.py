@@ -4,9 +4,11 @@ import dataclasses
 from pathlib import Path
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import listing
 from detox_core.data import guesses
-from detox_core.data.files import TABLE_FOLDER, Finder, is_hidden, stamp
+from detox_core.data.files import is_hidden, stamp
+from detox_core.data.finder import TABLE_FOLDER, Finder
 from detox_core.data.layouts.folders import read_class_folders
 from detox_core.data.layouts.known_tables import recognise
 from detox_core.data.layouts.layout import Layout
@@ -33,7 +35,9 @@ def read_label_table(path: Path) -> Layout | None:
             raise DetoxError(f"{path} holds several tables: {names}. Give the path of the one to use.")
         path = (usual or tables)[0]
         if len(tables) > 1:
-            notes.append(f"Of the folder's {len(tables)} tables, {path.name} was read.")
+            notes.append(
+                Notice("table-chosen", f"Of the folder's {len(tables)} tables, {path.name} was read.")
+            )
     stamps = {path: stamp(path)}
     table, table_notes = read_table(path)
     found = recognise(
@@ -51,4 +55,4 @@ def _class_folders_instead(found: Layout, folder: Path, path: Path) -> Layout | 
         return None
     classes = read_class_folders(folder)
     note = f"{path.name} names no picture files, so it was not read. To use it, give its own path."
-    return classes and dataclasses.replace(classes, notes=[*classes.notes, note])
+    return classes and dataclasses.replace(classes, notes=[*classes.notes, Notice("table-unread", note)])

@@ -8,9 +8,11 @@ from typing import Any
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import listing
 from detox_core.data import limits
-from detox_core.data.files import Finder, Stamp
+from detox_core.data.files import Stamp
+from detox_core.data.finder import Finder
 from detox_core.data.images import FilePictures, Pictures
 from detox_core.data.spec import Spec
 from detox_core.data.tables import TEXT
@@ -22,12 +24,13 @@ class Layout:
 
     name: str
     table: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
     folder: Path | None = None
     picture_folder: Path | None = None  # where the layout keeps its pictures, if not in `folder`
     stamps: dict[Path, Stamp] = field(default_factory=dict)
     task: Spec | None = None
     own_pictures: Pictures | None = None
+    measured: tuple[str, ...] = ()  # columns that the reader worked out from the pictures
     advice: str = ""  # what to do, where the data itself lacks a target or a group
 
     def finder(self, spec: Spec) -> Finder:
@@ -56,11 +59,10 @@ def check_count(pictures: int, path: Path) -> None:
         )
 
 
-def order_note(column: str, names: Sequence[str]) -> list[str]:
+def order_note(column: str, names: Sequence[str]) -> list[Notice]:
     """A warning if numbered classes are not in name order, since a checkpoint may follow the numbers."""
     if list(names) == sorted(names):
         return []
-    return [
-        f"The data numbers '{column}' as {listing(names, 4)}, but Detox puts classes in order of name. "
-        "If this is the target of a checkpoint trained on those numbers, set the order of its outputs."
-    ]
+    text = f"The data numbers '{column}' as {listing(names, 4)}, but Detox puts classes in order of name."
+    remedy = "If a checkpoint was trained on those numbers, set the order of its outputs with {outputs}."
+    return [Notice("class-order", text, remedy)]

@@ -7,6 +7,7 @@ from PIL import Image
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.data.files import stamp
 from detox_core.data.images import ArrayPictures
 from detox_core.data.layouts.layout import Layout, text_table
@@ -54,8 +55,13 @@ def read_cifar(path: Path) -> Layout | None:
         name=name,
         table=table,
         notes=[
-            f"{name} has no groups, so Detox added 'brightness': darker or lighter than the median picture."
+            Notice(
+                "column-added",
+                f"{name} has no groups, so Detox added 'brightness': "
+                "darker or lighter than the median picture.",
+            )
         ],
+        measured=("brightness",),
         stamps=stamps,
         task=Spec(target="class", groups=("brightness",), image_column=""),
         own_pictures=ArrayPictures(table["id"].to_numpy(object), pixels),
@@ -86,9 +92,14 @@ def read_caltech101(path: Path) -> Layout | None:
         name="Caltech-101",
         table=text_table({"file": files, "class": classes, "shape": shapes}),
         notes=[
-            "Caltech-101 has no groups, so Detox added 'shape': whether a picture is wider than it is tall.",
-            "The folder BACKGROUND_Google is not a class, and was not read.",
+            Notice(
+                "column-added",
+                "Caltech-101 has no groups, so Detox added 'shape': "
+                "whether a picture is wider than it is tall.",
+            ),
+            Notice("folder-unread", "The folder BACKGROUND_Google is not a class, and was not read."),
         ],
+        measured=("shape",),
         folder=root / _CALTECH,
         task=Spec(target="class", groups=("shape",), image_column="file"),
     )

@@ -13,12 +13,13 @@ import pandas as pd
 from detox_core.base import jobs
 from detox_core.base.device import chosen_device, inference
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice, with_code
 from detox_core.base.text import counted, find_column
 from detox_core.data.categories import clean
-from detox_core.data.intake import Intake, Ledger
+from detox_core.data.intake import Intake
 from detox_core.data.numbers import parse_numbers
-from detox_core.data.samples import load_pictures, row_names
-from detox_core.data.scores import READ_AS_LOGITS, Scores, merged_predictions, read_scores
+from detox_core.data.reading import Reader, load_pictures
+from detox_core.data.scores import Scores, merged_predictions, read_scores
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
@@ -46,9 +47,10 @@ class Predictions:
     fallbacks: int
 
     def notes(self) -> list[str]:
-        fallback = (
+        fallback = Notice(
+            "common-threshold",
             f"The common threshold was used for {counted(self.fallbacks, 'row')} "
-            "whose group is missing or has no threshold of its own."
+            "whose group is missing or has no threshold of its own.",
         )
         return [*self.intake.notes, *([fallback] if self.fallbacks else [])]
 
@@ -148,7 +150,7 @@ class SavedModel:
 
     def _of_scores(self, path: str) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
         source, saved, positive = open_source(path), self.manifest["scores"], self.manifest["positive"]
-        table, names = source.table, row_names(source, source.with_columns(Spec()))
+        table, reader = source.table, Reader(source, source.with_columns(Spec()))
         column = find_column(saved["column"], source.columns, "the scores")
         # The scale is the study's: a few new rows are too little to guess it from.
         if saved["logits"]:
@@ -161,17 +163,18 @@ class SavedModel:
                 table[column], self.classes, own or merges.get(self.manifest["target"], {}), guess=not own
             )
             read = read_scores(cells, self.classes, positive)
-            if any(READ_AS_LOGITS in note for note in read.notes):
+            if with_code(read.notes, "scores-read-as-logits"):
                 raise DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
-        ledger = Ledger(table.index.to_numpy(), names, source.notes + read.notes)
+        reader.notes += read.notes
         if read.hard and self.manifest["settings"]["method"] != "original":
-            ledger.notes.append(
-                "The rule moves a threshold on scores, so it cannot correct predicted classes."
+            reader.note(
+                "rule-needs-scores",
+                "The rule moves a threshold on scores, so it cannot correct predicted classes.",
             )
-        ledger.exclude(read.absent, "the score is empty or not a number")
-        ledger.require_rows("Fill in the scores.")
-        kept = ledger.kept
-        return names[kept], read.logits(len(self.classes), positive)[kept], table.iloc[kept], ledger.close()
+        reader.exclude(read.absent, "the score is empty or not a number")
+        reader.require_rows("Fill in the scores.")
+        kept, logits = reader.kept, read.logits(len(self.classes), positive)
+        return reader.names[kept], logits[kept], table.iloc[kept], reader.close()
 
     def _thresholds(self, table: pd.DataFrame, n: int) -> np.ndarray:
         """Each row's own threshold; NaN where the common one applies."""

@@ -4,7 +4,6 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +14,15 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.text import find_column, listing, words
 from detox_core.data import shaping
 from detox_core.data.categories import MISSING, value_key
-from detox_core.data.duplicates import find_units
 from detox_core.data.images import Pictures, Rows
-from detox_core.data.intake import Intake, Ledger
-from detox_core.data.samples import checked_pictures, row_names
+from detox_core.data.intake import Intake
+from detox_core.data.reading import Reader
 from detox_core.data.sources import Source, open_source
 from detox_core.data.spec import Spec
 from detox_core.studies.reconstruction.settings import TONES
 
 _FITZPATRICK_LEVELS = ("label", "nine partition label", "three partition label")
+_SETTINGS = ("bins", "merges", "filters", "image_column", "images_folder", "identity_column")
 _TONE_WORDS = ("fitzpatrick", "skin tone", "skin type", "tone")
 
 
@@ -108,72 +107,57 @@ def suggest_tones(source: Source, given: Tones | None = None, spec: Spec | None 
 def load_tones(spec: Spec, tones: Tones | None = None) -> ToneData:
     """Read `spec.data`. Of the rest of `spec`, its filters, bins, merges and picture columns apply."""
     source = open_source(spec.data)
-    spec = _settled(source, spec)
-    tones = suggest_tones(source, tones, spec)
-    table, names = source.table, row_names(source, spec)
-    ledger = Ledger(table.index.to_numpy(), names, source.notes)
-    shaping.apply_filters(table, spec, ledger)
-    tone = _tone_of_rows(source, spec, tones, ledger)
-    pictures = checked_pictures(source.found.pictures(spec), ledger, source).take(kept := ledger.kept)
+    spec = source.spelt(Spec(**{name: getattr(spec, name) for name in _SETTINGS}))
+    tones, reader = suggest_tones(source, tones, spec), Reader(source, spec)
+    tone = _tone_of_rows(reader, tones)
+    pictures, kept = reader.check_pictures(), reader.kept
     for name in TONES:
         if not (tone[kept] == name).any():
-            raise DetoxError(f"No {name} picture is left. {ledger.close().summary()} Keep more rows.")
-    units, notes = find_units(
-        names[kept],
-        files=table[spec.image_column].iloc[kept] if spec.image_column else None,
-        digests=[pictures.digest(row) for row in range(len(kept))],
-        identities=table[spec.identity_column].iloc[kept] if spec.identity_column else None,
-    )
+            raise DetoxError(f"No {name} picture is left. {reader.close().summary()} Keep more rows.")
+    reader.notes += reader.tie_duplicates()
     rows = np.arange(len(kept))
-    lines = {"row": rows, "name": names[kept], "tone": tone[kept], "unit": rows if units is None else units}
+    units = rows if reader.units is None else reader.units[kept]
+    lines = {"row": rows, "name": reader.names[kept], "tone": tone[kept], "unit": units}
     for place, column in enumerate(tones.conditions or ()):
-        cleaned = shaping.shaped(table, column, spec)
+        cleaned = shaping.shaped(source.table, column, spec)
         lines[f"diagnosis_{place}"] = np.asarray(cleaned.values, object)[kept]
-        notes += cleaned.notes
-    ledger.notes += notes
+        reader.notes += cleaned.notes
     return ToneData(
-        spec=spec, tones=tones, table=pd.DataFrame(lines), pictures=pictures, intake=ledger.close()
+        spec=spec, tones=tones, table=pd.DataFrame(lines), pictures=pictures, intake=reader.close()
     )
 
 
-def _settled(source: Source, spec: Spec) -> Spec:
-    """Only what bears on this study, with its columns spelt as in the table."""
-    shapes: dict[str, Any] = {
-        option: {
-            find_column(name, source.columns, option): how for name, how in getattr(spec, option).items()
-        }
-        for option in ("bins", "merges", "filters")
-    }
-    places = {name: getattr(spec, name) for name in ("image_column", "images_folder", "identity_column")}
-    return source.with_columns(Spec(**shapes, **places))
-
-
-def _tone_of_rows(source: Source, spec: Spec, tones: Tones, ledger: Ledger) -> np.ndarray:
+def _tone_of_rows(reader: Reader, tones: Tones) -> np.ndarray:
     if not tones.column:
-        raise DetoxError(f"Name the column that tells the tone: one of {listing(source.columns, 50)}.")
+        remedy = "Name the column that tells the tone with {tone}: one of {columns}."
+        raise DetoxError("", remedy, code="no-tone", columns=listing(reader.table, 50))
     if tones.column in (tones.conditions or ()):
         raise DetoxError(
-            f"'{tones.column}' cannot be both the tone and the diagnosis. Choose another column."
+            f"'{tones.column}' cannot be both the tone and the diagnosis.", "Change {tone} or {condition}."
         )
-    cleaned = shaping.shaped(source.table, tones.column, spec)
+    cleaned = shaping.shaped(reader.table, tones.column, reader.spec)
     if not (tones.light and tones.dark):
         raise DetoxError(
-            f"Say which values of '{tones.column}' count as light and which as dark (--light and --dark). "
-            f"It holds {listing(cleaned.names)}."
+            f"'{tones.column}' holds {listing(cleaned.names)}.",
+            "Say which values count as light and which as dark, with {light} and {dark}.",
         )
     known = {value_key(name): name for name in cleaned.names}
-    tone = np.full(len(source.table), "", object)
+    tone = np.full(len(reader.table), "", object)
     for name, values in zip(TONES, (tones.light, tones.dark), strict=True):
         for value in values:
             if value_key(value) not in known:
                 raise DetoxError(
-                    f"'{tones.column}' has no value '{value}'. Choose from {listing(cleaned.names)}."
+                    f"'{tones.column}' has no value '{value}'.",
+                    f"Choose {{{name}}} from {{known}}.",
+                    known=listing(cleaned.names),
                 )
             rows = np.asarray(cleaned.values == known[value_key(value)])
             if not np.isin(tone[rows], ("", name)).all():
-                raise DetoxError(f"'{value}' is named as both light and dark. Keep it in one of them.")
+                raise DetoxError(
+                    f"'{value}' is named as both light and dark.", "Keep it in {light} or in {dark}."
+                )
             tone[rows] = name
-    ledger.notes += cleaned.notes
-    ledger.exclude(np.asarray(cleaned.values == MISSING), f"'{tones.column}' is unknown")
-    ledger.exclude(tone == "", f"'{tones.column}' is neither light nor dark")
+    reader.notes += cleaned.notes
+    reader.exclude(np.asarray(cleaned.values == MISSING), f"'{tones.column}' is unknown")
+    reader.exclude(tone == "", f"'{tones.column}' is neither light nor dark")
     return tone

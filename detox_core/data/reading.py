@@ -1,0 +1,203 @@
+"""The one way from a table to `Samples`: filters, pictures, duplicates, and a task if there is a target."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
+from detox_core.base.text import listing
+from detox_core.data import guesses, shaping
+from detox_core.data.attributes import Attributes, read_attributes
+from detox_core.data.categories import MISSING, positive_class
+from detox_core.data.duplicates import crossing_note, find_units
+from detox_core.data.images import Pictures
+from detox_core.data.intake import Intake, Ledger
+from detox_core.data.samples import Origin, Samples, Task
+from detox_core.data.scores import Scores, merged_predictions, read_scores
+from detox_core.data.sources import Source, open_pictures, open_source
+from detox_core.data.spec import Spec
+from detox_core.data.splits import TableSplits, strata_of
+
+
+class Reader(Ledger):
+    """A source's rows, once filtered, on their way to `samples`. A caller takes the steps that it needs.
+
+    `spec` spells columns as the table does. `names`, `pictures` and `units` cover every row of the table.
+    """
+
+    def __init__(self, source: Source, spec: Spec) -> None:
+        self.source, self.spec, self.table = source, spec, source.table
+        column = spec.image_column or next(iter(guesses.id_columns(self.table)), None)
+        names = self.table[column] if column else self.table.index.astype(str)
+        super().__init__(self.table.index.to_numpy(), names.to_numpy(object), source.notes)
+        self.pictures: Pictures | None = None
+        self.units: np.ndarray | None = None
+        self._attributes: dict[int, Attributes] = {}
+        shaping.apply_filters(self.table, spec, self)
+
+    def attributes(self) -> Attributes:
+        """Those of the rows kept so far."""
+        if len(kept := self.kept) not in self._attributes:
+            self._attributes = {len(kept): read_attributes(self.table, self.spec, kept)}
+        return self._attributes[len(kept)]
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """The label × group cell of each kept row, from `labels` for the whole table."""
+        return strata_of(labels[self.kept], self.attributes().values[list(self.spec.groups)])
+
+    def check_pictures(self) -> Pictures:
+        """Read the picture of every kept row, leave out the unusable ones, and return the rest."""
+        if (pictures := self.source.found.pictures(self.spec)) is None:
+            raise DetoxError(
+                f"None of the columns {listing(self.source.columns, 50)} names picture files.",
+                "Set {image_column} or {images_folder}, or audit a column of {scores} without a model.",
+            )
+        self.pictures, kept = pictures, self.kept
+        faults, notes = pictures.take(kept).check()
+        self.notes += notes
+        for reason in set(faults.values()):
+            self.exclude(kept[[row for row, fault in faults.items() if fault == reason]], reason)
+        self.require_rows("Picture paths must be absolute, or relative to the table or to {images_folder}.")
+        return pictures.take(self.kept)
+
+    def tie_duplicates(self, digests: Sequence[str] | None = None) -> list[Notice]:
+        """Set `units`, and return notes on them. Content is told by `digests`, or by checked pictures."""
+        kept, spec = self.kept, self.spec
+        if self.pictures is not None:
+            digests = [self.pictures.digest(row) for row in kept]
+        files, people = (
+            self.table[c].iloc[kept] if c else None for c in (spec.image_column, spec.identity_column)
+        )
+        units, notes = find_units(self.names[kept], files=files, digests=digests, identities=people)
+        if units is not None:
+            self.units = np.full(len(self.table), -1, units.dtype)
+            self.units[kept] = units
+        return notes
+
+    def samples(self, attributes: pd.DataFrame | None = None, task: Task | None = None) -> Samples:
+        """The kept rows. Without `attributes`, each column that holds categories is one."""
+        kept, found = self.kept, self.source.found
+        bins = self.attributes().bins if attributes is None else {}
+        return Samples(
+            names=self.names[kept],
+            attributes=self.attributes().values if attributes is None else attributes,
+            origins=dict.fromkeys(found.measured, Origin.MEASURED),
+            task=task,
+            pictures=None if self.pictures is None else self.pictures.take(kept),
+            units=None if self.units is None else self.units[kept],
+            table=self.table if len(kept) == len(self.table) else self.table.iloc[kept],
+            spec=self.spec,
+            layout=found.name,
+            bins=bins,
+            intake=self.close(),
+            stamps=found.stamps,
+        )
+
+
+def read_samples(spec: Spec, source: Source | None = None) -> Samples:
+    """Pictures with no task, and with or without groups, from a table or a plain folder."""
+    if spec.skew is not None or spec.split_roles:
+        raise DetoxError("A planted skew and the roles of splits belong to a task.", "Name its {target} too.")
+    source = source or (open_source(spec.data) if spec.groups else open_pictures(spec))
+    reader = Reader(source, source.spelt(spec))
+    shaping.draw_sample(reader.strata(np.zeros(len(source.table), int)), spec, reader)
+    reader.check_pictures()
+    reader.notes += reader.attributes().notes + reader.tie_duplicates()
+    return reader.samples()
+
+
+def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake]:
+    """The names, pictures and table rows (text) that can be used, from a table or a plain folder."""
+    source = open_pictures(Spec(data=path))
+    reader = Reader(source, source.with_columns(Spec()))
+    pictures, kept = reader.check_pictures(), reader.kept
+    return reader.names[kept], pictures, source.table.iloc[kept].reset_index(drop=True), reader.close()
+
+
+def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
+    """Read, clean and split the task of `spec`. `needs_train` sets rows aside to fit a head."""
+    source = open_source(spec.data)
+    reader = Reader(source, spec := source.complete(spec))
+    table = source.table
+
+    target = shaping.shaped_target(table, spec)
+    classes, labels = tuple(target.names), target.values.codes.astype(np.int64)
+    positive = positive_class(classes, spec.positive, str(spec.target))
+    reader.notes += target.notes
+    reader.exclude(labels == len(classes), "the target is empty")
+    if spec.positive is None:
+        reader.note("positive-guessed", f"The positive class was not named, so it is '{classes[positive]}'.")
+    spec = replace(spec, positive=classes[positive])
+    scores = _scores(reader, labels, classes, positive) if spec.scores else None
+    if scores and scores.predicted is None and len(classes) > 2:
+        reader.note(
+            "one-class-scored", f"One score serves one class, so the target is '{spec.positive}' or not."
+        )
+        labels = (labels == positive).astype(np.int64)
+        classes, positive = (f"not {classes[positive]}", classes[positive]), 1
+
+    named = shaping.shaped(table, spec.split_column, spec) if spec.split_column else None
+    given = TableSplits(named, spec, reader, needs_train=needs_train)
+    reader.require_rows("Fill in the table, or choose other columns.")
+    reader.attributes()  # Cheap refusals come before the pictures are read.
+    if spec.sample:
+        shaping.draw_sample(reader.strata(labels * len(given.plan) + given.codes), spec, reader)
+    if not scores:
+        reader.check_pictures()
+    strata, kept = reader.strata(labels), reader.kept
+    if labels[kept].min() == labels[kept].max():
+        raise DetoxError(
+            f"Every usable row has the class '{classes[labels[kept[0]]]}', so there is nothing to compare. "
+            f"{reader.close().summary()} Add or mend rows of another class."
+        )
+
+    notes = reader.tie_duplicates()
+    units = None if reader.units is None else reader.units[kept]
+    notes += crossing_note(units, given.codes[kept], reader.names[kept])
+    splits = given.deal(kept, strata, spec.seed, units)
+    if spec.skew is not None:
+        group = reader.attributes().values[spec.groups[0]]
+        stay, note = shaping.plant_skew(labels[kept], classes, positive, group, splits, spec)
+        reader.exclude(kept[~stay], "a skew was planted")
+        kept, splits, notes = kept[stay], splits[stay], [*notes, note]
+    reader.notes += reader.attributes().notes + notes
+    if scores and source.has_pictures(spec):  # They are only shown, so they are not read now.
+        reader.pictures = source.found.pictures(spec)
+    task = Task(
+        classes=classes,
+        positive=positive,
+        labels=labels[kept],
+        splits=splits,
+        has_named_test=given.names_a_test(kept),
+        borrowed=None if needs_train else given.borrowed(kept),
+        split_mapping=given.mapping(),
+        logits=scores.logits(len(classes), positive)[kept] if scores else None,
+        hard_predictions=bool(scores and scores.hard),
+    )
+    samples = reader.samples(task=task)
+    bins = samples.bins | ({str(spec.target): target.edges} if target.edges else {})
+    return replace(samples, bins=bins, spec=replace(spec, bins=spec.bins | bins))
+
+
+def _scores(reader: Reader, labels: np.ndarray, classes: tuple[str, ...], positive: int) -> Scores:
+    table, spec, column = reader.table, reader.spec, str(reader.spec.scores)
+    # A row with no target, such as a line of totals, has no say in the scale of the scores.
+    cells = table[column].where(labels < len(classes), "")
+    merges = spec.merges.get(column) or spec.merges.get(str(spec.target), {})
+    cells = merged_predictions(cells, classes, merges, guess=column not in spec.merges)
+    if spec.target in spec.filters:
+        # Leaving out the predictions of a class that a filter removed would flatter the model.
+        every = set(shaping.portable_keys(shaping.shaped(table, spec.target, spec).names, None))
+        given = set(shaping.portable_keys(list(cells.unique()), None)) - {MISSING}
+        if given <= every and (gone := given - set(shaping.portable_keys(classes, None))):
+            raise DetoxError(
+                f"'{column}' predicts {listing(sorted(gone))}, which the filter on '{spec.target}' removes.",
+                "Add those classes to {keep}, or use {merge} instead of filtering.",
+            )
+    scores = read_scores(cells, classes, positive)
+    reader.notes += scores.notes
+    reader.exclude(scores.absent, "the score is empty")
+    return scores
