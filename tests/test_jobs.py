@@ -99,6 +99,7 @@ def test_work_stops_once_a_tab_has_left_and_no_open_one_waits():
     kind, first, second = new_kind(), Tab(), Tab()
     job = submit(kind, 0.5, Gate(), first, "slider")
     submit(kind, 0.5, Gate(), second, "slider")
+    scheduler.join(job, first)
     submit(kind, 0.6, lambda: 1, first, "slider")
     assert not job.wait(0.1)
     second.open = False

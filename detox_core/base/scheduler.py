@@ -130,10 +130,13 @@ def find(kind: Kind, key: Hashable, tab: Tab | None = None) -> Job[Any] | None:
 
 
 def join(job: Job[Any], tab: Tab, slot: str | None = None) -> None:
+    """With no `slot` the tab waits until it cancels, unless one of its slots holds the job already."""
     with _lock:
         if tab not in job.cancelled_by or job.state == "done":
             job._left &= tab in job._waiting
-            job._waiting.setdefault(tab, set()).add(slot)
+            slots = job._waiting.setdefault(tab, set())
+            if slot or not slots:
+                slots.add(slot)
 
 
 def vacate(tab: Tab, slot: str, but: Job[Any] | None = None) -> None:
