@@ -1,6 +1,7 @@
 """The facade that notebooks, commands and pages use. It delegates, and no layer above imports it."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 
 from detox_core.base.cache import atomic
 from detox_core.base.notices import Notice
+from detox_core.base.scheduler import Kind
 from detox_core.data.samples import Samples, load_dataset
 from detox_core.data.spec import Spec
 from detox_core.evaluation.comparison import Goal, Search
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from detox_core.models.preprocessing import Preprocessing
 
 Place = str | os.PathLike[str]
+_CALLERS_WORK = Kind(threading.Semaphore(4), 48)
 
 
 class Result(Outcome):
@@ -105,6 +108,7 @@ class Study:
         self.layers, self.usual_method = evaluator.layers, evaluator.usual_method
         self.default_split, self.changes_since_saved = evaluator.default_split, evaluator.changes_since_saved
         self.saved_correction: saved_study.Chosen | None = None
+        self.jobs = _CALLERS_WORK.of(evaluator)
 
     @classmethod
     def of(cls, dataset: Samples, model: Predictor | None) -> Self:

@@ -5,14 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 
-from detox_core.base import scheduler
 from detox_core.base.errors import DetoxError
 from detox_core.evaluation.trial import PREVIEW_KNOTS
 from detox_core.methods import METHODS
 from detox_core.methods.correction import Settings
 from detox_core.metrics.decisions import decide
 from detox_core.study import Study
-from pages.state.kinds import LIVE
 from tests.builders import LAYERS, planted_dataset, planted_study, study_of
 
 
@@ -61,10 +59,7 @@ def test_methods_that_run_at_once_match_their_solo_results(tmp_path):
     def logits(study, method, layer):
         return study.debias(method, layer=layer).trial.logits("tune", 1)
 
-    running = {
-        choice: scheduler.submit(LIVE.of(study), choice, partial(logits, study, *choice))
-        for choice in choices
-    }
+    running = {choice: study.jobs.submit(choice, partial(logits, study, *choice)) for choice in choices}
     for choice, job in running.items():
         assert job.wait(120)
         np.testing.assert_allclose(job.result, logits(planted_study(), *choice), atol=1e-3)

@@ -32,6 +32,18 @@ class Kind:
         """For work on another job's result (see `as_owner`). It is dropped when that result is."""
         return replace(self, owner=owner)
 
+    def submit(self, key: Hashable, work: Callable[[], T]) -> "Job[T]":
+        return submit(self, key, work)
+
+    def find(self, key: Hashable) -> "Job[Any] | None":
+        return _jobs.get((self, key))
+
+    def forget(self, key: Hashable) -> None:
+        """Stop and drop a job, whoever waits for it. Pages use `cancel` and `retry`."""
+        with _lock:
+            if job := self.find(key):
+                _drop(job)
+
 
 class Tab(Protocol):
     def is_open(self) -> bool: ...
@@ -60,8 +72,12 @@ class Job(Generic[T]):
                 stack.callback(turns.acquire)
             return self._ended.wait(seconds)
 
+    def cancel(self) -> None:
+        """Stop, whoever waits."""
+        self._stopping = True
+
     @property
-    def stopping(self) -> bool:
+    def cancelling(self) -> bool:
         """Whether the work is cancelled, or will be when it next reports."""
         with _lock:
             if self._left and not self._slots():
@@ -72,7 +88,7 @@ class Job(Generic[T]):
         return {slot for tab, slots in self._waiting.items() if tab.is_open() for slot in slots}
 
     def _hear(self, step: str, fraction: float) -> None:
-        if self.stopping:
+        if self.cancelling:
             raise jobs.Cancelled
         self.step, self.fraction = step, fraction
 
@@ -126,7 +142,7 @@ def find(kind: Kind, key: Hashable, tab: Tab | None = None) -> Job[Any] | None:
     """The job under `key`. One that was stopped is there only for the tabs that cancelled it."""
     with _lock:
         job = _jobs.get((kind, key))
-        return job if job and (not job.stopping or (tab and tab in job.cancelled_by)) else None
+        return job if job and (not job.cancelling or (tab and tab in job.cancelled_by)) else None
 
 
 def join(job: Job[Any], tab: Tab, slot: str | None = None) -> None:
@@ -177,7 +193,7 @@ def _trim(but: Job[Any] | None) -> None:
 
 def _drop(job: Job[Any]) -> None:
     _jobs.pop((job.kind, job.key), None)
-    job._stopping = True
+    job.cancel()
     result = getattr(job, "result", None)
     if result is not None and not any(getattr(other, "result", None) is result for other in _jobs.values()):
         owner = job.kind.as_owner(result)
@@ -190,6 +206,6 @@ def _stop_all() -> None:
     """A thread that is still inside torch when Python exits would abort the process."""
     running = list(_started)
     for job in running:
-        job._stopping = True
+        job.cancel()
     for job in running:
         job.wait(10)

@@ -55,7 +55,7 @@ def follow(
         return True
     if job.state == "failed":
         st.error(plain(job.error), icon=":material/error:")
-    elif job.stopping:
+    elif job.cancelling:
         st.info("Cancelled. What was already worked out is kept.")
     else:
         st.info("Cancelled here. The work goes on for another tab, which still waits for it.")

@@ -103,7 +103,7 @@ def show_generation() -> None:
 
     # The key is the folder, so that any tab finds the run again.
     job = watched(DRAWING, out)
-    busy = job is not None and not job.wait(0.4) and not job.stopping
+    busy = job is not None and not job.wait(0.4) and not job.cancelling
     label = f"Draw {len(_prompts(grid)):,} portraits"
     st.button(label, type="primary", disabled=busy or not (generator and out), on_click=start)
     st.caption("Drawing goes on while you are on another page. Pictures in the folder are not drawn again.")
