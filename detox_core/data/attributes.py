@@ -11,6 +11,7 @@ from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data import guesses, limits
 from detox_core.data.categories import MISSING, without_unused
+from detox_core.data.intake import Notes
 from detox_core.data.shaping import shaped
 from detox_core.data.spec import Spec
 
@@ -24,7 +25,7 @@ class Attributes(NamedTuple):
 def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attributes:
     other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column, spec.scores}
     other_uses.update(guesses.score_columns(table), guesses.id_columns(table))
-    columns, bins, notes = {}, {}, []
+    columns, bins, notes = {}, {}, Notes()
     for column in table.columns:
         chosen = column in spec.groups
         if column in other_uses and not chosen:
@@ -48,9 +49,7 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
             if number == 1:
                 raise DetoxError(f"The group column '{column}' is empty.", "Fill it in, or change {groups}.")
             rows = counted(int((values == MISSING).sum()), "row")
-            notes.append(
-                Notice("group-unknown", f"'{column}' is unknown on {rows}, shown as the group {MISSING}.")
-            )
+            notes.add("group-unknown", f"'{column}' is unknown on {rows}, shown as the group {MISSING}.")
     groups = math.prod(len(columns[column].categories) for column in spec.groups)
     if groups > limits.MAX_COMBINATIONS:
         raise DetoxError(

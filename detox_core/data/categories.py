@@ -13,6 +13,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
 from detox_core.base.text import counted, fold, listing, words
 from detox_core.data import limits
+from detox_core.data.intake import Notes
 from detox_core.data.numbers import bin_names, checked_edges, default_edges, number_text, parse_numbers
 from detox_core.data.ranges import in_order, repair_dates
 
@@ -53,17 +54,15 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
     column = str(cells.name)
     codes, distinct = pd.factorize(cells)
     counts = np.bincount(codes, minlength=len(distinct))
-    notes: list[Notice] = []
+    notes = Notes()
     numbers = parse_numbers(distinct, column)
     unknown = np.asarray(distinct == "", dtype=bool)
     coded_unknown = numbers == -1
     if _NEVER_NEGATIVE.search(words(column)) and coded_unknown.any():
         unknown = unknown | coded_unknown
-        notes.append(
-            Notice(
-                "unknown-coded",
-                f"In '{column}', -1 means unknown ({counted(counts[coded_unknown].sum(), 'row')}).",
-            )
+        notes.add(
+            "unknown-coded",
+            f"In '{column}', -1 means unknown ({counted(counts[coded_unknown].sum(), 'row')}).",
         )
     numeric = ~np.isnan(numbers) & ~unknown
 
@@ -79,7 +78,7 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
         edges = checked_edges(chosen, column)
         names = bin_names(edges, whole=bool((numbers[numeric] % 1 == 0).all()))
         places[numeric] = np.searchsorted(edges, numbers[numeric], side="right")
-        notes.append(Notice("binned", f"Binned '{column}' at {', '.join(map(number_text, edges))}."))
+        notes.add("binned", f"Binned '{column}' at {', '.join(map(number_text, edges))}.")
 
     rest = np.flatnonzero((places < 0) & ~unknown)
     # The margin leaves room for spellings that will merge.
@@ -130,25 +129,21 @@ def _is_measure(distinct: pd.Index, numeric: np.ndarray) -> bool:
 
 
 def _labels(
-    column: str, texts: list[str], counts: np.ndarray, numbers: np.ndarray, notes: list[Notice]
+    column: str, texts: list[str], counts: np.ndarray, numbers: np.ndarray, notes: Notes
 ) -> tuple[list[str], bool]:
     """The category of each text, named by its commonest spelling, and whether any were merged."""
     repaired, unclear = repair_dates(texts, ages="age" in words(column).split())
     if repaired:
         changes = ", ".join(f"'{date}' is now '{span}'" for date, span in repaired.items())
-        notes.append(
-            Notice(
-                "ranges-repaired",
-                f"Repaired ranges in '{column}' that a spreadsheet had turned into dates: {changes}.",
-            )
+        notes.add(
+            "ranges-repaired",
+            f"Repaired ranges in '{column}' that a spreadsheet had turned into dates: {changes}.",
         )
     if unclear:
-        notes.append(
-            Notice(
-                "ranges-unclear",
-                f"In '{column}', {listing(unclear)} may be ranges that a spreadsheet turned into dates, but "
-                "which ranges is unclear, so they were kept. Format the column as text and enter them again.",
-            )
+        notes.add(
+            "ranges-unclear",
+            f"In '{column}', {listing(unclear)} may be ranges that a spreadsheet turned into dates, but "
+            "which ranges is unclear, so they were kept. Format the column as text and enter them again.",
         )
     spellings: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
     keys = []
@@ -163,9 +158,7 @@ def _labels(
     merges = [f"{listing(found)} as '{label_of[key]}'" for key, found in spellings.items() if len(found) > 1]
     if merges:
         more = f"; and {len(merges) - 8:,} more" if len(merges) > 8 else ""
-        notes.append(
-            Notice("spellings-merged", f"Merged spellings in '{column}': {'; '.join(merges[:8])}{more}.")
-        )
+        notes.add("spellings-merged", f"Merged spellings in '{column}': {'; '.join(merges[:8])}{more}.")
     return [label_of[key] for key in keys], bool(merges)
 
 
@@ -174,7 +167,7 @@ def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Clean
 
     Bins keep their order, and `order` sets that of any others.
     """
-    names, notes = cleaned.names, list(cleaned.notes)
+    names, notes = cleaned.names, Notes(cleaned.notes)
     if not 2 <= len(names) <= limits.MAX_CLASSES:
         raise DetoxError(
             f"The target '{column}' needs from 2 to {limits.MAX_CLASSES:,} classes, but holds "
@@ -196,12 +189,10 @@ def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Clean
         else:
             names = [names[at] for at in np.argsort(numbers, kind="stable")]
     if len(names) > 2 and (doubtful := [name for name in names if fold(name) in _UNKNOWN_LIKE]):
-        notes.append(
-            Notice(
-                "doubtful-class",
-                f"In the target '{column}', {listing(doubtful)} counts as a class. "
-                "If it means that the label is unknown, empty those cells.",
-            )
+        notes.add(
+            "doubtful-class",
+            f"In the target '{column}', {listing(doubtful)} counts as a class. "
+            "If it means that the label is unknown, empty those cells.",
         )
     values = cleaned.values.set_categories([*names, MISSING])
     return Cleaned(values, notes, cleaned.edges, cleaned.merged)

@@ -7,47 +7,42 @@ import pandas as pd
 
 from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
+from detox_core.data.intake import Notes
 
 
 def find_units(
     names: np.ndarray, *, files: pd.Series | None, digests: Sequence[str] | None, identities: pd.Series | None
 ) -> tuple[np.ndarray | None, list[Notice]]:
     """(N,) numbers that are equal for rows tied together (None if no rows are), and notes."""
-    ties, notes = [], []
+    ties, notes = [], Notes()
     same_file = np.arange(len(names))
     if files is not None:
         same_file = _first_equal(files.str.replace("\\", "/", regex=False).str.removeprefix("./"))
         if len(repeats := _repeats(same_file)):
             ties.append(same_file)
-            notes.append(
-                Notice(
-                    "file-repeated",
-                    f"The file of an earlier row is named again on {counted(len(repeats), 'row')}: "
-                    f"{listing(names[repeats], 3)}. All were kept.",
-                )
+            notes.add(
+                "file-repeated",
+                f"The file of an earlier row is named again on {counted(len(repeats), 'row')}: "
+                f"{listing(names[repeats], 3)}. All were kept.",
             )
     if digests is not None:
         same_bytes = _first_equal(pd.Series(digests))
         if len(copies := np.flatnonzero(same_bytes != same_file)):
             ties.append(same_bytes)
-            notes.append(
-                Notice(
-                    "picture-copied",
-                    f"A copy of an earlier picture appears under another name on "
-                    f"{counted(len(copies), 'row')}: for example, '{names[copies[0]]}' is "
-                    f"'{names[same_bytes[copies[0]]]}'. All were kept.",
-                )
+            notes.add(
+                "picture-copied",
+                f"A copy of an earlier picture appears under another name on "
+                f"{counted(len(copies), 'row')}: for example, '{names[copies[0]]}' is "
+                f"'{names[same_bytes[copies[0]]]}'. All were kept.",
             )
     if identities is not None:
         same_person = _first_equal(identities.str.lower())
         if len(repeats := _repeats(same_person)):
             ties.append(same_person)
-            notes.append(
-                Notice(
-                    "identity-repeated",
-                    f"The identity ('{identities.name}') of an earlier row returns on "
-                    f"{counted(len(repeats), 'row')}. Splits that Detox makes keep each identity together.",
-                )
+            notes.add(
+                "identity-repeated",
+                f"The identity ('{identities.name}') of an earlier row returns on "
+                f"{counted(len(repeats), 'row')}. Splits that Detox makes keep each identity together.",
             )
     return (_connect(ties) if ties else None), notes
 

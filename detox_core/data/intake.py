@@ -11,6 +11,11 @@ from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 
 
+class Notes(list[Notice]):
+    def add(self, code: str, text: str) -> None:
+        self.append(Notice(code, text))
+
+
 @dataclass(frozen=True, eq=False)
 class Intake:
     """`excluded` has the columns row (as numbered in the file), name and reason. Each note is a `Notice`."""
@@ -38,7 +43,7 @@ class Ledger:
     """Gathers an Intake. Every row is either kept or has exactly one reason, the first given."""
 
     def __init__(self, numbers: np.ndarray, names: np.ndarray, notes: list[Notice]) -> None:
-        self.notes = list(notes)
+        self.notes = Notes(notes)
         self._numbers, self.names = numbers, names
         self._kept = np.ones(len(names), bool)
         self._reasons = np.empty(len(names), object)
@@ -53,9 +58,6 @@ class Ledger:
         rows = rows[self._kept[rows]]
         self._kept[rows] = False
         self._reasons[rows] = reason
-
-    def note(self, code: str, text: str) -> None:
-        self.notes.append(Notice(code, text))
 
     def close(self) -> Intake:
         out = ~self._kept

@@ -129,11 +129,13 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
     reader.notes += target.notes
     reader.exclude(labels == len(classes), "the target is empty")
     if spec.positive is None:
-        reader.note("positive-guessed", f"The positive class was not named, so it is '{classes[positive]}'.")
+        reader.notes.add(
+            "positive-guessed", f"The positive class was not named, so it is '{classes[positive]}'."
+        )
     spec = replace(spec, positive=classes[positive])
     scores = _scores(reader, labels, classes, positive) if spec.scores else None
     if scores and scores.predicted is None and len(classes) > 2:
-        reader.note(
+        reader.notes.add(
             "one-class-scored", f"One score serves one class, so the target is '{spec.positive}' or not."
         )
         labels = (labels == positive).astype(np.int64)

@@ -99,7 +99,7 @@ def apply_filters(table: pd.DataFrame, spec: Spec, ledger: Ledger) -> None:
     for column, values in spec.filters.items():
         wanted = _wanted(shaped(table, column, spec), values, column)
         ledger.exclude(~wanted, f"the filter on '{column}' does not keep it")
-        ledger.note("filtered", f"Kept only the rows where '{column}' is one of {listing(values)}.")
+        ledger.notes.add("filtered", f"Kept only the rows where '{column}' is one of {listing(values)}.")
     if spec.filters:
         ledger.require_rows("Add values to {keep}, or remove a filter.")
 
@@ -131,7 +131,7 @@ def draw_sample(strata: np.ndarray, spec: Spec, ledger: Ledger) -> None:
     order = shuffled_within(strata, random)
     chosen = (np.arange(size) * len(kept) + random.integers(len(kept))) // size
     ledger.exclude(kept[np.delete(order, chosen)], "it is not in the sample")
-    ledger.note(
+    ledger.notes.add(
         "sampled",
         f"This is a quick look at {size:,} of {counted(len(kept), 'row')}, drawn by seed {spec.seed} in "
         "proportion to each class, group and split. Small groups may be absent.",

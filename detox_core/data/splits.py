@@ -12,7 +12,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
 from detox_core.base.text import listing
 from detox_core.data.categories import MISSING, Cleaned, value_key
-from detox_core.data.intake import Ledger
+from detox_core.data.intake import Ledger, Notes
 from detox_core.data.samples import ROLES, Samples
 from detox_core.data.spec import Spec
 
@@ -52,7 +52,7 @@ class TableSplits:
                 )
             self.codes, self.plan = np.zeros(len(ledger.names), int), {"": all_roles(needs_train=needs_train)}
             roles = describe(self.plan[""])
-            ledger.note(
+            ledger.notes.add(
                 "splits-dealt", f"The table has no splits, so seed {spec.seed} dealt it into {roles}."
             )
             return
@@ -61,7 +61,7 @@ class TableSplits:
         ledger.exclude(np.asarray(named.values == MISSING), "the split is empty")
         if any(roles != (name,) for name, roles in self.plan.items()):
             mapping = "; ".join(f"'{name}' is {roles}" for name, roles in self.mapping().items())
-            ledger.note("splits-mapped", f"Splits: {mapping}.")
+            ledger.notes.add("splits-mapped", f"Splits: {mapping}.")
         ledger.notes += named.notes + notes
 
     def mapping(self) -> dict[str, str]:
@@ -117,16 +117,14 @@ def plan_roles(
         roles_of.update({"train": working, "val": ("test",)})
     plan = {value: chosen.get(value) or roles_of[usual[value]] for value in values}
 
-    notes = []
+    notes = Notes()
     reused = [value for value in values if usual[value] == "train" and plan[value] != ("train",)]
     if reused and not needs_train:
-        notes.append(
-            Notice(
-                "train-rows-reused",
-                f"Corrections are fitted and tuned on rows of the split {listing(reused)}. A model that was "
-                "trained on those rows will look better there than on new pictures, "
-                "so judge by the test split.",
-            )
+        notes.add(
+            "train-rows-reused",
+            f"Corrections are fitted and tuned on rows of the split {listing(reused)}. A model that was "
+            "trained on those rows will look better there than on new pictures, "
+            "so judge by the test split.",
         )
     given = {role for roles in plan.values() for role in roles}
     if needs_train and "train" not in given:
@@ -136,11 +134,9 @@ def plan_roles(
             "Give one of them the role train with {split_role}, or set {split_column} to none.",
         )
     if absent := [role for role in ROLES[1:] if role not in given]:
-        notes.append(
-            Notice(
-                "role-absent",
-                f"No split has the role {listing(absent)}. Correcting a model needs fit, tune and test.",
-            )
+        notes.add(
+            "role-absent",
+            f"No split has the role {listing(absent)}. Correcting a model needs fit, tune and test.",
         )
     return plan, notes
 

@@ -19,10 +19,10 @@ import pyarrow.compute as pc
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import counted, fold, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion
+from detox_core.data.intake import Notes
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 TEXT = pd.StringDtype("pyarrow")
@@ -42,9 +42,9 @@ _MARKS = (
 warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
 
 
-def read_table(path: Path) -> tuple[pd.DataFrame, list[Notice]]:
+def read_table(path: Path) -> tuple[pd.DataFrame, Notes]:
     """The table, with trimmed text in every cell and the file's row numbers as index, and notes."""
-    notes: list[Notice] = []
+    notes = Notes()
     content = _content(path)
     if content.startswith(b"PAR1"):
         table = _from_parquet(content, path.name, notes)
@@ -57,9 +57,9 @@ def read_table(path: Path) -> tuple[pd.DataFrame, list[Notice]]:
     return table, notes
 
 
-def read_spaced_table(path: Path, header: list[str] | None) -> tuple[pd.DataFrame, list[Notice]]:
+def read_spaced_table(path: Path, header: list[str] | None) -> tuple[pd.DataFrame, Notes]:
     """A table with spaces between its cells, as in CelebA. Its own header may omit the first column."""
-    notes: list[Notice] = []
+    notes = Notes()
     lines = _decode(_content(path), path.name, notes).splitlines()
     start = (at for at, line in enumerate(lines) if len(line.split()) > 1)
     top, below = next(start, None), next(start, None)
@@ -74,11 +74,9 @@ def read_spaced_table(path: Path, header: list[str] | None) -> tuple[pd.DataFram
     if table.empty:
         raise DetoxError(f"{path.name} has no rows below its header. Restore the original file.")
     if stated and stated != str(len(table)):
-        notes.append(
-            Notice(
-                "row-count-differs",
-                f"{path.name} begins with {listing([stated])}, but has {counted(len(table), 'row')}.",
-            )
+        notes.add(
+            "row-count-differs",
+            f"{path.name} begins with {listing([stated])}, but has {counted(len(table), 'row')}.",
         )
     return table, notes
 
@@ -95,7 +93,7 @@ def _content(path: Path) -> bytes:
         raise DetoxError(f"Cannot read {path}: {error.strerror}. Check the path and its access.") from error
 
 
-def _decode(content: bytes, name: str, notes: list[Notice]) -> str:
+def _decode(content: bytes, name: str, notes: Notes) -> str:
     encoding = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), "utf-8-sig")
     start = content[:400]
     if encoding == "utf-8-sig" and start.count(0) > len(start) // 3:
@@ -104,11 +102,9 @@ def _decode(content: bytes, name: str, notes: list[Notice]) -> str:
         text = content.decode(encoding)
     except UnicodeDecodeError:
         text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
-        notes.append(
-            Notice(
-                "encoding-guessed",
-                f"{name} is not UTF-8, so it was read as Windows-1252. Check any accented letters.",
-            )
+        notes.add(
+            "encoding-guessed",
+            f"{name} is not UTF-8, so it was read as Windows-1252. Check any accented letters.",
         )
     text = text.rstrip("\x1a\x00")
     if "\x00" in text:
@@ -159,7 +155,7 @@ def _text_rows(text: str, name: str) -> Iterator[list[str]]:
         raise DetoxError(unclosed.format(line + 1, name)) from error
 
 
-def _sheet_rows(content: bytes, name: str, notes: list[Notice]) -> Iterator[list[str]]:
+def _sheet_rows(content: bytes, name: str, notes: Notes) -> Iterator[list[str]]:
     import openpyxl
 
     try:
@@ -176,11 +172,9 @@ def _sheet_rows(content: bytes, name: str, notes: list[Notice]) -> Iterator[list
 
         sheet = max(sheets, key=filled)
         if len(sheets) > 1:
-            notes.append(
-                Notice(
-                    "sheet-chosen",
-                    f"{name} has {len(sheets)} sheets. Only the fullest, '{sheet.title}', was read.",
-                )
+            notes.add(
+                "sheet-chosen",
+                f"{name} has {len(sheets)} sheets. Only the fullest, '{sheet.title}', was read.",
             )
         for row in sheet.iter_rows():
             yield [_cell_text(cell.value, cell.number_format) for cell in row]
@@ -221,16 +215,14 @@ def _header_position(sample: Sequence[list[str]]) -> int:
     return first - 1 if unnamed else first
 
 
-def _from_rows(rows: Iterator[list[str]], name: str, notes: list[Notice]) -> pd.DataFrame:
+def _from_rows(rows: Iterator[list[str]], name: str, notes: Notes) -> pd.DataFrame:
     sample = list(itertools.islice(rows, _SAMPLE_ROWS))
     if not any(cell.strip() for row in sample for cell in row):
         raise DetoxError(f"{name} is empty. Give a table with a header and one row a picture.")
     position = _header_position(sample)
     header = [cell.strip() for cell in sample[position]]
     if titles := sum(any(cell.strip() for cell in row) for row in sample[:position]):
-        notes.append(
-            Notice("titles-skipped", f"Skipped {counted(titles, 'line')} above the header of {name}.")
-        )
+        notes.add("titles-skipped", f"Skipped {counted(titles, 'line')} above the header of {name}.")
     while not header[-1]:
         header.pop()
     width = len(header)
@@ -258,18 +250,16 @@ def _from_rows(rows: Iterator[list[str]], name: str, notes: list[Notice]) -> pd.
         _check_size(name, number - first, width)
         jobs.report("Reading the table", 0, 1)
     if short:
-        notes.append(
-            Notice(
-                "rows-short",
-                f"{counted(len(short), 'row')} of {name} ended early (the first is row {short[0]}). "
-                "The absent cells count as empty.",
-            )
+        notes.add(
+            "rows-short",
+            f"{counted(len(short), 'row')} of {name} ended early (the first is row {short[0]}). "
+            "The absent cells count as empty.",
         )
     columns = [pa.chunked_array(part, pa.large_string()) for part in parts]
     return _assemble(header, columns, first, name, notes)
 
 
-def _from_parquet(content: bytes, name: str, notes: list[Notice]) -> pd.DataFrame:
+def _from_parquet(content: bytes, name: str, notes: Notes) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
     try:
@@ -284,7 +274,7 @@ def _from_parquet(content: bytes, name: str, notes: list[Notice]) -> pd.DataFram
     return from_arrow(table, name, notes)
 
 
-def from_arrow(table: pa.Table, name: str, notes: list[Notice]) -> pd.DataFrame:
+def from_arrow(table: pa.Table, name: str, notes: Notes) -> pd.DataFrame:
     """Those columns that can be text, with rows numbered from 1 and blank ones dropped."""
     header, columns = [], []
     for title, column in zip(table.column_names, table.columns, strict=True):
@@ -295,11 +285,9 @@ def from_arrow(table: pa.Table, name: str, notes: list[Notice]) -> pd.DataFrame:
             columns.append(column.cast(pa.large_string()).fill_null(""))
             header.append(title.strip())
         except pa.ArrowException:
-            notes.append(
-                Notice(
-                    "column-unread",
-                    f"Column '{title}' of {name} holds neither text nor numbers, and was not read.",
-                )
+            notes.add(
+                "column-unread",
+                f"Column '{title}' of {name} holds neither text nor numbers, and was not read.",
             )
     return _assemble(header, columns, 1, name, notes) if columns else pd.DataFrame()
 
@@ -311,7 +299,7 @@ def _check_size(name: str, rows: int, columns: int) -> None:
 
 
 def _assemble(
-    header: list[str], columns: list[pa.ChunkedArray], first_row: int, name: str, notes: list[Notice]
+    header: list[str], columns: list[pa.ChunkedArray], first_row: int, name: str, notes: Notes
 ) -> pd.DataFrame:
     """Trim the cells, name the columns, and drop blank rows and repeats of the header."""
     size = len(columns[0])
@@ -328,15 +316,11 @@ def _assemble(
         label = " ".join(title.split()) or f"(column {place})"
         if title and uses[fold(title)] > 1:
             label = f"{label} (column {place})"
-            notes.append(
-                Notice(
-                    "column-renamed", f"Several columns of {name} are named '{title}'. One is now '{label}'."
-                )
+            notes.add(
+                "column-renamed", f"Several columns of {name} are named '{title}'. One is now '{label}'."
             )
         cells[label] = pd.array(column, dtype=TEXT)
     if repeats := int((repeat & ~blank).sum()):
-        notes.append(
-            Notice("headers-skipped", f"Skipped {counted(repeats, 'repeat')} of the header in {name}.")
-        )
+        notes.add("headers-skipped", f"Skipped {counted(repeats, 'repeat')} of the header in {name}.")
     table = pd.DataFrame(cells, index=pd.RangeIndex(first_row, first_row + size))
     return table[~(blank | repeat)] if (blank | repeat).any() else table

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import counted, find_column, fold
 from detox_core.data.files import stamp
+from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout
 from detox_core.data.spec import Spec
 from detox_core.data.tables import read_spaced_table, read_table
@@ -45,12 +45,8 @@ def read_celeba(path: Path) -> Layout | None:
             )
             notes += extra_notes
             if absent := int((table[column] == "").sum()):
-                notes.append(
-                    Notice(
-                        "extras-absent", f"{file.name} gives no {column} for {counted(absent, 'picture')}."
-                    )
-                )
-    notes.append(Notice("celeba-coding", "In CelebA's attributes, 1 means yes and -1 means no."))
+                notes.add("extras-absent", f"{file.name} gives no {column} for {counted(absent, 'picture')}.")
+    notes.add("celeba-coding", "In CelebA's attributes, 1 means yes and -1 means no.")
     places = (top / name for top in (source.parent, root, root / "Img") for name in _PICTURE_FOLDERS)
     folder = next((place for place in places if place.is_dir()), source.parent)
     return Layout(
@@ -80,7 +76,7 @@ def _files_by_stem(root: Path) -> dict[str, Path]:
     return {file.stem.lower(): file for file in files if file.suffix.lower() in (".txt", ".csv")}
 
 
-def _read(path: Path, header: list[str] | None) -> tuple[pd.DataFrame, list[Notice]]:
+def _read(path: Path, header: list[str] | None) -> tuple[pd.DataFrame, Notes]:
     return read_spaced_table(path, header) if path.suffix.lower() == ".txt" else read_table(path)
 
 

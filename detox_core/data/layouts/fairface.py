@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from detox_core.base.notices import Notice
 from detox_core.base.text import find_column, listing
 from detox_core.data.files import stamp
+from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout
 from detox_core.data.spec import Spec
 from detox_core.data.tables import TEXT, read_table
@@ -20,7 +20,7 @@ def read_fairface(path: Path) -> Layout | None:
         return None
     folder = path if path.is_dir() else path.parent
     stamps = {folder / name: stamp(folder / name) for name in _FAIRFACE_TABLES.values()}
-    parts, notes = [], []
+    parts, notes = [], Notes()
     for split, name in _FAIRFACE_TABLES.items():
         if (folder / name).is_file():
             table, table_notes = read_table(folder / name)
@@ -34,9 +34,7 @@ def read_fairface(path: Path) -> Layout | None:
     if not parts:
         return None
     if len(parts) > 1 and not path.is_dir():
-        notes.append(
-            Notice("tables-joined", f"Read both of FairFace's tables, {listing(_FAIRFACE_TABLES.values())}.")
-        )
+        notes.add("tables-joined", f"Read both of FairFace's tables, {listing(_FAIRFACE_TABLES.values())}.")
     return Layout(
         name="FairFace",
         table=pd.concat(parts).astype(TEXT).fillna(""),

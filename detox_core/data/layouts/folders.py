@@ -10,6 +10,7 @@ from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data.decoding import PICTURE_SUFFIXES
 from detox_core.data.files import stamp, visible_files
+from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout, order_note, text_table
 from detox_core.data.spec import Spec
 from detox_core.data.splits import usual_split
@@ -41,14 +42,12 @@ def read_utkface(path: Path) -> Layout | None:
             **_folder_columns(files),
         }
     )
-    notes = order_note("gender", list(_UTK_GENDERS.values()))
+    notes = Notes(order_note("gender", list(_UTK_GENDERS.values())))
     if len(malformed := table["file"][(table == "").any(axis=1)]):
-        notes.append(
-            Notice(
-                "names-malformed",
-                f"UTKFace's pattern does not fit {counted(len(malformed), 'file name')}, so labels are empty "
-                f"for {listing(malformed, 3)}.",
-            )
+        notes.add(
+            "names-malformed",
+            f"UTKFace's pattern does not fit {counted(len(malformed), 'file name')}, so labels are empty "
+            f"for {listing(malformed, 3)}.",
         )
     task = Spec(target="gender", groups=("race",), image_column="file")
     return _folder_layout("UTKFace", path, table=table, notes=notes, task=task)
@@ -60,13 +59,11 @@ def read_class_folders(path: Path) -> Layout | None:
     levels = _folder_columns(files)
     if "class" not in levels:
         return None
-    notes = [Notice("folders-read", f"The folder names were read as {'/'.join(levels)}.")]
+    notes = Notes([Notice("folders-read", f"The folder names were read as {'/'.join(levels)}.")])
     if stray := [name for name, label in zip(files, levels["class"], strict=True) if not label]:
-        notes.append(
-            Notice(
-                "files-unclassed",
-                f"There is no class for {counted(len(stray), 'file')} higher up: {listing(stray, 3)}.",
-            )
+        notes.add(
+            "files-unclassed",
+            f"There is no class for {counted(len(stray), 'file')} higher up: {listing(stray, 3)}.",
         )
     groups = ("group",) if "group" in levels else ()
     return _folder_layout(

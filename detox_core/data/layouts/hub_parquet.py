@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion, unpack_once
 from detox_core.data.files import is_hidden, stamp, visible_files
+from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout, check_count, order_note, text_table
 from detox_core.data.spec import Spec
 from detox_core.data.splits import usual_split
@@ -39,18 +39,16 @@ def read_hub_parquet(path: Path) -> Layout | None:
         return None
     _check(path, shards, column)
     stamps = {shard: stamp(shard) for shard in shards}
-    notes: list[Notice] = []
+    notes = Notes()
     parts = [_labels(shard, column, notes) for shard in shards]
     table = text_table(pd.concat(parts))
     splits = [_split(shard) for shard in shards]
     if all(splits) and len(set(splits)) > 1 and "split" not in table:
         table["split"] = pd.array(pd.Series(splits).repeat([len(part) for part in parts]), TEXT)
     if len(shards) > 1:
-        notes.append(
-            Notice(
-                "tables-joined",
-                f"Read {counted(len(shards), 'Parquet file')}: {listing((s.name for s in shards), 3)}.",
-            )
+        notes.add(
+            "tables-joined",
+            f"Read {counted(len(shards), 'Parquet file')}: {listing((s.name for s in shards), 3)}.",
         )
     table[column] = pd.array([_file_name(row) for row in range(len(table))], TEXT)
     fairface = {"age", "gender", "race", "service_test"} <= set(table.columns)
@@ -120,7 +118,7 @@ def _check(path: Path, shards: list[Path], column: str) -> None:
     check_expansion(path.name, size, sum(shard.stat().st_size for shard in shards), limits.MAX_UNPACKED_BYTES)
 
 
-def _labels(shard: Path, picture_column: str, notes: list[Notice]) -> pd.DataFrame:
+def _labels(shard: Path, picture_column: str, notes: Notes) -> pd.DataFrame:
     """Every other column as text, with one row for each of the file's, even a blank one."""
     with _opened(shard) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows

@@ -9,6 +9,7 @@ from detox_core.base.text import listing
 from detox_core.data import guesses
 from detox_core.data.files import is_hidden, stamp
 from detox_core.data.finder import TABLE_FOLDER, Finder
+from detox_core.data.intake import Notes
 from detox_core.data.layouts.folders import read_class_folders
 from detox_core.data.layouts.known_tables import recognise
 from detox_core.data.layouts.layout import Layout
@@ -23,7 +24,7 @@ def tables_in(folder: Path) -> list[Path]:
 
 
 def read_label_table(path: Path) -> Layout | None:
-    notes, folder = [], path
+    notes, folder = Notes(), path
     if path.is_dir():
         inner = (place for place in path.iterdir() if TABLE_FOLDER.fullmatch(place.name) and place.is_dir())
         tables = tables_in(path) or sorted(table for place in inner for table in tables_in(place))
@@ -35,9 +36,7 @@ def read_label_table(path: Path) -> Layout | None:
             raise DetoxError(f"{path} holds several tables: {names}. Give the path of the one to use.")
         path = (usual or tables)[0]
         if len(tables) > 1:
-            notes.append(
-                Notice("table-chosen", f"Of the folder's {len(tables)} tables, {path.name} was read.")
-            )
+            notes.add("table-chosen", f"Of the folder's {len(tables)} tables, {path.name} was read.")
     stamps = {path: stamp(path)}
     table, table_notes = read_table(path)
     found = recognise(

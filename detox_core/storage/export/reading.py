@@ -167,7 +167,7 @@ class SavedModel:
                 raise DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
         reader.notes += read.notes
         if read.hard and self.manifest["settings"]["method"] != "original":
-            reader.note(
+            reader.notes.add(
                 "rule-needs-scores",
                 "The rule moves a threshold on scores, so it cannot correct predicted classes.",
             )

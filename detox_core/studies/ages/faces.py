@@ -59,7 +59,7 @@ def read_portraits(source: Source, spec: AgeSpec) -> Portraits:
         reader.check_pictures()
         reader.notes += reader.tie_duplicates()
     else:  # Without the pictures, generators may well share file names, which marks no duplicate.
-        reader.note(
+        reader.notes.add(
             "no-pictures", "No pictures were found, so there is no gallery, and exports hold a table alone."
         )
     attributes = _of_rows(attributes, kept := reader.kept)
@@ -128,7 +128,7 @@ def _ages(cells: pd.Series, what: str, ledger: Ledger) -> np.ndarray:
     remedy = "The column '{column}' must hold years, such as 34, or brackets such as 30-39."
     ledger.require_rows(remedy, column=cells.name)
     if brackets:
-        ledger.note(
+        ledger.notes.add(
             "ages-bracketed",
             f"'{cells.name}' is a bracket on {counted(brackets, 'row')}. Errors are measured from its "
             f"middle, or from {OPEN_BRACKET_YEARS} years inside an open one.",
