@@ -4,32 +4,64 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.version import __version__
 
 if TYPE_CHECKING:
+    from detox_core.base.notices import Notice
+    from detox_core.data.intake import Intake
+    from detox_core.data.samples import Samples
     from detox_core.data.spec import Spec
+    from detox_core.evaluation.comparison import Entry
+    from detox_core.methods import Settings
+    from detox_core.metrics import Audit, Chance, Change, Estimate
     from detox_core.models.preprocessing import Preprocessing
-    from detox_core.storage.export.reading import load
-    from detox_core.study import Result, Study, debias, save
+    from detox_core.storage.export.reading import Predictions, SavedModel, load
+    from detox_core.study import Comparison, Result, Study, debias, save
 
-__version__ = "0.1.0"
-__all__ = ["DetoxError", "Preprocessing", "Result", "Spec", "Study", "__version__", "debias", "load", "save"]
+__all__ = [
+    "Audit",
+    "Chance",
+    "Change",
+    "Comparison",
+    "DetoxError",
+    "Entry",
+    "Estimate",
+    "Intake",
+    "Notice",
+    "Predictions",
+    "Preprocessing",
+    "Result",
+    "Samples",
+    "SavedModel",
+    "Settings",
+    "Spec",
+    "Study",
+    "__version__",
+    "debias",
+    "load",
+    "save",
+]
 
 # Imported on first use, so that `detox --help` loads neither torch nor pandas.
-_MODULE_OF = {
-    "Preprocessing": "models.preprocessing",
-    "Result": "study",
-    "Spec": "data.spec",
-    "Study": "study",
-    "debias": "study",
-    "load": "storage.export.reading",
-    "save": "study",
+_EXPORTS = {
+    "metrics": ("Audit", "Chance", "Change", "Estimate"),
+    "base.notices": ("Notice",),
+    "data.samples": ("Samples",),
+    "data.intake": ("Intake",),
+    "data.spec": ("Spec",),
+    "evaluation.comparison": ("Entry",),
+    "methods": ("Settings",),
+    "models.preprocessing": ("Preprocessing",),
+    "storage.export.reading": ("Predictions", "SavedModel", "load"),
+    "study": ("Comparison", "Result", "Study", "debias", "save"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

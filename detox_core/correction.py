@@ -1,6 +1,7 @@
 """The public path of what a method returns."""
 
-from detox_core.methods.correction import MAX_STRENGTH, Correction, Edit, Settings, Thresholds
+from detox_core.methods.correction import MAX_STRENGTH, Correction, Edit, Thresholds
+from detox_core.methods.registry import Settings
 from detox_core.metrics.decisions import decide, lowered, margins, scores
 
 __all__ = [

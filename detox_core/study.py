@@ -20,8 +20,9 @@ from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import Method, find_method
-from detox_core.methods.base import Problem
-from detox_core.methods.correction import Settings, checked_strength
+from detox_core.methods.correction import checked_strength
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Grouping
 from detox_core.models.loaders import load_predictor, needs_train
 from detox_core.models.predictor import Model, Predictor, ScoreColumn
@@ -107,7 +108,7 @@ class Study:
         self.dataset, self.model, self.spec = samples, evaluator.model, samples.spec
         self.layers, self.usual_method = evaluator.layers, evaluator.usual_method
         self.default_split, self.changes_since_saved = evaluator.default_split, evaluator.changes_since_saved
-        self.saved_correction: saved_study.Chosen | None = None
+        self.saved = saved_study.Saved(self.spec)
         self.jobs = _CALLERS_WORK.of(evaluator)
 
     @classmethod
@@ -123,12 +124,13 @@ class Study:
         """Load a saved study. `debias()` then starts from the correction that was saved with it."""
         found = saved_study.read(path)
         study = cls(found.spec, device=device)
-        study.saved_correction = (found.settings, found.strength) if found.settings else None
+        study.saved = found
         return study
 
     def save(self, path: Place, result: Outcome | None = None) -> Path:
         """Write the set-up to a small JSON file, with `result` or else the correction it was opened with."""
-        return saved_study.write(self, path, result.chosen if result else self.saved_correction)
+        opened_with = (self.saved.settings, self.saved.strength) if self.saved.settings else None
+        return saved_study.write(self, path, result.chosen if result else opened_with)
 
     def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
         """The original model's results per group. `by` slices by other columns than the study's groups."""
@@ -136,21 +138,22 @@ class Study:
 
     def debias(
         self,
-        method: str = "p-clarc",
+        method: str | None = None,
         *,
         layer: str | None = None,
-        strength: float = 1.0,
-        within_class: bool = True,
-        cav: str = "signal",
-        criterion: str = "equalized_odds",
-        refit: bool = False,
+        strength: float | None = None,
+        **options: Any,
     ) -> Result:
-        """Fit a correction on the fit split (with `refit`, on tune too). Strength 0 is the original."""
-        strength = checked_strength(strength)
-        settings = Settings(
-            method=method, layer=layer, within_class=within_class, cav=cav, criterion=criterion, refit=refit
-        )
-        return Result(self.trial(settings), strength, criterion)
+        """Fit a correction on the fit split (with `refit=True`, on tune too), with the method's `options`.
+
+        With no `method`, it is the saved one or the usual. Strength 0 is the original, and 1 the default.
+        """
+        values = {"method": method or self.usual_method, **({} if method else self.saved.correction)}
+        options |= {"layer": layer, "strength": strength}
+        values |= {name: value for name, value in options.items() if value is not None}
+        strength = checked_strength(values.pop("strength", 1.0))
+        settings = Settings(**values)
+        return Result(self.trial(settings), strength, settings.criterion)
 
     def compare(
         self,
@@ -212,15 +215,12 @@ def debias(
     *,
     layer: str | None = None,
     strength: float = 1.0,
-    within_class: bool = True,
-    cav: str = "signal",
-    criterion: str = "equalized_odds",
-    refit: bool = False,
     classes: Sequence[str] | None = None,
     positive: int = 1,
     outputs: Sequence[int] | None = None,
     seed: int = 0,
     device: str | None = None,
+    **options: Any,
 ) -> Result:
     """Correct a copy of `model`, learning from batches of (image, label, attribute).
 
@@ -234,19 +234,11 @@ def debias(
     from detox_core.data.batches import length
     from detox_core.models.own_module import with_loader
 
-    find_method(method)
+    Settings(method=find_method(method).name, **options)  # A mistake should not wait for the loader.
     spec = Spec(data="data loader", seed=seed, outputs=None if outputs is None else tuple(outputs))
     study = Study.of(*with_loader(model, dataloader, spec, classes, positive, device))
     with torch.inference_mode(False):
-        result = study.debias(
-            method,
-            layer=layer,
-            strength=strength,
-            within_class=within_class,
-            cav=cav,
-            criterion=criterion,
-            refit=refit,
-        )
+        result = study.debias(method, layer=layer, strength=strength, **options)
     remarks = [*study.dataset.intake.notes, *study.warnings("test", result.before)]
     read, held = len(study.dataset), length(getattr(dataloader, "dataset", None))
     if held and read < held:

@@ -2,10 +2,12 @@
 
 import streamlit as st
 
+from detox_core.metrics.glossary import GROUP_MEASURES
 from detox_core.present import readable
 from detox_core.present.charts.groups import heat_map
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
+from detox_core.present.tables import groups_table
 from pages.widgets.auditing import confusion_browser, current_audit
 from pages.widgets.controls import KEPT, criterion_control, slice_control
 from pages.widgets.figures import draw, headlines
@@ -38,17 +40,17 @@ headlines(readable.accuracy_headlines(audit))
 st.subheader("Group by group", anchor=False)
 measure = st.segmented_control(
     "Colour shows",
-    list(readable.MEASURES),
+    list(GROUP_MEASURES),
     default="mean_cell_accuracy",
     required=True,
-    format_func=lambda name: readable.MEASURES[name].title,
-    help="\n\n".join(f"**{m.title}.** {m.help}" for m in readable.MEASURES.values()),
+    format_func=lambda name: GROUP_MEASURES[name].title,
+    help="\n\n".join(f"**{m.title}.** {m.help}" for m in GROUP_MEASURES.values()),
     key="measure",
     **KEPT,
 )
 draw(heat_map(audit, measure))
 st.caption("A star marks a small group, whose figure is rough. A dash means no pictures to measure it on.")
-st.dataframe(readable.group_rows(audit), hide_index=True, placeholder="–")
+st.dataframe(groups_table(audit).frame(), hide_index=True, placeholder="–")
 notes(["The worst-served groups come first. Intervals are 95%. Click a heading to sort.", *audit.notes()])
 
 st.subheader(

@@ -4,7 +4,7 @@ import streamlit as st
 
 from detox_core.present import readable
 from detox_core.present.charts.comparison import MOST_CELLS, group_changes, trade_off
-from detox_core.present.comparison import comparison_rows
+from detox_core.present.tables import comparison_table
 from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins
 from pages.widgets.controls import split_control
 from pages.widgets.correction import saliency_columns
@@ -38,7 +38,7 @@ st.caption(
     "beats on both counts (the Pareto front). Hold Shift and scroll to zoom."
 )
 st.dataframe(
-    comparison_rows(comparison, entries, split),
+    comparison_table(comparison, entries, split).frame(),
     hide_index=True,
     height="content",
     column_config={"Method": {"width": 170}},

@@ -8,6 +8,7 @@ from detox_core.present import readable
 from detox_core.present.charts.change import MOST_CELLS, before_and_after, strength_curve
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
+from detox_core.present.tables import changed_cells_table
 from detox_core.study import Result
 from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control
@@ -60,7 +61,7 @@ def pictures_and_tables(result: Result, change: Change) -> None:
 def who_got_worse(result: Result, change: Change) -> None:
     st.subheader("Who got worse", anchor=False)
     if len(worse := change.worse()):
-        st.dataframe(readable.change_rows(worse), hide_index=True)
+        st.dataframe(changed_cells_table(worse).frame(), hide_index=True)
     else:
         st.markdown("No group got worse on these pictures.")
     if (change.before.cells[1] > 0).sum() > MOST_CELLS:

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from detox_core.data.spec import DEMO
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.present import tour
 from detox_core.study import Result
 from pages.state.kinds import LIVE, VIEW

@@ -7,7 +7,7 @@ import pytest
 
 from detox_core import Spec, Study
 from detox_core.explain.gallery import confusion_rows, telling_rows
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.metrics import Change, group_rows
 from detox_core.present import readable
 from detox_core.present.charts.change import before_and_after, strength_curve
@@ -75,7 +75,7 @@ def test_group_names_stay_text_in_confusion_tables():
 def test_an_all_zero_map_says_no_signal(demo):
     def grid(value):
         return saliency_grid(
-            demo, np.array([0]), {"Before": Explained(np.array([0]), np.full((1, 4, 4), value))}
+            demo.evaluator, np.array([0]), {"Before": Explained(np.array([0]), np.full((1, 4, 4), value))}
         )
 
     assert "No signal" in grid(0.0) and "No signal" not in grid(0.3)

@@ -45,7 +45,7 @@ def test_the_planted_bias_goes_and_the_model_gives_the_reported_counts(method):
     result = debias(biased_model(), loader(), method)
     assert gaps(result) == pytest.approx([1, 0], abs=0.1)
     study = result.evaluator
-    rows = study.dataset.names[study.rows("test")].astype(int)
+    rows = study.samples.names[study.rows("test")].astype(int)
     for model, audit in ((biased_model().eval(), result.before), (result.model, result.after)):
         cells = GROUPS[rows] * 4 + LABELS[rows] * 2 + model(IMAGES[rows]).argmax(dim=1)
         assert cells.bincount(minlength=8).tolist() == audit.counts.ravel().tolist()

@@ -68,7 +68,9 @@ def test_peoples_pictures_can_be_left_out(demo):
 
 
 def test_probes_join_the_report_and_its_command(demo, tmp_path):
-    written = report(demo.evaluator, demo.debias(), pictures=False, extra=sections(demo, demo.debias()))
+    written = report(
+        demo.evaluator, demo.debias(), pictures=False, probes=True, extra=sections(demo, demo.debias())
+    )
     assert "Before and after the correction" in written and "Activation maps at" in written
     assert "corrected by p-clarc" in written and "--probes --out" in written
     scores = study_flags(scores_spec(tmp_path, 0))

@@ -11,7 +11,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.paths import APP_ROOT
 from detox_core.data import fairface_hub
 from detox_core.data.spec import Spec
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.storage import saved_study
 from pages.state import drafting, live
 

@@ -8,7 +8,7 @@ import pytest
 from detox_core.base.errors import DetoxError
 from detox_core.evaluation.trial import PREVIEW_KNOTS
 from detox_core.methods import METHODS
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.metrics.decisions import decide
 from detox_core.study import Study
 from tests.builders import LAYERS, planted_dataset, planted_study, study_of

@@ -1,5 +1,6 @@
 """Matching what people type to what a table holds, and wording lists for messages."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -40,3 +41,8 @@ def find_column(name: str, columns: Sequence[str], purpose: str) -> str:
     raise DetoxError(
         f"The table has no column '{name}' to use as {purpose}. Choose from {listing(columns, 50)}."
     )
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a table's cells cannot steer a terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found.group())[1:-1], text)

@@ -27,12 +27,14 @@ from detox_core.cli import (
     save,
     vae,
 )
+from detox_core.cli.correction import Commands, listed
 from detox_core.cli.device import with_device
 from detox_core.cli.output import progress, tell
 
 BAD_INPUT, UNFORESEEN = 2, 1
 
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -54,7 +56,7 @@ for command in (
     save.save,
     embed.embed,
 ):
-    app.command()(with_device(command))
+    app.command()(listed(with_device(command)))
 app.command()(cache.cache)
 
 

@@ -1,7 +1,7 @@
 """`detox ages`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from detox_core.cli import output
 from detox_core.cli.device import given_device
@@ -9,12 +9,7 @@ from detox_core.cli.options import AsJson, comma_separated, option
 from detox_core.data.spec import DEMO
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from detox_core.studies.ages import Ages
-
-_HEADINGS = {"mae": "MAE", "rmse": "RMSE", "pearson": "Pearson's r", "baseline_mae": "MAE of the median"}
-_FLAG_OF = {"mean_error": "off", "calibrated_error": "calibrated_off"}
 
 
 def ages(
@@ -85,54 +80,24 @@ def _models(text: str) -> list[str]:
 
 
 def _show(found: "Ages", by: tuple[str, ...], threshold: float) -> None:
-    pair, errors = ["generator", "estimator"], list(_FLAG_OF)
-    own, agreement = found.own_errors(), found.agreement()
-    overall = ["n", "mae", "rmse", "pearson", "slope", "intercept", "outliers"]
-    tables = {
-        "The estimators' own error on pictures of known age": (
-            own[own["n"] > 0],
-            ["estimator"],
-            ["n", "mae", "baseline_mae", "slope"],
+    from detox_core.present.table import Table
+    from detox_core.studies.ages import tables
+
+    overall, slices = (
+        tables.figures(rows, threshold) for rows in (found.overall(threshold), found.slices(by, threshold))
+    )
+    errors, accuracy = tables.narrow(overall)
+    shown = {
+        "The estimators' own error on pictures of known age": tables.own_errors(
+            found.own_errors().query("n > 0")
         ),
-        f"Against the prompted age (outliers: beyond {threshold:g} years)": (
-            found.overall(threshold),
-            pair,
-            overall,
-        ),
-        f"By {' × '.join(by)} (*: not zero, after Holm's correction)": (
-            found.slices(by, threshold),
-            [*pair, "group"],
-            ["n", "mae", *errors],
-        ),
-        "Agreement": (
-            agreement,
-            ["generator", "first", "second"],
-            ["n", "mean_difference", "mae", "pearson"],
-        ),
+        "Against the prompted age": errors,
+        "How closely the estimates follow it": accuracy,
+        f"By {' × '.join(by)} (*: few pictures)": tables.narrow(slices)[0].assign(MAE=slices["MAE"]),
+        "Agreement": tables.agreement(found.agreement()),
     }
     output.show(
         "Errors are estimated minus prompted age, in years. Brackets hold 95% intervals.",
-        *(f"{title}\n{_table(*parts)}" for title, parts in tables.items() if len(parts[0])),
+        *(f"{title}\n{Table.of(rows).text()}" for title, rows in shown.items() if len(rows)),
         "\n".join(found.verdicts(by)),
     )
-
-
-def _table(table: "pd.DataFrame", names: list[str], figures: list[str]) -> str:
-    header = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in (*names, *figures)]
-    rows = [
-        [*(row[name] for name in names), *(_figure(row, name) for name in figures)]
-        for row in table.astype(object).where(table.notna(), None).to_dict("records")
-    ]
-    return output.table(header, rows, text_columns=len(names))
-
-
-def _figure(row: dict[Any, Any], name: str) -> str:
-    if row[name] is None:
-        return "n/a"
-    if name in ("n", "outliers"):
-        return f"{row[name]:,}" + (" (small)" if name == "n" and row.get("small") else "")
-    form = ".2f" if name in ("pearson", "slope") else "+.1f" if name in _FLAG_OF else ".1f"
-    text = f"{row[name]:{form}}"
-    if row.get(f"{name}_low") is not None:
-        text += f" [{row[f'{name}_low']:{form}}, {row[f'{name}_high']:{form}}]"
-    return text + ("" if name not in _FLAG_OF else "*" if row[_FLAG_OF[name]] else " ")

@@ -1,17 +1,14 @@
 """`detox compare`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from detox_core.base.errors import DetoxError
-from detox_core.cli import figures, output
+from detox_core.cli import output
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
 from detox_core.data.spec import Spec
-
-if TYPE_CHECKING:
-    from detox_core.study import Comparison
 
 
 @with_study()
@@ -21,7 +18,7 @@ def compare(
         str | None, option("M[,M...]", "The methods to try.  [default: all that suit]")
     ] = None,
     criterion: Annotated[str, option("NAME", "The gap to close.")] = "equalized_odds",
-    accuracy_loss: Annotated[float, option("SHARE", "The most mean cell accuracy to give up.")] = 0.02,
+    accuracy_loss: Annotated[float, option("SHARE", "The most group-balanced accuracy to give up.")] = 0.02,
     allow_groups: Annotated[
         bool, typer.Option("--allow-groups", help="Also recommend methods that need each picture's group.")
     ] = False,
@@ -33,6 +30,7 @@ def compare(
     """Try many corrections, and recommend one without looking at the test split."""
     from detox_core.evaluation.comparison import Goal
     from detox_core.methods import find_method
+    from detox_core.present.tables import comparison_table
     from detox_core.study import Comparison
 
     # A misspelt option should not wait for the pictures.
@@ -56,23 +54,7 @@ def compare(
     if as_json:
         output.show_json(comparison.to_dict() | {"warnings": warnings})
     else:
-        output.show(output.subject(study, "test", before), _table(comparison), comparison.verdict())
+        table = comparison_table(comparison, comparison.entries, "test").text()
+        output.show(output.subject(study, "test", before), table, comparison.verdict())
     if out is not None:
         output.tell(f"Saved {chosen.name} to {comparison.save(out)}.")
-
-
-def _table(comparison: "Comparison") -> str:
-    criterion, chosen, rows = comparison.goal.criterion, comparison.recommended, []
-    for entry in comparison.entries:
-        remarks = {"recommended": entry is chosen, "needs groups": entry.needs_groups, "failed": entry.error}
-        measured = ["", ""]
-        if not entry.error:
-            audit = entry.change("test").after
-            remarks["near-constant"] = audit.near_constant
-            measured = [figures.estimate(audit.mean_cell_accuracy), figures.estimate(audit.gap(criterion))]
-        remark = ", ".join(word for word, applies in remarks.items() if applies)
-        strength, seconds = (f"{entry.strength:g}", f"{entry.seconds:.1f}") if entry.result else ("", "")
-        rows.append([entry.name, remark, entry.layer or "", strength, *measured, seconds])
-    gap = figures.gap_titles()[criterion]
-    header = ("Method", "", "Layer", "Strength", "Mean cell accuracy", gap, "Seconds")
-    return output.table(header, rows, text_columns=3)

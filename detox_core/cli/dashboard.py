@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from detox_core import __version__
 from detox_core.base import paths
 from detox_core.base.device import DEVICE_VARIABLE, wanted_device
 from detox_core.base.errors import DetoxError
+from detox_core.base.version import __version__
 from detox_core.cli.device import given_device
 from detox_core.cli.options import with_study
 from detox_core.data.limits import MAX_UPLOAD_BYTES

@@ -99,17 +99,13 @@ def _spec(
     )
 
 
-def _from_saved(path: str, flags: Spec, typed: set[str], own: dict[str, Any]) -> Spec:
-    """The saved set-up under the `typed` options. Its correction fills in those of `own` not typed."""
+def _from_saved(path: str, flags: Spec, typed: set[str]) -> Spec:
+    """The saved set-up under the `typed` options."""
     from detox_core.base.text import words
     from detox_core.storage import saved_study
 
     found = saved_study.read(path)
-    if found.settings and "method" in own:
-        correction = dataclasses.asdict(found.settings) | {"strength": found.strength}
-        if "method" not in typed or own["method"] == found.settings.method:
-            own.update({name: correction[name] for name in correction.keys() & own.keys() - typed})
-    fields = {_FIELD_OF.get(name, name) for name in typed - own.keys() - {"study"}}
+    fields = {_FIELD_OF.get(name, name) for name in typed - {"study"}}
     changes: dict[str, Any] = {}
     for name in fields:
         if getattr(flags, name) != getattr(found.spec, name):
@@ -123,6 +119,13 @@ def _from_saved(path: str, flags: Spec, typed: set[str], own: dict[str, Any]) ->
     return dataclasses.replace(found.spec, **changes)
 
 
+def take_options(command: Command, parameters: Sequence[inspect.Parameter]) -> Command:
+    """Typer reads a command's options from these two."""
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
 def with_study(*only: str) -> Callable[[Command], Command]:
     """Give a command the STUDY options, or `only` those named, gathered into its parameter `spec`."""
     every = inspect.signature(_spec).parameters
@@ -131,12 +134,12 @@ def with_study(*only: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(context: typer.Context, **values: Any) -> None:
-            sources = {name: context.get_parameter_source(name) for name in values}
+            sources = {name: context.get_parameter_source(name) for name in shared}
             typed = {name for name, source in sources.items() if source and source.name != "DEFAULT"}
             flags = {name: values.pop(name) for name in shared}
             spec = _spec(**flags)
             if flags.get("study") is not None:
-                spec = _from_saved(flags["study"], spec, typed, values)
+                spec = _from_saved(flags["study"], spec, typed)
             command(spec=spec, **values, **({"context": context} if "context" in own else {}))
 
         own = inspect.signature(command).parameters
@@ -146,10 +149,7 @@ def with_study(*only: str) -> Callable[[Command], Command]:
             for parameter in (shared | dict(own) | {"context": context}).values()
             if parameter.name != "spec"
         ]
-        # Typer reads a command's options from these two.
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
+        return take_options(run, parameters)
 
     return decorate
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import json
-import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from detox_core.base import jobs
+from detox_core.base.text import printable
 from detox_core.cli.device import given_device
 from detox_core.data.spec import Spec
 
@@ -15,13 +15,7 @@ if TYPE_CHECKING:
     from detox_core.metrics import Audit
     from detox_core.study import Study
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PROGRESS_WIDTH = 72
-
-
-def _as_text(text: str) -> str:
-    """Control characters in a table's cells must not steer the terminal."""
-    return _CONTROL.sub(lambda found: repr(found.group())[1:-1], text)
 
 
 def _clear_progress() -> None:
@@ -51,7 +45,7 @@ def progress() -> Iterator[None]:
 
 def tell(text: str) -> None:
     _clear_progress()
-    print(_as_text(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def tell_remarks(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:
@@ -62,24 +56,11 @@ def tell_remarks(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Non
 
 def show(*paragraphs: str) -> None:
     _clear_progress()
-    print(_as_text("\n\n".join(paragraphs)), flush=True)
+    print(printable("\n\n".join(paragraphs)), flush=True)
 
 
 def show_json(values: Mapping[str, Any]) -> None:
     show(json.dumps(values, allow_nan=False, indent=2))
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> str:
-    """Aligned columns: the first `text_columns` to the left, figures to the right."""
-    lines = [[_as_text(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "   ".join(
-            cell.ljust(width) if place < text_columns else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
-    )
 
 
 def open_study(spec: Spec) -> "Study":

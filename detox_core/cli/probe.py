@@ -1,20 +1,18 @@
 """`detox probe`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from detox_core.base.errors import DetoxError
 from detox_core.cli import output
-from detox_core.cli.correction import Cav, Criterion, Layer, Refit, Strength, WithinClass
+from detox_core.cli.correction import Correction
 from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
 from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from detox_core.present.report.blocks import Section
     from detox_core.studies.representations.probes import Probes, Subject
 
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
 @with_study()
 def probe(
     spec: Spec,
+    correction: Correction,
     by: Annotated[str, option("COL[,COL...]", "Probe for these columns instead of the groups.")] = "",
     kind: Annotated[str, option("NAME", "pooled, maps (at most 8 x 8) or mlp (non-linear).")] = "pooled",
     view: Annotated[str, option("NAME", "original, blurred, greyscale or centre.")] = "original",
@@ -31,18 +30,14 @@ def probe(
     layers: Annotated[str, option("L[,L...]", "Probe only these layers.")] = "",
     also: Annotated[str, option("SPEC[,SPEC...]", "Other backbones to compare, on the same pictures.")] = "",
     probe_seed: Annotated[int | None, option("N", "Draws the probes' pictures.  [default: --seed]")] = None,
-    method: Annotated[str | None, option("M", "Probe before and after this correction.")] = None,
-    layer: Layer = None,
-    strength: Strength = 1.0,
-    within_class: WithinClass = True,
-    cav: Cav = "signal",
-    criterion: Criterion = "equalized_odds",
-    refit: Refit = False,
     report: Annotated[Path | None, option("FILE.html", "Also write a report with charts.")] = None,
     map_layer: Annotated[str | None, option("L", "The layer of the report's maps.  [default: last]")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the layers where the groups can be read. No target is needed."""
+    """Find the layers where the groups can be read. No target is needed.
+
+    With --method, probe before and after that correction.
+    """
     from dataclasses import replace
 
     from detox_core.present.report import blocks
@@ -59,12 +54,9 @@ def probe(
     )
     if report:
         blocks.destination(report)
-    if not method and (layer or strength != 1 or refit or not within_class):
-        raise DetoxError("These options describe a correction. Add --method, or choose layers with --layers.")
-    correction = {"layer": layer, "strength": strength, "within_class": within_class, "cav": cav}
-    subject = _subject(
-        spec, comma_separated(by), method, correction | {"criterion": criterion, "refit": refit}
-    )
+    if correction and "method" not in correction:
+        raise DetoxError("These options describe a correction.", "Add {method}, or choose with {layers}.")
+    subject = _subject(spec, comma_separated(by), correction)
     map_layer = map_layer and subject.model.network.cut(map_layer).name
     others = [subject.with_backbone(name) for name in comma_separated(also)]
 
@@ -82,20 +74,20 @@ def probe(
     (_show_json if as_json else _show)(found, before, {"views": views, "backbones": backbones})
 
 
-def _subject(spec: Spec, by: list[str], method: str | None, correction: dict[str, Any]) -> "Subject":
+def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
     from dataclasses import replace
 
     from detox_core.base.text import find_column
     from detox_core.studies.representations.probes import Subject
 
-    if not (method or spec.target):
+    if not (correction or spec.target):
         subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups), device=given_device())
         output.tell_remarks(subject.notes)
         output.tell(f"Model: {subject.name}.")
         return subject
     study = output.open_study(spec)
     columns = [find_column(name, list(study.dataset.attributes), "an attribute to probe") for name in by]
-    return Subject.of(study, columns=columns, result=study.debias(method, **correction) if method else None)
+    return Subject.of(study, columns=columns, result=study.debias(**correction) if correction else None)
 
 
 def _maps(found: "Probes", layer: str | None) -> list["Section"]:
@@ -119,13 +111,13 @@ def _show_json(found: "Probes", before: "Probes | None", runs: dict[str, dict[st
 
 
 def _show(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
+    from detox_core.present.table import Table
     from detox_core.studies.representations.probes import tables
 
-    def titled(title: str, rows: "pd.DataFrame") -> str:
-        return f"{title}\n{output.table(list(rows), rows.astype(str).to_numpy().tolist(), text_columns=2)}"
-
     by_attribute = found.table.set_index("attribute").loc[found.attributes].reset_index()
-    shown = {"Balanced accuracy, with 95% intervals": tables.accuracies(by_attribute)} | tables.errors(found)
+    shown = {"Class-balanced accuracy, with 95% intervals": tables.accuracies(by_attribute)} | tables.errors(
+        found
+    )
     shown |= {key.capitalize(): tables.side_by_side(named) for key, named in runs.items() if named}
     sentences = found.verdicts() + (found.against(before) if before else [])
-    output.show(*(titled(title, rows) for title, rows in shown.items()), "\n".join(sentences))
+    output.show(*(f"{title}\n{Table.of(rows).text()}" for title, rows in shown.items()), "\n".join(sentences))

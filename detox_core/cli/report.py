@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from detox_core.cli import output
-from detox_core.cli.correction import Cav, Criterion, Layer, MethodName, Refit, Strength, WithinClass
+from detox_core.cli.correction import Correction
 from detox_core.cli.options import comma_separated, option, with_study
 from detox_core.data.spec import Spec
 
@@ -15,13 +15,7 @@ from detox_core.data.spec import Spec
 def report(
     spec: Spec,
     out: Annotated[Path, option("FILE.html", "Where to write the report.")],
-    method: MethodName = None,
-    layer: Layer = None,
-    strength: Strength = 1.0,
-    within_class: WithinClass = True,
-    cav: Cav = "signal",
-    criterion: Criterion = "equalized_odds",
-    refit: Refit = False,
+    correction: Correction,
     by: Annotated[str | None, option("COL[,COL...]", "Also slice the results by these columns.")] = None,
     no_correction: Annotated[bool, typer.Option("--no-correction", help="Report the audit alone.")] = False,
     no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Leave out people's pictures.")] = False,
@@ -29,32 +23,19 @@ def report(
 ) -> None:
     """Write one self-contained HTML file on the audit and a correction."""
     from detox_core.base.errors import DetoxError
-    from detox_core.methods import find_method
-    from detox_core.metrics.counts import rates_of
     from detox_core.present.report import blocks, study_report
 
     blocks.destination(out)
-    rates_of(criterion)
-    if method is not None:
-        find_method(method)
     study = output.open_study(spec)
     if probes:
         study.require_model()
     result, extra = None, []
     try:
         if not no_correction:
-            result = study.debias(
-                method or study.usual_method,
-                layer=layer,
-                strength=strength,
-                within_class=within_class,
-                cav=cav,
-                criterion=criterion,
-                refit=refit,
-            )
+            result = study.debias(**correction)
     except DetoxError as error:
         # A study that cannot be corrected still gets its audit, unless a correction was asked for.
-        if method or layer or strength != 1:
+        if correction.keys() & {"method", "layer", "strength"}:
             raise
         output.tell_remarks(warnings=[str(error)])
         extra.append(blocks.Section("No correction", [str(error)]))

@@ -139,6 +139,7 @@ def _values(runs: "Runs") -> dict[str, Any]:
 
 
 def _show(runs: "Runs") -> None:
+    from detox_core.present.table import Table
     from detox_core.studies.reconstruction import analysis_tables, verdicts
     from detox_core.studies.reconstruction.analysis import analyse
 
@@ -147,7 +148,7 @@ def _show(runs: "Runs") -> None:
     output.show(
         analysis_tables.what_was_trained(runs),
         f"Gaps are dark minus light. {verdicts.interval_note(analysis)}",
-        output.table(list(gaps), gaps.astype(str).to_numpy().tolist()),
+        Table.of(gaps).text(),
         "\n".join(map(str, verdicts.findings(analysis))),
         verdicts.deviation_and_error(analysis, analysis.most_even),
         "\n".join(verdicts.confounds(analysis)),

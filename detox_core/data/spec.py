@@ -64,6 +64,10 @@ class Spec:
         if self.model and self.scores:
             raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
 
+    def __hash__(self) -> int:
+        # Only what equal set-ups are sure to share: dictionaries compare whatever their order.
+        return hash((self.data, self.target, self.positive, self.groups, self.model, self.scores, self.seed))
+
     def _settle_shaping(self) -> None:
         merges = {
             column: {str(old): str(new) for old, new in pairs.items()}

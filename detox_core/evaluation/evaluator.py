@@ -3,7 +3,6 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -11,12 +10,13 @@ import numpy as np
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice, with_code
 from detox_core.data.samples import Samples
-from detox_core.evaluation.mixing import MIXING_METHOD, evenly_drawn
-from detox_core.methods import Method, find_method
-from detox_core.methods.base import Problem
-from detox_core.methods.correction import Correction, Settings
+from detox_core.evaluation.mixing import evenly_drawn
+from detox_core.methods import METHODS, Method, find_method
+from detox_core.methods.correction import Correction
+from detox_core.methods.options import REFIT
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Change, Grouping, count, determines_target, group_rows
-from detox_core.metrics.counts import rates_of
 from detox_core.metrics.decisions import decide, lowered
 from detox_core.models.predictor import Model, Predictor
 
@@ -199,23 +199,23 @@ class Evaluator:
             positive=samples.positive,
         )
 
-    def obstacle(self, method: Method) -> str | None:
-        """Why a method cannot run on this study, if it cannot."""
+    def obstacle(self, method: Method) -> Notice | None:
+        """Why a method cannot run here, if it cannot."""
+        name, samples = method.name, self.samples
         if self.model is None and method.kind != "rule":
-            return (
-                f"{method.name} changes the model, and this study has only its scores. "
-                f"Give the model, or choose a threshold method such as {self.usual_method}."
-            )
-        if self.samples.hard_predictions and method.name != MIXING_METHOD:
-            return (
-                f"{method.name} moves a threshold, and '{self.spec.scores}' holds only predicted classes. "
-                f"Give a column of probabilities or logits, or the model itself; or choose {MIXING_METHOD}."
-            )
-        if method.binary_only and len(self.samples.classes) > 2:
-            return (
-                f"{method.name} needs a target with two classes, and this one has "
-                f"{len(self.samples.classes)}. Choose another method, or merge the classes into two."
-            )
+            cause = f"{name} changes the model, and this study has only its scores."
+            remedy = "Give {model}, or choose a threshold method such as {usual}."
+            return Notice("needs-model", cause, remedy, usual=self.usual_method)
+        if samples.hard_predictions and method.needs_scores:
+            cause = f"{name} moves a threshold, and '{self.spec.scores}' holds only predicted classes."
+            remedy = "Give a column of probabilities or logits, or the model itself; or choose {others}."
+            others = " or ".join(other.name for other in METHODS.values() if not other.needs_scores)
+            return Notice("needs-scores", cause, remedy, others=others)
+        if method.binary_only and len(samples.classes) > 2:
+            cause = f"{name} needs a target with two classes, and this one has {len(samples.classes)}."
+            return Notice("needs-two-classes", cause, "Choose another method, or use {merge} to leave two.")
+        if method.learns_from_groups and not self.spec.groups:
+            return Notice("needs-groups", f"{name} learns from groups, and there are none.", "Give {groups}.")
         return None
 
     def settled(self, settings: Settings) -> Settings:
@@ -223,16 +223,14 @@ class Evaluator:
         method = find_method(settings.method)
         if obstacle := self.obstacle(method):
             raise DetoxError(obstacle)
-        rates_of(settings.criterion)
         layer = None
         if method.kind != "rule":
             network = self.require_model().network
             usual = network.default_layer if method.has_layer else self.layers[-1]
             layer = network.cut(settings.layer or usual).name
         if settings.layer and not method.has_layer and layer not in self.layers[-1:]:
-            raise DetoxError(f"{method.why_no_layer} Leave the layer out.")
-        own = {option: getattr(settings, option) for option in method.options}
-        return replace(Settings(method=method.name, layer=layer, refit=settings.refit), **own)
+            raise DetoxError(method.why_no_layer, "Leave {layer} out.")
+        return Settings(method=method.name, layer=layer).but(**settings.values((*method.options, REFIT)))
 
 
 def recently_used(remembered: OrderedDict[K, V], key: K, most: int) -> V:

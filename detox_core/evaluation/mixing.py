@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from detox_core.methods.base import Problem
 from detox_core.methods.correction import Thresholds
+from detox_core.methods.problem import Problem
 
-MIXING_METHOD = "group-thresholds"
 _MOST_NAMED = 12
 
 

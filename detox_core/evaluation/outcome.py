@@ -1,13 +1,14 @@
 """A correction at one strength: what it did, and the corrected model."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from detox_core.base.errors import DetoxError
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.trial import Trial
-from detox_core.methods.correction import Settings, checked_strength
+from detox_core.methods.correction import checked_strength
+from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Change
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Outcome:
         return self._on_test.after
 
     def summary(self) -> str:
-        return self._on_test.summary(self.criterion or self.trial.settings.criterion)
+        return self._on_test.summary(self.chosen[0].criterion)
 
     def corrected(self) -> "Corrected":
         from detox_core.methods.corrected import Corrected
@@ -68,14 +69,11 @@ class Outcome:
     def chosen(self) -> tuple[Settings, float]:
         """The settings and the strength that give this again."""
         settings = self.trial.settings
-        return replace(settings, criterion=self.criterion or settings.criterion), self.strength
+        return settings.but(criterion=self.criterion or settings.criterion), self.strength
 
     def settings(self) -> dict[str, Any]:
-        return asdict(self.trial.settings) | {
-            "criterion": self.criterion or self.trial.settings.criterion,
-            "strength": self.strength,
-            "needs_groups": self.trial.method.needs_groups,
-        }
+        told = {"strength": self.strength, "needs_groups": self.trial.method.needs_groups}
+        return self.chosen[0].to_dict() | told
 
     def to_dict(self) -> dict[str, Any]:
         return self.settings() | self._on_test.to_dict() | {"notes": self.trial.notes("test")}

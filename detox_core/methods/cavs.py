@@ -6,18 +6,11 @@ from typing import Any
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.data.splits import deal
-from detox_core.methods.base import Problem
-from detox_core.methods.correction import Settings
 from detox_core.methods.directions import centred_within, group_offsets, signal_directions, usable_rows
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Settings
 
-CAVS = {
-    "signal": "Difference of group means",
-    "svm": "Support vector machine",
-    "logistic": "Logistic regression",
-    "ridge": "Ridge regression",
-}
 _REGULARISATIONS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _FOLDS = dict.fromkeys("abc", 1 / 3)
 
@@ -37,8 +30,6 @@ class Concept:
 
 
 def find_concept(problem: Problem, layer: str, settings: Settings) -> Concept:
-    if settings.cav not in CAVS:
-        raise DetoxError(f"There is no direction kind “{settings.cav}”. Choose from: {', '.join(CAVS)}.")
     everyone, strata = problem.features(layer), problem.labels * settings.within_class
     usable, notes = usable_rows(problem.groups, strata)
     features, groups, strata = everyone[usable], problem.groups[usable], strata[usable]

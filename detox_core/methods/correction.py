@@ -1,4 +1,4 @@
-"""A correction as an immutable value, and the settings that it was fitted with."""
+"""A correction as an immutable value."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,18 +9,6 @@ from detox_core.base.errors import DetoxError
 
 GroupKey = tuple[str, ...]
 MAX_STRENGTH = 1.5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """A method and its options. Options that the method does not have are ignored."""
-
-    method: str = "p-clarc"
-    layer: str | None = None
-    within_class: bool = True
-    cav: str = "signal"
-    criterion: str = "equalized_odds"
-    refit: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detox_core.methods.base import Problem
+from detox_core.methods.problem import Problem
 from detox_core.metrics import gap, mean_cell_accuracy
 
 TOLERATED_GAP = 0.05

@@ -1,16 +1,14 @@
 """Plain sentences about an audit or a change. They are text: escape them before showing them as markup."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from detox_core.metrics.counts import CRITERIA, SMALL, TINY, tally
+from detox_core.metrics.figures import Figures
+from detox_core.metrics.glossary import ACCURACY
 from detox_core.metrics.intervals import Estimate, sure_differences
-
-if TYPE_CHECKING:
-    from detox_core.metrics.audit import Audit
-    from detox_core.metrics.change import Change
+from detox_core.metrics.paired import Paired
 
 HIDDEN_GAP = 0.1  # when a gap this large cannot be ruled out, the groups are too small to tell
 _NAMED = 3
@@ -37,7 +35,7 @@ def _listing(names: Sequence[str], joint: str = "and") -> str:
     return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def _groups(audit: "Audit", chosen: np.ndarray) -> str:
+def _groups(audit: Figures, chosen: np.ndarray) -> str:
     return _listing(sorted(f"“{audit.grouping.labels[code]}”" for code in np.flatnonzero(chosen)))
 
 
@@ -49,7 +47,7 @@ def share(hits: int, n: int) -> str:
     return f"{rounded} of every 100"
 
 
-def _contrast(audit: "Audit", criterion: str, *, surest: bool) -> str:
+def _contrast(audit: Figures, criterion: str, *, surest: bool) -> str:
     """Name the two groups furthest apart, or the two most surely apart, the worse off first."""
     parts, labels = audit.compared(criterion), audit.grouping.labels
     for rate, (codes, hits, n) in parts.items():  # ties go to the larger group, then by name
@@ -71,7 +69,7 @@ def _contrast(audit: "Audit", criterion: str, *, surest: bool) -> str:
     return f"{opening} {worse}, against {better}"
 
 
-def audit_summary(audit: "Audit", criterion: str) -> str:
+def audit_summary(audit: Figures, criterion: str) -> str:
     gap, chance = audit.gap(criterion), audit.chance(criterion)
     if not gap.defined:
         useless = f" This model {_NO_USE}." if audit.near_constant else ""
@@ -101,7 +99,7 @@ def audit_summary(audit: "Audit", criterion: str) -> str:
     return f"{_contrast(audit, criterion, surest=masked)}. {verdict}."
 
 
-def audit_notes(audit: "Audit") -> list[str]:
+def audit_notes(audit: Figures) -> list[str]:
     n, counted = audit.cells[1], audit.grouping.counted
     sizes, positive = n.sum(axis=1), audit.classes[audit.positive]
     notes = []
@@ -121,7 +119,7 @@ def audit_notes(audit: "Audit") -> list[str]:
     note(
         ~counted & (sizes > 0),
         f"a missing value, {_several(sizes[~counted].sum(), 'picture')} in all",
-        "kept in accuracy and balanced accuracy, left out of gaps and cell means",
+        "kept in plain and class-balanced accuracy, left out of gaps and of group-balanced accuracy",
     )
     for rate, needed, name in (
         ("true_positive_rate", f"labelled “{positive}”", "miss rate"),
@@ -139,9 +137,7 @@ def audit_notes(audit: "Audit") -> list[str]:
         notes.append("Fewer than two groups have pictures, so no gap is defined.")
     absent = [f"“{name}”" for name, rows in zip(audit.classes, n.sum(axis=0), strict=True) if not rows]
     if absent:
-        notes.append(
-            f"No picture is labelled {_listing(absent, 'or')}: balanced accuracy covers the other classes."
-        )
+        notes.append(f"No picture is labelled {_listing(absent, 'or')}: accuracies cover the other classes.")
     return notes
 
 
@@ -157,7 +153,7 @@ def _doubt(change: Estimate) -> str:
     return _UNSURE if change.low <= 0 <= change.high and abs(change.value) > 5e-4 else ""
 
 
-def change_summary(change: "Change", criterion: str) -> str:
+def change_summary(change: Paired, criterion: str) -> str:
     before, after, gap = change.before, change.after, change.gap_change(criterion)
     sentences = [f"The result {_NO_USE}."] if after.near_constant else []
     if not change.changed:
@@ -176,14 +172,11 @@ def change_summary(change: "Change", criterion: str) -> str:
     tallied = f"{_several(change.fixed, 'prediction')} fixed, {change.broken:,} broken."
     if (accuracy := change.accuracy_change).defined:
         moved = _movement(before.mean_cell_accuracy, after.mean_cell_accuracy, accuracy, "rose", "fell")
-        tallied = (
-            f"With every group and class weighed equally, right answers {moved} of every 100"
-            f"{_doubt(accuracy)}: {tallied}"
-        )
+        tallied = f"{ACCURACY} {moved} of every 100{_doubt(accuracy)}: {tallied}"
     return " ".join([*sentences, tallied, _who_fell(change)])
 
 
-def _who_fell(change: "Change") -> str:
+def _who_fell(change: Paired) -> str:
     table, fallen = change.cell_columns, change.fallen
     if not fallen.size:
         return "No group got worse on these pictures."

@@ -1,55 +1,19 @@
-"""Figures and tables in plain words, for pages and reports alike."""
+"""Headline figures in plain words, for pages and reports alike."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from detox_core.metrics import CRITERIA, Audit, Change, Estimate
+from detox_core.metrics.glossary import ACCURACIES, GLOSSARY
 
-ACCURACY = "Accuracy, groups equal"
 SPLIT_NAMES = {
     "test": "test pictures",
     "tune": "tuning pictures",
     "fit": "fitting pictures",
     "held-out": "fit, tuning and test pictures",
     "all": "pictures in all",
-}
-
-
-@dataclass(frozen=True)
-class Measure:
-    title: str
-    help: str
-    high_is_bad: bool = False
-
-
-MEASURES = {
-    "mean_cell_accuracy": Measure("Right answers", "Accuracy with every class weighed equally."),
-    "true_positive_rate": Measure(
-        "Found", "Real cases of the positive class that are found (true positive rate)."
-    ),
-    "false_positive_rate": Measure(
-        "False alarms", "Other pictures that are taken for the positive class (false positive rate).", True
-    ),
-    "selection_rate": Measure(
-        "Picked", "Pictures given the positive class, rightly or not (selection rate)."
-    ),
-}
-_ACCURACIES = {
-    "mean_cell_accuracy": Measure(
-        ACCURACY,
-        "Right answers, with every group and class weighed equally, so that a skewed sample cannot reward "
-        "the bias (mean cell accuracy).",
-    ),
-    "worst_cell_accuracy": Measure(
-        "Worst-served group", "Right answers in the group and class that does worst (worst-cell accuracy)."
-    ),
-    "balanced_accuracy": Measure(
-        "Accuracy, classes equal", "Right answers, with every class weighed equally (balanced accuracy)."
-    ),
-    "accuracy": Measure("Plain accuracy", "Right answers over all pictures. Large groups dominate it."),
 }
 
 
@@ -85,11 +49,11 @@ def _headline(label: str, help: str, figure: Estimate, unit: str) -> Headline:
 
 
 def accuracy_headline(audit: Audit, name: str) -> Headline:
-    return _headline(_ACCURACIES[name].title, _ACCURACIES[name].help, getattr(audit, name), "%")
+    return _headline(GLOSSARY[name].title, GLOSSARY[name].help, getattr(audit, name), "%")
 
 
 def accuracy_headlines(audit: Audit) -> list[Headline]:
-    return [accuracy_headline(audit, name) for name in _ACCURACIES]
+    return [accuracy_headline(audit, name) for name in ACCURACIES]
 
 
 def gap_headline(audit: Audit, criterion: str) -> Headline:
@@ -149,48 +113,6 @@ def change_headlines(change: Change, criterion: str) -> list[Headline]:
             f"of {after.n:,} answers",
         ),
     ]
-
-
-def _ranges(table: pd.DataFrame, name: str, sign: str = "") -> list[str]:
-    return [
-        "" if np.isnan(low) else f"{100 * low:{sign}.0f} to {100 * high:{sign}.0f}"
-        for low, high in zip(table[f"{name}_low"], table[f"{name}_high"], strict=True)
-    ]
-
-
-def group_rows(audit: Audit) -> pd.DataFrame:
-    """The group table in per cent, worst first."""
-    table = audit.group_table()
-    marks = np.select(
-        [table["n"] == 0, ~table["counted"], table["stands_out"], table["small"]],
-        ["empty", "not in gaps", "clearly worse", "small"],
-        "",
-    )
-    columns = {"Group": table["group"], "Pictures": table["n"], "Note": marks}
-    for name, measure in MEASURES.items():
-        columns |= {
-            f"{measure.title}, %": 100 * table[name],
-            f"{measure.title}: interval": _ranges(table, name),
-        }
-    return pd.DataFrame(columns).round(1)
-
-
-def change_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `Change.cell_table` or `Change.worse`, in per cent."""
-    table = table[table["n"] > 0]
-    marks = [table["clearly_worse"], table["small"], table["change"] < 0]
-    return pd.DataFrame(
-        {
-            "Group": table["group"],
-            "Label": table["label"],
-            "Pictures": table["n"],
-            "Right before, %": 100 * table["before"],
-            "Right after, %": 100 * table["after"],
-            "Change, points": 100 * table["change"],
-            "95% interval": _ranges(table, "change", "+"),
-            "Note": np.select(marks, ["clearly worse", "small", "could be chance"], ""),
-        }
-    ).round(1)
 
 
 def too_fine(audit: Audit) -> list[str]:

@@ -8,10 +8,12 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.metrics import Audit, Change
+from detox_core.metrics.glossary import ACCURACY
+from detox_core.metrics.glossary import GLOSSARY as TERMS
 from detox_core.metrics.wording import share
 from detox_core.present.markup import picture_strip
 from detox_core.present.markup.dots import Dots, dots
-from detox_core.present.readable import ACCURACY, Headline, interval
+from detox_core.present.readable import Headline, interval
 
 STEPS = ("1 Overall", "2 Who it fails", "3 What it looks at", "4 Correct it", "5 Gain and cost")
 # Steps that help to choose stay on the tuning pictures; only the last opens the test pictures.
@@ -20,7 +22,7 @@ LOOKS_GOOD = 0.8
 GLOSSARY = {
     "Label": "The right answer for a picture, according to the data set.",
     "Group": "Pictures that share an attribute, or a combination of attributes.",
-    ACCURACY: "Right answers when every group and label counts equally, however common it is.",
+    ACCURACY: f"{TERMS['mean_cell_accuracy'].meaning}.",
     "Gap": "How far apart the best- and worst-served groups are, in points out of 100.",
     "Chance": "Small groups differ by luck alone. A gap matters when it is larger than luck would give.",
     "Interval": "The range in which the true figure probably lies (95% confidence).",
@@ -96,9 +98,9 @@ def overall(evaluator: Evaluator) -> Step:
         _strip(evaluator, taking_turns(rows, evaluator.samples.labels[rows])[:6]),
         (
             Headline(
-                "Right answers",
+                TERMS["accuracy"].title,
                 share(right, audit.n),
-                f"Plain accuracy. 95% interval: {interval(audit.accuracy)}.",
+                f"{TERMS['accuracy'].help} 95% interval: {interval(audit.accuracy)}.",
             ),
             Headline("Pictures checked", f"{audit.n:,}", "The tuning pictures."),
             Headline("Groups to compare", f"{groups:,}", "Chosen on the Setup page."),

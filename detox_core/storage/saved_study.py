@@ -5,7 +5,7 @@ import json
 import math
 import os
 import types
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, get_args, get_origin, get_type_hints
 
@@ -14,7 +14,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
 from detox_core.data import fairface_hub
 from detox_core.data.spec import DEMO, Spec
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings, all_options
 from detox_core.models.choice import model_kind
 from detox_core.models.predictor import Model
 
@@ -51,6 +51,11 @@ class Saved:
     settings: Settings | None = None
     strength: float = 1.0
 
+    @property
+    def correction(self) -> dict[str, Any]:
+        """As the arguments of `Study.debias`."""
+        return self.settings.to_dict() | {"strength": self.strength} if self.settings else {}
+
 
 def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place | None = None) -> str:
     """The file's text. Given a Study, it holds the resolved set-up and the digests of data and model.
@@ -75,7 +80,7 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
         "setup": setup,
         "relative_paths": relative,
         "digests": digests,
-        "correction": correction and asdict(correction[0]) | {"strength": float(correction[1])},
+        "correction": correction and correction[0].to_dict() | {"strength": float(correction[1])},
     }
     return json.dumps(content, indent=1) + "\n"
 
@@ -121,7 +126,10 @@ def loads(text: str | bytes, folder: Place | None = None) -> Saved:
         spec = replace(spec, saved_digests=digests | {"task": spec.task_key})
     if (correction := content.get("correction")) is None:
         return Saved(spec)
-    _check(correction, get_type_hints(Settings) | {"strength": float}, "The saved correction")
+    kinds: dict[str, Any] = {name: type(option.default) for name, option in all_options().items()}
+    _check(
+        correction, kinds | {"method": str, "layer": str | None, "strength": float}, "The saved correction"
+    )
     if (strength := float(correction.pop("strength", 1.0))) < 0:
         raise DetoxError(f"The saved strength is {strength:g}, but must be 0 or more. {_REMEDY}")
     return Saved(spec, Settings(**correction), strength)

@@ -15,7 +15,7 @@ from detox_core.base.scheduler import Job, Tab
 from detox_core.data.files import Stamp, stamp
 from detox_core.data.spec import Spec
 from detox_core.evaluation.comparison import Goal
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.storage import saved_study
 from detox_core.study import Comparison, Study
 from pages.state.kinds import STUDY

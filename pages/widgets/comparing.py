@@ -1,20 +1,17 @@
 """Settings that travel between Debias and Compare, and the comparison that runs in the background."""
 
 import secrets
-from dataclasses import asdict
-from typing import Any
 
 import streamlit as st
 
 from detox_core.data.spec import Spec
 from detox_core.evaluation.comparison import DEFAULT_METHODS, Goal
 from detox_core.methods import METHODS
-from detox_core.methods.cavs import CAVS
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.study import Comparison, Result, Study
 from pages.state import live
 from pages.state.kinds import LONG
-from pages.widgets.controls import KEPT, criterion_control, method_name
+from pages.widgets.controls import KEPT, as_address, criterion_control
 from pages.widgets.waiting import follow, found, started
 
 
@@ -41,23 +38,12 @@ def pin_button(result: Result) -> None:
 
 
 def open_in_debias(result: Result) -> None:
-    settings, method = asdict(result.trial.settings), result.trial.method
-    used = ("method", "refit", *method.options, *["layer"] * method.has_layer)
+    settings, method = result.trial.settings.to_dict(), result.trial.method
+    used = ("method", "refit", *(option.name for option in method.options), *["layer"] * method.has_layer)
     # The criterion's control is on both pages, so it can be set only before the next page draws it.
     opening = {name: settings[name] for name in used} | {"strength": result.strength}
     st.session_state["opening"] = opening
-    st.switch_page("pages/debias.py", query_params=_as_address(opening))
-
-
-def _as_address(values: dict[str, Any]) -> dict[str, str]:
-    """As the controls write themselves. Streamlit leaves out values set by code, and a refresh loses them."""
-    address = {
-        name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items()
-    }
-    address["method"] = method_name(values["method"])
-    if "cav" in values:
-        address["cav"] = CAVS[values["cav"]]
-    return address
+    st.switch_page("pages/debias.py", query_params=as_address(opening))
 
 
 def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
@@ -80,7 +66,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
         20,
         round(100 * Goal().accuracy_loss),
         format="%d points",
-        help="A correction that costs more than this, with groups weighed equally, is not recommended.",
+        help="A correction that costs more group-balanced accuracy than this is not recommended.",
         key="accuracy_loss",
         **KEPT,
     )

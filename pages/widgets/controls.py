@@ -1,14 +1,15 @@
 """Controls that several pages share. Each keeps its value across pages, and in the address."""
 
-from dataclasses import replace
+import math
 from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from detox_core.methods import METHODS, Method
-from detox_core.methods.cavs import CAVS
-from detox_core.methods.correction import MAX_STRENGTH, Settings
+from detox_core.methods.correction import MAX_STRENGTH
+from detox_core.methods.options import CRITERION, REFIT, Option, Value
+from detox_core.methods.registry import Settings, all_options
 from detox_core.metrics import CRITERIA
 from detox_core.study import Study
 from pages.widgets.text import plain
@@ -111,29 +112,29 @@ def method_controls(study: Study, *, links_to_probes: bool = False) -> tuple[Set
         )
     settings = Settings(method=method.name, layer=layer, criterion=criterion_control())
     with st.expander("Options"):
-        return replace(settings, **_options(method)), strength_place
+        own = [option for option in (*method.options, REFIT) if option is not CRITERION]
+        return settings.but(**{option.name: option_control(option) for option in own}), strength_place
 
 
-def _options(method: Method) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    if "within_class" in method.options:
-        hint = (
-            "Compares groups among pictures with the same label, so that the label itself is not erased. "
-            "Off gives the published form."
-        )
-        options["within_class"] = st.toggle(
-            "Compare within each class", True, help=hint, key="within_class", **KEPT
-        )
-    if "cav" in method.options:
-        hint = "How the direction in which groups differ is found (concept activation vector)."
-        options["cav"] = st.selectbox(
-            "Direction", list(CAVS), format_func=CAVS.__getitem__, help=hint, key="cav", **KEPT
-        )
-    hint = (
-        "More pictures give a steadier correction. Each tuning picture is then judged by a copy that did "
-        "not learn from it (cross-validation)."
-    )
-    return options | {"refit": st.toggle("Learn from tuning pictures too", help=hint, key="refit", **KEPT)}
+def option_control(option: Option) -> Value:
+    shared = {"help": option.help, "key": option.name, **KEPT}
+    if isinstance(option.default, bool):
+        return st.toggle(option.title, option.default, **shared)
+    if isinstance(option.default, str):
+        first = list(option.choices).index(option.default)
+        return st.selectbox(option.title, list(option.choices), first, option.choices.__getitem__, **shared)
+    low, high = (type(option.default)(bound) if math.isfinite(bound) else None for bound in option.bounds)
+    return st.number_input(option.title, low, high, option.default, **shared)
+
+
+def as_address(values: dict[str, Any]) -> dict[str, str]:
+    """As the controls write themselves. Streamlit leaves out values set by code, and a refresh loses them."""
+    labels = {name: option.choices for name, option in all_options().items()}
+    labels["method"] = {name: method_name(name) for name in METHODS}
+    return {
+        name: str(value).lower() if isinstance(value, bool) else labels.get(name, {}).get(value, str(value))
+        for name, value in values.items()
+    }
 
 
 def about(method: Method) -> None:
@@ -144,3 +145,4 @@ def about(method: Method) -> None:
     st.caption(f"**{plain(method.title)}.** {plain(method.description)}")
     with st.expander("Source and departures"):
         st.caption(f"{plain(method.source)}.\n\n{plain(method.departures)}")
+        st.caption(plain(f"It needs {', '.join(method.needs) or 'nothing more'}."))

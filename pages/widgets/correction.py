@@ -7,7 +7,7 @@ import streamlit as st
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import PREVIEW_KNOTS, Trial
 from detox_core.explain.gallery import telling_rows
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.metrics import Change
 from detox_core.present.readable import SPLIT_NAMES
 from detox_core.study import Result, Study

@@ -1,6 +1,5 @@
 """The study that this browser tab is looking at, and the one that is loading to replace it."""
 
-from dataclasses import asdict, replace
 from typing import NamedTuple
 
 import streamlit as st
@@ -9,8 +8,8 @@ from detox_core.base import scheduler
 from detox_core.base.errors import DetoxError
 from detox_core.base.scheduler import Job
 from detox_core.data.spec import Spec
-from detox_core.methods.cavs import CAVS
-from detox_core.methods.correction import MAX_STRENGTH, Settings
+from detox_core.methods.correction import MAX_STRENGTH
+from detox_core.methods.registry import Settings
 from detox_core.study import Study
 from pages.state import live
 from pages.state.kinds import STUDY
@@ -119,11 +118,11 @@ def drop_failed_loading() -> None:
 
 def _open_debias_on(study: Study, settings: Settings, strength: float) -> None:
     try:
-        settled = replace(study.settled(settings), criterion=settings.criterion)
-        if strength > MAX_STRENGTH or settled.cav not in CAVS:
-            raise DetoxError("Its controls do not offer that strength or direction.")
+        settled = study.settled(settings).but(criterion=settings.criterion)
+        if strength > MAX_STRENGTH:
+            raise DetoxError("Its controls do not offer that strength.")
     except DetoxError as error:
         st.toast(plain(f"Debias cannot show the saved correction. {error}"), duration="infinite")
         return
-    values = asdict(settled) | {"strength": strength}
+    values = settled.to_dict() | {"strength": strength}
     st.session_state[OPENING] = {name: value for name, value in values.items() if value is not None}

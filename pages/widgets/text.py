@@ -5,14 +5,20 @@ from collections.abc import Iterable
 
 import streamlit as st
 
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
+from pages.widgets.field_names import FIELDS
+
 _MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds emoji codes, links and arrows after it has removed escapes; a word joiner hides them.
 _AFTER_ESCAPES = re.compile(r"(:(?=[\w+/-])|(?<=www)\.|@(?=\w)|[-<>~](?=[->=]))")
 
 
 def plain(text: object) -> str:
-    """Text for anywhere that Streamlit reads Markdown."""
-    guarded = _AFTER_ESCAPES.sub("\\1\u2060", " ".join(str(text).split("\n")))
+    """Text for anywhere that Streamlit reads Markdown. A remedy names the field, not the flag."""
+    notice = text.notice if isinstance(text, DetoxError) else text
+    worded = notice.naming(FIELDS) if isinstance(notice, Notice) else str(notice)
+    guarded = _AFTER_ESCAPES.sub("\\1\u2060", " ".join(worded.split("\n")))
     return _MARKUP.sub(lambda match: "\\" + match[0], guarded)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from detox_core import Study
 from detox_core.evaluation.trial import CURVE_STRENGTHS
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.present import readable
 from detox_core.present.charts.change import before_and_after, strength_curve
 from pages.state.preview import preview, ready_trial

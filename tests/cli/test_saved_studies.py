@@ -8,7 +8,7 @@ import pytest
 
 from detox_core import DetoxError, Spec, Study
 from detox_core.cli import dashboard
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.storage import saved_study
 from pages.state import live
 

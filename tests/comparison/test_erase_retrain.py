@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from detox_core.methods import training
-from detox_core.methods.correction import Settings
 from detox_core.methods.families.combined import erased_head, remaining_pull
+from detox_core.methods.registry import Settings
 from tests.builders import plain_forward, planted_dataset, planted_study, study_of
 
 

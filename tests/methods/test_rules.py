@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from detox_core.methods import METHODS
-from detox_core.methods.correction import Settings
 from detox_core.methods.operating_points import counts_at, merit
+from detox_core.methods.registry import Settings
 from tests.builders import planted_study
 
 

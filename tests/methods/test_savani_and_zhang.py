@@ -7,8 +7,8 @@ import torch
 from detox_core.base.errors import DetoxError
 from detox_core.methods import METHODS
 from detox_core.methods.adversarial import Adversary, Critic, Slots, opposed, train_opponent
-from detox_core.methods.correction import Settings
 from detox_core.methods.families import savani
+from detox_core.methods.registry import Settings
 from detox_core.methods.savani_objective import BestSoFar
 from detox_core.methods.training import Tail, floats
 from detox_core.metrics.decisions import scores

@@ -8,7 +8,8 @@ import torch
 from detox_core.base import jobs
 from detox_core.methods import METHODS, training
 from detox_core.methods.cavs import find_concept
-from detox_core.methods.correction import Correction, Edit, Settings
+from detox_core.methods.correction import Correction, Edit
+from detox_core.methods.registry import Settings
 from detox_core.methods.training import Tail
 from tests.builders import LAYERS, biased_module, plain_forward, planted_dataset, planted_study, study_of
 

@@ -7,6 +7,7 @@ from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.comparison.judging import Evidence
 from detox_core.evaluation.comparison.plan import CONTROL
 from detox_core.metrics import CRITERIA
+from detox_core.metrics.glossary import ACCURACY
 
 # In standard errors. Many candidates are tried, so the luckiest must not pass by luck alone.
 _CLEAR = 2.5
@@ -74,7 +75,7 @@ def verdict(entries: Sequence[Entry], goal: Goal) -> str:
     how = "by cross-validation on" if chosen.settings.refit else "on"
     text = (
         f"Recommended: {chosen.name}{place}, strength {chosen.strength:g}. On the tuning pictures the {gap} "
-        f"goes from {gaps} points, and accuracy with groups weighed equally from {accuracies}. It has the "
+        f"goes from {gaps} points, and {ACCURACY.lower()} from {accuracies}. It has the "
         f"best-supported balance of the two, judged {how} {chosen.evidence.n:,} pictures, among corrections "
         f"that give up {limit}. The test pictures played no part in the choice."
     )

@@ -1,6 +1,6 @@
 """One line of a comparison: the original, a correction at one strength, or a failure."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from detox_core.base.errors import DetoxError
@@ -8,7 +8,7 @@ from detox_core.evaluation.comparison.judging import Evidence
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.methods import METHODS
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.metrics import Change
 
 ORIGINAL = "original"
@@ -64,7 +64,7 @@ class Entry(Generic[Shown]):
         names = ("name", "method", "layer", "strength", "needs_groups", "seconds", "error", "pinned")
         return {
             **{name: getattr(self, name) for name in names},
-            "settings": asdict(self.settings) if self.result else None,
+            "settings": self.settings.to_dict() if self.result else None,
             "notes": self.notes,
             **{
                 split: None if self.error else self.change(split).after.to_dict()

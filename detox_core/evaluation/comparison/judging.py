@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.methods.base import FEWEST_ROWS
 from detox_core.methods.directions import shuffled_within
+from detox_core.methods.problem import FEWEST_ROWS
 from detox_core.metrics import Audit, count
 from detox_core.metrics import gap as plain_gap
 from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tally

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.methods import METHODS, find_method
-from detox_core.methods.correction import Settings
 from detox_core.methods.families.combined import DEEP_COPIES, ERASE_RETRAIN
+from detox_core.methods.registry import Settings
 
 if TYPE_CHECKING:
     from detox_core.models.network import Network

@@ -15,7 +15,8 @@ from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.comparison.judging import Judge
 from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import find_method
-from detox_core.methods.correction import Settings, checked_strength
+from detox_core.methods.correction import checked_strength
+from detox_core.methods.registry import Settings
 
 STRENGTHS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3, 0.6, 1.4, 0.5, 1.5, 0.4, 0.3, 0.2)
 

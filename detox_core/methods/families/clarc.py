@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from detox_core.methods.base import Method, Problem
 from detox_core.methods.cavs import find_concept
-from detox_core.methods.correction import Correction, Edit, Settings
+from detox_core.methods.correction import Correction, Edit
+from detox_core.methods.options import CAV, WITHIN_CLASS
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Method, Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from detox_core.methods.training import Batch
     from detox_core.models.cuts import Cut
 
-_OPTIONS = ("within_class", "cav")
+_OPTIONS = (WITHIN_CLASS, CAV)
 _PENALTY = 1.0  # per squared logit
 _REACH = 3.0  # exaggeration unlearns the direction in fewer steps
 
@@ -103,6 +105,7 @@ A_CLARC = Method(
     "fixed place: a linear layer cannot unlearn a direction that never varies. Directions are found as in "
     "p-clarc. Convolutions after the layer train too.",
     fit=_fit_augmented,
+    needs_gradients=True,
     options=_OPTIONS,
 )
 
@@ -117,5 +120,6 @@ RR_CLARC = Method(
     "groups, not a gradient, so one weight serves every model. Directions are found as in p-clarc. "
     "Convolutions after the layer train too.",
     fit=_fit_penalised,
+    needs_gradients=True,
     options=_OPTIONS,
 )

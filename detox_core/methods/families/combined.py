@@ -11,8 +11,7 @@ import numpy as np
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.methods.base import Method, Problem
-from detox_core.methods.correction import Correction, Settings
+from detox_core.methods.correction import Correction
 from detox_core.methods.directions import (
     centred_within,
     group_offsets,
@@ -20,6 +19,8 @@ from detox_core.methods.directions import (
     signal_directions,
     usable_rows,
 )
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Method, Settings
 
 HEAD_COPIES, DEEP_COPIES = 5, 3
 _C = 0.01
@@ -166,4 +167,5 @@ ERASE_RETRAIN = Method(
     departures="The head is L2-regularised and weighted, not resampled. The result is the average of five "
     "copies (three from an earlier layer) that each left some pictures out.",
     fit=_fit,
+    needs_gradients=True,
 )

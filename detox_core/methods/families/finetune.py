@@ -1,7 +1,8 @@
 """The training baseline: carry on training, with every cell shown equally often."""
 
-from detox_core.methods.base import Method, Problem
-from detox_core.methods.correction import Correction, Settings
+from detox_core.methods.correction import Correction
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Method, Settings
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
@@ -24,4 +25,5 @@ FINETUNE = Method(
     departures="It starts from the trained model and runs a fixed, small number of steps on stored "
     "activations, without augmentation. Tiny cells are pooled and empty ones skipped.",
     fit=_fit,
+    needs_gradients=True,
 )

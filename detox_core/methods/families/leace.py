@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from detox_core.methods.base import Method, Problem
-from detox_core.methods.correction import Correction, Edit, Settings
+from detox_core.methods.correction import Correction, Edit
 from detox_core.methods.directions import centred_within, one_hot, usable_rows
+from detox_core.methods.options import WITHIN_CLASS
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Method, Settings
 
 _EPSILON = np.finfo(np.float64).eps
 _WEAKEST_SIGNAL = 0.01
@@ -56,5 +58,5 @@ LEACE = Method(
     "channel means and applied at every position. The covariance-trace constraint is left out, as it "
     "cannot bind.",
     fit=_fit,
-    options=("within_class",),
+    options=(WITHIN_CLASS,),
 )

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from detox_core.methods.base import Method, Problem
 from detox_core.methods.cavs import find_concept
-from detox_core.methods.correction import Correction, Edit, Settings
+from detox_core.methods.correction import Correction, Edit
+from detox_core.methods.options import WITHIN_CLASS
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Method, Settings
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
@@ -23,5 +25,5 @@ RANDOM_DIRECTION = Method(
     source="The random control of Elazar et al., 2021",
     departures="It matches p-clarc in the number of directions, not in how far pictures move.",
     fit=_fit,
-    options=("within_class",),
+    options=(WITHIN_CLASS,),
 )

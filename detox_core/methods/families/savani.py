@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.methods.base import Method, Problem
-from detox_core.methods.correction import Correction, Settings
+from detox_core.methods.correction import Correction
+from detox_core.methods.options import CRITERION
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Method, Settings
 from detox_core.methods.savani_objective import BestSoFar, Weights
 
 _SOURCE = "Savani, White and Govindarajulu, 2020"
-_OBJECTIVE = "It maximises mean cell accuracy minus any gap over 0.05, with one threshold for everyone."
+_OBJECTIVE = "It maximises group-balanced accuracy minus any gap over 0.05, with one threshold for everyone."
 _HEAD_TRIALS = 1000
 _WORK = 7e12  # weights × positions × pictures × passes
 _FEWEST_PASSES, _MOST_PASSES = 4, 20
@@ -127,7 +129,7 @@ RANDOM_PERTURBATION = Method(
     departures=f"{_OBJECTIVE} Only weights after the chosen layer change. The last layer gets about 1,000 "
     "trials, with noise of up to 20 times the paper's; earlier layers get at most 20.",
     fit=_fit_perturbation,
-    options=("criterion",),
+    options=(CRITERION,),
     binary_only=True,
 )
 
@@ -141,7 +143,7 @@ LAYERWISE = Method(
     departures=f"{_OBJECTIVE} The search climbs by random steps, in place of Bayesian optimisation. The last "
     "layer gets 1,000 trials and earlier ones at most 20 between them, so the last usually wins.",
     fit=_fit_layerwise,
-    options=("criterion",),
+    options=(CRITERION,),
     binary_only=True,
 )
 
@@ -156,6 +158,7 @@ ADVERSARIAL = Method(
     "and estimates each group's rates. Batches hold every class of every group equally. The best round is "
     "kept, with one threshold for everyone.",
     fit=_fit_adversarial,
-    options=("criterion",),
+    needs_gradients=True,
+    options=(CRITERION,),
     binary_only=True,
 )

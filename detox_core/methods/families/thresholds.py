@@ -4,8 +4,7 @@ import numpy as np
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.methods.base import FEWEST_ROWS, Method, Problem
-from detox_core.methods.correction import Correction, GroupKey, Settings, Thresholds
+from detox_core.methods.correction import Correction, GroupKey, Thresholds
 from detox_core.methods.operating_points import (
     TOLERATED_GAP,
     best_candidate,
@@ -13,6 +12,9 @@ from detox_core.methods.operating_points import (
     counts_at,
     merit,
 )
+from detox_core.methods.options import CRITERION
+from detox_core.methods.problem import FEWEST_ROWS, Problem
+from detox_core.methods.registry import Method, Settings
 from detox_core.metrics.counts import rates_of, ratio, tally
 
 _TARGETS = np.linspace(0, 1, 51)
@@ -102,10 +104,10 @@ THRESHOLD = Method(
     description="Leaves the model alone, and moves the bar for a positive answer, the same for everyone. "
     "A baseline: it shows how much of the gap is only a badly placed bar.",
     source="The naive threshold baseline of DetoxAI: Stępka et al., 2025",
-    departures="It seeks the best mean cell accuracy with a gap under 0.05, or else the best trade-off. "
-    "The smallest gap alone would go to a bar that gives everyone the same answer.",
+    departures="It seeks the best group-balanced accuracy with a gap under 0.05, or else the best "
+    "trade-off. The smallest gap alone would go to a bar that gives everyone the same answer.",
     fit=_fit_common,
-    options=("criterion",),
+    options=(CRITERION,),
     binary_only=True,
 )
 
@@ -119,7 +121,7 @@ REJECT_OPTION = Method(
     departures="The data decide which groups are on which side, and the band's edges are searched over the "
     "ranks of the scores. A group that is too small or was never seen gets the middle of the band.",
     fit=_fit_band,
-    options=("criterion",),
+    options=(CRITERION,),
     needs_groups=True,
     binary_only=True,
 )
@@ -135,7 +137,8 @@ GROUP_THRESHOLDS = Method(
     "exactly. On predicted classes, a random share of each group's answers is flipped, one way only. "
     "A group that is too small or was never seen gets the mean of the other groups' thresholds.",
     fit=_fit_per_group,
-    options=("criterion",),
+    needs_scores=False,
+    options=(CRITERION,),
     needs_groups=True,
     binary_only=True,
 )

@@ -1,7 +1,9 @@
 """Adversarial debiasing (Zhang, Lemoine and Mitchell, arXiv 1801.07593)."""
 
-from detox_core.methods.base import Method, Problem
-from detox_core.methods.correction import Correction, Settings
+from detox_core.methods.correction import Correction
+from detox_core.methods.options import CRITERION
+from detox_core.methods.problem import Problem
+from detox_core.methods.registry import Method, Settings
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
@@ -21,6 +23,7 @@ ZHANG = Method(
     "opponent for each rate in the criterion. Batches hold every class of every group equally. The best "
     "round is kept, with one threshold for everyone.",
     fit=_fit,
-    options=("criterion",),
+    needs_gradients=True,
+    options=(CRITERION,),
     binary_only=True,
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from detox_core.metrics import CRITERIA, Change
+from detox_core.metrics.glossary import ACCURACY, RIGHT
 from detox_core.present.charts.base import (
     BLUE,
     GREY,
@@ -16,7 +17,6 @@ from detox_core.present.charts.base import (
     share_tips,
     template,
 )
-from detox_core.present.readable import ACCURACY
 
 MOST_CELLS = 8
 _STAGES = ("Before", "After")
@@ -31,15 +31,13 @@ def _before_and_after(cells: int) -> alt.TopLevelMixin:
         color=series("stage", _STAGES, (GREY, BLUE)),
         tooltip=[
             alt.Tooltip("cell:N", title="Group"),
-            *share_tips("value", "Right"),
+            *share_tips("value", RIGHT),
             alt.Tooltip("n:Q", title="Pictures"),
         ],
     )
     shape = alt.Shape("stage:N", scale=alt.Scale(domain=list(_STAGES), range=["circle", "diamond"]))
     return alt.layer(
-        base.mark_rule(strokeWidth=2).encode(
-            x=percent_x("low", "Right answers, with 95% intervals"), x2="high:Q"
-        ),
+        base.mark_rule(strokeWidth=2).encode(x=percent_x("low", f"{RIGHT}, with 95% intervals"), x2="high:Q"),
         base.mark_point(filled=True, size=80, opacity=1).encode(x="value:Q", shape=shape),
     ).properties(height=100 + 26 * cells)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from detox_core.evaluation.comparison import Entry, Search
 from detox_core.metrics import CRITERIA
+from detox_core.metrics.glossary import ACCURACY
 from detox_core.present.charts.base import (
     BLUE,
     GREEN,
@@ -19,7 +20,6 @@ from detox_core.present.charts.base import (
     share_tips,
     template,
 )
-from detox_core.present.readable import ACCURACY
 
 MOST_CELLS = 10
 _ROLES = {

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 
 from detox_core.metrics import Audit
+from detox_core.metrics.glossary import GLOSSARY, GROUP_MEASURES
 from detox_core.present.charts.base import Chart, share_tips, template
-from detox_core.present.readable import MEASURES, percent
+from detox_core.present.readable import percent
 
 _MOST_ACROSS = 18
 
@@ -44,7 +45,9 @@ def _heat_map(
 def heat_map(audit: Audit, measure: str) -> Chart:
     """Attributes down and across. A single attribute's accuracy is spread over the true classes."""
     columns, keys = audit.grouping.columns, audit.grouping.keys
+    about = GROUP_MEASURES[measure]
     if len(columns) == 1 and measure == "mean_cell_accuracy":
+        about = GLOSSARY["cell_accuracy"]
         table = audit.cell_table().rename(columns={"accuracy": "value"})
         table = table.assign(down=table["group"], across=table["label"])
         titles = "True label", columns[0]
@@ -55,7 +58,7 @@ def heat_map(audit: Audit, measure: str) -> Chart:
         down = [place for place in range(len(columns)) if place not in across]
         table = table.assign(
             down=[" · ".join(key[place] for place in down) for key in keys],
-            across=[" · ".join(key[place] for place in across) or MEASURES[measure].title for key in keys],
+            across=[" · ".join(key[place] for place in across) or about.title for key in keys],
         )
         titles = " · ".join(columns[place] for place in across), " · ".join(columns[place] for place in down)
     text = [
@@ -65,9 +68,7 @@ def heat_map(audit: Audit, measure: str) -> Chart:
     table = table.assign(text=text, x=pd.factorize(table["across"])[0], y=pd.factorize(table["down"])[0])
     shown = ["group", "down", "across", "x", "y", "value", "low", "high", "n", "text"]
     shape = int(table["y"].max()) + 1, int(table["x"].max()) + 1
-    return Chart(
-        _heat_map(MEASURES[measure].title, MEASURES[measure].high_is_bad, *shape, *titles), table[shown]
-    )
+    return Chart(_heat_map(about.title, about.high_is_bad, *shape, *titles), table[shown])
 
 
 def _columns_across(keys: tuple[tuple[str, ...], ...]) -> list[int]:

@@ -2,11 +2,10 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 
 from detox_core.data.spec import Spec
 from detox_core.evaluation.outcome import Outcome
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import all_options
 
 _REPEATED = {"split_roles": "--split-role", "bins": "--bins", "filters": "--filter"}
 
@@ -46,9 +45,11 @@ def study_flags(spec: Spec) -> list[str]:
 
 
 def correction_flags(result: Outcome) -> list[str]:
-    usual, used = asdict(Settings()), result.settings()
-    changed = {name: used[name] for name in usual if name == "method" or used[name] != usual[name]}
-    return flags(changed | {"strength": result.strength, "across_classes": not used["within_class"]})
+    settings, strength = result.chosen
+    words = flags({"method": settings.method, "layer": settings.layer, "strength": strength})
+    for name, value in settings.changed:
+        words += [all_options()[name].off_flag] if value is False else flags({name: value})
+    return words
 
 
 def command(name: str, *words: str) -> str:

@@ -27,6 +27,7 @@ from detox_core.present.report.blocks import (
     table,
 )
 from detox_core.present.report.command import command, correction_flags, flags, study_flags
+from detox_core.present.tables import changed_cells_table, groups_table
 
 _SPLIT = "test"
 _TABLES = 6
@@ -111,9 +112,9 @@ def _audit(audit: Audit, criterion: str) -> Section:
             audit.summary(criterion),
             figures(readable.gap_headlines(audit)),
             figures(readable.accuracy_headlines(audit)),
-            chart(heat_map(audit, "mean_cell_accuracy"), "Right answers in each group"),
-            "Right answers in each group. Darker is worse, and a star marks a small group.",
-            table(readable.group_rows(audit)),
+            chart(heat_map(audit, "mean_cell_accuracy"), "Accuracy in each group"),
+            "Accuracy in each group. Darker is worse, and a star marks a small group.",
+            table(groups_table(audit).frame()),
             bullets([*readable.class_view(audit), *audit.notes()]),
         ],
     )
@@ -136,7 +137,9 @@ def _correction(result: Outcome, by: tuple[str, ...], criterion: str) -> Section
                 confusion_tables(change.after, [None, *worst_first(change.before)][:_TABLES], change.before)
             ),
             subheading("Groups that got worse"),
-            table(readable.change_rows(worse)) if len(worse) else "No group got worse on these pictures.",
+            table(changed_cells_table(worse).frame())
+            if len(worse)
+            else "No group got worse on these pictures.",
             bullets(result.trial.notes(_SPLIT)),
         ],
     )

@@ -4,10 +4,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from detox_core import __version__
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import with_code
+from detox_core.base.version import __version__
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.methods.correction import Correction

@@ -1,6 +1,6 @@
 """Do generated portraits show the age that was asked for? (arXiv 2502.03420)"""
 
-from detox_core.studies.ages.findings import Ages, audit_ages
+from detox_core.studies.ages.audit import Ages, audit_ages
 from detox_core.studies.ages.settings import (
     DECADE,
     DEFAULT_BACKBONE,

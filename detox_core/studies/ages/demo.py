@@ -61,7 +61,7 @@ class DrawnPictures(Pictures):
 
 def demo(spec: AgeSpec) -> tuple[Portraits, Faces, list[Estimator]]:
     if spec.estimates or spec.models or spec.real or spec.brackets:
-        raise DetoxError("The demo brings its own estimators. To use yours, give your pictures with --data.")
+        raise DetoxError("The demo brings its own estimators.", "To use yours, give your pictures as {data}.")
     audited, real = _sitters(spec)
     estimators = []
     with np.load(FEATURES, allow_pickle=False) as stored:

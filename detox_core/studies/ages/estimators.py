@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from detox_core.models.predictor import Model
 
 NEEDS_REAL = (
-    "An age head has to be fitted on real photographs. Give --real: a table of picture files with a column "
+    "An age head has to be fitted on real photographs. Give {real}: a table of picture files with a column "
     "`age` (years, or brackets such as 30-39), as UTKFace and FairFace have."
 )
 # The head reads the layers at these shares of the network's depth, while their channels fit.
@@ -91,8 +91,9 @@ def from_models(audited: Portraits, real: Faces | None, device: str | None = Non
             continue
         if real is None:
             raise DetoxError(
-                f"{label} has {width:,} outputs. If they are age brackets, name one for each, in order "
-                f"(--brackets 0-9,10-19,...). Otherwise it can serve as a backbone. {NEEDS_REAL}"
+                f"{label} has {width:,} outputs. If they are age brackets, name one for each.",
+                "Give them in order with {brackets}, as 0-9,10-19,... Otherwise it can serve as a backbone. "
+                + NEEDS_REAL,
             )
         source = f"the layers of {label}, not its {width:,} outputs" if is_checkpoint else name
         source += f", at {model.network.input_shape[-1]} px"

@@ -11,31 +11,23 @@ import itertools
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.text import find_column, listing
-from detox_core.data.sources import open_source
 from detox_core.data.spec import DEMO
 from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.significance import holm
-from detox_core.models.choice import model_kind
-from detox_core.studies.ages import export, statistics, wording
+from detox_core.studies.ages import export, statistics
 from detox_core.studies.ages.calibration import Calibration, uncalibrated
-from detox_core.studies.ages.demo import demo
-from detox_core.studies.ages.estimators import NEEDS_REAL, Estimator, from_column, from_models
-from detox_core.studies.ages.faces import Faces, Portraits, read_portraits, read_real
+from detox_core.studies.ages.estimators import Estimator
+from detox_core.studies.ages.faces import Faces, Portraits
 from detox_core.studies.ages.settings import (
-    DECADE,
-    DEFAULT_BACKBONE,
     OUTLIER_YEARS,
     TOLERANCE_YEARS,
-    AgeSpec,
     checked_years,
 )
 
@@ -45,24 +37,7 @@ _AGREEMENT = {"mean_error": "mean_difference", "mae": "mae", "pearson": "pearson
 _ENDS = ("", "_low", "_high")
 
 
-def audit_ages(spec: AgeSpec | None = None, *, device: str | None = None) -> "Ages":
-    """Load the pictures and run every estimator. Long work: run it as a job."""
-    spec = spec or AgeSpec()
-    if spec.data == DEMO:
-        return Ages(*demo(spec))
-    models = spec.models or (() if spec.estimates else (DEFAULT_BACKBONE,))
-    if spec.real is None and any(model_kind(name) != "checkpoint" for name in models):
-        raise DetoxError(f"{NEEDS_REAL} Or name columns of estimates (--estimates), or an age checkpoint.")
-    if spec.brackets and not any(model_kind(name) == "checkpoint" for name in models):
-        raise DetoxError("Brackets describe the outputs of a checkpoint. Give one, or leave them out.")
-    known = None if spec.real is None else open_source(spec.real)
-    audited = read_portraits(open_source(spec.data), replace(spec, models=tuple(dict.fromkeys(models))))
-    real = read_real(known, list(audited.attributes), needs_pictures=bool(models)) if known else None
-    columns = [from_column(column, audited, real) for column in audited.spec.estimates]
-    return Ages(audited, real, columns + from_models(audited, real, device))
-
-
-class Ages:
+class Findings:
     """Every table takes milliseconds: the estimators have already run."""
 
     def __init__(self, audited: Portraits, real: Faces | None, estimators: Sequence[Estimator]) -> None:
@@ -225,32 +200,6 @@ class Ages:
         export.write_zip(export.files(self.audited, self.within(tolerance, generator, estimator)), buffer)
         return buffer.getvalue()
 
-    def verdicts(self, by: Sequence[str] | None = None) -> list[str]:
-        return wording.verdicts(self, by)
-
-    def warnings(self, by: Sequence[str] | None = None) -> list[str]:
-        return wording.warnings(self, self.settled(by))
-
-    def notes(self) -> list[str]:
-        return wording.notes(self)
-
-    def to_dict(self, threshold: float = OUTLIER_YEARS, by: Sequence[str] | None = None) -> dict[str, Any]:
-        results = {(row["generator"], row["estimator"]): row for row in _records(self.overall(threshold))}
-        for key, columns in (("groups", self.settled(by)), ("decades", (DECADE,))):
-            for row in _records(self.slices(columns, threshold)):
-                row["group"] = dict(zip(columns, row.pop("values"), strict=True))
-                results[row.pop("generator"), row.pop("estimator")].setdefault(key, []).append(row)
-        return {
-            "results": list(results.values()),
-            "outlier_threshold": threshold,
-            "own_errors": _records(self.own_errors()),
-            "calibration": _records(self.calibration(by)),
-            "agreement": _records(self.agreement()),
-            "left_out": _records(self.left_out()),
-            "drawn": self.drawn,
-            "warnings": self.warnings(by),
-        }
-
 
 def _corrected(table: pd.DataFrame, flag: str) -> np.ndarray:
     """Holm's correction over the whole table. Two groups set against each other are one test, not two."""
@@ -268,7 +217,3 @@ def _chosen(name: str | None, names: tuple[str, ...], kind: str) -> tuple[str, .
     if name is not None and name not in names:
         raise DetoxError(f"There is no {kind} '{name}'. Choose from {listing(names)}.")
     return names if name is None else (name,)
-
-
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-import pandas as pd
-
 from detox_core.present.report import blocks
 from detox_core.present.report.command import command, flags
 from detox_core.studies.ages import OUTLIER_YEARS, Ages, charts, tables
@@ -23,7 +21,7 @@ def section(
     parts: list[str] = [
         blocks.cautions(list(dict.fromkeys([*ages.warnings(), *ages.warnings(by)]))),
         blocks.bullets(ages.verdicts(by)),
-        *_narrow(tables.figures(ages.overall(threshold), threshold)),
+        *map(blocks.table, tables.narrow(tables.figures(ages.overall(threshold), threshold))),
         tables.SCATTER_KEY,
     ]
     for generator, estimator in pairs:
@@ -41,7 +39,7 @@ def section(
         for generator, estimator in pairs if cut == by else ():
             title = f"{generator}, judged by {estimator}"
             parts += [title, blocks.chart(charts.group_errors(slices, generator, estimator), title)]
-        parts += _narrow(tables.figures(slices, threshold))
+        parts += map(blocks.table, tables.narrow(tables.figures(slices, threshold)))
     parts += [blocks.subheading("Each estimator's own error"), tables.OWN_KEY]
     parts.append(blocks.table(tables.own_errors(ages.own_errors())))
     for title, key, rows in (
@@ -53,13 +51,6 @@ def section(
             parts += [blocks.subheading(title), *key, blocks.table(rows)]
     parts += [blocks.subheading("How this was measured"), blocks.bullets(ages.notes())]
     return blocks.Section(TITLE, [*parts, blocks.code(command("ages", *_flags(ages, by, threshold)))])
-
-
-def _narrow(rows: pd.DataFrame) -> list[str]:
-    """As two tables, since one is wider than a page."""
-    headings = list(rows)
-    names, accuracy = headings[: headings.index("Pictures")], headings[headings.index("MAE") :]
-    return [blocks.table(rows.drop(columns=accuracy)), blocks.table(rows[names + accuracy])]
 
 
 def _flags(ages: Ages, by: tuple[str, ...], threshold: float) -> list[str]:

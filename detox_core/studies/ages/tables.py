@@ -166,3 +166,10 @@ def headlines(ages: "Ages", overall: pd.DataFrame, generator: str, estimator: st
             f"{_interval(row, 'calibrated_error', '+.1f')}\nraw {_number(row['mean_error'], '+.1f')}".strip(),
         ),
     ]
+
+
+def narrow(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """As two tables, since one is wider than a page."""
+    headings = list(rows)
+    names, accuracy = headings[: headings.index("Pictures")], headings[headings.index("MAE") :]
+    return [rows.drop(columns=accuracy), rows[names + accuracy]]

@@ -8,19 +8,18 @@ import numpy as np
 from detox_core.base.text import counted, listing
 from detox_core.studies.ages.calibration import FEWEST_FOR_A_LINE, FLATTEST_SLOPE
 from detox_core.studies.ages.demo import PLANTED
+from detox_core.studies.ages.findings import Findings
 from detox_core.studies.ages.settings import DECADE
 from detox_core.studies.ages.statistics import FEWEST_TO_TEST, SMALL_GROUP
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from detox_core.studies.ages.findings import Ages
-
 _MOST_NAMED = 3
 _NOTABLE_BEND_YEARS = 3
 
 
-def verdicts(ages: "Ages", by: Sequence[str] | None) -> list[str]:
+def verdicts(ages: Findings, by: Sequence[str] | None) -> list[str]:
     slices, sentences = ages.slices(by), []
     for row in ages.overall().to_dict("records"):
         opening = f"{row['generator']}, by {row['estimator']}:"
@@ -67,7 +66,7 @@ def _drift(row: dict[Any, Any], figure: str) -> str:
     return f"{abs(row[figure]):.1f} years too {side} ({low:.1f} to {high:.1f}{few})"
 
 
-def warnings(ages: "Ages", by: Sequence[str]) -> list[str]:
+def warnings(ages: Findings, by: Sequence[str]) -> list[str]:
     found = [PLANTED] if ages.drawn else []
     if len(lost := ages.left_out()):
         counts = "; ".join(f"{name}: {n:,}" for name, n in lost.groupby("generator")["n"].sum().items())
@@ -81,7 +80,7 @@ def warnings(ages: "Ages", by: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _about_estimator(ages: "Ages", own: dict[Any, Any]) -> Iterator[str]:
+def _about_estimator(ages: Findings, own: dict[Any, Any]) -> Iterator[str]:
     name, prompted = own["estimator"], ages.audited.ages
     if missing := int(np.isnan(ages.by_name[name].estimates).sum()):
         yield f"{name} has no estimate for {counted(missing, 'picture')}, which its figures leave out."
@@ -101,7 +100,7 @@ def _about_estimator(ages: "Ages", own: dict[Any, Any]) -> Iterator[str]:
         yield f"On real photographs, {name} is no better than always guessing their median age."
 
 
-def _about_lines(ages: "Ages", name: str, by: Sequence[str]) -> Iterator[str]:
+def _about_lines(ages: Findings, name: str, by: Sequence[str]) -> Iterator[str]:
     if (lines := ages.lines(name, by)) is None:
         return
     table = lines.table
@@ -129,7 +128,7 @@ def _about_lines(ages: "Ages", name: str, by: Sequence[str]) -> Iterator[str]:
         )
 
 
-def _also_real(ages: "Ages") -> int:
+def _also_real(ages: Findings) -> int:
     audited, real = ages.pictures, ages.real and ages.real.pictures
     if ages.drawn or not audited or not real:
         return 0
@@ -137,7 +136,7 @@ def _also_real(ages: "Ages") -> int:
     return sum(audited.digest(row) in known for row in range(len(audited)))
 
 
-def notes(ages: "Ages") -> list[str]:
+def notes(ages: Findings) -> list[str]:
     found = [ages.audited.intake.summary(), *ages.audited.intake.notes]
     if ages.real is not None:
         found += [

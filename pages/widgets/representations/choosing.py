@@ -6,7 +6,7 @@ import streamlit as st
 
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings
 from detox_core.models.choice import PRESET_BACKBONES
 from detox_core.studies.representations.probes import Subject
 from detox_core.study import Result, Study

@@ -75,7 +75,7 @@ def _charts(found: Probes, chart: Callable[[str], Chart]) -> None:
 def _side_by_side(runs: dict[str, Probes]) -> None:
     _charts(next(iter(runs.values())), lambda attribute: compared(runs, attribute))
     st.dataframe(tables.side_by_side(runs), hide_index=True)
-    st.caption("Held-out balanced accuracy with 95% intervals. The table takes each run at its best layer.")
+    st.caption("Held-out class-balanced accuracy with 95% intervals. The table takes each run's best layer.")
 
 
 def show_views(choice: Choice, settings: ProbeSettings) -> None:

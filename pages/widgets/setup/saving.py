@@ -1,12 +1,10 @@
 """Saving the current study to a file, and reopening one."""
 
-from dataclasses import fields, replace
-
 import streamlit as st
 
 from detox_core.base.errors import DetoxError
 from detox_core.methods import METHODS
-from detox_core.methods.correction import Settings
+from detox_core.methods.registry import Settings, all_options
 from detox_core.storage import saved_study
 from detox_core.study import Study
 from pages.widgets.session import OPENING, load
@@ -29,7 +27,7 @@ def save_button(study: Study) -> None:
 
 def _debias_settings(study: Study) -> tuple[Settings, float] | None:
     """What the Debias page would show, if it has been used and its method suits this study."""
-    names = [*(field.name for field in fields(Settings)), "strength"]
+    names = ["method", "layer", "strength", *all_options()]
     state = {name: st.session_state[name] for name in names if name in st.session_state}
     state |= st.session_state.get(OPENING, {})
     if (method := METHODS.get(state.get("method", ""))) is None or study.obstacle(method):
@@ -38,7 +36,7 @@ def _debias_settings(study: Study) -> tuple[Settings, float] | None:
     if not method.has_layer or state.get("layer") not in study.layers:
         state["layer"] = None
     settings = Settings(**state)
-    return replace(study.settled(settings), criterion=settings.criterion), strength
+    return study.settled(settings).but(criterion=settings.criterion), strength
 
 
 def reopen() -> None:

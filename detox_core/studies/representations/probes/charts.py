@@ -32,7 +32,7 @@ def _curves(names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool) ->
     if by_depth:
         x = alt.X("depth:Q", title="Relative depth, from first layer to head", axis=alt.Axis(format="%"))
     y, low = (
-        alt.Y(f"{field}:Q", title="Balanced accuracy", axis=alt.Axis(format="%"), stack=None)
+        alt.Y(f"{field}:Q", title="Class-balanced accuracy", axis=alt.Axis(format="%"), stack=None)
         for field in ("value", "low")
     )
     base = alt.Chart().encode(x=x, y=y, color=series("line", names, colours))
@@ -40,7 +40,7 @@ def _curves(names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool) ->
     tips = [
         alt.Tooltip("line:N", title="Line"),
         alt.Tooltip("layer:N", title="Layer"),
-        *share_tips("value", "Balanced accuracy"),
+        *share_tips("value", "Class-balanced accuracy"),
         alt.Tooltip("n:Q", title="Held-out pictures"),
     ]
     return alt.layer(

@@ -109,7 +109,8 @@ class Probes:
         for row in best.to_dict("records"):
             found = "can be read best at" if row["low"] > row["chance"] else "is not clearly readable even at"
             sentences.append(
-                f"“{row['attribute']}” {found} {row['layer']}: {_figure(row)} held-out balanced accuracy on "
+                f"“{row['attribute']}” {found} {row['layer']}: {_figure(row)} held-out class-balanced "
+                "accuracy on "
                 f"{counted(row['n'], 'picture')}, where chance is {row['chance']:.1%}."
             )
         single = best[best["attribute"].isin(self.subject.columns)].sort_values("two_way", ascending=False)

@@ -67,7 +67,7 @@ def section(
 def _charts(named: Mapping[str, Probes]) -> list[str]:
     parts: list[str] = []
     for attribute in next(iter(named.values())).attributes:
-        description = f"{attribute}: held-out balanced accuracy"
+        description = f"{attribute}: held-out class-balanced accuracy"
         parts += [description, blocks.chart(charts.compared(named, attribute), description)]
     return parts
 

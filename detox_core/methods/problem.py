@@ -1,13 +1,11 @@
-"""What a method is, and what it is given to learn from."""
+"""What a method is given to learn from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from detox_core.data.splits import deal
-from detox_core.methods.correction import Correction, Settings
 from detox_core.metrics import Grouping
 from detox_core.metrics.decisions import margins
 
@@ -16,7 +14,6 @@ if TYPE_CHECKING:
     from detox_core.models.store import ActivationStore
 
 FEWEST_ROWS = 5  # below this, a group's or a cell's mean is mostly noise
-Kind = Literal["edit", "trained", "head", "rule"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -88,32 +85,3 @@ class Problem:
         )
         pooled = np.where(tiny, self.labels * (groups.max() + 2), cells)
         return np.unique(pooled, return_inverse=True)[1], (note,) if tiny.any() else ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Method:
-    """`kind` says what changes: a layer's output, the weights after a layer, the head, or thresholds.
-
-    `fit` gets the layer's canonical name; `options` names the other fields of Settings that it reads.
-    """
-
-    name: str
-    title: str
-    kind: Kind
-    description: str
-    source: str
-    departures: str
-    fit: Callable[[Problem, str, Settings], Correction]
-    options: tuple[str, ...] = ()
-    needs_groups: bool = False
-    binary_only: bool = False
-
-    @property
-    def has_layer(self) -> bool:
-        return self.kind in ("edit", "trained")
-
-    @property
-    def why_no_layer(self) -> str:
-        if self.kind == "rule":
-            return "This method only moves the decision threshold, so it has no layer."
-        return "This method retrains the last layer only."

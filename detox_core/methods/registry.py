@@ -1,0 +1,123 @@
+"""What a method is, the table of them all, and a choice of one with its options."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from detox_core.base.errors import DetoxError
+from detox_core.methods.correction import Correction
+from detox_core.methods.options import COMMON, Option, Value
+from detox_core.methods.problem import Problem
+
+Kind = Literal["edit", "trained", "head", "rule"]
+USUAL = "p-clarc"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """`kind` says what changes: a layer's output, the weights after a layer, the head, or thresholds.
+
+    `fit` gets the layer's canonical name, and finds each of its `options` as an attribute of the settings.
+    """
+
+    name: str
+    title: str
+    kind: Kind
+    description: str
+    source: str
+    departures: str
+    fit: Callable[[Problem, str, "Settings"], Correction]
+    options: tuple[Option, ...] = ()
+    binary_only: bool = False
+    learns_from_groups: bool = True
+    needs_groups: bool = False  # whenever it predicts
+    needs_gradients: bool = False
+    needs_scores: bool = True  # and not only predicted classes
+
+    def __post_init__(self) -> None:
+        # A common option may be given by its name.
+        declared = tuple(COMMON[option] if isinstance(option, str) else option for option in self.options)
+        object.__setattr__(self, "options", declared)
+
+    @property
+    def has_layer(self) -> bool:
+        return self.kind in ("edit", "trained")
+
+    @property
+    def why_no_layer(self) -> str:
+        if self.kind == "rule":
+            return "This method only moves the decision threshold, so it has no layer."
+        return "This method retrains the last layer only."
+
+    @property
+    def needs(self) -> list[str]:
+        needs = {
+            "the model": self.kind != "rule",
+            "scores": self.kind == "rule" and self.needs_scores,
+            "gradients": self.needs_gradients,
+            "two classes": self.binary_only,
+            "groups to learn from": self.learns_from_groups,
+            "each picture's group to predict": self.needs_groups,
+        }
+        return [need for need, holds in needs.items() if holds]
+
+
+METHODS: dict[str, Method] = {}
+
+
+def register(method: Method) -> None:
+    known = all_options()
+    if clash := [own.name for own in method.options if known.get(own.name, own) != own]:
+        raise ValueError(f"Another method declares {clash[0]} differently. Share that option, or rename it.")
+    METHODS[method.name] = method
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise DetoxError(f"There is no method called “{name}”. Choose from: {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+def all_options() -> dict[str, Option]:
+    return COMMON | {option.name: option for method in METHODS.values() for option in method.options}
+
+
+@dataclass(frozen=True, init=False)
+class Settings:
+    """A method, its layer, and any options as attributes. `changed` holds those not at their default."""
+
+    method: str = USUAL
+    layer: str | None = None
+    changed: tuple[tuple[str, Value], ...] = ()
+
+    def __init__(
+        self,
+        *,
+        method: str = USUAL,
+        layer: str | None = None,
+        changed: tuple[tuple[str, Value], ...] = (),
+        **options: Any,
+    ) -> None:
+        known, given = all_options(), dict(changed) | options
+        if unknown := sorted(given.keys() - known.keys()):
+            raise DetoxError(
+                f"No method has an option called {unknown[0]!r}. Choose from: {', '.join(known)}."
+            )
+        values = {name: known[name].checked(value) for name, value in sorted(given.items())}
+        changed = tuple((name, value) for name, value in values.items() if value != known[name].default)
+        self.__dict__.update(method=method, layer=layer, changed=changed)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (known := all_options()):
+            raise AttributeError(name)
+        return dict(self.changed).get(name, known[name].default)
+
+    def but(self, **changes: Any) -> "Settings":
+        return Settings(**vars(self) | changes)
+
+    def values(self, options: tuple[Option, ...]) -> dict[str, Value]:
+        return {option.name: getattr(self, option.name) for option in options}
+
+    def to_dict(self) -> dict[str, Any]:
+        own = METHODS[self.method].options if self.method in METHODS else ()
+        return {"method": self.method, "layer": self.layer} | self.values((*COMMON.values(), *own))

@@ -1,0 +1,49 @@
+"""One name for each quantity, for sentences, tables and charts alike. The gaps' are in `CRITERIA`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Term:
+    """`title` is the plain name, and `term` the field's."""
+
+    title: str
+    term: str
+    meaning: str
+    high_is_bad: bool = False
+
+    @property
+    def help(self) -> str:
+        return f"{self.meaning} ({self.term})."
+
+
+GLOSSARY = {
+    "mean_cell_accuracy": Term(
+        "Group-balanced accuracy",
+        "mean cell accuracy",
+        "Accuracy with every group and class weighed equally, so that a skewed sample cannot reward the bias",
+    ),
+    "worst_cell_accuracy": Term(
+        "Worst-served group", "worst-cell accuracy", "Right answers in the group and class that does worst"
+    ),
+    "balanced_accuracy": Term(
+        "Class-balanced accuracy", "balanced accuracy", "Accuracy with every class weighed equally"
+    ),
+    "accuracy": Term("Plain accuracy", "accuracy", "Accuracy over all pictures, which large groups dominate"),
+    "cell_accuracy": Term(
+        "Right answers", "cell accuracy", "The share that is right, of one group's pictures of one class"
+    ),
+    "true_positive_rate": Term(
+        "Found", "true positive rate", "Real cases of the positive class that are found"
+    ),
+    "false_positive_rate": Term(
+        "False alarms", "false positive rate", "Other pictures that are taken for the positive class", True
+    ),
+    "selection_rate": Term("Picked", "selection rate", "Pictures given the positive class, rightly or not"),
+}
+ACCURACIES = ("mean_cell_accuracy", "worst_cell_accuracy", "balanced_accuracy", "accuracy")
+ACCURACY, RIGHT = GLOSSARY["mean_cell_accuracy"].title, GLOSSARY["cell_accuracy"].title
+# By their columns in `Audit.group_table`. Within one group, weighing cells equally is weighing classes so.
+GROUP_MEASURES = {"mean_cell_accuracy": GLOSSARY["balanced_accuracy"]} | {
+    name: GLOSSARY[name] for name in ("true_positive_rate", "false_positive_rate", "selection_rate")
+}
