@@ -1,8 +1,8 @@
 """The public path of what a method returns."""
 
-from detox_core.methods.correction import MAX_STRENGTH, Correction, Edit, Thresholds
 from detox_core.methods.registry import Settings
 from detox_core.metrics.decisions import decide, lowered, margins, scores
+from detox_core.models.correction import MAX_STRENGTH, Correction, Edit, Thresholds
 
 __all__ = [
     "MAX_STRENGTH",

@@ -20,10 +20,10 @@ from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import Method, find_method
-from detox_core.methods.correction import checked_strength
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Grouping
+from detox_core.models.correction import checked_strength
 from detox_core.models.loaders import load_predictor, needs_train
 from detox_core.models.predictor import Model, Predictor, ScoreColumn
 from detox_core.storage import saved_study
@@ -70,7 +70,7 @@ class Comparison(Search[Result]):
         pinned: Iterable[saved_study.Chosen] = (),
     ) -> None:
         super().__init__(study.trials, Result, methods, goal or Goal(), pinned)
-        self.study = study
+        self.study: Study = study
 
     def save(self, path: Place) -> Path:
         """Save the recommendation, which may be the original model."""

@@ -17,7 +17,7 @@ MB = 1 << 20
 WRITER = """
 import sys
 import numpy as np
-from detox_core.cache_space import Space
+from detox_core.base.cache_space import Space
 from detox_core.models.shelf import Shelf
 
 space, own = Space(), int(sys.argv[1])

@@ -12,12 +12,12 @@ from detox_core.base.notices import Notice, with_code
 from detox_core.data.samples import Samples
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.methods import METHODS, Method, find_method
-from detox_core.methods.correction import Correction
 from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Change, Grouping, count, determines_target, group_rows
 from detox_core.metrics.decisions import decide, lowered
+from detox_core.models.correction import Correction
 from detox_core.models.predictor import Model, Predictor
 
 K = TypeVar("K")
@@ -175,10 +175,7 @@ class Evaluator:
     def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
         """Class logits under a correction, thresholds included."""
         if correction.changes_network and strength and len(rows):
-            from detox_core.methods.corrected import Corrected
-
-            model = self.require_model()
-            logits = Corrected(model.network, correction, strength).logits(model.store, rows)
+            logits = self.require_model().corrected_logits(correction, strength, rows)
         else:
             logits = self.logits(rows)
         if correction.thresholds is None:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from detox_core.base.errors import DetoxError
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.trial import Trial
-from detox_core.methods.correction import checked_strength
 from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Change
+from detox_core.models.correction import checked_strength
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from detox_core.methods.corrected import Corrected
+    from detox_core.models.corrected import Corrected
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Outcome:
         return self._on_test.summary(self.chosen[0].criterion)
 
     def corrected(self) -> "Corrected":
-        from detox_core.methods.corrected import Corrected
+        from detox_core.models.corrected import Corrected
 
         return Corrected(self.evaluator.require_model().network, self.trial.correction, self.strength)
 

@@ -11,10 +11,10 @@ import pandas as pd
 from detox_core.evaluation.evaluator import Evaluator, recently_used
 from detox_core.evaluation.mixing import mixing_note
 from detox_core.methods import find_method
-from detox_core.methods.correction import MAX_STRENGTH, Correction
 from detox_core.methods.registry import Settings
 from detox_core.metrics import count, gap, mean_cell_accuracy
 from detox_core.metrics.decisions import decide
+from detox_core.models.correction import MAX_STRENGTH, Correction
 
 FOLDS = 5
 _REMEMBERED = 64

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from detox_core.base.errors import DetoxError
-from detox_core.methods.correction import Correction
 from detox_core.methods.options import COMMON, Option, Value
 from detox_core.methods.problem import Problem
+from detox_core.models.correction import Correction
 
 Kind = Literal["edit", "trained", "head", "rule"]
 USUAL = "p-clarc"

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from detox_core.methods.correction import Correction, Thresholds
 from detox_core.methods.operating_points import (
     TOLERATED_GAP,
     candidate_thresholds,
@@ -14,6 +13,7 @@ from detox_core.methods.operating_points import (
     useful_accuracy,
 )
 from detox_core.methods.problem import Problem
+from detox_core.models.correction import Correction, Thresholds
 
 Weights = Mapping[str, np.ndarray]
 _THRESHOLDS = 50

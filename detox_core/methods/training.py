@@ -13,8 +13,8 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.methods.correction import Correction
 from detox_core.methods.problem import Problem
+from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD
 from detox_core.models.linear import Scaler, balancing_weights, cell_weights
 

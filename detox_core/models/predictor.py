@@ -9,6 +9,7 @@ import numpy as np
 
 from detox_core.data.samples import Samples
 from detox_core.metrics.decisions import decide
+from detox_core.models.correction import Correction
 
 if TYPE_CHECKING:
     from detox_core.models.network import Network
@@ -60,6 +61,12 @@ class Model(Predictor):
     def logits(self, rows: np.ndarray) -> np.ndarray:
         weight, bias = self.network.class_head()
         return self.store.pooled(self.layers[-1], rows) @ weight.T + bias
+
+    def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
+        """Class logits before any threshold, from running only what follows the corrected layer."""
+        from detox_core.models.corrected import Corrected
+
+        return Corrected(self.network, correction, strength).logits(self.store, rows)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from detox_core.methods import METHODS, Method
-from detox_core.methods.correction import MAX_STRENGTH
 from detox_core.methods.options import CRITERION, REFIT, Option, Value
 from detox_core.methods.registry import Settings, all_options
 from detox_core.metrics import CRITERIA
+from detox_core.models.correction import MAX_STRENGTH
 from detox_core.study import Study
 from pages.widgets.text import plain
 

@@ -8,8 +8,8 @@ from detox_core.base import scheduler
 from detox_core.base.errors import DetoxError
 from detox_core.base.scheduler import Job
 from detox_core.data.spec import Spec
-from detox_core.methods.correction import MAX_STRENGTH
 from detox_core.methods.registry import Settings
+from detox_core.models.correction import MAX_STRENGTH
 from detox_core.study import Study
 from pages.state import live
 from pages.state.kinds import STUDY

@@ -9,8 +9,8 @@ from detox_core.base import jobs
 from detox_core.data.samples import Samples
 from detox_core.evaluation.comparison import Goal, plan
 from detox_core.methods import METHODS
-from detox_core.methods.correction import Correction, Thresholds
 from detox_core.methods.registry import Settings
+from detox_core.models.correction import Correction, Thresholds
 from detox_core.study import Comparison
 from tests.builders import planted_dataset, planted_study, study_of
 

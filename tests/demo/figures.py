@@ -5,9 +5,9 @@ import numpy as np
 from detox_core.data.demo import MOUTH_REGION, NECKTIE_REGION, demo_traits
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
 from detox_core.explain.saliency.regions import within
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction, Edit
 from detox_core.metrics import Audit, count
+from detox_core.models.corrected import Corrected
+from detox_core.models.correction import Correction, Edit
 from detox_core.study import Study
 
 SUBGROUPS = {

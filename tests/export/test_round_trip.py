@@ -8,10 +8,10 @@ from torch import nn
 
 import detox_core
 from detox_core import DetoxError, Spec, Study
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction, Edit, Thresholds
 from detox_core.metrics.decisions import decide, scores
 from detox_core.models import loading
+from detox_core.models.corrected import Corrected
+from detox_core.models.correction import Correction, Edit, Thresholds
 from detox_core.storage.export.packing import pack, unpack
 from tests.builders import SIZE, TinyNet, planted_dataset, planted_study, seeded, study_of, write_planted
 

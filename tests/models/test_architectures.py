@@ -9,9 +9,9 @@ from PIL import Image
 from torch import nn
 
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam, map_layer
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction, Edit
 from detox_core.models import architectures
+from detox_core.models.corrected import Corrected
+from detox_core.models.correction import Correction, Edit
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model

@@ -6,8 +6,8 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.explain.saliency.explainers import EXPLAINERS, integrated_gradients, occlusion
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction
+from detox_core.models.corrected import Corrected
+from detox_core.models.correction import Correction
 from detox_core.models.demo_net import DemoNet
 from detox_core.models.network import Network
 from tests.builders import seeded

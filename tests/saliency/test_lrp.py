@@ -5,8 +5,8 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.explain.saliency.lrp import lrp
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction, Edit
+from detox_core.models.corrected import Corrected
+from detox_core.models.correction import Correction, Edit
 from detox_core.models.network import Network
 from tests.builders import seeded
 

@@ -20,6 +20,7 @@ class Entry(Generic[Shown]):
     """`seconds` covers the method's whole search. `evidence` is all that a recommendation looks at."""
 
     evaluator: Evaluator = field(repr=False)
+    study: Any = field(repr=False)  # For callers only: the Study that was compared.
     name: str
     settings: Settings
     strength: float = 0.0

@@ -15,8 +15,8 @@ from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.comparison.judging import Judge
 from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import find_method
-from detox_core.methods.correction import checked_strength
 from detox_core.methods.registry import Settings
+from detox_core.models.correction import checked_strength
 
 STRENGTHS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3, 0.6, 1.4, 0.5, 1.5, 0.4, 0.3, 0.2)
 
@@ -27,6 +27,8 @@ class Search(Generic[Shown]):
     Without `methods`, every method that suits the study runs. Other threads may read while one runs.
     Each correction is handed out as a `result`: an Outcome, or a subclass that can also be saved.
     """
+
+    study: Any = None
 
     def __init__(
         self,
@@ -101,7 +103,9 @@ class Search(Generic[Shown]):
         return self
 
     def _original(self) -> Entry[Shown]:
-        return Entry(evaluator=self.evaluator, name=ORIGINAL, settings=Settings(method=ORIGINAL))
+        return Entry(
+            evaluator=self.evaluator, study=self.study, name=ORIGINAL, settings=Settings(method=ORIGINAL)
+        )
 
     def _show(self, entry: Entry) -> None:
         if not entry.error:
@@ -113,7 +117,11 @@ class Search(Generic[Shown]):
     def _try(self, settings: Settings, pinned_strength: float | None) -> None:
         name = settings.method if pinned_strength is None else self._pin_name(settings)
         blank = Entry[Shown](
-            evaluator=self.evaluator, name=name, settings=settings, pinned=pinned_strength is not None
+            evaluator=self.evaluator,
+            study=self.study,
+            name=name,
+            settings=settings,
+            pinned=pinned_strength is not None,
         )
         earlier, started = self._entries.get(name), time.perf_counter()
         try:

@@ -9,7 +9,7 @@ import torch
 from detox_core.base import jobs
 from detox_core.explain.saliency.gradcam import evidence, first_layer_needed, grad_cam
 from detox_core.explain.saliency.lrp import lrp
-from detox_core.methods.corrected import Corrected
+from detox_core.models.corrected import Corrected
 
 PATH_STEPS = (64, 256)
 _SUM_TOLERANCE = 0.05

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from detox_core.base.errors import DetoxError
-from detox_core.methods.corrected import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.cuts import Cut
 from detox_core.models.network import Network
 

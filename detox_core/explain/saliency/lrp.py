@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from detox_core.base.errors import DetoxError
 from detox_core.explain.saliency.gradcam import evidence
-from detox_core.methods.corrected import ChannelEdit
+from detox_core.models.corrected import ChannelEdit
 from detox_core.models.heads import Readout
 from detox_core.models.network import _Copy
 

@@ -18,9 +18,9 @@ from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.explain.saliency.explainers import EXPLAINERS, at_once
 from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.regions import Region
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction
 from detox_core.metrics.decisions import decide
+from detox_core.models.corrected import Corrected
+from detox_core.models.correction import Correction
 
 SHOWN = 6
 KEPT_SIDE = 64

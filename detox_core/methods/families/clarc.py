@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detox_core.methods.cavs import find_concept
-from detox_core.methods.correction import Correction, Edit
 from detox_core.methods.options import CAV, WITHIN_CLASS
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
+from detox_core.models.correction import Correction, Edit
 
 if TYPE_CHECKING:
     from torch import Tensor

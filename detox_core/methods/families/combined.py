@@ -11,7 +11,6 @@ import numpy as np
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.methods.correction import Correction
 from detox_core.methods.directions import (
     centred_within,
     group_offsets,
@@ -21,6 +20,7 @@ from detox_core.methods.directions import (
 )
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
+from detox_core.models.correction import Correction
 
 HEAD_COPIES, DEEP_COPIES = 5, 3
 _C = 0.01

@@ -7,9 +7,9 @@ import numpy as np
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
-from detox_core.methods.corrected import Corrected
-from detox_core.methods.correction import Correction
 from detox_core.metrics.decisions import decide
+from detox_core.models.corrected import Corrected
+from detox_core.models.correction import Correction
 from detox_core.present.markup.pictures import Explained, saliency_grid
 
 

@@ -9,9 +9,9 @@ from safetensors import torch as safetensors
 from torch import nn
 
 from detox_core.base.errors import DetoxError
-from detox_core.methods.corrected import ChannelEdit, Corrected
-from detox_core.methods.correction import Correction
 from detox_core.models import architectures
+from detox_core.models.corrected import ChannelEdit, Corrected
+from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD, twin
 from detox_core.models.heads import agree
 from detox_core.models.network import Network

@@ -10,7 +10,7 @@ from detox_core.base.notices import with_code
 from detox_core.base.version import __version__
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
-from detox_core.methods.correction import Correction
+from detox_core.models.correction import Correction
 from detox_core.storage.export import bundle
 
 # An evaluator stands for its original, uncorrected model.

@@ -13,8 +13,8 @@ import torch
 from detox_core.base.errors import DetoxError
 from detox_core.data.images import Pictures
 from detox_core.data.spec import Spec
-from detox_core.methods.corrected import ChannelEdit
 from detox_core.metrics import Grouping, group_rows
+from detox_core.models.corrected import ChannelEdit
 from detox_core.models.cuts import Cut
 from detox_core.models.inputs import PictureInputs, Rows
 from detox_core.models.loading import open_backbone

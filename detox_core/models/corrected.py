@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from detox_core.base.errors import DetoxError
-from detox_core.methods.correction import Correction, Edit
+from detox_core.models.correction import Correction, Edit
 from detox_core.models.cuts import HEAD
 from detox_core.models.network import Network
 from detox_core.models.store import ActivationStore
@@ -63,7 +63,7 @@ class Corrected:
         return nn.Sequential(*parts)
 
     def logits(self, store: ActivationStore, rows: np.ndarray) -> np.ndarray:
-        """Class logits before any threshold, from running only what follows the corrected layer."""
+        """From the stored activations at the corrected layer, without thresholds."""
         layer = self.correction.layer or HEAD
         tail = self.segment(layer, None)
         with torch.no_grad():
