@@ -4,8 +4,8 @@ import streamlit as st
 
 from detox_core.data.spec import DEMO
 from detox_core.methods.registry import Settings
-from detox_core.present import tour
 from detox_core.study import Result
+from pages.state import tour
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets.auditing import current_audit
 from pages.widgets.controls import strength_control

@@ -86,7 +86,7 @@ def test_galleries_match_the_counts(demo):
     assert (demo.predictions(rows) == demo.dataset.labels[rows]).tolist() == [False] * 3 + [True] * 3
     for (code, label, predicted), size in np.ndenumerate(audit.counts):
         inside = confusion_rows(
-            demo, "tune", by=demo.spec.groups, code=code, label=label, predicted=predicted
+            demo.evaluator, "tune", by=demo.spec.groups, code=code, label=label, predicted=predicted
         )
         assert len(inside) == size
 

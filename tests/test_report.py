@@ -11,13 +11,13 @@ from detox_core.cli import main
 from detox_core.explain.gallery import telling_rows
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
 from detox_core.explain.saliency.samples import preset_region, sample
-from detox_core.present import tour
-from detox_core.present.markup.dots import Dots
 from detox_core.present.markup.maps import outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.report import report
 from detox_core.present.report.command import study_flags
 from detox_core.studies.representations.report import sections
+from pages.state import tour
+from pages.state.dots import Dots
 
 
 def scores_spec(folder, lean, **options):

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.present.tour import GLOSSARY, STEPS
+from pages.state.tour import GLOSSARY, STEPS
 from pages.widgets.controls import KEPT
 
 

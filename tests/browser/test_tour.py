@@ -1,4 +1,4 @@
-from detox_core.present.tour import STEPS
+from pages.state.tour import STEPS
 from tests.browser.driver import main_text, metric, move_slider, open_page, press, settle
 
 OVERFLOW = """() => {

@@ -12,8 +12,8 @@ from detox_core.metrics.glossary import ACCURACY
 from detox_core.metrics.glossary import GLOSSARY as TERMS
 from detox_core.metrics.wording import share
 from detox_core.present.markup import picture_strip
-from detox_core.present.markup.dots import Dots, dots
 from detox_core.present.readable import Headline, interval
+from pages.state.dots import Dots, dots
 
 STEPS = ("1 Overall", "2 Who it fails", "3 What it looks at", "4 Correct it", "5 Gain and cost")
 # Steps that help to choose stay on the tuning pictures; only the last opens the test pictures.
