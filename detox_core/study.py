@@ -13,7 +13,8 @@ import pandas as pd
 from detox_core.base.cache import atomic
 from detox_core.base.notices import Notice
 from detox_core.base.scheduler import Kind
-from detox_core.data.samples import Samples, load_dataset
+from detox_core.data.reading import load_dataset
+from detox_core.data.samples import Samples
 from detox_core.data.spec import Spec
 from detox_core.evaluation.comparison import Goal, Search
 from detox_core.evaluation.evaluator import Columns, Evaluator

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -20,10 +21,14 @@ def cache_dir() -> Path:
     return Path(os.environ.get("DETOX_CACHE") or platformdirs.user_cache_dir("detox")).expanduser()
 
 
+def partial_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+
+
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path to write, which replaces `path` only if the block succeeds."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    """Yield a path to make a file or folder at, which replaces `path` only if the block succeeds."""
+    partial = partial_beside(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -31,24 +36,21 @@ def atomic(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise write_error(path, error) from error
     finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+        _delete(partial)
 
 
-def abandoned(partial: Path) -> bool:
-    """A recent partial file may still have a writer."""
-    try:
-        return time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS
-    except OSError:
-        return False
+def _delete(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        path.unlink()
 
 
 def sweep(folder: Path) -> None:
-    """Delete what killed writers left behind."""
+    """Delete what killed writers left behind. A recent partial file may still have a writer."""
     with contextlib.suppress(OSError):
         for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
-            if abandoned(partial):
-                partial.unlink()
+            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                _delete(partial)
 
 
 def write_error(path: Path, error: OSError) -> DetoxError:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from detox_core.base.cache import PARTIAL_SUFFIX, abandoned, cache_dir, write_error
+from detox_core.base.cache import cache_dir, partial_beside, sweep, write_error
 from detox_core.base.errors import DetoxError
 
 DEFAULT_CAP_MB = 8192
@@ -146,11 +146,8 @@ class Space:
     def _evict(self, above: int, down_to: int) -> tuple[int, int]:
         """The bytes freed, and those left."""
         for pattern in (f"{ACTIVATIONS}/*/*", "unpacked", "downloads/*"):
-            for partial in self.folder.glob(f"{pattern}/.*{PARTIAL_SUFFIX}"):
-                if abandoned(partial):
-                    shutil.rmtree(partial, ignore_errors=True)
-                    with contextlib.suppress(OSError):
-                        partial.unlink()
+            for folder in self.folder.glob(pattern):
+                sweep(folder)
         entries = sorted(self._entries())
         before = total = sum(entry.size for entry in entries)
         for entry in entries if total > above else ():
@@ -180,7 +177,7 @@ class Space:
         return self.folder / ".leases" / folder.name
 
     def _remove_folder(self, folder: Path) -> bool:
-        gone = folder.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+        gone = partial_beside(folder)
         try:
             # The system frees the lock of a process that has ended, however it ended.
             for lease in self._leases_of(folder).glob("*.lock"):

@@ -5,16 +5,14 @@ import errno
 import hashlib
 import lzma
 import re
-import shutil
 import stat
-import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from detox_core.base import jobs
-from detox_core.base.cache import PARTIAL_SUFFIX, cache_dir, write_error
+from detox_core.base.cache import atomic, cache_dir
 from detox_core.base.cache_space import Space
 from detox_core.base.errors import DetoxError
 from detox_core.base.text import listing
@@ -43,16 +41,13 @@ def unpack_once(origins: Sequence[Path], fill: Callable[[Path], None]) -> Path:
     space.hold(folder)
     if folder.is_dir():
         return folder
-    partial = folder.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        partial.mkdir(parents=True)
-        fill(partial)
-        partial.rename(folder)
-    except OSError as error:
+        with atomic(folder) as partial:
+            partial.mkdir()
+            fill(partial)
+    except DetoxError:
         if not folder.is_dir():  # Another job may have finished first.
-            raise write_error(folder, error) from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            raise
     for stale in set(folder.parent.glob(f"{paths}-*")) - {folder}:
         space.discard(stale)
     space.add_folder(folder)

@@ -8,26 +8,8 @@ import pandas as pd
 from PIL import Image
 
 from detox_core.base.errors import DetoxError
-from detox_core.data.portraits import (
-    MOUTH_REGION,
-    NECKTIE_REGION,
-    PRESENTATIONS,
-    SKIN_TONES,
-    Traits,
-    draw_portrait,
-    portrait_digest,
-)
-
-__all__ = [
-    "MOUTH_REGION",
-    "NECKTIE_REGION",
-    "Sitter",
-    "demo_digest",
-    "demo_table",
-    "demo_traits",
-    "draw_demo",
-    "sample_sitters",
-]
+from detox_core.data.portraits import NECKTIE_REGION as NECKTIE_REGION
+from detox_core.data.portraits import PRESENTATIONS, SKIN_TONES, Traits, draw_portrait, portrait_digest
 
 # Rows, and the share of them that fit the shortcut: a smile with a necktie, or neither.
 _SPLITS = {"fit": (1000, 0.8), "tune": (800, 0.8), "test": (1200, 0.5)}

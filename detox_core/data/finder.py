@@ -14,11 +14,8 @@ from detox_core.data.files import Stamp, is_hidden, stamp
 _PICTURE_FOLDER = re.compile(r"(images?|imgs?|pictures?|pics|photos?|data|faces)([-_ ].*)?")
 TABLE_FOLDER = re.compile(r"anno(tations?)?|labels?|meta(data)?|csvs?|tables?", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
-
-
-def _is_file(path: Path) -> bool:
-    # Unlike Path.is_file, this does not raise on an over-long name or a forbidden folder.
-    return os.path.isfile(path)  # noqa: PTH113
+# Unlike Path.is_file, this does not raise on an over-long name or a forbidden folder.
+_is_file = os.path.isfile
 
 
 def _key(name: str) -> str:

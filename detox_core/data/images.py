@@ -1,5 +1,6 @@
 """The pictures of a data set, by row."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -69,7 +70,10 @@ class HeldPictures(Pictures):
         return str(self._names[row])
 
     def take(self, rows: Rows) -> Self:
-        return type(self)(self._names[_indices(rows)], self._items[_indices(rows)])
+        taken, chosen = copy.copy(self), np.asarray(rows)
+        chosen = chosen if chosen.dtype == bool else chosen.astype(np.intp)
+        taken._names, taken._items = self._names[chosen], self._items[chosen]
+        return taken
 
 
 class DemoPictures(HeldPictures):
@@ -104,90 +108,69 @@ class _Seen:
     digest: str
 
 
-class _Files:
-    """The files read so far, shared by every selection of the same pictures."""
-
-    def __init__(self, finder: Finder) -> None:
-        self.finder = finder
-        self.seen: dict[str, _Seen] = {}
-        self.unreadable: dict[Path, Stamp] = {}
-        self.missing: set[str] = set()
-
-    def read(self, name: str) -> bytes:
-        if seen := self.seen.get(name):
-            path, exact = seen.path, seen.exact
-        else:
-            try:
-                path, exact = self.finder.find(name)
-            except BadPicture:
-                self.missing.add(name)
-                raise
-        # Stamped before reading, so that a write in between shows as a change.
-        before = stamp(path)
-        if before and before[0] > limits.MAX_PICTURE_BYTES:
-            self.unreadable[path] = before
-            raise BadPicture(name, f"the file is over the limit of {limits.MAX_PICTURE_BYTES // 10**6} MB")
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            self.unreadable[path] = before
-            raise BadPicture(name, f"the file cannot be read ({error.strerror})") from error
-        digest = hashlib.sha256(content).hexdigest()
-        # setdefault is atomic, so the first digest stands whichever thread took it.
-        if self.seen.setdefault(name, _Seen(path, exact, before, digest)).digest != digest:
-            raise DetoxError(f"The picture '{name}' has changed since it was read. Load the data again.")
-        return content
-
-    def changed(self) -> bool:
-        stamps = [(seen.path, seen.stamp) for seen in self.seen.copy().values()]
-        stamps += self.finder.stamps.items()
-        if any(stamp(path) != old for path, old in [*stamps, *self.unreadable.copy().items()]):
-            return True
-        if not self.missing:
-            return False
-        try:
-            fresh = Finder(self.finder.folder, self.finder.images_folder)
-        except DetoxError:
-            return True
-        return any(fresh.exists(name) for name in self.missing.copy())
-
-
-class FilePictures(Pictures):
+class FilePictures(HeldPictures):
     """Picture files. Each is found and hashed when first needed, and then held to that digest."""
 
-    def __init__(self, names: Sequence[str] | np.ndarray, finder: Finder | _Files) -> None:
-        self._names = np.asarray(names, dtype=object)
-        self._files = _Files(finder) if isinstance(finder, Finder) else finder
-
-    def __len__(self) -> int:
-        return len(self._names)
+    def __init__(self, names: Sequence[str] | np.ndarray, finder: Finder) -> None:
+        self._names = self._items = np.asarray(names, dtype=object)
+        # What has been read so far is shared by every selection that `take` makes.
+        self._finder = finder
+        self._seen: dict[str, _Seen] = {}
+        self._unreadable: dict[Path, Stamp] = {}
+        self._missing: set[str] = set()
 
     def open(self, row: int) -> Image.Image:
         return decode(self.content(row), self.name(row))
 
-    def content(self, row: int) -> bytes:
-        return self._files.read(self.name(row))
-
     def digest(self, row: int) -> str:
+        if (name := self.name(row)) not in self._seen:
+            self.content(row)
+        return self._seen[name].digest
+
+    def content(self, row: int) -> bytes:
         name = self.name(row)
-        if name not in self._files.seen:
-            self._files.read(name)
-        return self._files.seen[name].digest
-
-    def name(self, row: int) -> str:
-        return str(self._names[row])
-
-    def take(self, rows: Rows) -> "FilePictures":
-        return FilePictures(self._names[_indices(rows)], self._files)
+        if seen := self._seen.get(name):
+            path, exact = seen.path, seen.exact
+        else:
+            try:
+                path, exact = self._finder.find(name)
+            except BadPicture:
+                self._missing.add(name)
+                raise
+        # Stamped before reading, so that a write in between shows as a change.
+        before = stamp(path)
+        if before and before[0] > limits.MAX_PICTURE_BYTES:
+            self._unreadable[path] = before
+            raise BadPicture(name, f"the file is over the limit of {limits.MAX_PICTURE_BYTES // 10**6} MB")
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            self._unreadable[path] = before
+            raise BadPicture(name, f"the file cannot be read ({error.strerror})") from error
+        digest = hashlib.sha256(content).hexdigest()
+        # setdefault is atomic, so the first digest stands whichever thread took it.
+        if self._seen.setdefault(name, _Seen(path, exact, before, digest)).digest != digest:
+            raise DetoxError(f"The picture '{name}' has changed since it was read. Load the data again.")
+        return content
 
     def changed_on_disk(self) -> bool:
-        return self._files.changed()
+        stamps = [(seen.path, seen.stamp) for seen in self._seen.copy().values()]
+        stamps += self._finder.stamps.items()
+        if any(stamp(path) != old for path, old in [*stamps, *self._unreadable.copy().items()]):
+            return True
+        if not self._missing:
+            return False
+        try:
+            fresh = Finder(self._finder.folder, self._finder.images_folder)
+        except DetoxError:
+            return True
+        return any(fresh.exists(name) for name in self._missing.copy())
 
     def check(self) -> tuple[dict[int, str], list[Notice]]:
         if len(self) > limits.MAX_PICTURES:
             raise DetoxError(
                 f"There are {len(self):,} pictures; the limit is {limits.MAX_PICTURES:,}.",
-                "Keep fewer rows with {keep} or {sample}, or audit a column of {scores}.",
+                "Keep fewer rows with {filter} or {sample}, or audit a column of {scores}.",
             )
         faults: dict[int, str] = {}
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -197,7 +180,7 @@ class FilePictures(Pictures):
                 found = zip(rows, pool.map(self._fault, rows), strict=True)
                 faults.update({row: fault for row, fault in found if fault})
         jobs.report("Checking pictures", 1, 1)
-        seen = self._files.seen
+        seen = self._seen
         moved = [name for name in self._names if name in seen and not seen[name].exact]
         if not moved:
             return faults, []
@@ -211,12 +194,7 @@ class FilePictures(Pictures):
 
     def _fault(self, row: int) -> str:
         try:
-            decode(self._files.read(self.name(row)), self.name(row), draft=True)
+            decode(self.content(row), self.name(row), draft=True)
         except BadPicture as error:
             return error.reason
         return ""
-
-
-def _indices(rows: Rows) -> np.ndarray:
-    chosen = np.asarray(rows)
-    return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)

@@ -197,7 +197,7 @@ def _scores(reader: Reader, labels: np.ndarray, classes: tuple[str, ...], positi
         if given <= every and (gone := given - set(shaping.portable_keys(classes, None))):
             raise DetoxError(
                 f"'{column}' predicts {listing(sorted(gone))}, which the filter on '{spec.target}' removes.",
-                "Add those classes to {keep}, or use {merge} instead of filtering.",
+                "Add those classes to {filter}, or use {merge} instead of filtering.",
             )
     scores = read_scores(cells, classes, positive)
     reader.notes += scores.notes

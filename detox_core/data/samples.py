@@ -3,7 +3,6 @@
 import dataclasses
 import enum
 import hashlib
-import importlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -180,9 +179,3 @@ class Samples(_Fields):
         elif self.pictures is not None:
             digest.update(" ".join(map(self.pictures.digest, range(len(self)))).encode())
         return digest.hexdigest()
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("load_dataset", "load_pictures"):  # for callers that do not yet import data.reading
-        return getattr(importlib.import_module("detox_core.data.reading"), name)
-    raise AttributeError(name)

@@ -101,7 +101,7 @@ def apply_filters(table: pd.DataFrame, spec: Spec, ledger: Ledger) -> None:
         ledger.exclude(~wanted, f"the filter on '{column}' does not keep it")
         ledger.notes.add("filtered", f"Kept only the rows where '{column}' is one of {listing(values)}.")
     if spec.filters:
-        ledger.require_rows("Add values to {keep}, or remove a filter.")
+        ledger.require_rows("Add values to {filter}, or remove a filter.")
 
 
 def _wanted(cleaned: Cleaned, values: Sequence[str], column: str) -> np.ndarray:
@@ -114,9 +114,10 @@ def _known_keys(cleaned: Cleaned, values: Sequence[str], column: str, verb: str)
     known = {MISSING, *portable_keys(cleaned.names, cleaned.edges)}
     keys = portable_keys(values, cleaned.edges)
     if unknown := [value for value, key in zip(values, keys, strict=True) if key not in known]:
+        setting = "filter" if verb == "keep" else verb
         raise DetoxError(
             f"Column '{column}' has no value {listing(unknown)} to {verb}.",
-            f"In {{{verb}}}, choose from {{known}}.",
+            f"In {{{setting}}}, choose from {{known}}.",
             known=listing(cleaned.names, 30),
         )
     return keys

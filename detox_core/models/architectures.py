@@ -10,6 +10,7 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.models.demo_net import PREPROCESSING, DemoNet
 from detox_core.models.preprocessing import Preprocessing
 
 DEMO_ARCH = "demo"
@@ -76,8 +77,8 @@ def _spellings(arch: str) -> list[str]:
             found.append(f"timm/{name}")
     if not found:
         raise DetoxError(
-            f"Neither torchvision nor timm has an architecture called “{arch}”. "
-            "Use a name such as resnet18, vgg16 or timm/vit_base_patch16_224."
+            f"Neither torchvision nor timm has an architecture called “{arch}”.",
+            "Set {arch} to a name such as resnet18, vgg16 or timm/vit_base_patch16_224.",
         )
     return found
 
@@ -127,7 +128,7 @@ def _build(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, 
             )
         except RuntimeError as error:
             raise DetoxError(
-                f"timm cannot build “{name}”: {error} Leave out the part after the dot."
+                f"timm cannot build “{name}”: {error}", "In {arch}, leave out the part after the dot."
             ) from error
         preprocessing = timm_preprocessing(timm.data.resolve_model_data_config(model))
     else:
@@ -197,8 +198,8 @@ def identify(state: State, arch: str | None, image_size: int | None) -> str:
     if arch:
         _, closest, problem = min(misfits)
         raise DetoxError(
-            f"The checkpoint does not fit {closest}: {problem}. Name the architecture that it was "
-            "trained with, or leave the architecture out to have it guessed."
+            f"The checkpoint does not fit {closest}: {problem}.",
+            "Set {arch} to the architecture that it was trained with, or leave it out to have it guessed.",
         )
     hint = " (closest is {1}, but {2})".format(*min(misfits)) if misfits else ""
     raise DetoxError(
@@ -209,15 +210,9 @@ def identify(state: State, arch: str | None, image_size: int | None) -> str:
 
 def restore(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
     """An identified architecture holding exactly these weights, and its own preprocessing."""
-    model: nn.Module
-    if arch == DEMO_ARCH:
-        from detox_core.models.demo_net import IMAGE_SIZE, MEAN, STD, DemoNet
-
-        model, preprocessing = DemoNet(), Preprocessing(IMAGE_SIZE, mean=MEAN, std=STD)
-    else:
-        model, preprocessing = _unfilled(arch, state, image_size)
+    model, preprocessing = _unfilled(arch, state, image_size)
     if problems := _mismatches(model, state):
-        raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}. Name its real architecture.")
+        raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}.", "Correct {arch}.")
     counters = {key: torch.tensor(0) for key in model.state_dict() if key.endswith("num_batches_tracked")}
     model.load_state_dict(counters | dict(state))
     return model, preprocessing
@@ -225,6 +220,8 @@ def restore(arch: str, state: State, image_size: int | None) -> tuple[nn.Module,
 
 def _unfilled(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
     """Skips the random start, seconds for a large model, where the weights will replace all of it."""
+    if arch == DEMO_ARCH:
+        return DemoNet(), PREPROCESSING
     if arch.startswith(("torchvision/resnet", "torchvision/vgg", "torchvision/vit")):
         with torch.device("meta"):
             model, preprocessing = _build(arch, state, image_size)

@@ -23,8 +23,3 @@ def model_kind(name: str) -> ModelKind:
     path = Path(name).expanduser()
     looks_like_file = name.lower().endswith(CHECKPOINT_SUFFIXES) or path.is_absolute() or name[:1] == "."
     return "checkpoint" if looks_like_file or path.is_file() else "backbone"
-
-
-def checkpoint_name(path: str) -> str:
-    """A checkpoint's path in a form that is never taken for a hub name, even if there is no such file."""
-    return path if model_kind(path) == "checkpoint" else str(Path(path).absolute())

@@ -31,7 +31,7 @@ class ChannelEdit(nn.Module):
         return h - removed.movedim(-1, self.channel_axis)
 
 
-class _Shift(nn.Module):
+class Shift(nn.Module):
     shift: torch.Tensor
 
     def __init__(self, shift: torch.Tensor) -> None:
@@ -48,7 +48,7 @@ class Corrected:
     def __init__(self, network: Network, correction: Correction, strength: float) -> None:
         self.network, self.correction, self.strength = network, correction, strength
         own = network.parameters
-        self._weights = {
+        self.weights = {
             name: torch.lerp(own[name], torch.tensor(values, dtype=torch.float32), strength)
             for name, values in correction.weights.items()
         }
@@ -56,7 +56,7 @@ class Corrected:
     def segment(self, start: str | None, stop: str | None) -> nn.Sequential:
         """As `Network.segment`, without thresholds. The edit belongs to the stage that follows it."""
         network, layer, edit = self.network, self.correction.layer, self.correction.edit
-        parts = list(network.segment(start, stop, self._weights))
+        parts = list(network.segment(start, stop, self.weights))
         place = network.position(layer) - network.position(start)
         if edit is not None and layer is not None and 0 <= place < len(parts):
             parts.insert(place, ChannelEdit(edit, self.strength, network.cut(layer).channel_axis))
@@ -68,20 +68,23 @@ class Corrected:
         tail = self.segment(layer, None)
         with torch.no_grad():
             batches = store.batches(layer, rows, "Running the corrected model")
-            logits = torch.cat([tail(batch) for batch in batches]).double().numpy()
-        if not np.isfinite(logits).all():
-            raise DetoxError("The corrected model overflows.", "Lower {strength}, or choose a later {layer}.")
-        return logits
+            return finite(torch.cat([tail(batch) for batch in batches])).double().numpy()
 
     def classifier(self, positive: int) -> nn.Sequential:
         """Pictures to class logits, with a common threshold applied."""
         shift = torch.zeros(self.network.readout.matrix.shape[1])
         if self.correction.thresholds is not None:
             shift[positive] = self.strength * self.correction.thresholds.common
-        return self.segment(None, None).append(_Shift(shift)).eval()
+        return self.segment(None, None).append(Shift(shift)).eval()
 
     def replacement(self, positive: int) -> nn.Module:
         """An independent module that takes and returns what the original model does."""
         *body, readout, threshold = self.classifier(positive)
-        shift = _Shift(readout.get_buffer("matrix") @ threshold.get_buffer("shift"))
+        shift = Shift(readout.get_buffer("matrix") @ threshold.get_buffer("shift"))
         return copy.deepcopy(nn.Sequential(*body, shift, self.network.finish())).eval()
+
+
+def finite(logits: torch.Tensor) -> torch.Tensor:
+    if not logits.isfinite().all():
+        raise DetoxError("The corrected model overflows.", "Lower {strength}, or choose a later {layer}.")
+    return logits

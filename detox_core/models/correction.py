@@ -67,5 +67,7 @@ class Correction:
 
 def checked_strength(strength: float) -> float:
     if not 0 <= strength < np.inf:
-        raise DetoxError(f"The strength is {strength}. Choose 0 (no change) or more; 1 is the usual.")
+        raise DetoxError(
+            f"The strength is {strength}.", "Choose 0 (no change) or more as {strength}; 1 is the usual."
+        )
     return float(strength)

@@ -6,10 +6,9 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.paths import ASSETS
+from detox_core.models.preprocessing import Preprocessing
 
-IMAGE_SIZE = 64
-MEAN = (0.7, 0.65, 0.62)
-STD = (0.25, 0.25, 0.25)
+PREPROCESSING = Preprocessing(64, mean=(0.7, 0.65, 0.62), std=(0.25, 0.25, 0.25))
 WEIGHTS = ASSETS / "demo_model.safetensors"
 
 

@@ -10,7 +10,7 @@ from detox_core.data.reading import load_dataset, read_samples
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
 from detox_core.models.choice import model_kind
-from detox_core.models.loading import Model, open_backbone
+from detox_core.models.loading import Model, open_backbone, require_pictures
 from detox_core.models.store import Engine
 
 
@@ -28,11 +28,9 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
         raise DetoxError(
             "Options that choose rows or columns belong to a study.", "Give {target} or {groups}."
         )
-    spec, pictures = samples.spec, samples.pictures
-    if spec.model is None:
+    if (spec := samples.spec).model is None:
         raise DetoxError("There is no model to run.", "Give {model} a checkpoint, or a hub name.")
-    if pictures is None:
-        raise DetoxError("A model needs pictures, and the table has none.", "Set {image_column}.")
+    pictures = require_pictures(samples)
     # An untraceable model's key includes its head's shape.
     n_classes = len(samples.classes) if samples.task else 2
     model = open_backbone(spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device)

@@ -45,8 +45,8 @@ def find_head(model: nn.Module, probe: torch.Tensor) -> tuple[str | None, str, t
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:
         size = " × ".join(map(str, probe.shape[1:]))
         raise DetoxError(
-            f"The model does not run on inputs of {size}: {str(error).strip()[:200]} "
-            "Give the image size that it was trained on."
+            f"The model does not run on inputs of {size}: {str(error).strip()[:200]}",
+            "Set {image_size} to the size that it was trained on.",
         ) from error
     if not isinstance(output, torch.Tensor) or output.ndim not in (1, 2) or len(output) != len(probe):
         raise DetoxError("The model must return one row of class scores per picture. Use a classifier.")
@@ -66,15 +66,17 @@ def readout(width: int, outputs: tuple[int, ...] | None, n_classes: int, positiv
     """
     chosen = tuple(range(width)) if outputs is None else outputs
     if any(not 0 <= output < width for output in chosen) or len(set(chosen)) < len(chosen):
-        raise DetoxError(f"The model has {width} outputs. Choose different ones from 0 to {width - 1}.")
+        raise DetoxError(
+            f"The model has {width} outputs, from 0 to {width - 1}.", "Choose different ones in {outputs}."
+        )
     single = len(chosen) == 1 and n_classes == 2
     if len(chosen) != n_classes and not single:
         subject = "The model has" if outputs is None else "You chose"
         raise DetoxError(
-            f"{subject} {len(chosen)} outputs, but the target has {n_classes} classes. "
+            f"{subject} {len(chosen)} outputs, but the target has {n_classes} classes.",
             "If the other outputs serve other tasks, choose one output per class, in the classes' order "
-            "(--outputs). If they are classes that were merged or filtered out, that would hide the model's "
-            "errors: keep every class, and name the positive one to set it against the rest."
+            "({outputs}). If they are classes that were merged or filtered out, that would hide the model's "
+            "errors: keep every class, and name the positive one to set it against the rest.",
         )
     matrix = torch.zeros(width, n_classes)
     matrix[list(chosen), [positive] if single else list(range(n_classes))] = 1

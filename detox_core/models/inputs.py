@@ -1,17 +1,15 @@
 """A data set's rows as model inputs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
 import torch
 from PIL import Image
 
-from detox_core.data.images import Pictures
+from detox_core.data.images import Pictures, Rows
 from detox_core.models.preprocessing import Preprocessing
 
-Rows = Sequence[int] | np.ndarray
+__all__ = ["Inputs", "PictureInputs", "Rows"]
 
 
 class Inputs(Protocol):

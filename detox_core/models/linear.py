@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -74,11 +75,6 @@ def logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, c: f
     return per_class(fitted.coef_, fitted.intercept_)
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return raised / raised.sum(axis=-1, keepdims=True)
-
-
 def cross_validated_logistic(features: np.ndarray, labels: np.ndarray, *, seed: int) -> Linear:
     """Class-balanced logistic regression with the regularisation that predicts held-out folds best."""
     scaler = Scaler(features)
@@ -90,7 +86,7 @@ def cross_validated_logistic(features: np.ndarray, labels: np.ndarray, *, seed: 
         for inside, outside in folds.split(scaled, labels):
             weight, bias = logistic(scaled[inside], labels[inside], weights[inside], c)
             logits[outside] = scaled[outside] @ weight.T + bias
-        return log_loss(labels, softmax(logits), sample_weight=weights)
+        return log_loss(labels, softmax(logits, axis=1), sample_weight=weights)
 
     best = min((0.001, 0.003, 0.01, 0.03, 0.1, 1.0), key=held_out_loss)
     return scaler.fold(*logistic(scaled, labels, weights, best))

@@ -14,6 +14,7 @@ from detox_core.models import architectures
 from detox_core.models.checkpoints import read_weights
 from detox_core.models.choice import model_kind
 from detox_core.models.cuts import HEAD
+from detox_core.models.demo_net import load_demo_net
 from detox_core.models.hub import load_backbone
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network import Network
@@ -29,15 +30,13 @@ def load_module(
 ) -> tuple[nn.Module, str, Preprocessing]:
     """The named model, its architecture and the preprocessing to use. A backbone's head is still blank."""
     if image_size is not None and image_size not in IMAGE_SIZES:
-        raise DetoxError(f"An image size of {image_size} is not usable. Choose one from 16 to 1024.")
+        raise DetoxError(f"An image size of {image_size} is not usable.", "Set {image_size} from 16 to 1024.")
     jobs.report("Loading the model", 0, 1)
     kind = model_kind(name)
     if kind == "backbone":
         module, arch, preprocessing = load_backbone(name, n_classes, image_size)
     else:
         if kind == "demo":
-            from detox_core.models.demo_net import load_demo_net
-
             state, arch = load_demo_net().state_dict(), architectures.DEMO_ARCH
         else:
             state = read_weights(Path(name).expanduser())
@@ -74,21 +73,20 @@ def _describe(name: str, named_arch: str | None, arch: str) -> str:
     return text
 
 
+def require_pictures(samples: Samples) -> Pictures:
+    if samples.pictures is None:
+        raise DetoxError("A model needs pictures, and the table has none.", "Set {image_column}.")
+    return samples.pictures
+
+
 def load_model(samples: Samples, device: str | None = None) -> Model:
-    spec = samples.spec
-    if spec.model is None or samples.pictures is None:
-        raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
-    n_classes, kind = len(samples.classes), model_kind(spec.model)
-    module, arch, preprocessing = load_module(spec.model, spec.arch, spec.image_size, n_classes)
-    network = Network(
-        module,
-        (3, preprocessing.size, preprocessing.size),
-        n_classes=n_classes,
-        positive=samples.positive,
-        outputs=None if kind == "backbone" else spec.outputs,
-    )
-    store = ActivationStore(network, PictureInputs(samples.pictures, preprocessing), device=device)
-    description = _describe(spec.model, spec.arch, arch)
+    spec, name, n_classes = samples.spec, str(samples.spec.model), len(samples.classes)
+    pictures, kind = require_pictures(samples), model_kind(name)
+    module, arch, preprocessing = load_module(name, spec.arch, spec.image_size, n_classes)
+    shape, outputs = (3, preprocessing.size, preprocessing.size), None if kind == "backbone" else spec.outputs
+    network = Network(module, shape, n_classes=n_classes, positive=samples.positive, outputs=outputs)
+    store = ActivationStore(network, PictureInputs(pictures, preprocessing), device=device)
+    description = _describe(name, spec.arch, arch)
     if kind == "backbone":
         _fit_head(store, samples)
         description += f", with a head fitted on {len(samples.rows('train')):,} training pictures"
@@ -105,7 +103,8 @@ def _fit_head(store: ActivationStore, samples: Samples) -> None:
     if sizes.min() < 2:
         raise DetoxError(
             f"The train split has {sizes.min()} pictures of “{samples.classes[sizes.argmin()]}”, too few to "
-            "fit a head. Add pictures, leave that class out, or use a trained checkpoint."
+            "fit a head.",
+            "Add pictures, leave that class out with {filter}, or give a trained checkpoint as {model}.",
         )
     features = store.pooled(HEAD, rows)
     jobs.report("Fitting the head", 0, 1)

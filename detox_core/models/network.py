@@ -100,7 +100,7 @@ class Network:
                 failure = error
         if failure is not None:
             raise DetoxError(
-                f"The model cannot be cut into layers ({failure}). Audit a column of its scores instead."
+                f"The model cannot be cut into layers ({failure}).", "Audit a column of its {scores} instead."
             )
         raise DetoxError(
             "The model gives different results each time it sees a picture, so it cannot be audited. "
@@ -121,8 +121,9 @@ class Network:
         for cut in [*(cut for cut in self.cuts if cut.name == layer), *self.cuts]:
             if layer == cut.name or layer in cut.aliases:
                 return cut
+        remedy = "Correct {layer}. Choose from: {layers}."
         raise DetoxError(
-            f"The model has no layer “{layer}” to cut at. Choose from: {', '.join(self.layers)}."
+            f"The model has no layer “{layer}” to cut at.", remedy, layers=", ".join(self.layers)
         )
 
     def position(self, layer: str | None) -> int:

@@ -13,9 +13,11 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.data.batches import read_batches
-from detox_core.data.samples import Samples, load_dataset
+from detox_core.data.reading import load_dataset
+from detox_core.data.samples import Samples
 from detox_core.data.spec import Spec
 from detox_core.models.inputs import PictureInputs
+from detox_core.models.loading import require_pictures
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing
@@ -65,13 +67,12 @@ def with_table(
     ):
         raise DetoxError(f"Your module and its preprocessing take the place of `{clash}`. Leave that out.")
     module, samples = private_copy(module), load_dataset(spec)
-    if samples.pictures is None:
-        raise DetoxError("A model needs pictures, and the table has none. Name the column of file names.")
+    inputs = PictureInputs(require_pictures(samples), preprocessing)
     shape, n_classes = (3, preprocessing.size, preprocessing.size), len(samples.classes)
     network = Network(module, shape, n_classes=n_classes, positive=samples.positive, outputs=spec.outputs)
     # Not the lasting cache: its key covers the weights, but not the user's forward code.
     folder = Path(tempfile.mkdtemp(prefix="detox-"))
-    store = ActivationStore(network, PictureInputs(samples.pictures, preprocessing), folder, device=device)
+    store = ActivationStore(network, inputs, folder, device=device)
     weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
     model = Model(store, f"your own {type(module).__name__}", preprocessing=preprocessing)
     return replace(samples, spec=replace(samples.spec, model=None)), model

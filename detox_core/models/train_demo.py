@@ -5,9 +5,7 @@ smile label alone, a network this small puts mouth and necktie into the same cha
 edit of its features can then keep one and drop the other.
 """
 
-import numpy as np
 import torch
-from PIL import Image
 from safetensors.torch import save
 from torch import nn
 
@@ -15,7 +13,7 @@ from detox_core.base.cache import atomic
 from detox_core.base.jobs import report
 from detox_core.data.demo import Sitter, sample_sitters
 from detox_core.data.portraits import draw_portrait
-from detox_core.models.demo_net import IMAGE_SIZE, MEAN, STD, WEIGHTS, DemoNet
+from detox_core.models.demo_net import PREPROCESSING, WEIGHTS, DemoNet
 
 PICTURES = 5000
 AGREEMENT = 0.97
@@ -47,14 +45,11 @@ def train_demo_net(*, pictures: int = PICTURES, epochs: int = EPOCHS, seed: int 
 
 def _draw_inputs(sitters: list[Sitter]) -> torch.Tensor:
     """Normalised pictures (n, 3, 64, 64), stored channels last, which trains faster."""
-    pixels = np.empty((len(sitters), IMAGE_SIZE, IMAGE_SIZE, 3), np.float32)
+    frames = []
     for row, sitter in enumerate(sitters):
         report("Drawing portraits", row, len(sitters))
-        pixels[row] = np.asarray(
-            draw_portrait(sitter.traits).resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.BICUBIC)
-        )
-    scaled = torch.from_numpy(pixels).div_(255)
-    return scaled.sub_(torch.tensor(MEAN)).div_(torch.tensor(STD)).permute(0, 3, 1, 2)
+        frames.append(PREPROCESSING.frame(draw_portrait(sitter.traits)))
+    return PREPROCESSING.tensor(frames)
 
 
 def _train_body(body: nn.Module, sitters: list[Sitter], width: int, epochs: int) -> None:

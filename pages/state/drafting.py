@@ -13,6 +13,7 @@ from detox_core.data.numbers import checked_edges, number_text
 from detox_core.data.shaping import portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
+from detox_core.models.choice import model_kind
 from pages.state.kinds import READING
 
 _MOST_NAMED = 12
@@ -98,3 +99,8 @@ def edges_text(edges: Sequence[float]) -> str:
 def read_edges(text: str, column: str) -> tuple[float, ...]:
     """Bin edges as typed, apart by commas, semicolons or spaces."""
     return checked_edges(re.findall(r"[^,;\s]+", text), column)
+
+
+def checkpoint_name(path: str) -> str:
+    """A checkpoint's path in a form that is never taken for a hub name, even if there is no such file."""
+    return path if model_kind(path) == "checkpoint" else str(Path(path).absolute())

@@ -7,10 +7,11 @@ import pytest
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.data import limits, uploads
+from detox_core.data import limits
 from detox_core.data.reading import load_dataset, load_pictures
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
+from pages.state import uploads
 
 TABLE = "file,y,g\n" + "".join(f"{row}.png,{row % 2},{'ab'[row // 3]}\n" for row in range(6))
 TASK = {"target": "y", "groups": ("g",), "model": "any"}

@@ -102,9 +102,9 @@ def test_notes_have_codes_and_remedies_name_settings(scored):
         "spellings-merged",
         "skew-planted",
     ]
-    with pytest.raises(DetoxError, match="In --keep, choose") as refusal:
+    with pytest.raises(DetoxError, match="In --filter, choose") as refusal:
         scored({"filters": {"g": "{c}"}}, g=["{a}", "b"])
-    assert refusal.value.notice.naming({"keep": "Filters"}) == (
+    assert refusal.value.notice.naming({"filter": "Filters"}) == (
         "Column 'g' has no value '{c}' to keep. In Filters, choose from 'b', '{a}'."
     )
 

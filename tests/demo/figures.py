@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from detox_core.data.demo import MOUTH_REGION, NECKTIE_REGION, demo_traits
+from detox_core.data.demo import demo_traits
+from detox_core.data.portraits import MOUTH_REGION, NECKTIE_REGION
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
 from detox_core.explain.saliency.regions import within
 from detox_core.metrics import Audit, count

@@ -10,16 +10,8 @@ import pytest
 from PIL import ImageChops
 
 from detox_core.base.errors import DetoxError
-from detox_core.data.demo import (
-    MOUTH_REGION,
-    NECKTIE_REGION,
-    demo_digest,
-    demo_table,
-    demo_traits,
-    draw_demo,
-    sample_sitters,
-)
-from detox_core.data.portraits import Traits, draw_portrait
+from detox_core.data.demo import demo_digest, demo_table, demo_traits, draw_demo, sample_sitters
+from detox_core.data.portraits import MOUTH_REGION, NECKTIE_REGION, Traits, draw_portrait
 from detox_core.data.portraits.look import choose_look
 from detox_core.models.train_demo import PICTURES
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from detox_core.base.errors import DetoxError
-from detox_core.data.samples import load_dataset
+from detox_core.data.reading import load_dataset
 from detox_core.models import ray_cluster, ray_engine
 from tests.builders import study_of, write_planted
 from tests.conftest import unavailable

@@ -11,7 +11,7 @@ import torch
 from PIL import Image, ImageOps
 
 from detox_core.base.errors import DetoxError
-from detox_core.data.samples import load_dataset
+from detox_core.data.reading import load_dataset
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.shelf import Shelf
 from tests.builders import (

@@ -5,14 +5,13 @@ import io
 import json
 import os
 import shutil
-import uuid
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from detox_core.base.cache import PARTIAL_SUFFIX, atomic, write_error
+from detox_core.base.cache import atomic, partial_beside, write_error
 from detox_core.base.errors import DetoxError
 
 FORMAT, VERSION = "detox-model", 1
@@ -85,21 +84,18 @@ def write(files: Files, place: Place) -> Path:
         with atomic(path) as partial:
             partial.write_bytes(zipped(files))
         return path
-    fresh, earlier = (path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}") for _ in range(2))
+    earlier = partial_beside(path)
     try:
-        fresh.mkdir(parents=True)
-        for name, content in files.items():
-            (fresh / name).write_bytes(content)
-        if path.exists():
-            path.rename(earlier)
-        fresh.rename(path)
-    except OSError as error:
-        raise write_error(path, error) from error
+        with atomic(path) as fresh:
+            fresh.mkdir()
+            for name, content in files.items():
+                (fresh / name).write_bytes(content)
+            if path.exists():
+                path.rename(earlier)
     finally:
         if earlier.exists() and not path.exists():
             earlier.rename(path)
-        for leftover in (fresh, earlier):
-            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(earlier, ignore_errors=True)
     return path
 
 

@@ -10,12 +10,13 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.models import architectures
-from detox_core.models.corrected import ChannelEdit, Corrected
+from detox_core.models.corrected import ChannelEdit, Corrected, finite
 from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD, twin
 from detox_core.models.heads import agree
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
+from detox_core.models.private_copy import private_copy
 from detox_core.storage.export.bundle import ADDITIONS, WEIGHTS, Files
 from detox_core.storage.export.portable import Portable, Site, probe, reproduces, visiting
 
@@ -28,13 +29,10 @@ def pack(
 ) -> tuple[dict[str, Any], Files]:
     """The manifest's account of the network, and the files. They are reloaded once, as a check."""
     network = model.network
+    corrected = Corrected(network, correction, strength)
     with torch.no_grad():
-        expected = Corrected(network, correction, strength).segment(None, None)(
-            network.prepare(probe(network.input_shape))
-        )
-    if not expected.isfinite().all():
-        raise DetoxError("The corrected model overflows. Lower the strength, or choose a later layer.")
-    portable = _portable(network, correction, strength, expected)
+        expected = finite(corrected.segment(None, None)(network.prepare(probe(network.input_shape))))
+    portable = _portable(corrected, expected)
     description = {
         "architecture": model.arch,
         "image_size": image_size,
@@ -65,10 +63,9 @@ def _serialised(tensors: Mapping[str, torch.Tensor]) -> bytes:
     return safetensors.save({name: values.detach().contiguous().clone() for name, values in tensors.items()})
 
 
-def _portable(network: Network, correction: Correction, strength: float, expected: torch.Tensor) -> Portable:
-    values: dict[str, torch.Tensor] = dict(network.parameters)
-    for name, new in correction.weights.items():
-        values[name] = torch.lerp(values[name], torch.tensor(new, dtype=torch.float32), strength)
+def _portable(corrected: Corrected, expected: torch.Tensor) -> Portable:
+    network, correction = corrected.network, corrected.correction
+    values = network.parameters | corrected.weights
     replaced = {id(network.parameters[n]): nn.Parameter(values[n], False) for n in correction.weights}
     module = twin(network.model, replaced)
     linear = (item for item in network.model.named_modules() if isinstance(item[1], nn.Linear))
@@ -82,7 +79,7 @@ def _portable(network: Network, correction: Correction, strength: float, expecte
     axis = 1
     if correction.edit is not None and correction.layer is not None:
         axis = network.cut(correction.layer).channel_axis
-        additions |= dict(ChannelEdit(correction.edit, strength, axis).named_buffers())
+        additions |= dict(ChannelEdit(correction.edit, corrected.strength, axis).named_buffers())
         at_head = Site("input", head) if head else Site("output", "")
         sites = [at_head] if correction.layer == HEAD else [*_sites(network, correction.layer)]
     for site in sites:
@@ -90,8 +87,8 @@ def _portable(network: Network, correction: Correction, strength: float, expecte
         if reproduces(portable, network.input_shape, expected, _SAVING_TOLERANCE):
             return portable
     raise DetoxError(
-        "A saved copy would not predict as this corrected model does, so none was written. "
-        "Choose another layer, or use `Result.model` from Python."
+        "A saved copy would not predict as this corrected model does, so none was written.",
+        "Choose another {layer}, or use `Result.model` from Python.",
     )
 
 
@@ -138,8 +135,6 @@ def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | Non
 
 
 def _filled(module: nn.Module, state: Mapping[str, torch.Tensor]) -> nn.Module:
-    from detox_core.models.private_copy import private_copy
-
     module = private_copy(module).float().cpu()
     for weight in module.parameters():  # torch.export.save expects the usual memory layout.
         weight.data = weight.data.contiguous()

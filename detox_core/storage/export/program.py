@@ -14,23 +14,12 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.models.corrected import Shift
 from detox_core.storage.export.portable import probe, reproduces
 from detox_core.storage.export.reading import SavedModel, load
 from detox_core.storage.export.writing import Subject, parts, program_obstacle, save
 
 _POLL_SECONDS = 0.2
-
-
-class _Thresholded(nn.Module):
-    shift: torch.Tensor
-
-    def __init__(self, network: nn.Module, shift: torch.Tensor) -> None:
-        super().__init__()
-        self.network = network
-        self.register_buffer("shift", shift)
-
-    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
-        return self.network(pictures) - self.shift
 
 
 def program_bytes(subject: Subject) -> bytes:
@@ -70,7 +59,7 @@ def _exported(saved: SavedModel) -> bytes:
     manifest, buffer = saved.manifest, io.BytesIO()
     shape, shift = manifest["network"]["input_shape"], torch.zeros(len(saved.classes))
     shift[manifest["positive"]] = manifest["thresholds"]["common"]
-    model = _Thresholded(cast(nn.Module, saved.network), shift).eval()
+    model = nn.Sequential(cast(nn.Module, saved.network), Shift(shift)).eval()
     try:
         program = torch.export.export(
             model, (probe(shape)[:2].clone(),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from detox_core.data import uploads
+from pages.state import uploads
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from detox_core.base.text import counted
 from detox_core.data.files import stamp
 from detox_core.data.sources import Source
 from detox_core.data.spec import DEMO, Spec
-from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, checkpoint_name, model_kind
+from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, model_kind
 from pages.state import drafting
+from pages.state.drafting import checkpoint_name
 from pages.state.kinds import READING
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
