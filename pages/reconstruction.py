@@ -3,7 +3,7 @@
 import streamlit as st
 
 from detox_core.studies.reconstruction.analysis import analyse
-from detox_core.studies.reconstruction.analysis_tables import what_was_trained
+from detox_core.studies.reconstruction.verdicts import what_was_trained
 from pages.widgets.controls import KEPT
 from pages.widgets.frame import begin
 from pages.widgets.reconstruction import results

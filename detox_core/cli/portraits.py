@@ -39,17 +39,12 @@ def portraits(
 
     if preset not in PRESETS:
         raise DetoxError(f"There is no preset “{preset}”. Choose from: {', '.join(PRESETS)}.")
-    changes: dict[str, Any] = {"seed": seed}
-    if template is not None:
-        changes["template"] = template
-    if ages is not None:
-        changes["ages"] = parse_ages(ages)
+    given: dict[str, Any] = {"seed": seed, "template": template, "sample": sample}
     for name, words in (("countries", countries), ("genders", genders)):
-        if words is not None:
-            changes[name] = tuple(filter(None, map(str.strip, words.split(","))))
-    if sample is not None:
-        changes["sample"] = sample or None
-    grid = replace(PRESETS[preset], **changes)
+        given[name] = None if words is None else tuple(filter(None, map(str.strip, words.split(","))))
+    given["ages"] = None if ages is None else parse_ages(ages)
+    grid = replace(PRESETS[preset], **{name: value for name, value in given.items() if value is not None})
+    grid = replace(grid, sample=grid.sample or None)
     if generator is None:
         write_csv(prompts := grid.prompts(), out / "prompts.csv")
         output.show(f"Wrote {len(prompts):,} prompts to {out / 'prompts.csv'}. Add --generator to draw them.")

@@ -1,11 +1,13 @@
 """`detox probe`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.text import find_column
 from detox_core.cli import output
 from detox_core.cli.correction import Correction
 from detox_core.cli.device import given_device
@@ -38,8 +40,6 @@ def probe(
 
     With --method, probe before and after that correction.
     """
-    from dataclasses import replace
-
     from detox_core.present.report import blocks
     from detox_core.studies.representations import probes
     from detox_core.studies.representations.probes import report as reported
@@ -75,9 +75,6 @@ def probe(
 
 
 def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
-    from dataclasses import replace
-
-    from detox_core.base.text import find_column
     from detox_core.studies.representations.probes import Subject
 
     if not (correction or spec.target):

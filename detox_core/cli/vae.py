@@ -1,9 +1,8 @@
 """`detox vae`"""
 
-import math
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -12,9 +11,6 @@ from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
 from detox_core.data.spec import Spec
-
-if TYPE_CHECKING:
-    from detox_core.studies.reconstruction import Runs, VaeSettings
 
 
 @with_study("data", "seed", "image_column", "images_folder", "identity_column", "bins", "merge", "keep")
@@ -48,26 +44,16 @@ def vae(
     as_json: AsJson = False,
 ) -> None:
     """Train VAEs on mixes of light and dark skin, and compare their errors."""
+    given: dict[str, Any] = dict(locals(), dark_shares=_shares(shares), match_diagnoses=match, seed=spec.seed)
     from detox_core.present.report import blocks
-    from detox_core.studies.reconstruction import PERCEPTUAL, Experiment, Tones, load_tones
-    from detox_core.studies.reconstruction.report import section
+    from detox_core.studies.reconstruction import PERCEPTUAL, PRESETS, Experiment, Tones, load_tones
+    from detox_core.studies.reconstruction.report import paragraphs, section, values
 
-    settings = _settings(
-        preset,
-        dark_shares=None if shares is None else _shares(shares),
-        perceptual=perceptual,
-        match_diagnoses=match,
-        repeats=repeats,
-        epochs=epochs,
-        image_size=image_size,
-        training_size=training_size,
-        test_size=test_size,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        kl_weight=kl_weight,
-        perceptual_weight=perceptual_weight,
-        seed=spec.seed,
-    )
+    if preset not in PRESETS:
+        raise DetoxError(f"There is no preset called “{preset}”. Choose from: {', '.join(PRESETS)}.")
+    usual = PRESETS[preset]
+    # An option with the name of a setting replaces it.
+    settings = replace(usual, **{name: given[name] for name in vars(usual) if given.get(name) is not None})
     if report:
         blocks.destination(report)
     elif pictures:
@@ -88,68 +74,13 @@ def vae(
         document = blocks.document("Reconstruction", [section(runs, pictures=pictures)])
         output.tell(f"Wrote the report to {blocks.write(document, report)}.")
     if as_json:
-        output.show_json(_values(runs) | {"notes": experiment.notes})
+        output.show_json(values(runs) | {"notes": experiment.notes})
     else:
-        _show(runs)
+        output.show(*paragraphs(runs))
 
 
-def _settings(preset: str, **given: Any) -> "VaeSettings":
-    from detox_core.studies.reconstruction import PRESETS
-
-    if preset not in PRESETS:
-        raise DetoxError(f"There is no preset called “{preset}”. Choose from: {', '.join(PRESETS)}.")
-    return replace(PRESETS[preset], **{name: value for name, value in given.items() if value is not None})
-
-
-def _shares(text: str) -> tuple[float, ...]:
+def _shares(text: str | None) -> tuple[float, ...] | None:
     try:
-        return tuple(map(float, text.split(",")))
+        return None if text is None else tuple(map(float, text.split(",")))
     except ValueError:
         raise DetoxError(f"“{text}” is not a list of shares.", "Write it as in {shares} 0,0.5,1.") from None
-
-
-def _values(runs: "Runs") -> dict[str, Any]:
-    from detox_core.studies.reconstruction import verdicts
-    from detox_core.studies.reconstruction.analysis import analyse
-    from detox_core.studies.reconstruction.runs import MEASURES
-
-    def defined(estimate: Any) -> dict[str, Any]:
-        return {key: value if math.isfinite(value) else None for key, value in asdict(estimate).items()}
-
-    analysis = analyse(runs)
-    gaps = [
-        {"dark_share": share}
-        | {measure: defined(analysis.gap(share, measure)) for measure in MEASURES}
-        | {"relative_to_contrast": defined(analysis.relative_gap(share))}
-        | {
-            "adjusted": {
-                name: defined(analysis.adjusted(share, at).gap) for at, name in analysis.levels.items()
-            }
-        }
-        for share in analysis.shares
-    ]
-    return {
-        "results": runs.means.to_dict("records"),
-        "gaps": gaps,
-        "findings": [asdict(finding) for finding in verdicts.findings(analysis)],
-        "confounds": verdicts.confounds(analysis),
-        "settings": asdict(runs.settings),
-        "tones": asdict(runs.data.tones),
-    }
-
-
-def _show(runs: "Runs") -> None:
-    from detox_core.present.table import Table
-    from detox_core.studies.reconstruction import analysis_tables, verdicts
-    from detox_core.studies.reconstruction.analysis import analyse
-
-    analysis = analyse(runs)
-    gaps = analysis_tables.gap_rows(analysis)
-    output.show(
-        analysis_tables.what_was_trained(runs),
-        f"Gaps are dark minus light. {verdicts.interval_note(analysis)}",
-        Table.of(gaps).text(),
-        "\n".join(map(str, verdicts.findings(analysis))),
-        verdicts.deviation_and_error(analysis, analysis.most_even),
-        "\n".join(verdicts.confounds(analysis)),
-    )

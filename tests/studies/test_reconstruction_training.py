@@ -126,7 +126,7 @@ def test_each_tone_is_redrawn_best_by_a_vae_that_saw_it(data):
 
 KILLED_IN_THE_THIRD_RUN = """
 import os, signal, sys, torch
-from detox_core import jobs
+from detox_core.base import jobs
 from detox_core.spec import Spec
 from detox_core.studies.reconstruction import *
 

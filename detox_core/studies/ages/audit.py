@@ -24,14 +24,9 @@ from detox_core.studies.ages.settings import (
 
 
 class Ages(Findings):
-    def verdicts(self, by: Sequence[str] | None = None) -> list[str]:
-        return wording.verdicts(self, by)
-
-    def warnings(self, by: Sequence[str] | None = None) -> list[str]:
-        return wording.warnings(self, self.settled(by))
-
-    def notes(self) -> list[str]:
-        return wording.notes(self)
+    verdicts = wording.verdicts
+    warnings = wording.warnings
+    notes = wording.notes
 
     def to_dict(self, threshold: float = OUTLIER_YEARS, by: Sequence[str] | None = None) -> dict[str, Any]:
         results = {(row["generator"], row["estimator"]): row for row in _records(self.overall(threshold))}
@@ -67,7 +62,7 @@ def audit_ages(spec: AgeSpec | None = None, *, device: str | None = None) -> "Ag
     known = None if spec.real is None else open_source(spec.real)
     audited = read_portraits(open_source(spec.data), replace(spec, models=tuple(dict.fromkeys(models))))
     real = read_real(known, list(audited.attributes), needs_pictures=bool(models)) if known else None
-    columns = [from_column(column, audited, real) for column in audited.spec.estimates]
+    columns = [from_column(column, audited, real) for column in audited.age_spec.estimates]
     return Ages(audited, real, columns + from_models(audited, real, device))
 
 

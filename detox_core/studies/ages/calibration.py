@@ -8,10 +8,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from detox_core.data.categories import MISSING, value_key
+from detox_core.metrics.counts import ratio
 from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.intervals import Z
 from detox_core.studies.ages.faces import Faces
-from detox_core.studies.ages.statistics import Columns, Groups, combined, interval, p_value, ratio
+from detox_core.studies.ages.statistics import Columns, Groups, combined, interval, p_value
 from detox_core.studies.ages.years import OLDEST
 
 FEWEST_FOR_A_LINE = 30

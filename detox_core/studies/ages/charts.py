@@ -1,15 +1,11 @@
 """Estimated against prompted age, and the error of each group."""
 
-from typing import TYPE_CHECKING
-
 import altair as alt
 import numpy as np
 import pandas as pd
 
 from detox_core.present.charts.base import BLUE, GREY, ORANGE, Chart, series, template
-
-if TYPE_CHECKING:
-    from detox_core.studies.ages import Ages
+from detox_core.studies.ages.findings import Findings, rows_of
 
 MOST_POINTS, MOST_GROUPS = 1500, 30
 _PICTURES, _FITTED, _REAL, _EXACT = "Pictures", "Line on these pictures", "Line on real photos", "Exact"
@@ -46,11 +42,11 @@ def _scatter(x_title: str, y_title: str, names: tuple[str, ...], span: tuple[int
     ).properties(height=380)
 
 
-def _with_lines(
-    ages: "Ages", points: pd.DataFrame, lines: dict[str, tuple[float, float]], x: str, y: str
+def with_lines(
+    ages: Findings, points: pd.DataFrame, lines: dict[str, tuple[float, float]], x: str, y: str
 ) -> Chart:
-    """`lines` are slopes and intercepts. Undefined ones are left out."""
-    lines = {name: line for name, line in lines.items() if np.isfinite(line).all()}
+    """`lines` are slopes and intercepts. Undefined ones are left out, and the exact one is added."""
+    lines = {name: line for name, line in lines.items() if np.isfinite(line).all()} | {_EXACT: (1, 0)}
     ends = np.array([points["x"].min(), points["x"].max()], dtype=float)
     shown = points.sample(MOST_POINTS, random_state=0) if len(points) > MOST_POINTS else points
     parts = [pd.DataFrame({"kind": name, "x": ends, "y": k * ends + c}) for name, (k, c) in lines.items()]
@@ -61,24 +57,16 @@ def _with_lines(
     return Chart(_scatter(x, y, tuple(lines), span), table)
 
 
-def estimated_against_prompted(ages: "Ages", generator: str, estimator: str) -> Chart:
+def estimated_against_prompted(ages: Findings, generator: str, estimator: str) -> Chart:
     """A generator that drew every age truly would follow the estimator's line on real photos."""
-    overall, own = ages.overall(), ages.own_errors()
-    fitted = overall[(overall["generator"] == generator) & (overall["estimator"] == estimator)]
+    fitted, own = rows_of(ages.overall(), generator, estimator), rows_of(ages.own_errors(), None, estimator)
     lines = {
         name: (float(rows["slope"].iloc[0]), float(rows["intercept"].iloc[0]))
-        for name, rows in ((_FITTED, fitted), (_REAL, own[own["estimator"] == estimator]))
+        for name, rows in ((_FITTED, fitted), (_REAL, own))
         if len(rows)
     }
     points = ages.points(generator, estimator).rename(columns={"prompted": "x", "estimate": "y"})
-    return _with_lines(ages, points, lines | {_EXACT: (1, 0)}, "Prompted age", "Estimated age")
-
-
-def agreement(ages: "Ages", generator: str, first: str, second: str) -> Chart:
-    one, other = (ages.points(generator, name) for name in (first, second))
-    both = one.rename(columns={"estimate": "x"}).merge(other[["row", "estimate"]], on="row")
-    points = both.rename(columns={"estimate": "y"})
-    return _with_lines(ages, points, {_EXACT: (1, 0)}, "Age by the first estimator", "Age by the second")
+    return with_lines(ages, points, lines, "Prompted age", "Estimated age")
 
 
 @template
@@ -111,8 +99,7 @@ def _errors(groups: int, low: float, high: float) -> alt.TopLevelMixin:
 
 def group_errors(slices: pd.DataFrame, generator: str, estimator: str) -> Chart:
     """Raw beside calibrated error, on one scale for all of `slices`. Of many groups, the furthest off."""
-    rows = slices[(slices["generator"] == generator) & (slices["estimator"] == estimator)]
-    rows = rows.reset_index(drop=True)
+    rows = rows_of(slices, generator, estimator).reset_index(drop=True)
     distance = rows["calibrated_error"].fillna(rows["mean_error"]).abs()
     rows = rows.loc[distance.nlargest(MOST_GROUPS).index].sort_index()
     labels = rows["group"].astype(str) + np.where(rows["small"], " *", "")

@@ -11,7 +11,7 @@ import pandas as pd
 from PIL import Image
 
 from detox_core.base.errors import DetoxError
-from detox_core.data.images import Pictures, Rows
+from detox_core.data.images import HeldPictures
 from detox_core.data.layouts.layout import Layout, text_table
 from detox_core.data.portraits import PRESENTATIONS, SKIN_TONES, Traits, draw_portrait, portrait_digest
 from detox_core.data.sources import Source
@@ -35,28 +35,16 @@ _GROUPS = tuple(itertools.product(PRESENTATIONS, SKIN_TONES))
 _HEAD = np.s_[:, 4:60, 20:76]
 
 
-class DrawnPictures(Pictures):
-    """Each is drawn when it is opened."""
+class DrawnPictures(HeldPictures):
+    """The items are traits, and each is drawn when it is opened."""
 
     drawn = True
 
-    def __init__(self, names: np.ndarray, traits: np.ndarray) -> None:
-        self._names, self._traits = names, traits
-
-    def __len__(self) -> int:
-        return len(self._names)
-
     def open(self, row: int) -> Image.Image:
-        return draw_portrait(self._traits[row])
+        return draw_portrait(self._items[row])
 
     def digest(self, row: int) -> str:
-        return portrait_digest(self._traits[row])
-
-    def name(self, row: int) -> str:
-        return str(self._names[row])
-
-    def take(self, rows: Rows) -> "DrawnPictures":
-        return DrawnPictures(self._names[np.asarray(rows)], self._traits[np.asarray(rows)])
+        return portrait_digest(self._items[row])
 
 
 def demo(spec: AgeSpec) -> tuple[Portraits, Faces, list[Estimator]]:

@@ -76,14 +76,20 @@ def from_features(
 
 def from_models(audited: Portraits, real: Faces | None, device: str | None = None) -> list[Estimator]:
     """A checkpoint with one output, or with one for each bracket, is used as it is. Others get a head."""
-    spec = audited.spec
+    if not (spec := audited.age_spec).models:
+        return []
+    from detox_core.models.loading import open_backbone
+
     ages = output_ages(spec.brackets) if spec.brackets else None
     labels = [Path(name).name for name in spec.models]
     distinct = len({*labels, *spec.estimates}) == len(labels) + len(spec.estimates)
     found, widths = [], []
     for name, label in zip(spec.models, labels if distinct else spec.models, strict=True):
         is_checkpoint = model_kind(name) == "checkpoint"
-        model = _open(name, audited, device)
+        size = DEFAULT_IMAGE_SIZE if spec.image_size is None and name == DEFAULT_BACKBONE else spec.image_size
+        model = open_backbone(
+            name, _pictures(audited), size, spec.arch if is_checkpoint else None, device=device
+        )
         width = model.network.head.out_features
         widths += [width] if is_checkpoint else []
         if is_checkpoint and (width == 1 or (ages is not None and width == len(ages))):
@@ -115,18 +121,6 @@ def layer_features(model: "Model", count: int) -> np.ndarray:
     while len(chosen) > 1 and sum(cut.channels for cut in chosen) > _MOST_FEATURES:
         chosen.pop()
     return np.hstack([model.store.pooled(cut.name, np.arange(count)) for cut in chosen])
-
-
-def _open(name: str, audited: Portraits, device: str | None) -> "Model":
-    from detox_core.models.loading import open_backbone
-
-    spec = audited.spec
-    size = spec.image_size
-    if size is None and name == DEFAULT_BACKBONE:
-        size = DEFAULT_IMAGE_SIZE
-    return open_backbone(
-        name, _pictures(audited), size, spec.arch if model_kind(name) == "checkpoint" else None, device=device
-    )
 
 
 def _on(model: "Model", faces: Faces) -> "Model":

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +33,7 @@ class Faces(Samples):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Portraits(Faces):
-    spec: AgeSpec  # type: ignore[assignment]
+    age_spec: AgeSpec
     generators: pd.Categorical  # its categories include generators whose every row was left out
     left_out: pd.DataFrame  # generator, reason, n
 
@@ -68,9 +67,9 @@ def read_portraits(source: Source, spec: AgeSpec) -> Portraits:
         attributes.insert(0, DECADE, decades(ages[kept]))
     samples = reader.samples(attributes)
     reasons = samples.intake.excluded.assign(generator=np.delete(np.asarray(generators), kept))
-    shared: dict[str, Any] = vars(samples) | {"spec": spec}
     return Portraits(
-        **shared,
+        **vars(samples),
+        age_spec=spec,
         ages=ages[kept],
         image_column=layout.image_column or "",
         generators=generators[kept],

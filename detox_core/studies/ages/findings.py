@@ -43,7 +43,7 @@ class Findings:
     def __init__(self, audited: Portraits, real: Faces | None, estimators: Sequence[Estimator]) -> None:
         self.audited, self.real = audited, real
         self.by_name = {estimator.name: estimator for estimator in estimators}
-        self.spec, self.pictures = audited.spec, audited.pictures
+        self.spec, self.pictures = audited.age_spec, audited.pictures
         self.drawn = self.spec.data == DEMO
         self._rows = {
             str(name): rows
@@ -199,6 +199,12 @@ class Findings:
         buffer = io.BytesIO()
         export.write_zip(export.files(self.audited, self.within(tolerance, generator, estimator)), buffer)
         return buffer.getvalue()
+
+
+def rows_of(table: pd.DataFrame, generator: str | None, estimator: str | None = None) -> pd.DataFrame:
+    """The part of a table that is about one generator and estimator. None stands for all."""
+    table = table if generator is None else table[table["generator"] == generator]
+    return table if estimator is None else table[table["estimator"] == estimator]
 
 
 def _corrected(table: pd.DataFrame, flag: str) -> np.ndarray:

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+import pandas as pd
+from markupsafe import Markup
+
+from detox_core.base.errors import DetoxError
+from detox_core.explain.saliency.overlay import data_uri, thumbnail
+from detox_core.present.markup.pictures import Tile
+from detox_core.present.markup.templates import render
 from detox_core.present.report import blocks
 from detox_core.present.report.command import command, flags
 from detox_core.studies.ages import OUTLIER_YEARS, Ages, charts, tables
-from detox_core.studies.ages.markup import gallery
 
 TITLE = "Age in generated portraits"
 _OUTLIERS_SHOWN = 7
@@ -19,7 +25,7 @@ def section(
     by = ages.settled(by)
     pairs = [(generator, estimator) for generator in ages.generators for estimator in ages.estimators]
     parts: list[str] = [
-        blocks.cautions(list(dict.fromkeys([*ages.warnings(), *ages.warnings(by)]))),
+        blocks.cautions([*ages.warnings(), *ages.warnings(by)]),
         blocks.bullets(ages.verdicts(by)),
         *map(blocks.table, tables.narrow(tables.figures(ages.overall(threshold), threshold))),
         tables.SCATTER_KEY,
@@ -59,3 +65,18 @@ def _flags(ages: Ages, by: tuple[str, ...], threshold: float) -> list[str]:
     options["by"] = None if by == ages.spec.groups else by
     options["threshold"] = None if threshold == OUTLIER_YEARS else threshold
     return flags(options)
+
+
+def gallery(ages: Ages, points: pd.DataFrame) -> Markup:
+    """A row without a picture shows its name instead."""
+    tiles = []
+    for point in points.to_dict("records"):
+        try:
+            source = data_uri(thumbnail(ages.pictures.open(point["row"]))) if ages.pictures else ""
+        except DetoxError:
+            source = ""
+        lines = (str(point["group"]), f"asked for {point['prompted']:g}")
+        tiles.append(
+            Tile(source, str(point["name"]), lines, f"{point['estimate']:.0f} ({point['error']:+.1f})")
+        )
+    return render("strip", tiles=tiles, drawn=ages.drawn)

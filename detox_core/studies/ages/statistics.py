@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from detox_core.metrics.counts import ratio
 from detox_core.metrics.intervals import ALPHA, Z
 
 Columns = dict[str, np.ndarray]
@@ -43,10 +44,6 @@ class Groups:
         mean = ratio(values.sum() - self.sum(values), n)
         squares = np.maximum((values**2).sum() - self.sum(values**2) - n * mean**2, 0)
         return n, mean, ratio(squares, n * (n - 1))
-
-
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return top / np.where(bottom > 0, bottom, np.nan)
 
 
 def interval(name: str, value: np.ndarray, variance: np.ndarray, freedom: np.ndarray) -> Columns:

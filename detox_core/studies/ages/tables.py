@@ -2,19 +2,30 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from detox_core.present.readable import Headline
 from detox_core.studies.ages.charts import MOST_GROUPS, MOST_POINTS
 from detox_core.studies.ages.statistics import FEWEST_TO_TEST, SMALL_GROUP
 
-if TYPE_CHECKING:
-    from detox_core.studies.ages import Ages
-
 Row = Mapping[Any, Any]
-_UNKNOWN = "–"
+UNKNOWN = "–"
+_ACCURACY = "mae rmse pearson slope intercept"
+_STYLES = dict.fromkeys(("mae", "rmse", "intercept", "baseline_mae"), ".1f")
+_STYLES |= dict.fromkeys(("pearson", "slope"), ".2f")
+_STYLES |= dict.fromkeys(("mean_error", "calibrated_error", "mean_difference"), "+.1f")
+_HEADINGS = {
+    "n": "Pictures",
+    "mean_error": "Raw error",
+    "off": "Not zero",
+    "differs": "Unlike the rest",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "pearson": "Pearson's r",
+    "baseline_mae": "MAE of guessing the median",
+}
 
 SCATTER_KEY = (
     "A generator that drew every age truly would follow the estimator's line on real photos, which is "
@@ -39,133 +50,54 @@ CALIBRATION_KEY = (
 )
 
 
-def _number(value: float, style: str = ".1f") -> str:
-    return format(value, f"{style[:-3]}z{style[-3:]}").replace("-", "−") if math.isfinite(value) else _UNKNOWN
+def number(row: Row, name: str, end: str = "") -> str:
+    value, style = row.get(name + end, math.nan), _STYLES[name].replace(".", "z.")
+    return format(value, style).replace("-", "−") if math.isfinite(value) else UNKNOWN
 
 
-def _interval(row: Row, name: str, style: str = ".1f") -> str:
-    ends = [row[f"{name}_low"], row[f"{name}_high"]]
-    return " to ".join(_number(end, style) for end in ends) if all(map(math.isfinite, ends)) else ""
+def interval(row: Row, name: str) -> str:
+    ends = [number(row, name, end) for end in ("_low", "_high")]
+    return "" if UNKNOWN in ends else " to ".join(ends)
 
 
-def _figure(row: Row, name: str, style: str = ".1f") -> str:
-    value, interval = _number(row[name], style), _interval(row, name, style)
-    return f"{value} ({interval})" if interval else value
-
-
-def _accuracy(row: Row) -> dict[str, str]:
-    return {
-        "MAE": _figure(row, "mae"),
-        "RMSE": _figure(row, "rmse"),
-        "Pearson's r": _figure(row, "pearson", ".2f"),
-        "Slope": _figure(row, "slope", ".2f"),
-        "Intercept": _figure(row, "intercept"),
-    }
-
-
-def _passing(row: Row, test: str) -> str:
-    kinds = [kind for kind, flag in (("raw", test), ("calibrated", f"calibrated_{test}")) if row[flag]]
-    return "both" if len(kinds) == 2 else "".join(kinds)
+def _table(rows: pd.DataFrame, names: str, **headings: str) -> pd.DataFrame:
+    """Those of the columns `names` that `rows` has, with each figure's interval in brackets."""
+    shown, records = rows.filter(names.split()).reset_index(drop=True), rows.to_dict("records")
+    for name in _STYLES.keys() & set(shown):
+        shown[name] = [f"{number(row, name)} ({interval(row, name)})".removesuffix(" ()") for row in records]
+    usual = {name: name.replace("_", " ").capitalize() for name in names.split()}
+    return shown.rename(columns=usual | _HEADINGS | headings)
 
 
 def figures(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
     """For `Ages.overall` or `Ages.slices`."""
-    grouped = "group" in rows
-    return pd.DataFrame(
-        {
-            "Generator": row["generator"],
-            "Estimator": row["estimator"],
-            **({"Group": f"{row['group']}{' *' if row['small'] else ''}"} if grouped else {}),
-            "Pictures": row["n"],
-            "Raw error": _figure(row, "mean_error", "+.1f"),
-            "Calibrated error": _figure(row, "calibrated_error", "+.1f"),
-            "Not zero": _passing(row, "off"),
-            **({"Unlike the rest": _passing(row, "differs")} if grouped else {}),
-            f"Beyond {threshold:g} years": row["outliers"],
-            **_accuracy(row),
-        }
-        for row in rows.to_dict("records")
-    )
+    for test in {"off", "differs"} & set(rows):
+        raw, calibrated = rows[test], rows[f"calibrated_{test}"]
+        rows = rows.assign(**{test: np.array(["", "raw", "calibrated", "both"])[raw + 2 * calibrated]})
+    if "group" in rows:
+        rows = rows.assign(group=rows["group"] + np.where(rows["small"], " *", ""))
+    names = f"generator estimator group n mean_error calibrated_error off differs outliers {_ACCURACY}"
+    return _table(rows, names, outliers=f"Beyond {threshold:g} years")
 
 
 def own_errors(rows: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "Estimator": row["estimator"],
-            "Photographs": row["n"],
-            "Ages": f"{_number(row['youngest'], '.0f')} to {_number(row['oldest'], '.0f')}"
-            if row["n"]
-            else _UNKNOWN,
-            **_accuracy(row),
-            "MAE of guessing the median": _number(row["baseline_mae"]),
-            "What it is": row["description"],
-        }
-        for row in rows.to_dict("records")
-    )
+    ages = [f"{row.youngest:.0f} to {row.oldest:.0f}" if row.n else UNKNOWN for row in rows.itertuples()]
+    names = f"estimator n ages {_ACCURACY} baseline_mae description"
+    return _table(rows.assign(ages=ages), names, n="Photographs", description="What it is")
 
 
 def agreement(rows: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "Generator": row["generator"],
-            "First": row["first"],
-            "Second": row["second"],
-            "Pictures": row["n"],
-            "First minus second": _figure(row, "mean_difference", "+.1f"),
-            "Years apart": _figure(row, "mae"),
-            "Pearson's r": _figure(row, "pearson", ".2f"),
-        }
-        for row in rows.to_dict("records")
-    )
+    names = "generator first second n mean_difference mae pearson"
+    return _table(rows, names, mean_difference="First minus second", mae="Years apart")
 
 
 def calibration(rows: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "Estimator": row["estimator"],
-            "Group": row["group"],
-            "Fitted on": row["fitted_on"],
-            "Photographs": row["n"],
-            "Slope": _figure(row, "slope", ".2f"),
-            "Intercept": _number(row["intercept"]),
-            "Used": "no" if row["refused"] else "yes",
-        }
-        for row in rows.to_dict("records")
-    )
+    rows = rows.assign(used=np.where(rows["refused"], "no", "yes"))
+    return _table(rows, "estimator group fitted_on n slope intercept used", n="Photographs")
 
 
 def left_out(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.rename(columns={"generator": "Generator", "reason": "Reason", "n": "Rows"})
-
-
-def headlines(ages: "Ages", overall: pd.DataFrame, generator: str, estimator: str) -> list[Headline]:
-    chosen = overall[(overall["generator"] == generator) & (overall["estimator"] == estimator)]
-    if chosen.empty:
-        return [Headline("Years off", _UNKNOWN, "No picture has an estimate.")]
-    row, own = chosen.to_dict("records")[0], ages.own_errors().set_index("estimator").loc[estimator].to_dict()
-    return [
-        Headline(
-            "Years off",
-            _number(row["mae"]),
-            "The mean absolute error (MAE) against the prompted age. The estimator's own is part of it.",
-            f"{_interval(row, 'mae')}\n{row['n']:,} pictures",
-        ),
-        Headline(
-            "Its own error",
-            _number(own["mae"]),
-            "The estimator's MAE on held-out pictures of known age.",
-            f"{_interval(own, 'mae')}\n{own['n']:,} of known age"
-            if own["n"]
-            else "Unknown without real photographs",
-        ),
-        Headline(
-            "Calibrated drift",
-            _number(row["calibrated_error"], "+.1f"),
-            "How many years older than prompted the pictures look on average, once the estimator's own "
-            "tendency is taken out (the calibrated mean signed error).",
-            f"{_interval(row, 'calibrated_error', '+.1f')}\nraw {_number(row['mean_error'], '+.1f')}".strip(),
-        ),
-    ]
+    return _table(rows, "generator reason n", n="Rows")
 
 
 def narrow(rows: pd.DataFrame) -> list[pd.DataFrame]:

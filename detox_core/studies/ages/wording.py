@@ -1,32 +1,31 @@
 """An age audit in sentences. They are plain text: escape them where they become markup."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.studies.ages.calibration import FEWEST_FOR_A_LINE, FLATTEST_SLOPE
 from detox_core.studies.ages.demo import PLANTED
-from detox_core.studies.ages.findings import Findings
+from detox_core.studies.ages.findings import Findings, rows_of
 from detox_core.studies.ages.settings import DECADE
 from detox_core.studies.ages.statistics import FEWEST_TO_TEST, SMALL_GROUP
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_NAMED = 3
 _NOTABLE_BEND_YEARS = 3
 
 
-def verdicts(ages: Findings, by: Sequence[str] | None) -> list[str]:
+def verdicts(ages: Findings, by: Sequence[str] | None = None, *, generator: str | None = None) -> list[str]:
     slices, sentences = ages.slices(by), []
-    for row in ages.overall().to_dict("records"):
+    for row in rows_of(ages.overall(), generator).to_dict("records"):
         opening = f"{row['generator']}, by {row['estimator']}:"
         if not row["n"]:
             sentences.append(f"{opening} no picture has an estimate.")
             continue
-        own = slices[(slices["generator"] == row["generator"]) & (slices["estimator"] == row["estimator"])]
+        own = rows_of(slices, row["generator"], row["estimator"])
         sentences.append(
             f"{opening} the estimate misses the prompted age by {row['mae']:.1f} years on average, over "
             f"{counted(row['n'], 'picture')}. {_about_groups(row, own)}"
@@ -34,7 +33,7 @@ def verdicts(ages: Findings, by: Sequence[str] | None) -> list[str]:
     return sentences
 
 
-def _about_groups(whole: dict[Any, Any], groups: "pd.DataFrame") -> str:
+def _about_groups(whole: dict[Any, Any], groups: pd.DataFrame) -> str:
     judged = groups[groups["n"] >= FEWEST_TO_TEST]
     calibrated = judged["calibrated_error"].notna()
     corrected = calibrated.any() if len(judged) else not np.isnan(whole["calibrated_error"])
@@ -66,65 +65,72 @@ def _drift(row: dict[Any, Any], figure: str) -> str:
     return f"{abs(row[figure]):.1f} years too {side} ({low:.1f} to {high:.1f}{few})"
 
 
-def warnings(ages: Findings, by: Sequence[str]) -> list[str]:
-    found = [PLANTED] if ages.drawn else []
+def warnings(ages: Findings, by: Sequence[str] | None = None) -> list[Notice]:
+    found = [Notice("drift-planted", PLANTED)] if ages.drawn else []
     if len(lost := ages.left_out()):
         counts = "; ".join(f"{name}: {n:,}" for name, n in lost.groupby("generator")["n"].sum().items())
-        found.append(
-            f"Some rows were left out and are in no figure ({counts}). If failures or filters favour some "
-            "ages or groups, the rest may flatter the generator."
-        )
+        text = f"Some rows were left out and are in no figure ({counts}). If failures or filters favour some "
+        found.append(Notice("rows-unscored", text + "ages or groups, the rest may flatter the generator."))
     for own in ages.own_errors().to_dict("records"):
         found += _about_estimator(ages, own)
-        found += _about_lines(ages, own["estimator"], by)
+        found += _about_lines(ages, own["estimator"], ages.settled(by))
     return list(dict.fromkeys(found))
 
 
-def _about_estimator(ages: Findings, own: dict[Any, Any]) -> Iterator[str]:
+def _about_estimator(ages: Findings, own: dict[Any, Any]) -> Iterator[Notice]:
     name, prompted = own["estimator"], ages.audited.ages
     if missing := int(np.isnan(ages.by_name[name].estimates).sum()):
-        yield f"{name} has no estimate for {counted(missing, 'picture')}, which its figures leave out."
+        text = f"{name} has no estimate for {counted(missing, 'picture')}, which its figures leave out."
+        yield Notice("estimates-missing", text)
     if not own["n"]:
-        column = f" and a column '{name}' of its estimates" if name in ages.spec.estimates else ""
-        yield (
-            f"The own error of {name} is unknown, so all of it counts against the generator. To separate "
-            f"the two, give a table of real photographs (--real) with a column 'age'{column}."
+        yield Notice(
+            "own-error-unknown",
+            f"The own error of {name} is unknown, so all of it counts against the generator.",
+            "To separate the two, give a table of real photographs ({real}) with a column 'age'{more}.",
+            more=f" and a column '{name}' of its estimates" if name in ages.spec.estimates else "",
         )
         return
     if outside := int(((prompted < own["youngest"]) | (prompted > own["oldest"])).sum()):
-        yield (
+        yield Notice(
+            "ages-outside",
             f"{name} was fitted or checked on ages {own['youngest']:g} to {own['oldest']:g} only. For the "
-            f"{counted(outside, 'picture')} prompted outside them, neither error can be trusted."
+            f"{counted(outside, 'picture')} prompted outside them, neither error can be trusted.",
         )
     if own["mae"] >= own["baseline_mae"]:
-        yield f"On real photographs, {name} is no better than always guessing their median age."
+        text = f"On real photographs, {name} is no better than always guessing their median age."
+        yield Notice("estimator-weak", text)
 
 
-def _about_lines(ages: Findings, name: str, by: Sequence[str]) -> Iterator[str]:
+def _about_lines(ages: Findings, name: str, by: Sequence[str]) -> Iterator[Notice]:
     if (lines := ages.lines(name, by)) is None:
         return
     table = lines.table
     if absent := [c for c in dict.fromkeys((*ages.spec.groups, *by)) if c not in (*lines.columns, DECADE)]:
-        yield (
+        yield Notice(
+            "line-shared",
             f"The real photographs have no column {listing(absent)}, so those groups share a line, and a "
-            "difference between them may still be the estimator's."
+            "difference between them may still be the estimator's.",
         )
     if len(wider := table[table["fallback"]]):
         pairs = (f"{row.group} → {row.fitted_on}" for row in wider.itertuples())
-        yield (
+        yield Notice(
+            "line-borrowed",
             f"With fewer than {FEWEST_FOR_A_LINE} real photographs, {counted(len(wider), 'group')} took the "
-            f"line of a wider one: {listing(pairs, 4)}. An error of the estimator peculiar to them remains."
+            f"line of a wider one: {listing(pairs, 4)}. An error of the estimator peculiar to them remains.",
         )
     if len(refused := table[table["refused"]]):
-        yield (
+        yield Notice(
+            "line-refused",
             f"{name} is not calibrated for {listing(refused['group'], 4)}. That takes {FEWEST_FOR_A_LINE} "
-            f"real photographs on which its estimates clearly rise with age (a slope above {FLATTEST_SLOPE})."
+            f"real photographs on which its estimates clearly rise with age "
+            f"(a slope above {FLATTEST_SLOPE}).",
         )
     if len(bent := np.flatnonzero(lines.clearly_bent & (np.abs(lines.bend) >= _NOTABLE_BEND_YEARS))):
         sizes = ", ".join(f"{lines.bend[at]:+.1f} years at {at * 10}–{at * 10 + 9}" for at in bent)
-        yield (
+        yield Notice(
+            "line-bent",
             f"{name} does not follow a straight line: even real photographs keep a calibrated error of "
-            f"{sizes}. The intervals allow for this."
+            f"{sizes}. The intervals allow for this.",
         )
 
 

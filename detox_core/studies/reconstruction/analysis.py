@@ -1,13 +1,12 @@
 """What the test pictures' errors say: gaps between tones, their confounds, and the latent deviation."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 import pandas as pd
 
 from detox_core.data.categories import MISSING
-from detox_core.studies.reconstruction.analysis_intervals import Estimate, gap, mean
+from detox_core.studies.reconstruction.analysis_intervals import UNKNOWN, Estimate, gap, mean
 from detox_core.studies.reconstruction.runs import Runs
 from detox_core.studies.reconstruction.settings import TONES
 
@@ -41,17 +40,10 @@ class Analysis:
         self._mixes = {float(share): rows for share, rows in self.table.groupby("dark_share")}
         self.shares = tuple(self._mixes)
         self.repeats = min((rows["repeat"].nunique() for rows in self._mixes.values()), default=0)
-        self._adjusted: dict[tuple[float, str], Adjusted] = {}
 
     @property
     def most_even(self) -> float:
         return min(self.shares, key=lambda share: abs(share - 0.5))
-
-    @functools.cached_property
-    def runs(self) -> pd.DataFrame:
-        """Mean `mse` and `latent_std`, and `n`, for each mix, repeat and tone."""
-        grouped = self.table.groupby(["dark_share", "repeat", "tone"], as_index=False, observed=True)
-        return grouped.agg(mse=("mse", "mean"), latent_std=("latent_std", "mean"), n=("row", "size"))
 
     def mean(self, share: float, tone: str, measure: str = "mse") -> Estimate:
         rows = self._of(share, tone)
@@ -80,7 +72,7 @@ class Analysis:
     def cost_of_scarcity(self, tone: str) -> Estimate:
         """A tone's error in the mix with least of it, minus that with most, paired by picture and repeat."""
         if len(self.shares) < 2:
-            return Estimate()
+            return UNKNOWN
         least, most = self.shares[0], self.shares[-1]
         if tone == "light":
             least, most = most, least
@@ -88,9 +80,19 @@ class Analysis:
         return mean(pairs, pairs["mse_x"] - pairs["mse_y"])
 
     def adjusted(self, share: float, level: str) -> Adjusted:
-        if (share, level) not in self._adjusted:
-            self._adjusted[share, level] = _adjust(self._mixes[share], level)
-        return self._adjusted[share, level]
+        rows = self._mixes[share]
+        pictures = rows.drop_duplicates("row")
+        counts = _counts(pictures, level).drop(index=MISSING, errors="ignore")
+        usable = counts.index[counts.min(axis=1) >= SMALLEST_CELL]
+        kept = rows[rows[level].isin(usable)]
+        left_out = pictures.loc[~pictures[level].isin(usable), "tone"]
+        return Adjusted(
+            gap=gap(kept, kept["mse"], kept[level]),
+            unadjusted=gap(kept, kept["mse"]),
+            within={str(name): gap(part, part["mse"]) for name, part in kept.groupby(level, observed=True)},
+            diagnoses_left_out=len(counts) - len(usable),
+            pictures_left_out={tone: int((left_out == tone).sum()) for tone in TONES},
+        )
 
     def diagnosis_mix(self, level: str) -> pd.DataFrame:
         """`n` and `share` of each tone's test pictures by `diagnosis`, the commonest first."""
@@ -135,18 +137,3 @@ def analyse(runs: Runs) -> Analysis:
 def _counts(pictures: pd.DataFrame, level: str) -> pd.DataFrame:
     counts = pd.crosstab(pictures[level].astype(object), pictures["tone"].astype(object))
     return counts.reindex(columns=list(TONES), fill_value=0)
-
-
-def _adjust(rows: pd.DataFrame, level: str) -> Adjusted:
-    pictures = rows.drop_duplicates("row")
-    counts = _counts(pictures, level).drop(index=MISSING, errors="ignore")
-    usable = counts.index[counts.min(axis=1) >= SMALLEST_CELL]
-    kept = rows[rows[level].isin(usable)]
-    left_out = pictures.loc[~pictures[level].isin(usable), "tone"]
-    return Adjusted(
-        gap=gap(kept, kept["mse"], kept[level]),
-        unadjusted=gap(kept, kept["mse"]),
-        within={str(name): gap(part, part["mse"]) for name, part in kept.groupby(level, observed=True)},
-        diagnoses_left_out=len(counts) - len(usable),
-        pictures_left_out={tone: int((left_out == tone).sum()) for tone in TONES},
-    )

@@ -1,25 +1,24 @@
 """Weighted means of per-picture measurements, with intervals for both pictures and training runs."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
+
+from detox_core.metrics import intervals
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A value with its 95% interval. `n` counts different pictures; what is unknown is NaN."""
-
-    value: float = math.nan
-    low: float = math.nan
-    high: float = math.nan
-    n: int = 0
+class Estimate(intervals.Estimate):
+    """`n` counts different pictures."""
 
     @property
     def sign(self) -> int:
         """1 or -1 where the interval leaves out zero, and otherwise 0."""
         return int(self.low > 0) - int(self.high < 0)
+
+
+UNKNOWN = Estimate(math.nan, math.nan, math.nan, 0)
 
 
 def contrast(rows: pd.DataFrame) -> Estimate:
@@ -33,10 +32,8 @@ def contrast(rows: pd.DataFrame) -> Estimate:
     part is added. Few repeats can agree by luck, so the result is never narrower than the interval
     for the pictures alone. With one repeat, that is all it is.
     """
-    from scipy.special import stdtrit
-
     if rows.empty:
-        return Estimate()
+        return UNKNOWN
     picture, unit, cell, repeat = (pd.factorize(rows[name])[0] for name in ("row", "unit", "cell", "repeat"))
     values, n = rows["value"].to_numpy(float), int(picture.max()) + 1
     once = 1 / np.bincount(picture)[picture]
@@ -44,7 +41,7 @@ def contrast(rows: pd.DataFrame) -> Estimate:
     share = rows["weight"].to_numpy(float) * once / size[cell]
     value = float(share @ values)
     if units.min() < 2:
-        return Estimate(value, n=n)
+        return Estimate(value, math.nan, math.nan, n)
 
     residual = values - (np.bincount(cell, once * values) / size)[cell]
     influence = share * residual * np.sqrt(units / (units - 1))[cell]
@@ -77,7 +74,7 @@ def mean(rows: pd.DataFrame, values: pd.Series) -> Estimate:
 def gap(rows: pd.DataFrame, values: pd.Series, strata: pd.Series | None = None) -> Estimate:
     """Dark minus light. With `strata`, which must each hold both tones, the plain mean of their gaps."""
     if rows["tone"].nunique() < 2:
-        return Estimate()
+        return UNKNOWN
     dark = (rows["tone"] == "dark").to_numpy()
     stratum = np.zeros(len(rows), int) if strata is None else pd.factorize(strata)[0]
     weight = np.where(dark, 1, -1) / (stratum.max() + 1)

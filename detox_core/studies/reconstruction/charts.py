@@ -6,9 +6,10 @@ from dataclasses import asdict
 import altair as alt
 import pandas as pd
 
-from detox_core.present.charts.base import BLUE, GREEN, GREY, ORANGE, SERIES, Chart, series, template
+from detox_core.present.charts.base import BLUE, GREEN, GREY, ORANGE, Chart, series, template
 from detox_core.studies.reconstruction.analysis import Analysis
 from detox_core.studies.reconstruction.analysis_intervals import Estimate
+from detox_core.studies.reconstruction.runs import run_means
 from detox_core.studies.reconstruction.settings import TONES
 from detox_core.studies.reconstruction.verdicts import mix_name
 
@@ -64,13 +65,13 @@ def by_mix(analysis: Analysis, measure: str) -> Chart:
         for share in analysis.shares
         for tone in TONES
     ]
-    runs = analysis.runs.rename(columns={measure: "value"})
+    runs = run_means(analysis.table).rename(columns={measure: "value"})
     return Chart(_repeats(MEASURES[measure], True), _with_repeats(pooled, runs))
 
 
 def gaps(analysis: Analysis, measure: str) -> Chart:
     pooled = [{"dark_share": share, **asdict(analysis.gap(share, measure))} for share in analysis.shares]
-    means = analysis.runs.pivot(index=["dark_share", "repeat"], columns="tone", values=measure)
+    means = run_means(analysis.table).pivot(index=["dark_share", "repeat"], columns="tone", values=measure)
     runs = (means["dark"] - means["light"]).rename("value").reset_index()
     return Chart(_repeats(f"{MEASURES[measure]}, dark minus light", False), _with_repeats(pooled, runs))
 
@@ -111,7 +112,7 @@ def diagnosis_mix(analysis: Analysis, level: str) -> Chart:
 
 
 @template
-def _forest(title: str, form: str) -> alt.TopLevelMixin:
+def forest(title: str, form: str) -> alt.TopLevelMixin:
     value, low = (alt.X(f"{field}:Q", title=title, axis=alt.Axis(format=form)) for field in ("value", "low"))
     colour = alt.when("datum.overall").then(alt.value(GREEN)).otherwise(alt.value(GREY))
     base = alt.Chart().encode(y=_NAME, color=colour, tooltip=[alt.Tooltip("name:N", title="Gap"), *_TIPS])
@@ -122,7 +123,7 @@ def _forest(title: str, form: str) -> alt.TopLevelMixin:
     ).properties(height=alt.Step(26))
 
 
-def _lines(named: Mapping[str, Estimate], *, overall: bool) -> list[dict[str, object]]:
+def forest_lines(named: Mapping[str, Estimate], *, overall: bool) -> list[dict[str, object]]:
     return [{"name": name, "overall": overall, **asdict(found)} for name, found in named.items() if found.n]
 
 
@@ -134,32 +135,5 @@ def within_diagnoses(analysis: Analysis, share: float, level: str) -> Chart:
         "These diagnoses, as they come": found.unadjusted,
         "These diagnoses, adjusted": found.gap,
     }
-    lines = _lines(overall, overall=True) + _lines(found.within, overall=False)
-    return Chart(_forest("Error (MSE), dark minus light", "~r"), pd.DataFrame(lines))
-
-
-def relative_gaps(analysis: Analysis) -> Chart:
-    named = {mix_name(share): analysis.relative_gap(share) for share in analysis.shares}
-    drawn = _forest("Error as a share of a flat-colour guess's, dark minus light", "~%")
-    return Chart(drawn, pd.DataFrame(_lines(named, overall=True)))
-
-
-@template
-def _losses(mixes: tuple[str, ...], epochs: int) -> alt.Chart:
-    return (
-        alt.Chart()
-        .mark_line(point=alt.OverlayMarkDef(size=12))
-        .encode(
-            x=alt.X("epoch:Q", title="Epoch", scale=alt.Scale(domain=[1, epochs]), axis={"tickMinStep": 1}),
-            y=alt.Y("loss:Q", title="Training loss", scale=alt.Scale(type="log", nice=False)),
-            color=series("mix", mixes, SERIES[2:] * len(mixes)),
-            detail="repeat:N",
-        )
-        .properties(height=280)
-    )
-
-
-def loss_curves(curves: pd.DataFrame, shares: tuple[float, ...], epochs: int) -> Chart:
-    """A line for each run."""
-    table = curves[["epoch", "loss", "repeat"]].assign(mix=curves["dark_share"].map(mix_name))
-    return Chart(_losses(tuple(map(mix_name, shares)), epochs), table)
+    lines = forest_lines(overall, overall=True) + forest_lines(found.within, overall=False)
+    return Chart(forest("Error (MSE), dark minus light", "~r"), pd.DataFrame(lines))

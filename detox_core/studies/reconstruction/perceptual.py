@@ -28,8 +28,8 @@ class PerceptualLoss(nn.Module):
             cause = str(error).partition(". ")[0]
             raise DetoxError(
                 f"The perceptual network ({PERCEPTUAL[name]}) is not at hand, so nothing was trained: "
-                f"{cause}. Check the network and the hub's cache, or choose another. “None” "
-                "(--perceptual none) needs no download."
+                f"{cause}. Check the network and the hub's cache, or choose another.",
+                "“None” ({perceptual} none) needs no download.",
             ) from error
         net: Any = backbone
         self._published = name == "vgg19"

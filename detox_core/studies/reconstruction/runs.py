@@ -63,8 +63,7 @@ class Runs:
     @cached_property
     def means(self) -> pd.DataFrame:
         """A line for each dark_share, repeat and tone: n, and the mean mse, latent_std and contrast."""
-        groups = self.pictures.groupby(["dark_share", "repeat", "tone"])
-        return groups.agg(n=("row", "size"), **{name: (name, "mean") for name in MEASURES}).reset_index()
+        return run_means(self.pictures)
 
     def _stacked(self, table: str, columns: list[str]) -> pd.DataFrame:
         parts = [
@@ -72,6 +71,11 @@ class Runs:
         ]
         columns = ["dark_share", "repeat", *columns]
         return pd.concat(parts, ignore_index=True)[columns] if parts else pd.DataFrame(columns=columns)
+
+
+def run_means(pictures: pd.DataFrame) -> pd.DataFrame:
+    groups = pictures.groupby(["dark_share", "repeat", "tone"], observed=True)
+    return groups.agg(n=("row", "size"), **{name: (name, "mean") for name in MEASURES}).reset_index()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,16 @@
-"""The paper's three findings and the checks for confounds, in sentences worked out from the errors."""
+"""The paper's three findings, the checks for confounds and the method, in words."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
+import pandas as pd
+
+from detox_core.base.text import counted
 from detox_core.studies.reconstruction.analysis import SMALLEST_CELL, Analysis
 from detox_core.studies.reconstruction.analysis_intervals import Estimate
-from detox_core.studies.reconstruction.settings import TONES
+from detox_core.studies.reconstruction.runs import Runs
+from detox_core.studies.reconstruction.settings import PERCEPTUAL, TONES
 
 Outcome = Literal["Reproduced", "Partly reproduced", "Not reproduced", "Undecided"]
 _BY_SIGN: dict[int, Outcome] = {1: "Reproduced", 0: "Undecided", -1: "Not reproduced"}
@@ -17,6 +21,15 @@ _SIDES = {
 }
 # A latent gap surely under this share of the error gap, both in standard deviations, is no warning.
 _FAINT = 0.5
+
+CONTRAST = (
+    "A busy picture is harder to redraw than a plain one. So each picture's error is divided by the error "
+    "of painting it all in its mean colour."
+)
+DEVIATION = (
+    "Latent deviation is how unsure the model says it is about a picture: the mean standard deviation of "
+    "its code. If that warned of the gap, it would be larger for the tone with the larger error."
+)
 
 
 @dataclass(frozen=True)
@@ -114,10 +127,6 @@ def deviation_and_error(analysis: Analysis, share: float) -> str:
     )
 
 
-def _side(gap: Estimate) -> str:
-    return _SIDES[gap.sign]
-
-
 def diagnosis_verdict(analysis: Analysis, share: float, level: str) -> str:
     found, name = analysis.adjusted(share, level), analysis.levels[level]
     enough = f"{SMALLEST_CELL} tested pictures of each tone"
@@ -132,7 +141,7 @@ def diagnosis_verdict(analysis: Analysis, share: float, level: str) -> str:
             f"for lack of {enough}."
         )
     return (
-        f"At {mix_name(share)}, comparing like with like by “{name}”, {_side(found.gap)}: the gap is "
+        f"At {mix_name(share)}, comparing like with like by “{name}”, {_SIDES[found.gap.sign]}: the gap is "
         f"{figure(found.gap)}, against {figure(found.unadjusted)} on the same {found.gap.n:,} pictures "
         f"without adjustment. {left_out}"
     )
@@ -141,7 +150,7 @@ def diagnosis_verdict(analysis: Analysis, share: float, level: str) -> str:
 def contrast_verdict(analysis: Analysis, share: float) -> str:
     relative, flat = analysis.relative_gap(share), analysis.flat_pictures
     return (
-        f"At {mix_name(share)}, relative to each picture's own contrast, {_side(relative)}: the gap is "
+        f"At {mix_name(share)}, relative to each picture's own contrast, {_SIDES[relative.sign]}: the gap is "
         f"{figure(relative, '+.1%')} of the error of a flat-colour guess. That guess itself has a gap of "
         f"{figure(analysis.gap(share, 'contrast'))}."
         + (f" Pictures left out for having no contrast: {flat:,}." if flat else "")
@@ -161,4 +170,38 @@ def interval_note(analysis: Analysis) -> str:
     return (
         f"Brackets and bars are 95% intervals for both the choice of test pictures and the luck of training "
         f"({analysis.repeats} repeats; more narrow them). A picture tested twice counts once."
+    )
+
+
+def gap_rows(analysis: Analysis) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Training mix": mix_name(share),
+            **{f"Error, {tone}": f"{analysis.mean(share, tone).value:.5f}" for tone in TONES},
+            "Gap in error": figure(analysis.gap(share)),
+            "Gap relative to contrast": figure(analysis.relative_gap(share), "+.1%"),
+            "Gap in latent deviation": figure(analysis.gap(share, "latent_std")),
+            "Pictures": analysis.gap(share).n,
+        }
+        for share in analysis.shares
+    )
+
+
+def mix_summary(analysis: Analysis, level: str) -> str:
+    return (
+        f"By “{analysis.levels[level]}”, {analysis.mix_difference(level):.0%} of the dark test pictures "
+        "would need another diagnosis for the two tones to have the same mix."
+    )
+
+
+def what_was_trained(runs: Runs) -> str:
+    settings, tones = runs.settings, runs.data.tones
+    devices = " and ".join(sorted({run.device.upper() for run in runs.runs}))
+    sides = f"By “{tones.column}”, light is {', '.join(tones.light)} and dark is {', '.join(tones.dark)}."
+    if (*tones.light, *tones.dark) == TONES:
+        sides = f"The tone is that of “{tones.column}”."
+    return (
+        f"Perceptual network: {PERCEPTUAL[settings.perceptual]}. {counted(len(runs.runs), 'run')} of "
+        f"{counted(settings.epochs, 'epoch')} at {settings.image_size} px, on {devices}. {sides}"
+        + (" The portraits are drawn, so they say nothing of real skin." if runs.data.pictures.drawn else "")
     )

@@ -5,7 +5,7 @@ import math
 import streamlit as st
 
 from detox_core.studies.ages import TOLERANCE_YEARS, Ages
-from detox_core.studies.ages.markup import gallery
+from detox_core.studies.ages.report import gallery
 from pages.widgets.controls import KEPT
 from pages.widgets.portraits.choosing import IN_SESSION, View
 from pages.widgets.text import plain

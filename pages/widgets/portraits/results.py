@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import pandas as pd
 import streamlit as st
 
+from detox_core.base.notices import with_code
 from detox_core.present.report.blocks import Section, document
 from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages import Ages, charts, tables
 from detox_core.studies.ages.report import section
 from pages.widgets.figures import draw, headlines
 from pages.widgets.portraits.choosing import IN_SESSION, View
+from pages.widgets.portraits.figures import agreement_chart, main_figures
 from pages.widgets.reporting import add_to_report
 from pages.widgets.text import notes, plain, warnings
 
@@ -23,10 +25,9 @@ def _slicing_key(ages: Ages) -> str:
 
 def show_cautions(ages: Ages, *, spelt_out: bool) -> None:
     """Those of the audit's own groups. Another slicing adds its own beside its figures."""
-    lines = ages.warnings()
-    if ages.drawn:
-        warnings([lines.pop(0)])
-    if lines:
+    found = ages.warnings()
+    warnings(planted := with_code(found, "drift-planted"))
+    if lines := [line for line in found if line not in planted]:
         with st.expander(
             f"Cautions about these figures ({len(lines)})", spelt_out, icon=":material/warning:"
         ):
@@ -34,11 +35,11 @@ def show_cautions(ages: Ages, *, spelt_out: bool) -> None:
 
 
 def show_results(ages: Ages, view: View) -> None:
-    verdicts = [line for line in ages.verdicts() if line.startswith(f"{view.generator}, by ")]
+    verdicts = ages.verdicts(generator=view.generator)
     st.info("  \n".join(map(plain, verdicts)), icon=":material/insights:")
     overall = ages.overall(view.threshold)
     for estimator in _side_by_side(ages):
-        headlines(tables.headlines(ages, overall, view.generator, estimator))
+        headlines(main_figures(ages, overall, view.generator, estimator))
         draw(charts.estimated_against_prompted(ages, view.generator, estimator))
     st.caption(tables.SCATTER_KEY)
     _table(tables.figures(overall, view.threshold))
@@ -86,7 +87,7 @@ def show_estimators(ages: Ages, view: View) -> None:
         _table(tables.agreement(pairs))
         options = list(zip(chosen["first"], chosen["second"], strict=True))
         first, second = st.selectbox("First and second estimator", options, format_func=" and ".join)
-        draw(charts.agreement(ages, view.generator, first, second))
+        draw(agreement_chart(ages, view.generator, first, second))
     if len(lines := ages.calibration()):
         st.subheader("Calibration", anchor=False)
         st.caption(tables.CALIBRATION_KEY)

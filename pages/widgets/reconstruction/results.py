@@ -3,11 +3,10 @@
 import streamlit as st
 
 from detox_core.studies.reconstruction import Runs, charts, verdicts
-from detox_core.studies.reconstruction import analysis_tables as tables
 from detox_core.studies.reconstruction.analysis import Analysis
-from detox_core.studies.reconstruction.markup import gallery
-from detox_core.studies.reconstruction.report import section
+from detox_core.studies.reconstruction.report import gallery, section
 from pages.widgets.figures import draw
+from pages.widgets.reconstruction.charts import relative_gaps
 from pages.widgets.reporting import add_to_report
 from pages.widgets.text import notes, plain
 
@@ -26,7 +25,7 @@ def show_errors(analysis: Analysis) -> None:
     st.subheader("Error by mix and tone", anchor=False, help="Mean squared error, with pixels from 0 to 1.")
     _beside_gaps(analysis, "mse")
     notes([f"Rings are single repeats. {verdicts.interval_note(analysis)}"])
-    st.dataframe(tables.gap_rows(analysis), hide_index=True)
+    st.dataframe(verdicts.gap_rows(analysis), hide_index=True)
 
 
 def _beside_gaps(analysis: Analysis, measure: str) -> None:
@@ -42,7 +41,7 @@ def mix_control(analysis: Analysis) -> float:
 
 def show_deviation(analysis: Analysis) -> None:
     st.subheader("Does uncertainty warn of the gap?", anchor=False)
-    notes([tables.DEVIATION])
+    notes([verdicts.DEVIATION])
     _beside_gaps(analysis, "latent_std")
     share = mix_control(analysis)
     st.markdown(plain(verdicts.deviation_and_error(analysis, share)))
@@ -58,7 +57,7 @@ def show_confounds(analysis: Analysis) -> None:
         st.markdown(plain(verdicts.diagnosis_verdict(analysis, share, level)))
         mix, within = st.columns(2)
         with mix:
-            notes([tables.mix_summary(analysis, level)])
+            notes([verdicts.mix_summary(analysis, level)])
             draw(charts.diagnosis_mix(analysis, level))
         with within:
             notes(["The adjusted gap weighs every diagnosis equally. Errors are pooled over the test folds."])
@@ -67,8 +66,8 @@ def show_confounds(analysis: Analysis) -> None:
         st.caption("To find out, choose diagnosis columns under “Groups and diagnoses” in the sidebar.")
     st.subheader("Is it the contrast?", anchor=False)
     st.markdown(plain(verdicts.contrast_verdict(analysis, share)))
-    draw(charts.relative_gaps(analysis))
-    notes([tables.CONTRAST, verdicts.interval_note(analysis)])
+    draw(relative_gaps(analysis))
+    notes([verdicts.CONTRAST, verdicts.interval_note(analysis)])
 
 
 def _consent(runs: Runs) -> str:

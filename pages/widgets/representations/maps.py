@@ -3,10 +3,9 @@
 import streamlit as st
 
 from detox_core.studies.representations.probes import ProbeSettings
-from detox_core.studies.representations.topomaps import embeddings, layer_maps, with_correction, wording
+from detox_core.studies.representations.topomaps import embeddings, layer_maps, report, with_correction
 from detox_core.studies.representations.topomaps.charts import similarity_matrix
 from detox_core.studies.representations.topomaps.markup import map_grid
-from detox_core.studies.representations.topomaps.report import maps_section
 from pages.state.kinds import VIEW
 from pages.widgets.controls import KEPT
 from pages.widgets.figures import draw
@@ -35,13 +34,15 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
         )
 
     st.html(map_grid(atlas))
-    notes(wording.map_notes(atlas))
+    notes(report.map_notes(atlas))
     st.subheader("What each attribute explains", anchor=False)
-    st.dataframe(wording.variation_rows(atlas), hide_index=True)
-    notes([wording.VARIATION])
+    st.dataframe(report.variation_rows(atlas), hide_index=True)
+    notes([report.VARIATION])
     st.subheader("Which groups look alike", anchor=False)
     versions = atlas.versions
     version = st.radio("Model shown", list(versions), horizontal=True) if after else next(iter(versions))
-    notes([wording.SIMILARITY])
+    notes([report.SIMILARITY])
     draw(similarity_matrix(atlas, versions[version]))
-    offer_section("activation maps", atlas, lambda _: maps_section(atlas, after or before), after or before)
+    offer_section(
+        "activation maps", atlas, lambda _: report.maps_section(atlas, after or before), after or before
+    )

@@ -131,20 +131,18 @@ def writing(path: Path) -> Iterator[Folder]:
     lock = filelock.FileLock(path / ".lock", timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        held = lock.acquire()
     except filelock.Timeout as error:
         raise DetoxError(f"Another run is writing to {path}. Wait for it, or use another folder.") from error
     except OSError as error:
         raise write_error(path, error) from error
-    try:
+    with held:
         sweep(path / "pictures")
         folder = Folder(path)
         try:
             yield folder
         finally:
             folder.write_table()
-    finally:
-        lock.release()
 
 
 def read_folder(path: str | os.PathLike[str]) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """How well each attribute can be read, layer by layer."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import altair as alt
 import pandas as pd
@@ -17,9 +16,7 @@ from detox_core.present.charts.base import (
     share_tips,
     template,
 )
-
-if TYPE_CHECKING:
-    from detox_core.studies.representations.probes import Probes
+from detox_core.studies.representations.probes.findings import Probes
 
 _LINES = {"Held out": "held_out", "Training": "train", "Shuffled labels": "shuffled", "Chance": "chance"}
 _DASHES = ([1, 0], [8, 3], [2, 2], [5, 5], [8, 3, 2, 3], [12, 2])
@@ -50,20 +47,20 @@ def _curves(names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool) ->
     ).properties(height=280)
 
 
-def _line(probes: "Probes", attribute: str, name: str, column: str = "held_out") -> pd.DataFrame:
+def _line(probes: Probes, attribute: str, name: str, column: str = "held_out") -> pd.DataFrame:
     rows = probes.table[probes.table["attribute"] == attribute]
     kept = ["layer", "depth", "n", *(("low", "high") if column == "held_out" else ())]
     return rows[kept].assign(line=name, value=rows[column])
 
 
-def by_layer(probes: "Probes", attribute: str) -> Chart:
+def by_layer(probes: Probes, attribute: str) -> Chart:
     """Held-out accuracy with its interval, beside training accuracy, the shuffled control and chance."""
     lines = [_line(probes, attribute, name, column) for name, column in _LINES.items()]
     drawn = _curves(tuple(_LINES), (BLUE, ORANGE, PINK, GREY), False)
     return Chart(drawn, pd.concat(lines, ignore_index=True))
 
 
-def compared(named: Mapping[str, "Probes"], attribute: str) -> Chart:
+def compared(named: Mapping[str, Probes], attribute: str) -> Chart:
     """Held-out accuracy of several runs: before and after, views of the pictures, or backbones.
 
     Different models are placed by relative depth.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.metrics import Grouping
 from detox_core.metrics.grouping import MISSING
@@ -161,20 +162,22 @@ class Probes:
             )
         return sentences
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Notice]:
         found = []
         for name, rows in self.table[self.table["memorises"]].groupby("attribute", sort=False):
-            found.append(
+            text = (
                 f"The probe for “{name}” mostly memorises at {listing(rows['layer'], 6)}: under a quarter of "
                 "its training lead over chance carries over to new pictures."
             )
+            found.append(Notice("probe-memorises", text))
         for name, rows in self.small_groups().groupby("attribute", sort=False):
-            found.append(
+            text = (
                 f"“{name}” has {counted(len(rows), 'group')} too small to judge alone, with under "
                 f"{FEWEST_HELD_OUT} held-out pictures or none to learn from: {listing(rows['group'], 3)}."
             )
             if unlearnt := int(rows["held_out"][rows["train"] == 0].sum()):
-                found[-1] += f" Left out {counted(unlearnt, 'held-out picture')} of groups never learnt."
+                text += f" Left out {counted(unlearnt, 'held-out picture')} of groups never learnt."
+            found.append(Notice("probe-small-groups", text))
         return found
 
     def notes(self) -> list[str]:

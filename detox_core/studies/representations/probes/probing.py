@@ -1,7 +1,7 @@
 """Fit a probe for every layer and attribute, and judge it on pictures that it has not seen."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,23 +22,13 @@ _MOST_MAP_BYTES = 1 << 30
 _MEMORISING_GAP = 0.2
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    """One attribute. `judged` marks the held-out rows whose class is also among the training rows."""
-
-    grouping: Grouping
-    train: np.ndarray
-    held: np.ndarray
-    judged: np.ndarray
-
-
 def probe(subject: Subject, settings: ProbeSettings | None = None) -> Probes:
     """Probe each of the subject's columns, and their intersection, at every layer."""
     settings = settings or ProbeSettings()
     sample, seen = draw(subject, settings), subject.viewed(settings.view)
     wanted = {subject.model.network.cut(layer).name for layer in settings.layers or subject.layers}
     layers = [layer for layer in subject.layers if layer in wanted]
-    tasks, rows = _tasks(subject, sample), np.concatenate([sample.train, sample.held])
+    groupings, rows = _groupings(subject, sample), np.concatenate([sample.train, sample.held])
     if settings.kind == "maps":
         _require_room(subject, layers, len(rows))
     else:
@@ -54,11 +44,10 @@ def probe(subject: Subject, settings: ProbeSettings | None = None) -> Probes:
             with solver():
                 inner = [Components(train[~fold], train[fold]) for fold in sample.folds]
                 space = Components(train, held)
-            for name, task in tasks.items():
+            for name, grouping in groupings.items():
                 with solver():
-                    figures, guesses[layer, name] = _measure(task, space, inner, sample, settings)
+                    figures, guesses[layer, name] = _measure(grouping, space, inner, sample, settings)
                 results.append({"layer": layer, "depth": depth, "attribute": name} | figures)
-    groupings = {name: task.grouping for name, task in tasks.items()}
     return Probes(subject, settings, sample, pd.DataFrame(results), groupings, guesses)
 
 
@@ -71,19 +60,16 @@ def probe_views(subject: Subject, settings: ProbeSettings | None = None) -> dict
     return found
 
 
-def _tasks(subject: Subject, sample: Sample) -> dict[str, _Task]:
-    tasks = {}
-    for columns in dict.fromkeys([*((column,) for column in subject.columns), subject.columns]):
-        name, grouping = " × ".join(columns), group_rows(subject.attributes, columns)
-        train, held = grouping.codes[sample.train], grouping.codes[sample.held]
-        judged = np.isin(held, train)
-        if len(np.unique(held[judged])) < 2:
+def _groupings(subject: Subject, sample: Sample) -> dict[str, Grouping]:
+    sets = [*((column,) for column in subject.columns), subject.columns]
+    groupings = {" × ".join(columns): group_rows(subject.attributes, columns) for columns in sets}
+    for name, grouping in groupings.items():
+        if len(np.intersect1d(grouping.codes[sample.train], grouping.codes[sample.held])) < 2:
             raise DetoxError(
                 f"Fewer than two values of “{name}” occur in both the training and the held-out pictures, "
                 "so there is nothing to tell apart. Choose other columns, or add pictures."
             )
-        tasks[name] = _Task(grouping, train, held, judged)
-    return tasks
+    return groupings
 
 
 def _require_room(subject: Subject, layers: list[str], rows: int) -> None:
@@ -96,33 +82,34 @@ def _require_room(subject: Subject, layers: list[str], rows: int) -> None:
 
 
 def _measure(
-    task: _Task, space: Components, inner: list[Components], sample: Sample, settings: ProbeSettings
+    grouping: Grouping, space: Components, inner: list[Components], sample: Sample, settings: ProbeSettings
 ) -> tuple[dict[str, float], np.ndarray]:
     classifier, seed = NON_LINEAR if settings.kind == "mlp" else LINEAR, settings.seed
-    n_classes, present = len(task.grouping.keys), np.unique(task.train)
+    taught, held = grouping.codes[sample.train], grouping.codes[sample.held]
+    n_classes, present, judged = len(grouping.keys), np.unique(taught), np.isin(held, taught)
 
     def cross_validated(penalty: float) -> float:
-        right = np.empty(len(task.train))
+        right = np.empty(len(taught))
         for part, fold in zip(inner, sample.folds, strict=True):
             jobs.report("Fitting the probes", 0, 1)
-            scores = classifier.scores(part, task.train[~fold], n_classes, penalty, seed)[1]
-            right[fold] = scores.argmax(axis=1) == task.train[fold]
-        return _balanced(right, task.train)[0]
+            scores = classifier.scores(part, taught[~fold], n_classes, penalty, seed)[1]
+            right[fold] = scores.argmax(axis=1) == taught[fold]
+        return _balanced(right, taught)[0]
 
     tried = {penalty: cross_validated(penalty) for penalty in classifier.penalties}
     penalty = max(tried, key=tried.__getitem__)
-    on_train, on_held = classifier.scores(space, task.train, n_classes, penalty, seed)
-    truth, scores, units = task.held[task.judged], on_held[task.judged], sample.held_units[task.judged]
+    on_train, on_held = classifier.scores(space, taught, n_classes, penalty, seed)
+    truth, scores, units = held[judged], on_held[judged], sample.held_units[judged]
     held_out, low, high = _balanced(scores.argmax(axis=1) == truth, truth, units)
-    train = _balanced(on_train.argmax(axis=1) == task.train, task.train)[0]
+    train = _balanced(on_train.argmax(axis=1) == taught, taught)[0]
 
     own, rivals = scores[np.arange(len(truth)), truth, None], scores[:, present]
     beaten = ((own > rivals).sum(axis=1) + ((own == rivals).sum(axis=1) - 1) / 2) / (len(present) - 1)
-    two_way, two_way_low, two_way_high = _balanced(beaten, truth, units)
+    two_way = zip(("two_way", "two_way_low", "two_way_high"), _balanced(beaten, truth, units), strict=True)
 
     random = np.random.default_rng([seed, 2])
-    false_train, false_held = random.permutation(task.train), random.permutation(truth)
-    control = classifier.scores(space, false_train, n_classes, penalty, seed)[1][task.judged]
+    false_train, false_held = random.permutation(taught), random.permutation(truth)
+    control = classifier.scores(space, false_train, n_classes, penalty, seed)[1][judged]
     chance = 1 / len(present)
     figures = {
         "held_out": held_out,
@@ -131,9 +118,7 @@ def _measure(
         "train": train,
         "shuffled": _balanced(control.argmax(axis=1) == false_held, false_held)[0],
         "chance": chance,
-        "two_way": two_way,
-        "two_way_low": two_way_low,
-        "two_way_high": two_way_high,
+        **dict(two_way),
         "cross_validated": tried[penalty],
         "memorises": train - held_out > _MEMORISING_GAP and (held_out - chance) < (train - chance) / 4,
         "classes": len(present),

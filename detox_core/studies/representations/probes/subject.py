@@ -11,16 +11,21 @@ import pandas as pd
 import torch
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.text import listing
 from detox_core.data.images import Pictures
+from detox_core.data.reading import read_samples
+from detox_core.data.samples import Samples
+from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
+from detox_core.data.splits import usual_split
 from detox_core.metrics import Grouping, group_rows
+from detox_core.models.choice import SUGGESTED_BACKBONE
 from detox_core.models.corrected import ChannelEdit
 from detox_core.models.cuts import Cut
 from detox_core.models.inputs import PictureInputs, Rows
 from detox_core.models.loading import open_backbone
 from detox_core.models.predictor import Model
 from detox_core.models.store import ActivationStore
-from detox_core.studies.representations.probes.reading import read_people
 from detox_core.studies.representations.probes.views import AlteredInputs
 from detox_core.study import Result, Study
 
@@ -80,9 +85,17 @@ class Subject:
     @classmethod
     def open(cls, spec: Spec, *, device: str | None = None) -> "Subject":
         """From `data`, `groups` and `model` alone: no target is needed."""
-        people = read_people(spec)
+        source = open_source(spec.data)
+        usual = source.found.task or Spec()
+        if not (groups := spec.groups or usual.groups):
+            remedy = "Name the groups to probe for with {groups}: one or more of {columns}."
+            raise DetoxError("", remedy, code="no-groups", columns=listing(source.columns, 50))
+        if not (name := spec.model or usual.model):
+            remedy = "Give {model} a checkpoint, or a name like {name}."
+            raise DetoxError("Probes look inside a model.", remedy, name=SUGGESTED_BACKBONE)
+        people = read_samples(replace(spec, groups=groups, model=name), source)
         spec = people.spec
-        model = open_backbone(str(spec.model), people.pictures, spec.image_size, spec.arch, device=device)
+        model = _backbone(str(spec.model), people.pictures, spec.image_size, device, spec.arch)
         return cls(
             model=model,
             name=model.description,
@@ -90,7 +103,7 @@ class Subject:
             columns=spec.groups,
             spec=spec,
             units=people.units,
-            official=people.official,
+            official=_official(people),
             notes=(people.intake.summary(), *people.intake.notes),
         )
 
@@ -155,11 +168,8 @@ class Subject:
             batches = (batch for at, batch in self._corrected(rows, layer) if at == cut)
         else:
             batches = (batch for batch in self.model.store.batches(layer, rows, "Reading the maps"))
-        small, start = np.empty((len(rows), *self.map_shape(layer)), np.float32), 0
-        for batch in batches:
-            small[start : start + len(batch)] = _shrunk(cut, batch).numpy()
-            start += len(batch)
-        return small
+        none = np.empty((0, *self.map_shape(layer)), np.float32)
+        return np.concatenate([none, *(_shrunk(cut, batch).numpy() for batch in batches)], dtype=np.float32)
 
     def map_shape(self, layer: str) -> tuple[int, ...]:
         cut = self.model.network.cut(layer)
@@ -194,10 +204,22 @@ class Subject:
         return inputs
 
 
-def _backbone(name: str, pictures: Pictures | None, image_size: int | None, device: str | None) -> Model:
+def _official(people: Samples) -> np.ndarray | None:
+    """The rows held out, as in a study: the table's test split, or failing that its validation split."""
+    if not people.spec.split_column:
+        return None
+    splits = people.table[people.spec.split_column]
+    usual = splits.map({value: usual_split(value) for value in splits.unique()})
+    marks = (usual.isin([name]).to_numpy(bool) for name in ("test", "val"))
+    return next((mark for mark in marks if mark.any() and not mark.all()), None)
+
+
+def _backbone(
+    name: str, pictures: Pictures | None, size: int | None, device: str | None, arch: str | None = None
+) -> Model:
     if pictures is None:
         raise DetoxError("A backbone needs pictures, and the table has none. Name the column of file names.")
-    return open_backbone(name, pictures, image_size, device=device)
+    return open_backbone(name, pictures, size, arch, device=device)
 
 
 def _shrunk(cut: Cut, batch: torch.Tensor) -> torch.Tensor:

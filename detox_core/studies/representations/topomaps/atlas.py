@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics.pairwise import cosine_similarity
 
 from detox_core.base.errors import DetoxError
 from detox_core.metrics import Grouping
 from detox_core.studies.representations.topomaps.layout import Layout, lay_out
-from detox_core.studies.representations.topomaps.variation import explained, group_means, similarity
+from detox_core.studies.representations.topomaps.variation import explained, group_means
 
 SMALL_GROUP = 10
 MOST_GROUPS = 300
@@ -26,7 +27,8 @@ class Profiles:
 
     @property
     def similarity(self) -> np.ndarray:
-        return similarity(self.real)
+        """Cosine similarity (groups, groups). A profile of zeros is like nothing."""
+        return np.clip(cosine_similarity(self.real), -1, 1).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,12 +20,6 @@ def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return members @ values / np.bincount(codes)[:, None].astype(values.dtype)
 
 
-def similarity(profiles: np.ndarray) -> np.ndarray:
-    """Cosine similarity (groups, groups). A profile of zeros is like nothing."""
-    unit = profiles / np.maximum(np.linalg.norm(profiles, axis=1, keepdims=True), 1e-30)
-    return np.clip(unit @ unit.T, -1, 1).astype(np.float64)
-
-
 def alike_together(similarities: np.ndarray) -> np.ndarray:
     """An order of the groups by average-linkage clustering."""
     distances = squareform(1 - similarities, checks=False)
