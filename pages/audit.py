@@ -10,7 +10,7 @@ from detox_core.present.markup.confusion import worst_first
 from detox_core.present.tables import groups_table
 from pages.widgets.auditing import confusion_browser, current_audit
 from pages.widgets.controls import KEPT, criterion_control, slice_control
-from pages.widgets.figures import draw, headlines
+from pages.widgets.figures import draw, headlines, show_table
 from pages.widgets.frame import begin
 from pages.widgets.session import current_study
 from pages.widgets.text import notes, plain, warnings
@@ -50,7 +50,7 @@ measure = st.segmented_control(
 )
 draw(heat_map(audit, measure))
 st.caption("A star marks a small group, whose figure is rough. A dash means no pictures to measure it on.")
-st.dataframe(groups_table(audit).frame(), hide_index=True, placeholder="–")
+show_table(groups_table(audit))
 notes(["The worst-served groups come first. Intervals are 95%. Click a heading to sort.", *audit.notes()])
 
 st.subheader(

@@ -8,7 +8,7 @@ from detox_core.present.tables import comparison_table
 from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins
 from pages.widgets.controls import split_control
 from pages.widgets.correction import saliency_columns
-from pages.widgets.figures import draw, headlines
+from pages.widgets.figures import draw, headlines, show_table
 from pages.widgets.frame import begin
 from pages.widgets.reporting import report_button
 from pages.widgets.session import current_study
@@ -37,16 +37,10 @@ st.caption(
     "Numbers match the table. Thin bars are 95% intervals. The dashed line joins the results that no other "
     "beats on both counts (the Pareto front). Hold Shift and scroll to zoom."
 )
-st.dataframe(
-    comparison_table(comparison, entries, split).frame(),
-    hide_index=True,
-    height="content",
-    column_config={"Method": {"width": 170}},
-    placeholder="–",
-)
+show_table(comparison_table(comparison, entries, split), height="content")
 for entry in entries:
     if entry.error:
-        st.error(plain(f"{entry.name} failed. {entry.error}"), icon=":material/error:")
+        st.error(f"{plain(entry.name)} failed. {plain(entry.error)}", icon=":material/error:")
 
 results = {entry.name: entry.result for entry in entries if entry.result}
 if not results:

@@ -13,7 +13,7 @@ from detox_core.study import Result
 from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control
 from pages.widgets.correction import live_preview, saliency_pairs
-from pages.widgets.figures import draw, headlines, let_the_browser_paint
+from pages.widgets.figures import draw, headlines, let_the_browser_paint, show_table
 from pages.widgets.frame import begin, errors_explained
 from pages.widgets.reporting import report_button
 from pages.widgets.session import current_study, reload_if_changed
@@ -61,7 +61,7 @@ def pictures_and_tables(result: Result, change: Change) -> None:
 def who_got_worse(result: Result, change: Change) -> None:
     st.subheader("Who got worse", anchor=False)
     if len(worse := change.worse()):
-        st.dataframe(changed_cells_table(worse).frame(), hide_index=True)
+        show_table(changed_cells_table(worse))
     else:
         st.markdown("No group got worse on these pictures.")
     if (change.before.cells[1] > 0).sum() > MOST_CELLS:

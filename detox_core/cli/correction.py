@@ -82,8 +82,13 @@ def _with_correction(command: Command) -> Command:
         if given.get("method") in (None, saved.get("method")):
             given = saved | given
         # A mistake should not wait for the pictures.
-        find_method(Settings(**{name: value for name, value in given.items() if name != "strength"}).method)
-        checked_strength(given.get("strength", 1))
+        settings = Settings(**{name: value for name, value in given.items() if name != "strength"})
+        find_method(settings.method)
+        if (checked_strength(given.get("strength", 1)), settings) == (
+            1,
+            Settings(),
+        ) and "method" not in given:
+            given = {}  # Defaults that were spelt out ask for no correction.
         command(correction=given, **values)
 
     own = [found for name, found in inspect.signature(command).parameters.items() if name != "correction"]

@@ -54,7 +54,7 @@ def probe(
     )
     if report:
         blocks.destination(report)
-    if correction and "method" not in correction:
+    if "method" not in correction and correction.keys() - {"cav", "criterion"}:
         raise DetoxError("These options describe a correction.", "Add {method}, or choose with {layers}.")
     subject = _subject(spec, comma_separated(by), correction)
     map_layer = map_layer and subject.model.network.cut(map_layer).name
@@ -77,14 +77,16 @@ def probe(
 def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
     from detox_core.studies.representations.probes import Subject
 
-    if not (correction or spec.target):
+    if not ("method" in correction or spec.target):
         subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups), device=given_device())
         output.tell_remarks(subject.notes)
         output.tell(f"Model: {subject.name}.")
         return subject
     study = output.open_study(spec)
     columns = [find_column(name, list(study.dataset.attributes), "an attribute to probe") for name in by]
-    return Subject.of(study, columns=columns, result=study.debias(**correction) if correction else None)
+    return Subject.of(
+        study, columns=columns, result=study.debias(**correction) if "method" in correction else None
+    )
 
 
 def _maps(found: "Probes", layer: str | None) -> list["Section"]:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from detox_core.base.notices import Notice
 from detox_core.evaluation.evaluator import Evaluator, recently_used
 from detox_core.evaluation.mixing import mixing_note
 from detox_core.methods import find_method
@@ -125,15 +126,22 @@ class Trial:
         notes = list(self.correction.notes)
         grouping = self.evaluator.grouping()
         if unknown := int((~grouping.counted[grouping.codes[self.evaluator.rows("fit")]]).sum()):
-            notes.append(f"{unknown:,} pictures whose group is missing were not learnt from.")
+            notes.append(
+                Notice(
+                    "not-learnt-from", f"{unknown:,} pictures whose group is missing were not learnt from."
+                )
+            )
         if (rule := self.correction.thresholds) is not None and rule.by_group:
             if (samples := self.evaluator.samples).hard_predictions:
                 notes.insert(0, mixing_note(rule, samples.classes, samples.positive, samples.spec.seed))
             listed = np.array([key in rule.by_group for key in grouping.keys])
             if fallen_back := int((~listed[grouping.codes[self.evaluator.rows(split)]]).sum()):
                 notes.append(
-                    f"{fallen_back:,} pictures belong to groups that have no threshold of their own, "
-                    "and were given the common one."
+                    Notice(
+                        "common-threshold",
+                        f"{fallen_back:,} pictures belong to groups that have no threshold of their own, "
+                        "and were given the common one.",
+                    )
                 )
         return notes
 

@@ -1,6 +1,6 @@
 """What a method is, the table of them all, and a choice of one with its options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -84,39 +84,40 @@ def all_options() -> dict[str, Option]:
 
 @dataclass(frozen=True, init=False)
 class Settings:
-    """A method, its layer, and any options as attributes. `changed` holds those not at their default."""
+    """A method, its layer, and every option as an attribute. `own` holds the others that are changed."""
 
     method: str = USUAL
     layer: str | None = None
-    changed: tuple[tuple[str, Value], ...] = ()
+    within_class: bool = True
+    cav: str = "signal"
+    criterion: str = "equalized_odds"
+    refit: bool = False
+    own: tuple[tuple[str, Value], ...] = ()
 
     def __init__(
-        self,
-        *,
-        method: str = USUAL,
-        layer: str | None = None,
-        changed: tuple[tuple[str, Value], ...] = (),
-        **options: Any,
+        self, *, method: str = USUAL, layer: str | None = None, own: Any = (), **options: Any
     ) -> None:
-        known, given = all_options(), dict(changed) | options
+        known, given = all_options(), dict(own) | options
         if unknown := sorted(given.keys() - known.keys()):
-            raise DetoxError(
-                f"No method has an option called {unknown[0]!r}. Choose from: {', '.join(known)}."
-            )
+            raise DetoxError(f"No method has the option {unknown[0]!r}. Choose from: {', '.join(known)}.")
         values = {name: known[name].checked(value) for name, value in sorted(given.items())}
-        changed = tuple((name, value) for name, value in values.items() if value != known[name].default)
-        self.__dict__.update(method=method, layer=layer, changed=changed)
+        common = {name: values.pop(name, option.default) for name, option in COMMON.items()}
+        own = tuple((name, value) for name, value in values.items() if value != known[name].default)
+        vars(self).update(common, method=method, layer=layer, own=own)
 
     def __getattr__(self, name: str) -> Any:
         if name not in (known := all_options()):
             raise AttributeError(name)
-        return dict(self.changed).get(name, known[name].default)
+        return dict(self.own).get(name, known[name].default)
 
     def but(self, **changes: Any) -> "Settings":
         return Settings(**vars(self) | changes)
 
-    def values(self, options: tuple[Option, ...]) -> dict[str, Value]:
+    def values(self, options: Iterable[Option]) -> dict[str, Value]:
         return {option.name: getattr(self, option.name) for option in options}
+
+    def changed(self) -> dict[str, Value]:
+        return self.values(o for o in all_options().values() if getattr(self, o.name) != o.default)
 
     def to_dict(self) -> dict[str, Any]:
         own = METHODS[self.method].options if self.method in METHODS else ()

@@ -11,28 +11,29 @@ import pandas as pd
 from detox_core.base.text import printable
 from detox_core.metrics import Estimate
 
+Kind = Literal["plain", "share", "gap", "change"]
+INTERVAL = ": interval"
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A `share` runs from 0 to 1, and a `change` is a difference of two. Either may have 95% limits."""
+    """A `share` runs from 0 to 1, and a `gap` or a `change` lies between two. Each may have 95% limits."""
 
     title: str
     values: Iterable[Any]
-    kind: Literal["plain", "share", "change"] = "plain"
+    kind: Kind = "plain"
     limits: tuple[Iterable[Any], Iterable[Any]] | None = None
 
     @classmethod
-    def of(cls, title: str, figures: Sequence[Estimate | None], *, change: bool = False) -> "Column":
+    def of(cls, title: str, figures: Sequence[Estimate | None], kind: Kind = "share") -> "Column":
         """None leaves a cell empty."""
         value, low, high = ([getattr(figure, part, None) for figure in figures] for part in _PARTS)
-        return cls(title, value, "change" if change else "share", (low, high))
+        return cls(title, value, kind, (low, high))
 
     @classmethod
-    def within(cls, title: str, rows: pd.DataFrame, name: str, *, change: bool = False) -> "Column":
+    def within(cls, title: str, rows: pd.DataFrame, name: str, kind: Kind = "share") -> "Column":
         """From a frame's columns NAME, NAME_low and NAME_high."""
-        return cls(
-            title, rows[name], "change" if change else "share", (rows[f"{name}_low"], rows[f"{name}_high"])
-        )
+        return cls(title, rows[name], kind, (rows[f"{name}_low"], rows[f"{name}_high"]))
 
     def cells(self) -> list[str]:
         if self.kind == "plain":
@@ -47,10 +48,10 @@ class Column:
         """Numbers stay numbers, so that a page can sort by them."""
         if self.kind == "plain":
             return {self.title: list(self.values)}
-        unit, style = ("points", "+.1f") if self.kind == "change" else ("%", ".1f")
+        unit, style = "%" if self.kind == "share" else "points", "+.1f" if self.kind == "change" else ".1f"
         columns = {f"{self.title}, {unit}": list(np.round(100 * np.array(list(self.values), float), 1))}
         if self.limits:
-            columns[f"{self.title}: interval"] = [
+            columns[f"{self.title}{INTERVAL}"] = [
                 "" if pd.isna(low) else f"{100 * low:{style}} to {100 * high:{style}}"
                 for low, high in zip(*self.limits, strict=True)
             ]

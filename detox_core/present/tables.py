@@ -39,7 +39,7 @@ def changed_figures_table(change: Change) -> Table:
             _figure_names(),
             Column.of("Before", _figures(change.before)),
             Column.of("After", _figures(change.after)),
-            Column.of("Paired change", paired, change=True),
+            Column.of("Paired change", paired, "change"),
             _by_chance("By chance", change.after, "typical"),
         ]
     )
@@ -80,7 +80,7 @@ def changed_cells_table(rows: pd.DataFrame) -> Table:
             Column("Pictures", rows["n"]),
             Column(f"{RIGHT} before", rows["before"], "share"),
             Column("After", rows["after"], "share"),
-            Column.within("Change", rows, "change", change=True),
+            Column.within("Change", rows, "change", "change"),
             Column("Note", np.select(marks, ["clearly worse", "small", "could be chance"], "")),
         ]
     )
@@ -89,6 +89,8 @@ def changed_cells_table(rows: pd.DataFrame) -> Table:
 def comparison_table(search: Search, entries: Sequence[Entry], split: str) -> Table:
     criterion, front, best = search.goal.criterion, search.front(split), search.recommended
     audits = [None if entry.error else entry.change(split).after for entry in entries]
+
+    gaps = [audit.gap(criterion) if audit else None for audit in audits]
 
     def note(entry: Entry, audit: Audit | None) -> str:
         marks = {
@@ -104,13 +106,11 @@ def comparison_table(search: Search, entries: Sequence[Entry], split: str) -> Ta
         [
             Column("#", range(len(entries))),
             Column("Method", [entry.name for entry in entries]),
+            Column("Note", list(map(note, entries, audits))),
             Column("Layer", [entry.layer for entry in entries]),
             Column("Strength", [entry.strength for entry in entries]),
             Column.of(ACCURACY, [audit.mean_cell_accuracy if audit else None for audit in audits]),
-            Column.of(
-                CRITERIA[criterion].title, [audit.gap(criterion) if audit else None for audit in audits]
-            ),
+            Column.of(CRITERIA[criterion].title, gaps, "gap"),
             Column("Seconds", [round(entry.seconds, 1) for entry in entries]),
-            Column("Note", list(map(note, entries, audits))),
         ]
     )

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import streamlit as st
 
 from detox_core.present.charts.base import Chart
 from detox_core.present.readable import Headline
+from detox_core.present.table import INTERVAL, Table
 from pages.widgets.text import plain
 
 # The theme turns green into blue and red into orange, which colour-blind readers can tell apart.
@@ -35,3 +36,10 @@ def let_the_browser_paint() -> None:
 
 def draw(chart: Chart) -> None:
     st.vega_lite_chart(chart.table, chart.spec, width="stretch")
+
+
+def show_table(table: Table, **options: Any) -> None:
+    """Intervals stand beside their figures, so a short heading is enough and leaves room for the rest."""
+    rows = table.frame()
+    short = {title: "95% interval" for title in rows if title.endswith(INTERVAL)}
+    st.dataframe(rows, hide_index=True, placeholder="–", column_config=short, **options)

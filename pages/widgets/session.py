@@ -35,7 +35,7 @@ def chosen_spec() -> Spec:
         try:
             choose(live.recall(st.query_params.get("study")))
         except DetoxError as error:
-            warnings([str(error)])
+            warnings([error.notice])
             choose(live.launch_spec())
     spec: Spec = st.session_state["spec"]
     _keep_in_address(spec)
@@ -122,7 +122,7 @@ def _open_debias_on(study: Study, settings: Settings, strength: float) -> None:
         if strength > MAX_STRENGTH:
             raise DetoxError("Its controls do not offer that strength.")
     except DetoxError as error:
-        st.toast(plain(f"Debias cannot show the saved correction. {error}"), duration="infinite")
+        st.toast(f"Debias cannot show the saved correction. {plain(error)}", duration="infinite")
         return
     values = settled.to_dict() | {"strength": strength}
     st.session_state[OPENING] = {name: value for name, value in values.items() if value is not None}

@@ -7,6 +7,7 @@ from streamlit.testing.v1 import AppTest
 
 from detox_core import DetoxError, Settings, saved
 from detox_core.base.paths import APP_ROOT
+from detox_core.evaluation.comparison import DEFAULT_METHODS
 from detox_core.methods import METHODS, families
 from pages.state import live
 from tests import methods_table
@@ -79,3 +80,21 @@ def test_settings_are_equal_whether_or_not_a_default_is_spelt_out():
 def test_the_manual_lists_what_the_methods_declare():
     listed = methods_table.BETWEEN.search(methods_table.PAGE.read_text(encoding="utf-8"))[0]
     assert listed == methods_table.tables(), "Run `python -m tests.methods_table`."
+
+
+def test_a_comparison_keeps_its_order_which_breaks_ties():
+    assert DEFAULT_METHODS[:7] == (
+        "p-clarc",
+        "erase-retrain",
+        "leace",
+        "random-direction",
+        "threshold",
+        "group-thresholds",
+        "reject-option",
+    )
+
+
+def test_defaults_that_are_spelt_out_ask_for_no_correction(tmp_path):
+    detox(f"save --strength 1 --no-refit --out {tmp_path / 'study.json'}")
+    assert saved.read(tmp_path / "study.json").settings is None
+    detox(f"save --strength 0.5 --out {tmp_path / 'study.json'}", status=2)

@@ -111,20 +111,6 @@ THRESHOLD = Method(
     binary_only=True,
 )
 
-REJECT_OPTION = Method(
-    name="reject-option",
-    title="Settle close calls by group",
-    kind="rule",
-    description="Leaves the model and its confident answers alone. Close calls become positive in the "
-    "groups that get too few positive answers, and negative in the others.",
-    source="Reject-option classification: Kamiran, Karim and Zhang, 2012",
-    departures="The data decide which groups are on which side, and the band's edges are searched over the "
-    "ranks of the scores. A group that is too small or was never seen gets the middle of the band.",
-    fit=_fit_band,
-    options=(CRITERION,),
-    needs_groups=True,
-    binary_only=True,
-)
 
 GROUP_THRESHOLDS = Method(
     name="group-thresholds",
@@ -138,6 +124,22 @@ GROUP_THRESHOLDS = Method(
     "A group that is too small or was never seen gets the mean of the other groups' thresholds.",
     fit=_fit_per_group,
     needs_scores=False,
+    options=(CRITERION,),
+    needs_groups=True,
+    binary_only=True,
+)
+
+
+REJECT_OPTION = Method(
+    name="reject-option",
+    title="Settle close calls by group",
+    kind="rule",
+    description="Leaves the model and its confident answers alone. Close calls become positive in the "
+    "groups that get too few positive answers, and negative in the others.",
+    source="Reject-option classification: Kamiran, Karim and Zhang, 2012",
+    departures="The data decide which groups are on which side, and the band's edges are searched over the "
+    "ranks of the scores. A group that is too small or was never seen gets the middle of the band.",
+    fit=_fit_band,
     options=(CRITERION,),
     needs_groups=True,
     binary_only=True,

@@ -47,7 +47,7 @@ def study_flags(spec: Spec) -> list[str]:
 def correction_flags(result: Outcome) -> list[str]:
     settings, strength = result.chosen
     words = flags({"method": settings.method, "layer": settings.layer, "strength": strength})
-    for name, value in settings.changed:
+    for name, value in settings.changed().items():
         words += [all_options()[name].off_flag] if value is False else flags({name: value})
     return words
 
