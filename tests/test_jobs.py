@@ -95,6 +95,17 @@ def test_a_cancelled_job_stays_so_for_its_tab_alone_until_that_tries_again():
     assert ended(fresh).result == "through"
 
 
+def test_trying_again_keeps_what_finished_for_another_tab_meanwhile():
+    kind, first, second, gate = new_kind(), Tab(), Tab(), Gate()
+    job = submit(kind, "key", gate, first)
+    submit(kind, "key", gate, second)
+    scheduler.cancel(job, first)
+    gate.opened.set()
+    ended(job)
+    scheduler.retry(kind, "key", first)
+    assert find(kind, "key", first) is job
+
+
 def test_work_stops_once_a_tab_has_left_and_no_open_one_waits():
     kind, first, second = new_kind(), Tab(), Tab()
     job = submit(kind, 0.5, Gate(), first, "slider")

@@ -153,7 +153,7 @@ def test_training_pictures_and_swapped_classes_are_flagged():
         ({"method": "group-thresholds", "layer": "head"}, "has no layer"),
         ({"strength": -1}, "Choose 0"),
         ({"strength": float("nan")}, "Choose 0"),
-        ({"criterion": "fairness"}, "no criterion"),
+        ({"criterion": "fairness"}, "not a value of criterion"),
     ],
 )
 def test_bad_settings_are_refused(options, message):

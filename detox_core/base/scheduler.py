@@ -177,8 +177,10 @@ def retry(kind: Kind, key: Hashable, tab: Tab | None = None) -> None:
     """Let the next `submit` work afresh, or join work that is still under way for others."""
     with _lock:
         if job := _jobs.get((kind, key)):
+            # What finished for other tabs while this one was away is theirs to keep.
+            finished_meanwhile = job.state == "done" and tab in job.cancelled_by
             job.cancelled_by -= {tab}
-            if job.state in ("done", "failed"):
+            if job.state in ("done", "failed") and not finished_meanwhile:
                 _drop(job)
 
 

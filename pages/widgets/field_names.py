@@ -20,7 +20,7 @@ _LABELS = {
     "identity_column": "Identity column",
     "bins": "Bin edges",
     "merge": "Merge",
-    "keep": "Keep only",
+    "filter": "Keep only",
     "sample": "Rows for a quick look",
     "skew": "Rows that follow the skew",
     "method": "Method",

@@ -11,7 +11,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.data.decoding import decode
-from detox_core.data.demo import NECKTIE_REGION
+from detox_core.data.portraits import NECKTIE_REGION
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
