@@ -3,8 +3,8 @@
 import streamlit as st
 
 from detox_core.present import readable
-from detox_core.present.charts.comparison import MOST_CELLS, group_changes, trade_off
 from detox_core.present.tables import comparison_table
+from pages.charts.comparison import MOST_CELLS, group_changes, trade_off
 from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins
 from pages.widgets.controls import split_control
 from pages.widgets.correction import saliency_columns

@@ -5,11 +5,12 @@ import streamlit as st
 from detox_core.methods import METHODS
 from detox_core.metrics import Change
 from detox_core.present import readable
-from detox_core.present.charts.change import MOST_CELLS, before_and_after, strength_curve
+from detox_core.present.charts.change import MOST_CELLS, before_and_after
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
 from detox_core.present.tables import changed_cells_table
 from detox_core.study import Result
+from pages.charts.strength import strength_curve
 from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control
 from pages.widgets.correction import live_preview, saliency_pairs

@@ -10,10 +10,11 @@ from detox_core.explain.gallery import confusion_rows, telling_rows
 from detox_core.methods.registry import Settings
 from detox_core.metrics import Change, group_rows
 from detox_core.present import readable
-from detox_core.present.charts.change import before_and_after, strength_curve
+from detox_core.present.charts.change import before_and_after
 from detox_core.present.charts.groups import heat_map
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.pictures import Explained, saliency_grid
+from pages.charts.strength import strength_curve
 from pages.state.preview import preview, ready_trial, refine
 
 

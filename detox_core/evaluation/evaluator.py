@@ -23,7 +23,6 @@ from detox_core.models.predictor import Model, Predictor
 K = TypeVar("K")
 V = TypeVar("V")
 Columns = str | Sequence[str] | None
-SPLITS = ("train", "fit", "tune", "test", "held-out", "all")
 _INVERTED_BELOW = 0.4
 
 
@@ -63,8 +62,6 @@ class Evaluator:
         return Settings.method if self.model else "group-thresholds"
 
     def rows(self, split: str) -> np.ndarray:
-        if split not in SPLITS:
-            raise DetoxError(f"There is no split called “{split}”. Choose from: {', '.join(SPLITS)}.")
         if split not in self._rows:
             self._rows[split] = self.samples.rows(split)
         if not len(self._rows[split]):

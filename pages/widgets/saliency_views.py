@@ -7,10 +7,11 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency import samples
 from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.samples import SHOWN
-from detox_core.present.markup.maps import average_maps, outlined, paired_maps
+from detox_core.present.markup.maps import average_maps, outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.markup.regions import region_table
 from detox_core.study import Result
+from pages.charts.paired_maps import paired_maps
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets.controls import KEPT
 from pages.widgets.waiting import required

@@ -9,7 +9,8 @@ from detox_core import Study
 from detox_core.evaluation.trial import CURVE_STRENGTHS
 from detox_core.methods.registry import Settings
 from detox_core.present import readable
-from detox_core.present.charts.change import before_and_after, strength_curve
+from detox_core.present.charts.change import before_and_after
+from pages.charts.strength import strength_curve
 from pages.state.preview import preview, ready_trial
 from tests.benchmarks.bench import Row, duration, no_slower, study_variable
 from tests.browser import driver, launch

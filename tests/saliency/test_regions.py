@@ -5,8 +5,8 @@ from scipy import stats
 from detox_core.base.errors import DetoxError
 from detox_core.explain.saliency import samples
 from detox_core.explain.saliency.regions import between, mask_of, mean_of, signed_rank, within
-from detox_core.present.markup.maps import paired_maps
 from detox_core.present.report.saliency import saliency_section
+from pages.charts.paired_maps import paired_maps
 from tests.builders import planted_study
 
 CORNER = (0.0, 0.0, 0.5, 0.2)

@@ -1,15 +1,13 @@
-"""Saliency maps before and after a correction: picture by picture, and averaged."""
-
-from collections.abc import Sequence
+"""Averaged saliency maps, before and after a correction."""
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.explain.saliency.overlay import data_uri, overlay, shared_scale
+from detox_core.explain.saliency.overlay import data_uri, overlay
 from detox_core.explain.saliency.regions import Region, peak_scaled
-from detox_core.explain.saliency.samples import Pairs, Sample
-from detox_core.present.markup.pictures import Tile, is_drawn, row_tile
+from detox_core.explain.saliency.samples import Sample
+from detox_core.present.markup.pictures import Tile, is_drawn
 from detox_core.present.markup.templates import render
 
 THRESHOLD_NOTE = (
@@ -28,7 +26,7 @@ def outlined(picture: Image.Image, region: Region | None) -> Image.Image:
     return marked
 
 
-def _blocks(
+def map_blocks(
     evaluator: Evaluator,
     blocks: dict[str, dict[str, list[Tile]]],
     note: str,
@@ -38,43 +36,6 @@ def _blocks(
 ) -> str:
     positive = evaluator.samples.classes[evaluator.samples.positive]
     return render("maps", blocks=blocks, note=note, absolute=absolute, positive=positive, drawn=drawn)
-
-
-def paired_maps(
-    evaluator: Evaluator,
-    pairs: Pairs,
-    sources: np.ndarray | Sequence[str],
-    *,
-    opacity: float,
-    difference: bool,
-) -> str:
-    """`sources` are the pictures' rows, or the names of uploaded files."""
-    scale = shared_scale([pairs.before, pairs.after])
-    versions = [("Before", pairs.before, pairs.answers[0]), ("After", pairs.after, pairs.answers[1])]
-    if difference:
-        versions.append(("Difference", pairs.after - pairs.before, None))
-    lines: dict[str, list[Tile]] = {"Picture": [], **{name: [] for name, _, _ in versions}}
-    for place, (source, frame) in enumerate(zip(sources, pairs.frames, strict=True)):
-        if isinstance(source, str):
-            label, first = None, Tile(data_uri(frame), source, (source,))
-        else:
-            label, first = evaluator.samples.labels[source], row_tile(evaluator, int(source), frame, None)
-        lines["Picture"].append(first)
-        for name, maps, answers in versions:
-            empty = "No change" if name == "Difference" else "No signal"
-            lines[name].append(
-                Tile(
-                    data_uri(overlay(frame, maps[place], scale, opacity)),
-                    lines=() if maps[place].any() else (empty,),
-                    answer="" if answers is None else evaluator.samples.classes[answers[place]],
-                    right=None if answers is None or label is None else bool(answers[place] == label),
-                )
-            )
-    note = f"One colour scale for all maps, full at ±{scale:.2g}."
-    note += " The difference is after minus before." * difference
-    return _blocks(
-        evaluator, {"": lines}, note, drawn=is_drawn(evaluator) and isinstance(sources, np.ndarray)
-    )
 
 
 def average_maps(
@@ -106,4 +67,4 @@ def average_maps(
     note = "Each map is scaled to its own peak, then averaged. Averages need pictures that are framed alike."
     if found.groups_left_out:
         note += f" The {found.groups_left_out:,} smallest groups are left out."
-    return _blocks(evaluator, blocks, note, drawn=is_drawn(evaluator), absolute=absolute)
+    return map_blocks(evaluator, blocks, note, drawn=is_drawn(evaluator), absolute=absolute)
