@@ -34,5 +34,9 @@ class Notice(str):
         return f"{self.text} {self.remedy.format_map(_Flags({**fields, **self.values}))}".strip()
 
 
+class Caution(Notice):
+    """A notice that could change a result, so that it is shown beside every one."""
+
+
 def with_code(notes: Iterable[str], *codes: str) -> list[Notice]:
     return [note for note in notes if isinstance(note, Notice) and note.code in codes]

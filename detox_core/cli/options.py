@@ -18,6 +18,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object inst
 _FIELD_OF = {"split_role": "split_roles", "merge": "merges", "keep": "filters"}
 _MADE_STALE_BY = {
     "target": ("positive", "outputs"),
+    "threshold": ("sensitivity",),
+    "sensitivity": ("threshold",),
     "model": ("scores", "arch", "outputs"),
     "scores": ("model", "arch", "outputs"),
 }
@@ -40,7 +42,17 @@ def _spec(
     arch: Annotated[str | None, option("NAME", "The checkpoint's architecture, such as resnet18.")] = None,
     image_size: Annotated[int | None, option("N", "Resize the whole picture to N pixels, no crop.")] = None,
     outputs: Annotated[str | None, option("N[,N...]", "The model's output for each class, from 0.")] = None,
-    scores: Annotated[str | None, option("COL", "A column of scores to use instead of a model.")] = None,
+    scores: Annotated[
+        list[str] | None,
+        option("COL[,COL...]", "Scores to use instead of a model: one column, or one a class."),
+    ] = None,
+    threshold: Annotated[
+        float | None, option("T", "The score above which the answer is the positive class.")
+    ] = None,
+    sensitivity: Annotated[
+        float | None,
+        option("SHARE", "Set the threshold to find this share of positives outside the test split."),
+    ] = None,
     seed: Annotated[int, option("N", "Decides the splits and all else that is random.")] = 0,
     image_column: Annotated[str | None, option("COL", "The column of picture files.")] = None,
     images_folder: Annotated[str | None, option("PATH", "Where relative picture paths start.")] = None,
@@ -80,7 +92,9 @@ def _spec(
         arch=arch,
         image_size=image_size,
         outputs=None if outputs is None else _numbers(outputs, int, "--outputs 0,1"),
-        scores=scores,
+        scores=",".join(scores) if scores else None,
+        threshold=threshold,
+        sensitivity=sensitivity,
         seed=seed,
         image_column=image_column,
         images_folder=images_folder,

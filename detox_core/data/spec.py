@@ -3,13 +3,16 @@
 import dataclasses
 import hashlib
 import json
+import math
 import os
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 from detox_core.base.errors import DetoxError
 
 DEMO = "demo"
+SINCE_FORMAT_2 = ("threshold", "sensitivity")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,10 @@ class Spec:
     image_size: int | None = None
     outputs: tuple[int, ...] | None = None
     scores: str | None = None
+
+    # The operating point: a score to exceed, or the share of positives to find outside the test split.
+    threshold: float | None = None
+    sensitivity: float | None = None
 
     # For these three columns, "" means that there is none.
     image_column: str | None = None
@@ -59,6 +66,7 @@ class Spec:
         if self.positive is not None:
             object.__setattr__(self, "positive", str(self.positive))
         self._settle_shaping()
+        self._check_operating_point()
         if not 0 <= self.seed < 2**32:
             raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
         if self.model and self.scores:
@@ -67,6 +75,25 @@ class Spec:
     def __hash__(self) -> int:
         # Only what equal set-ups are sure to share: dictionaries compare whatever their order.
         return hash((self.data, self.target, self.positive, self.groups, self.model, self.scores, self.seed))
+
+    def _check_operating_point(self) -> None:
+        if self.threshold is not None and self.sensitivity is not None:
+            raise DetoxError(
+                "There are two operating points.", "Give {threshold} or {sensitivity}, not both."
+            )
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
+        ):
+            raise DetoxError(
+                f"The threshold is {self.threshold!r}.", "Set {threshold} to a score, such as 0.1."
+            )
+        if self.sensitivity is not None and not (
+            isinstance(self.sensitivity, Real) and 0 < self.sensitivity <= 1
+        ):
+            raise DetoxError(
+                f"The sensitivity is {self.sensitivity!r}.",
+                "Set {sensitivity} to a share up to 1, such as 0.9.",
+            )
 
     def _settle_shaping(self) -> None:
         merges = {
@@ -101,7 +128,9 @@ class Spec:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        """A field that format 1 lacked is left out while it is None, so that earlier set-ups keep their key."""
+        values = dataclasses.asdict(self).items()
+        return {name: value for name, value in values if name not in SINCE_FORMAT_2 or value is not None}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Spec":

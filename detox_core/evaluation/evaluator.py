@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice, with_code
+from detox_core.base.notices import Caution, Notice, with_code
 from detox_core.data.samples import Samples
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.methods import METHODS, Method, find_method
@@ -106,6 +106,9 @@ class Evaluator:
     def warnings(self, split: str, audit: Audit) -> list[Notice]:
         """Reasons to distrust an audit of this split."""
         rows, found = self.rows(split), list(self.changes_since_saved)
+        found += [
+            note for note in (*self.samples.intake.notes, *self.predictor.notes) if isinstance(note, Caution)
+        ]
         found += with_code(self.samples.intake.notes, "skew-planted")
         if trained_on := int((self.samples.splits[rows] == "train").sum()):
             found.append(

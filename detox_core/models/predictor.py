@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from detox_core.base.notices import Notice
 from detox_core.data.samples import Samples
 from detox_core.metrics.decisions import decide
 from detox_core.models.correction import Correction
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 class Predictor(ABC):
     fitted_head = False  # Whether Detox fitted its head on the train split.
+    notes: tuple[Notice, ...] = ()  # On how it was loaded. A Caution is shown beside every result.
 
     @abstractmethod
     def logits(self, rows: np.ndarray) -> np.ndarray:

@@ -13,12 +13,12 @@ from detox_core.base.cache import atomic
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
 from detox_core.data import fairface_hub
-from detox_core.data.spec import DEMO, Spec
+from detox_core.data.spec import DEMO, SINCE_FORMAT_2, Spec
 from detox_core.methods.registry import Settings, all_options
 from detox_core.models.choice import model_kind
 from detox_core.models.predictor import Model
 
-FORMAT, VERSION = "detox-study", 1
+FORMAT, VERSION = "detox-study", 2
 MAX_BYTES = 5_000_000
 _REMEDY = "Correct the file, or save the study again."
 _PARTS = {
@@ -76,7 +76,8 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
     del setup["saved_digests"]
     content = {
         "format": FORMAT,
-        "version": VERSION,
+        # A set-up that format 1 can hold is written in it, so that earlier releases open it too.
+        "version": VERSION if setup.keys() & SINCE_FORMAT_2 else 1,
         "setup": setup,
         "relative_paths": relative,
         "digests": digests,

@@ -12,6 +12,8 @@ _LABELS = {
     "image_size": "Image size",
     "outputs": "Outputs",
     "scores": "Column of scores",
+    "threshold": "Threshold",
+    "sensitivity": "Sensitivity",
     "seed": "Seed",
     "image_column": "Image column",
     "images_folder": "Folder or zip of pictures",

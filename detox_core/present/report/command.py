@@ -30,7 +30,7 @@ def flags(options: Mapping[str, object]) -> list[str]:
 
 def study_flags(spec: Spec) -> list[str]:
     usual = Spec().to_dict() | {"saved_digests": spec.saved_digests}
-    changed = {name: value for name, value in spec.to_dict().items() if value != usual[name]}
+    changed = {name: value for name, value in spec.to_dict().items() if value != usual.get(name)}
     words = flags({name: value for name, value in changed.items() if not isinstance(value, dict)})
     for name, flag in _REPEATED.items():
         for column, value in changed.get(name, {}).items():
