@@ -11,17 +11,18 @@ from typing import Annotated, Any
 import typer
 
 from detox_core.base.errors import DetoxError
-from detox_core.data.spec import DEMO, Spec
+from detox_core.data.spec import DEMO, MODEL_OPTIONS, Spec, read_size
+from detox_core.models import consent
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 _FIELD_OF = {"split_role": "split_roles", "merge": "merges", "keep": "filters"}
 _MADE_STALE_BY = {
-    "target": ("positive", "outputs"),
+    "target": ("positive", "outputs", "phrases"),
     "threshold": ("sensitivity",),
     "sensitivity": ("threshold",),
-    "model": ("scores", "arch", "outputs"),
-    "scores": ("model", "arch", "outputs"),
+    "model": ("scores", "arch", "outputs", "output", "weights_key"),
+    "scores": ("model", "arch", "outputs", *MODEL_OPTIONS),
 }
 
 
@@ -39,8 +40,20 @@ def _spec(
     model: Annotated[
         str | None, option("SPEC", "A checkpoint file, or a hub name such as timm/resnet18.a1_in1k.")
     ] = None,
-    arch: Annotated[str | None, option("NAME", "The checkpoint's architecture, such as resnet18.")] = None,
-    image_size: Annotated[int | None, option("N", "Resize the whole picture to N pixels, no crop.")] = None,
+    arch: Annotated[
+        str | None, option("NAME", "The checkpoint's architecture: resnet18, or your own as FILE.py:NAME.")
+    ] = None,
+    weights_key: Annotated[str | None, option("KEY", "Which of a checkpoint's state dicts to use.")] = None,
+    image_size: Annotated[str | None, option("N|HxW", "Resize the whole picture to this, no crop.")] = None,
+    mean: Annotated[str | None, option("M[,M,M]", "The mean that the model's input was centred by.")] = None,
+    std: Annotated[str | None, option("S[,S,S]", "The deviation that its input was divided by.")] = None,
+    bgr: Annotated[
+        bool, typer.Option("--bgr/--rgb", help="The model takes blue first, as in OpenCV.")
+    ] = False,
+    output: Annotated[
+        str | None, option("KEY|N", "Where the logits are, if the model returns a dict or tuple.")
+    ] = None,
+    phrases: Annotated[str | None, option("A,B[,...]", "For a zero-shot model: a phrase a class.")] = None,
     outputs: Annotated[str | None, option("N[,N...]", "The model's output for each class, from 0.")] = None,
     scores: Annotated[
         list[str] | None,
@@ -90,7 +103,13 @@ def _spec(
         groups=tuple(name for text in groups or () for name in comma_separated(text)),
         model=model,
         arch=arch,
-        image_size=image_size,
+        weights_key=weights_key,
+        image_size=None if image_size is None else read_size(image_size),
+        mean=None if mean is None else _numbers(mean, float, "--mean 0.485,0.456,0.406"),
+        std=None if std is None else _numbers(std, float, "--std 0.229,0.224,0.225"),
+        bgr=bgr,
+        output=output,
+        phrases=None if phrases is None else tuple(comma_separated(phrases)),
         outputs=None if outputs is None else _numbers(outputs, int, "--outputs 0,1"),
         scores=",".join(scores) if scores else None,
         threshold=threshold,
@@ -122,7 +141,9 @@ def _from_saved(path: str, flags: Spec, typed: set[str]) -> Spec:
     fields = {_FIELD_OF.get(name, name) for name in typed - {"study"}}
     changes: dict[str, Any] = {}
     for name in fields:
-        if getattr(flags, name) != getattr(found.spec, name):
+        new, old = getattr(flags, name), getattr(found.spec, name)
+        same_file = name == "model" and new and old and consent.resolved(new) == consent.resolved(old)
+        if new != old and not same_file:
             changes |= dict.fromkeys(_MADE_STALE_BY.get(name, ()))
     for name in fields:
         changes[name] = value = getattr(flags, name)
@@ -154,7 +175,8 @@ def with_study(*only: str) -> Callable[[Command], Command]:
             spec = _spec(**flags)
             if flags.get("study") is not None:
                 spec = _from_saved(flags["study"], spec, typed)
-            command(spec=spec, **values, **({"context": context} if "context" in own else {}))
+            with consent.named(flags.get("model"), flags.get("arch")):
+                command(spec=spec, **values, **({"context": context} if "context" in own else {}))
 
         own = inspect.signature(command).parameters
         context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)

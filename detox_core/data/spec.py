@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import re
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -12,7 +13,28 @@ from typing import Any
 from detox_core.base.errors import DetoxError
 
 DEMO = "demo"
-SINCE_FORMAT_2 = ("threshold", "sensitivity")
+MODEL_OPTIONS = ("mean", "std", "bgr", "output", "weights_key", "phrases")
+SINCE_FORMAT_2 = ("threshold", "sensitivity", *MODEL_OPTIONS)
+Size = int | tuple[int, int]  # A square's side, or height and width.
+
+
+def read_size(text: str) -> Size:
+    if not (found := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×]\s*(\d{1,9})\s*)?", text)):
+        raise DetoxError(
+            f"“{text}” is not a size.",
+            "Set {image_size} to pixels, as in 224, or to height x width: 256x128.",
+        )
+    return int(found[1]) if found[2] is None else (int(found[1]), int(found[2]))
+
+
+def size_text(size: Size) -> str:
+    return "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
+
+
+def own_class(arch: str | None) -> tuple[str, str] | None:
+    """The file and the name in FILE.py:NAME. None for a library's architecture."""
+    found = re.fullmatch(r"(.+\.py)(?::(.*))?", arch or "", re.IGNORECASE)
+    return found and (found[1], found[2] or "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +49,18 @@ class Spec:
 
     model: str | None = None
     arch: str | None = None
-    image_size: int | None = None
+    image_size: Size | None = None
     outputs: tuple[int, ...] | None = None
     scores: str | None = None
+
+    # One value, or one each for red, green and blue. `bgr` puts blue first, as OpenCV does.
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    bgr: bool | None = None
+    # The key or position of the logits in what the model returns, and of the weights in a checkpoint.
+    output: str | None = None
+    weights_key: str | None = None
+    phrases: tuple[str, ...] | None = None  # For a zero-shot model: one a class, in the classes' order.
 
     # The operating point: a score to exceed, or the share of positives to find outside the test split.
     threshold: float | None = None
@@ -52,6 +83,8 @@ class Spec:
 
     # What the data and the model were when a saved study was written, and for which `task_key`.
     saved_digests: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    # Whether it was read from a file, an address or a page. Naming code then does not let that code run.
+    second_hand: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         # Python callers naturally pass Paths, lists and a lone column name.
@@ -65,6 +98,7 @@ class Spec:
             object.__setattr__(self, "outputs", tuple(self.outputs))
         if self.positive is not None:
             object.__setattr__(self, "positive", str(self.positive))
+        self._settle_model()
         self._settle_shaping()
         self._check_operating_point()
         if not 0 <= self.seed < 2**32:
@@ -75,6 +109,31 @@ class Spec:
     def __hash__(self) -> int:
         # Only what equal set-ups are sure to share: dictionaries compare whatever their order.
         return hash((self.data, self.target, self.positive, self.groups, self.model, self.scores, self.seed))
+
+    def _settle_model(self) -> None:
+        size: Any = read_size(self.image_size) if isinstance(self.image_size, str) else self.image_size
+        if isinstance(size, tuple | list):
+            if len(size) != 2:
+                raise DetoxError("An image size has two sides.", "Set {image_size} to height x width.")
+            size = size[0] if size[0] == size[1] else tuple(size)
+        object.__setattr__(self, "image_size", size)
+        for name in ("mean", "std"):
+            if (given := getattr(self, name)) is None:
+                continue
+            values = (float(given),) if isinstance(given, Real) else tuple(map(float, given))
+            least = 0 if name == "std" else -math.inf
+            if len(values) not in (1, 3) or not all(least < value < math.inf for value in values):
+                raise DetoxError(
+                    f"A {name} of {', '.join(map(str, values))} is not usable.",
+                    "Give {mean} and {std} one number, or three for red, green and blue; {std} above 0.",
+                )
+            object.__setattr__(self, name, values)
+        object.__setattr__(self, "bgr", self.bgr or None)
+        if self.output is not None:
+            object.__setattr__(self, "output", str(self.output))
+        if self.phrases is not None:
+            phrases = (self.phrases,) if isinstance(self.phrases, str) else tuple(self.phrases)
+            object.__setattr__(self, "phrases", phrases or None)
 
     def _check_operating_point(self) -> None:
         if self.threshold is not None and self.sensitivity is not None:
@@ -119,7 +178,10 @@ class Spec:
     @property
     def task_key(self) -> str:
         """Like `key`, but the same wherever the files lie."""
-        return dataclasses.replace(self, data="", model=None, images_folder=None, saved_digests={}).key
+        arch = own[1] if (own := own_class(self.arch)) else self.arch
+        return dataclasses.replace(
+            self, data="", model=None, arch=arch, images_folder=None, saved_digests={}
+        ).key
 
     @property
     def key(self) -> str:
@@ -128,12 +190,15 @@ class Spec:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def to_dict(self) -> dict[str, Any]:
-        """A field that format 1 lacked is left out while it is None, so that earlier set-ups keep their key."""
-        values = dataclasses.asdict(self).items()
-        return {name: value for name, value in values if name not in SINCE_FORMAT_2 or value is not None}
+        """A field that format 1 lacked is left out while it is None, so earlier set-ups keep their key."""
+        values = dataclasses.asdict(self)
+        del values["second_hand"]
+        return {
+            name: value for name, value in values.items() if name not in SINCE_FORMAT_2 or value is not None
+        }
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Spec":
         bins = {column: tuple(edges) for column, edges in values.get("bins", {}).items()}
-        fields: dict[str, Any] = values | {"bins": bins}
+        fields: dict[str, Any] = values | {"bins": bins, "second_hand": True}
         return cls(**fields)

@@ -10,6 +10,7 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.data.spec import Size
 from detox_core.models.demo_net import PREPROCESSING, DemoNet
 from detox_core.models.preprocessing import Preprocessing
 
@@ -84,10 +85,18 @@ def _spellings(arch: str) -> list[str]:
 
 
 def timm_preprocessing(config: Mapping[str, Any]) -> Preprocessing:
-    size = config["input_size"][-1]
-    whole = config.get("crop_mode") == "squash" and config.get("crop_pct", 1) == 1
-    resize = None if whole else int(size / (config.get("crop_pct") or 0.875))
-    return Preprocessing(size, resize, config["interpolation"], tuple(config["mean"]), tuple(config["std"]))
+    (channels, height, width), share = config["input_size"], config.get("crop_pct") or 0.875
+    crop = config["crop_mode"] if config.get("crop_mode") in ("squash", "border") else "centre"
+    whole = crop == "squash" and share == 1
+    return Preprocessing(
+        (height, width),
+        None if whole else (int(height / share), int(width / share)),
+        config["interpolation"],
+        tuple(config["mean"]),
+        tuple(config["std"]),
+        crop="centre" if whole else crop,
+        grey=channels == 1,
+    )
 
 
 def torchvision_preprocessing(weights: Any) -> Preprocessing:
@@ -97,7 +106,7 @@ def torchvision_preprocessing(weights: Any) -> Preprocessing:
     )
 
 
-def timm_size_option(name: str, image_size: int | None) -> dict[str, Any]:
+def timm_size_option(name: str, image_size: Size | None) -> dict[str, Any]:
     """Transformers are built for one size; convolutional networks take no such option."""
     import timm
 
@@ -114,7 +123,7 @@ def _trained_size(name: str, state: State) -> int | None:
     return math.isqrt(places.shape[1]) * patch.shape[-1] if (places.ndim, patch.ndim) == (3, 4) else None
 
 
-def _build(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
+def _build(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:
     """The architecture with its class layers as wide as the checkpoint's."""
     library, name = arch.split("/")
     image_size = image_size or _trained_size(name, state)
@@ -140,6 +149,7 @@ def _build(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, 
             auxiliary = any(key.lower().startswith("aux") for key in state)
             options = {"aux_logits": auxiliary, "transform_input": True, "init_weights": False}
         elif name.startswith("vit_") and image_size:
+            assert isinstance(image_size, int), "it takes only squares"
             options = {"image_size": image_size}
         model = torchvision.models.get_model(name, **options)
         preprocessing = torchvision_preprocessing(torchvision.models.get_model_weights(name).DEFAULT)
@@ -174,7 +184,7 @@ def _mismatches(model: nn.Module, state: State) -> list[str]:
     return problems + [f"it has an extra “{key}”" for key in state if key not in expected]
 
 
-def _misfit(arch: str, state: State, image_size: int | None) -> list[str]:
+def _misfit(arch: str, state: State, image_size: Size | None) -> list[str]:
     with torch.device("meta"), jobs.hushing():
         try:
             return _mismatches(_build(arch, state, image_size)[0], state)
@@ -185,7 +195,7 @@ def _misfit(arch: str, state: State, image_size: int | None) -> list[str]:
     return _mismatches(_build(arch, state, image_size)[0], state)
 
 
-def identify(state: State, arch: str | None, image_size: int | None) -> str:
+def identify(state: State, arch: str | None, image_size: Size | None) -> str:
     """The library-qualified architecture that the weights fit exactly."""
     if arch == DEMO_ARCH:
         return arch
@@ -208,7 +218,7 @@ def identify(state: State, arch: str | None, image_size: int | None) -> str:
     )
 
 
-def restore(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
+def restore(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:
     """An identified architecture holding exactly these weights, and its own preprocessing."""
     model, preprocessing = _unfilled(arch, state, image_size)
     if problems := _mismatches(model, state):
@@ -218,7 +228,7 @@ def restore(arch: str, state: State, image_size: int | None) -> tuple[nn.Module,
     return model, preprocessing
 
 
-def _unfilled(arch: str, state: State, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
+def _unfilled(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:
     """Skips the random start, seconds for a large model, where the weights will replace all of it."""
     if arch == DEMO_ARCH:
         return DemoNet(), PREPROCESSING

@@ -8,7 +8,7 @@ from detox_core.data.images import Pictures
 from detox_core.data.intake import Intake
 from detox_core.data.reading import load_dataset, read_samples
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.data.spec import MODEL_OPTIONS, Spec
 from detox_core.models.choice import model_kind
 from detox_core.models.loading import Model, open_backbone, require_pictures
 from detox_core.models.store import Engine
@@ -18,7 +18,8 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
     """A study's pictures, or with no task all of them. No head is fitted, since that would need the pass."""
     if spec.scores:
         raise DetoxError("A column of scores needs no pass over pictures.", "Give {model} instead.")
-    plain = Spec(data=spec.data, model=spec.model, arch=spec.arch, image_size=spec.image_size)
+    of_model = {name: getattr(spec, name) for name in ("model", "arch", "image_size", *MODEL_OPTIONS)}
+    plain = Spec(data=spec.data, **of_model)
     if spec.target or (not spec.model and open_source(spec.data).found.task):
         needs_train = bool(spec.model) and model_kind(str(spec.model)) == "backbone"
         samples = load_dataset(spec, needs_train=needs_train)
@@ -33,7 +34,9 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
     pictures = require_pictures(samples)
     # An untraceable model's key includes its head's shape.
     n_classes = len(samples.classes) if samples.task else 2
-    model = open_backbone(spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device)
+    model = open_backbone(
+        spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device, spec=spec
+    )
     return pictures, samples.intake, model
 
 

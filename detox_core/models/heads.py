@@ -1,5 +1,6 @@
 """A model's last linear layer: finding it, and reading classes off its outputs."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -23,7 +24,46 @@ def logits_of(output: Any) -> torch.Tensor:
     """The main output, where a model also returns auxiliary ones."""
     if isinstance(output, Mapping):
         return output["logits"] if "logits" in output else next(iter(output.values()))
-    return output[0] if isinstance(output, tuple | list) else output
+    if isinstance(output, tuple | list):
+        return output.logits if hasattr(output, "logits") else output[0]
+    named: Any = getattr(output, "logits", output) if dataclasses.is_dataclass(output) else output
+    return named
+
+
+def parts(output: Any, path: str = "") -> dict[str, Any]:
+    """What a model returns, by key or position; nested parts are joined by dots. A lone value is ""."""
+    if isinstance(output, tuple) and hasattr(output, "_asdict"):
+        output = output._asdict()
+    elif dataclasses.is_dataclass(output) and not isinstance(output, Mapping):
+        output = vars(output)
+    if not isinstance(output, Mapping | tuple | list):
+        return {} if output is None else {path: output}
+    items = output.items() if isinstance(output, Mapping) else enumerate(output)
+    found = (parts(value, f"{path}.{key}" if path else str(key)) for key, value in items)
+    return {name: value for part in found for name, value in part.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Pick:
+    """A forward hook that keeps one part of a model's output. Unlike a wrapper, it renames no layer."""
+
+    key: str
+
+    def __call__(self, module: nn.Module, args: Any, output: Any) -> Any:
+        found = parts(output)
+        if self.key in found:
+            return found[self.key]
+        if self.key.isdecimal() and int(self.key) < len(found):
+            return list(found.values())[int(self.key)]
+        if "" in found:
+            raise DetoxError(
+                "The model returns a single tensor.", "Leave {output} out. {outputs} picks among its columns."
+            )
+        raise DetoxError(
+            f"The model returns nothing called “{self.key}”.",
+            "Set {output} to one of: {keys}.",
+            keys=", ".join(found),
+        )
 
 
 def agree(first: torch.Tensor, second: torch.Tensor) -> bool:

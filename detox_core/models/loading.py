@@ -1,6 +1,8 @@
 """From a study's set-up to a network with its stored activations."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,60 +10,138 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice
 from detox_core.data.images import Pictures
 from detox_core.data.samples import Samples
+from detox_core.data.spec import Size, Spec, size_text
 from detox_core.models import architectures
 from detox_core.models.checkpoints import read_weights
 from detox_core.models.choice import model_kind
 from detox_core.models.cuts import HEAD
 from detox_core.models.demo_net import load_demo_net
+from detox_core.models.heads import Pick
 from detox_core.models.hub import load_backbone
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
-from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.preprocessing import Preprocessing, sides
 from detox_core.models.store import ActivationStore
 
 IMAGE_SIZES = range(16, 1025)
 
 
-def load_module(
-    name: str, arch: str | None, image_size: int | None, n_classes: int
-) -> tuple[nn.Module, str, Preprocessing]:
-    """The named model, its architecture and the preprocessing to use. A backbone's head is still blank."""
-    if image_size is not None and image_size not in IMAGE_SIZES:
-        raise DetoxError(f"An image size of {image_size} is not usable.", "Set {image_size} from 16 to 1024.")
+@dataclass(frozen=True)
+class Ready:
+    """A private module with its weights in place, and its own preprocessing, which a set-up may override.
+
+    An export rebuilds it from `arch` and `config` (see `packing.REBUILDERS`); with no `arch`, the user must
+    bring the module. `key` covers whatever decides its results besides its weights, such as its code.
+    """
+
+    module: nn.Module
+    preprocessing: Preprocessing
+    description: str
+    arch: str | None = None
+    config: dict[str, Any] | None = None
+    key: str = ""
+    notes: tuple[Notice, ...] = ()
+    blank_head: bool = False  # If so, `load_model` fits it on the train split.
+    outputs: tuple[int, ...] | None = None  # The output for each class, unless the set-up says.
+
+
+@dataclass(frozen=True)
+class Opened(Model):
+    """A model that remembers how it was loaded."""
+
+    notes: tuple[Notice, ...] = ()
+    config: dict[str, Any] | None = None
+    output: str | None = None
+
+
+def read_model(spec: Spec, n_classes: int) -> Ready:
+    """The checkpoint, backbone or demo model that a set-up names."""
+    name = str(spec.model)
+    size: Any = spec.image_size
+    check_size(size)
     jobs.report("Loading the model", 0, 1)
-    kind = model_kind(name)
-    if kind == "backbone":
-        module, arch, preprocessing = load_backbone(name, n_classes, image_size)
+    if (kind := model_kind(name)) == "backbone":
+        module, arch, preprocessing = load_backbone(name, n_classes, size)
+        return Ready(module, preprocessing, name, arch, blank_head=True)
+    if kind == "demo":
+        state, arch = load_demo_net().state_dict(), architectures.DEMO_ARCH
     else:
-        if kind == "demo":
-            state, arch = load_demo_net().state_dict(), architectures.DEMO_ARCH
-        else:
-            state = read_weights(Path(name).expanduser())
-        arch = architectures.identify(state, arch, image_size)
-        module, preprocessing = architectures.restore(arch, state, image_size)
-    return module, arch, preprocessing.whole_picture(image_size) if image_size else preprocessing
+        state = read_weights(Path(name).expanduser())
+        arch = architectures.identify(state, spec.arch, size)
+    module, preprocessing = architectures.restore(arch, state, size)
+    return Ready(module, preprocessing, _describe(name, spec.arch, arch), arch)
+
+
+def check_size(size: Size | None) -> None:
+    if size is not None and any(side not in IMAGE_SIZES for side in sides(size)):
+        raise DetoxError(
+            f"An image size of {size_text(size)} is not usable.", "Set {image_size} from 16 to 1024."
+        )
+
+
+def load_module(
+    name: str, arch: str | None, image_size: Size | None, n_classes: int
+) -> tuple[nn.Module, str | None, Preprocessing]:
+    """The named model, its architecture and the preprocessing to use. A backbone's head is still blank."""
+    spec = Spec(model=name, arch=arch, image_size=image_size, second_hand=True)
+    ready = read_model(spec, n_classes)
+    return ready.module, ready.arch, ready.preprocessing.under(spec)
+
+
+def _opened(ready: Ready, spec: Spec, pictures: Pictures, device: str | None, **task: Any) -> Opened:
+    check_size(spec.image_size)
+    preprocessing = ready.preprocessing.under(spec)
+    if spec.output is not None:
+        ready.module.register_forward_hook(Pick(spec.output))
+    network = Network(ready.module, preprocessing.shape, key=ready.key + (spec.output or ""), **task)
+    return Opened(
+        ActivationStore(network, PictureInputs(pictures, preprocessing), device=device),
+        ready.description,
+        ready.arch,
+        preprocessing,
+        notes=ready.notes,
+        config=ready.config,
+        output=spec.output,
+    )
 
 
 def open_backbone(
     name: str,
     pictures: Pictures,
-    image_size: int | None = None,
+    image_size: Size | None = None,
     arch: str | None = None,
     n_classes: int = 2,
     *,
     device: str | None = None,
+    spec: Spec | None = None,
+    ready: Ready | None = None,
 ) -> Model:
     """A hub backbone or a checkpoint on any pictures, with no target: features are in `store.pooled`.
 
     A checkpoint's logits are all of its own outputs. A backbone's head is blank, so its logits mean nothing.
+    `spec` supplies the model's other options, and `ready` a module that is loaded already.
     """
-    module, found, preprocessing = load_module(name, arch, image_size, n_classes)
-    network = Network(module, (3, preprocessing.size, preprocessing.size), n_classes=None)
-    store = ActivationStore(network, PictureInputs(pictures, preprocessing), device=device)
-    return Model(store, _describe(name, arch, found), found, preprocessing)
+    spec = replace(spec or Spec(second_hand=True), model=name, scores=None, arch=arch, image_size=image_size)
+    return _opened(ready or read_model(spec, n_classes), spec, pictures, device, n_classes=None)
+
+
+def load_model(samples: Samples, device: str | None = None, ready: Ready | None = None) -> Model:
+    """The model that the samples' set-up names, or one that another loader has made `ready`."""
+    spec, n_classes, pictures = samples.spec, len(samples.classes), require_pictures(samples)
+    ready = ready or read_model(spec, n_classes)
+    outputs = None if ready.blank_head else spec.outputs or ready.outputs
+    model = _opened(
+        ready, spec, pictures, device, n_classes=n_classes, positive=samples.positive, outputs=outputs
+    )
+    if not ready.blank_head:
+        return model
+    _fit_head(model.store, samples)
+    fitted = f", with a head fitted on {len(samples.rows('train')):,} training pictures"
+    return replace(model, description=model.description + fitted, fitted_head=True)
 
 
 def _describe(name: str, named_arch: str | None, arch: str) -> str:
@@ -77,20 +157,6 @@ def require_pictures(samples: Samples) -> Pictures:
     if samples.pictures is None:
         raise DetoxError("A model needs pictures, and the table has none.", "Set {image_column}.")
     return samples.pictures
-
-
-def load_model(samples: Samples, device: str | None = None) -> Model:
-    spec, name, n_classes = samples.spec, str(samples.spec.model), len(samples.classes)
-    pictures, kind = require_pictures(samples), model_kind(name)
-    module, arch, preprocessing = load_module(name, spec.arch, spec.image_size, n_classes)
-    shape, outputs = (3, preprocessing.size, preprocessing.size), None if kind == "backbone" else spec.outputs
-    network = Network(module, shape, n_classes=n_classes, positive=samples.positive, outputs=outputs)
-    store = ActivationStore(network, PictureInputs(pictures, preprocessing), device=device)
-    description = _describe(name, spec.arch, arch)
-    if kind == "backbone":
-        _fit_head(store, samples)
-        description += f", with a head fitted on {len(samples.rows('train')):,} training pictures"
-    return Model(store, description, arch, preprocessing, fitted_head=kind == "backbone")
 
 
 def _fit_head(store: ActivationStore, samples: Samples) -> None:

@@ -39,7 +39,7 @@ class _Rows(nn.Module):
 class Network:
     """Takes over `model`, which must be a private copy, and never changes its values.
 
-    With `n_classes` None, every output of the head is a class.
+    With `n_classes` None, every output of the head is a class. `key` joins the weights in its digest.
     """
 
     def __init__(
@@ -50,9 +50,10 @@ class Network:
         n_classes: int | None = 2,
         positive: int = 1,
         outputs: tuple[int, ...] | None = None,
+        key: str = "",
     ) -> None:
         self.model = model.float().cpu().eval().requires_grad_(False)
-        self.input_shape = input_shape
+        self.input_shape, self._key = input_shape, key
         # Three pictures, so that the batch axis cannot be mistaken for one of two classes.
         self._probe = torch.randn(3, *input_shape, generator=torch.Generator().manual_seed(0))
         with torch.no_grad():
@@ -191,7 +192,7 @@ class Network:
     @cached_property
     def body_digest(self) -> str:
         """Identifies everything before the head, so that a new head reuses stored activations."""
-        digest = hashlib.sha256(f"{self.cuts}{[str(stage) for stage in self._stages]}".encode())
+        digest = hashlib.sha256(f"{self.cuts}{[str(stage) for stage in self._stages]}{self._key}".encode())
         for stage in self._stages:
             digest.update(getattr(stage, "code", "").encode())
         of_head = {id(self.head.weight), id(self.head.bias)}

@@ -68,7 +68,7 @@ def with_table(
         raise DetoxError(f"Your module and its preprocessing take the place of `{clash}`. Leave that out.")
     module, samples = private_copy(module), load_dataset(spec)
     inputs = PictureInputs(require_pictures(samples), preprocessing)
-    shape, n_classes = (3, preprocessing.size, preprocessing.size), len(samples.classes)
+    shape, n_classes = preprocessing.shape, len(samples.classes)
     network = Network(module, shape, n_classes=n_classes, positive=samples.positive, outputs=spec.outputs)
     # Not the lasting cache: its key covers the weights, but not the user's forward code.
     folder = Path(tempfile.mkdtemp(prefix="detox-"))

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import nn
 
+from detox_core.data.spec import Size
 from detox_core.models.architectures import State, timm_size_option
 from detox_core.models.preprocessing import Preprocessing
 
@@ -75,7 +76,7 @@ def _side(size: int | dict[str, int]) -> int:
     return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
 
 
-def convert(arch: str, state: State, n_classes: int, image_size: int) -> nn.Module:
+def convert(arch: str, state: State, n_classes: int, image_size: Size) -> nn.Module:
     """The timm model holding exactly these weights, with a blank head."""
     import timm
 

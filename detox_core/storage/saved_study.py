@@ -13,7 +13,7 @@ from detox_core.base.cache import atomic
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
 from detox_core.data import fairface_hub
-from detox_core.data.spec import DEMO, SINCE_FORMAT_2, Spec
+from detox_core.data.spec import DEMO, SINCE_FORMAT_2, Spec, own_class
 from detox_core.methods.registry import Settings, all_options
 from detox_core.models.choice import model_kind
 from detox_core.models.predictor import Model
@@ -62,8 +62,11 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
 
     `correction` is (settings, strength). The file is taken to lie in `folder`, or else beside the data.
     """
-    if not isinstance(spec, Spec) and spec.model is not None and spec.model.arch is None:
-        raise DetoxError("A saved study cannot name your own module. Give its checkpoint as the model.")
+    if not isinstance(spec, Spec) and not spec.spec.model and not spec.spec.scores:
+        raise DetoxError(
+            "A saved study cannot name your own module.",
+            "Give its checkpoint as {model}, and its class as {arch} in the form FILE.py:NAME.",
+        )
     spec, digests = (spec, {}) if isinstance(spec, Spec) else (spec.spec, spec.digests())
     paths = _paths(spec)
     start = Path(folder).expanduser() if folder else Path(paths.get("data", ".")).parent
@@ -74,10 +77,11 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
     bins = {name: [float(e) for e in edges if math.isfinite(e)] for name, edges in spec.bins.items()}
     setup = spec.to_dict() | paths | {"bins": bins}
     del setup["saved_digests"]
+    is_new = setup.keys() & SINCE_FORMAT_2 or "arch" in paths or isinstance(spec.image_size, tuple)
     content = {
         "format": FORMAT,
         # A set-up that format 1 can hold is written in it, so that earlier releases open it too.
-        "version": VERSION if setup.keys() & SINCE_FORMAT_2 else 1,
+        "version": VERSION if is_new else 1,
         "setup": setup,
         "relative_paths": relative,
         "digests": digests,
@@ -90,11 +94,16 @@ def _paths(spec: Spec) -> dict[str, str]:
     """The fields that name files, made absolute."""
     given = {
         "data": None if spec.data == DEMO or fairface_hub.is_named(spec.data) else spec.data,
-        "model": spec.model if spec.model and model_kind(spec.model) == "checkpoint" else None,
+        "model": spec.model if spec.model and _is_local(spec.model) else None,
+        "arch": spec.arch if own_class(spec.arch) else None,
         # A relative one starts at the table, and moves with it.
         "images_folder": spec.images_folder if Path(spec.images_folder or "").is_absolute() else None,
     }
     return {name: _absolute(path) for name, path in given.items() if path}
+
+
+def _is_local(model: str) -> bool:
+    return model != DEMO and (model_kind(model) == "checkpoint" or _exists(model))
 
 
 def _absolute(path: Place) -> str:
@@ -112,15 +121,18 @@ def loads(text: str | bytes, folder: Place | None = None) -> Saved:
     setup, hints = content.get("setup"), get_type_hints(Spec)
     if not setup or "data" not in setup:
         raise DetoxError(f"The saved study does not name its data. {_REMEDY}")
-    del hints["saved_digests"]
+    del hints["saved_digests"], hints["second_hand"]
     _check(setup, hints, "The saved set-up")
     relative, digests = content.get("relative_paths", {}), content.get("digests", {})
-    _check(relative, dict.fromkeys(("data", "model", "images_folder"), str), "The list of relative paths")
+    _check(
+        relative, dict.fromkeys(("data", "model", "arch", "images_folder"), str), "The list of relative paths"
+    )
     _check(digests, dict.fromkeys(("data", "model"), str), "The list of digests")
     for name, path in relative.items() if folder else ():
         # A path that was edited by hand outranks its relative form.
         moved = _absolute(Path(folder or "", path))
-        if setup.get(name) and _exists(moved) and _same_name(setup[name], path):
+        file = own[0] if (own := own_class(moved)) else moved
+        if setup.get(name) and _exists(file) and _same_name(setup[name], path):
             setup[name] = moved
     spec = Spec.from_dict(setup)
     if digests:

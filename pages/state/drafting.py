@@ -12,7 +12,7 @@ from detox_core.data.files import stamp
 from detox_core.data.numbers import checked_edges, number_text
 from detox_core.data.shaping import portable_keys
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.data.spec import Size, Spec
 from detox_core.models.choice import model_kind
 from pages.state.kinds import READING
 
@@ -53,7 +53,7 @@ class Checkpoint:
     outputs: int
 
 
-def inspect_checkpoint(path: str, arch: str | None, image_size: int | None) -> Checkpoint:
+def inspect_checkpoint(path: str, arch: str | None, image_size: Size | None) -> Checkpoint:
     import torch
 
     from detox_core.models.heads import find_head
@@ -61,8 +61,8 @@ def inspect_checkpoint(path: str, arch: str | None, image_size: int | None) -> C
 
     module, arch, preprocessing = load_module(path, arch, image_size, n_classes=2)
     with torch.no_grad():
-        output = find_head(module.eval(), torch.zeros(1, 3, preprocessing.size, preprocessing.size))[2]
-    return Checkpoint(arch, output.numel())
+        output = find_head(module.eval(), torch.zeros(1, *preprocessing.shape))[2]
+    return Checkpoint(str(arch), output.numel())
 
 
 def outputs_sentence(outputs: Sequence[int], classes: Sequence[str], positive: str | None) -> str:

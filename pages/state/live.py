@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -48,7 +49,7 @@ def study_job(spec: Spec, tab: Tab | None = None, slot: str = "study") -> Job[St
 
 def _load(spec: Spec) -> Study:
     before = _model_stamp(spec)
-    study = Study(spec)
+    study = Study(replace(spec, second_hand=True))
     _model_stamps[study] = before
     return study
 

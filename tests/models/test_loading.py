@@ -176,7 +176,14 @@ def test_an_own_module_needs_its_preprocessing_and_no_rival(spec):
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"size": (8, 8)}, {"resize": 4}, {"interpolation": "smooth"}, {"mean": 0.5}, {"std": (1, 0, 1)}]
+    "wrong",
+    [
+        {"size": (8, 8, 8)},
+        {"resize": 4},
+        {"interpolation": "smooth"},
+        {"mean": (0.5, 0.5)},
+        {"std": (1, 0, 1)},
+    ],
 )
 def test_impossible_preprocessing_is_refused(wrong):
     with pytest.raises(DetoxError):

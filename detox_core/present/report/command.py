@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable, Mapping
 
-from detox_core.data.spec import Spec
+from detox_core.data.spec import Spec, size_text
 from detox_core.evaluation.outcome import Outcome
 from detox_core.methods.registry import all_options
 
@@ -31,6 +31,8 @@ def flags(options: Mapping[str, object]) -> list[str]:
 def study_flags(spec: Spec) -> list[str]:
     usual = Spec().to_dict() | {"saved_digests": spec.saved_digests}
     changed = {name: value for name, value in spec.to_dict().items() if value != usual.get(name)}
+    if spec.image_size:
+        changed["image_size"] = size_text(spec.image_size)
     words = flags({name: value for name, value in changed.items() if not isinstance(value, dict)})
     for name, flag in _REPEATED.items():
         for column, value in changed.get(name, {}).items():

@@ -1,6 +1,6 @@
 """From a corrected network to tensor files and their description, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -9,11 +9,13 @@ from safetensors import torch as safetensors
 from torch import nn
 
 from detox_core.base.errors import DetoxError
+from detox_core.data.spec import Size, Spec
 from detox_core.models import architectures
 from detox_core.models.corrected import ChannelEdit, Corrected, finite
 from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD, twin
-from detox_core.models.heads import agree
+from detox_core.models.heads import Pick, agree
+from detox_core.models.loading import Opened
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
 from detox_core.models.private_copy import private_copy
@@ -22,10 +24,12 @@ from detox_core.storage.export.portable import Portable, Site, probe, reproduces
 
 # Looser when loading, as another processor rounds differently.
 _SAVING_TOLERANCE, _LOADING_TOLERANCE = 1e-4, 2e-3
+# By the library in an architecture's name: the module, with its weights, from a description and a state dict.
+REBUILDERS: dict[str, Callable[[Mapping[str, Any], Mapping[str, torch.Tensor]], nn.Module]] = {}
 
 
 def pack(
-    model: Model, correction: Correction, strength: float, image_size: int | None
+    model: Model, correction: Correction, strength: float, image_size: Size | None
 ) -> tuple[dict[str, Any], Files]:
     """The manifest's account of the network, and the files. They are reloaded once, as a check."""
     network = model.network
@@ -37,12 +41,15 @@ def pack(
         "architecture": model.arch,
         "image_size": image_size,
         "input_shape": list(network.input_shape),
-        "preprocessing": asdict(model.preprocessing) if model.preprocessing else None,
+        "preprocessing": model.preprocessing.to_dict() if model.preprocessing else None,
         "head": portable.head,
         "edit": asdict(portable.site) if portable.site else None,
         "channel_axis": portable.channel_axis,
         "probe_logits": expected.tolist(),
     }
+    if isinstance(model, Opened):
+        later = {"config": model.config, "output": model.output}
+        description |= {name: value for name, value in later.items() if value is not None}
     files = {
         WEIGHTS: _serialised(portable.model.state_dict()),
         ADDITIONS: _serialised(dict(portable.named_buffers(recurse=False))),
@@ -120,7 +127,10 @@ def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | Non
             "Open it from Python with detox_core.load(path, module)."
         )
     else:
-        module = architectures.restore(arch, state, description["image_size"])[0]
+        module = REBUILDERS.get(arch.partition("/")[0], _restored)(description, state)
+    picking = any(isinstance(hook, Pick) for hook in module._forward_hooks.values())
+    if "output" in description and not picking:
+        module.register_forward_hook(Pick(description["output"]))
     site = Site(**description["edit"]) if description["edit"] else None
     additions = safetensors.load(files[ADDITIONS])
     portable = Portable(module, additions, description["head"], site, description["channel_axis"])
@@ -132,6 +142,11 @@ def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | Non
             "module that it was saved from, or install the library versions that its detox.json lists."
         )
     return portable
+
+
+def _restored(description: Mapping[str, Any], state: Mapping[str, torch.Tensor]) -> nn.Module:
+    size = Spec(image_size=description["image_size"]).image_size
+    return architectures.restore(description["architecture"], state, size)[0]
 
 
 def _filled(module: nn.Module, state: Mapping[str, torch.Tensor]) -> nn.Module:

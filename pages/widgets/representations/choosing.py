@@ -52,7 +52,13 @@ class Choice:
     def _open(self, model: str, correction: tuple[Settings, float] | None) -> Subject:
         source, backbone = self.source, None if model == OWN else PRESET_BACKBONES.get(model, model)
         if isinstance(source, Folder):
-            spec = Spec(data=source.path, groups=self.columns, model=backbone, image_size=source.image_size)
+            spec = Spec(
+                data=source.path,
+                groups=self.columns,
+                model=backbone,
+                image_size=source.image_size,
+                second_hand=True,
+            )
             return Subject.open(spec)
         result = correction and Result(source.trial(correction[0]), correction[1], correction[0].criterion)
         return Subject.of(source, columns=self.columns, backbone=backbone, result=result)

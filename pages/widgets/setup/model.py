@@ -9,7 +9,7 @@ import streamlit as st
 from detox_core.base.text import counted
 from detox_core.data.files import stamp
 from detox_core.data.sources import Source
-from detox_core.data.spec import DEMO, Spec
+from detox_core.data.spec import DEMO, Size, Spec, read_size, size_text
 from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, model_kind
 from pages.state import drafting
 from pages.state.drafting import checkpoint_name
@@ -19,14 +19,15 @@ from pages.widgets.text import plain
 from pages.widgets.waiting import finished
 
 
-def _image_size(fields: Fields, start: Spec) -> int | None:
-    return fields.number(
+def _image_size(fields: Fields, start: Spec) -> Size | None:
+    typed = fields.text(
         "Image size",
-        start.image_size,
+        size_text(start.image_size) if start.image_size else None,
         "the model's own",
-        "The whole picture is resized to a square of this many pixels, with no crop. Left empty, the "
-        "architecture's usual resizing and cropping apply. Give a checkpoint its training size.",
+        "The whole picture is resized to this, with no crop: 224, or height x width. Left empty, "
+        "the architecture's usual resizing and cropping apply. Give a checkpoint its training size.",
     )
+    return read_size(typed) if typed else None
 
 
 def _demo(fields: Fields, source: Source, start: Spec) -> Spec:

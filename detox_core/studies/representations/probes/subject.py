@@ -16,7 +16,7 @@ from detox_core.data.images import Pictures
 from detox_core.data.reading import read_samples
 from detox_core.data.samples import Samples
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.data.spec import Size, Spec
 from detox_core.data.splits import usual_split
 from detox_core.metrics import Grouping, group_rows
 from detox_core.models.choice import SUGGESTED_BACKBONE
@@ -95,7 +95,7 @@ class Subject:
             raise DetoxError("Probes look inside a model.", remedy, name=SUGGESTED_BACKBONE)
         people = read_samples(replace(spec, groups=groups, model=name), source)
         spec = people.spec
-        model = _backbone(str(spec.model), people.pictures, spec.image_size, device, spec.arch)
+        model = _backbone(str(spec.model), people.pictures, spec.image_size, device, spec)
         return cls(
             model=model,
             name=model.description,
@@ -215,11 +215,11 @@ def _official(people: Samples) -> np.ndarray | None:
 
 
 def _backbone(
-    name: str, pictures: Pictures | None, size: int | None, device: str | None, arch: str | None = None
+    name: str, pictures: Pictures | None, size: Size | None, device: str | None, own: Spec | None = None
 ) -> Model:
     if pictures is None:
         raise DetoxError("A backbone needs pictures, and the table has none. Name the column of file names.")
-    return open_backbone(name, pictures, size, arch, device=device)
+    return open_backbone(name, pictures, size, own.arch if own else None, device=device, spec=own)
 
 
 def _shrunk(cut: Cut, batch: torch.Tensor) -> torch.Tensor:
