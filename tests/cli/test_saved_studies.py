@@ -82,7 +82,7 @@ def test_version_1_still_opens(table):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2, "novelty": 1}, "newer Detox"),
+        ({"version": 3, "novelty": 1}, "newer Detox"),
         ({"format": "other"}, "not a saved study"),
         ({"setup": {"data": "x", "sede": 1}}, "unknown entry 'sede'"),
         ({"setup": {"data": "x", "seed": True}}, "invalid 'seed'"),
