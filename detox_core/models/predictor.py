@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class Predictor(ABC):
     fitted_head = False  # Whether Detox fitted its head on the train split.
     notes: tuple[Notice, ...] = ()  # On how it was loaded. A Caution is shown beside every result.
+    why_uncut = "the study has only its scores"  # Ends a sentence on what needs the model's layers.
 
     @abstractmethod
     def logits(self, rows: np.ndarray) -> np.ndarray:
@@ -46,6 +47,7 @@ class Model(Predictor):
     arch: str | None = None
     preprocessing: "Preprocessing | None" = None
     fitted_head: bool = False
+    notes: tuple[Notice, ...] = ()
 
     @property
     def network(self) -> "Network":

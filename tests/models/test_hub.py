@@ -1,11 +1,14 @@
 """Backbones by name. Every hub here is a folder or a loopback port that the test sets up."""
 
+import contextlib
+import errno
 import json
 import socket
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import huggingface_hub
 import numpy as np
 import pytest
 import timm
@@ -70,21 +73,57 @@ def test_torchvision_with_no_network(closed_port, monkeypatch):
         load_module("torchvision/resnet18", None, None, 2)
 
 
-class NotFound(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.send_error(404)
+@contextlib.contextmanager
+def answering(monkeypatch, status, headers):
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
 
-
-@pytest.mark.parametrize("name", ["nobody/nothing", "not a/name/at all"])
-def test_a_model_that_does_not_exist(name, monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), NotFound) as server:
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        point_hub_at(f"http://127.0.0.1:{server.server_port}", monkeypatch)
+        point_hub_at(address := f"http://127.0.0.1:{server.server_port}", monkeypatch)
         try:
-            with pytest.raises(DetoxError, match="has no public model"):
-                load_module(name, None, None, 2)
+            yield address
         finally:
             server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "headers", "cause", "remedy"),
+    [
+        ("nobody/nothing", 404, {}, "has no public model", "Check the name"),
+        ("not a/name/at all", 404, {}, "has no public model", "Check the name"),
+        ("a/private", 401, {"X-Error-Code": "RepoNotFound"}, "has no public model", "hf auth login"),
+        ("a/b", 401, {"X-Error-Code": "GatedRepo"}, "is gated", "Accept them"),
+        ("a/b", 403, {"X-Error-Code": "GatedRepo"}, "is gated", "hf auth login"),
+        ("a/b", 401, {"X-Error-Message": "Invalid credentials in Authorization header"}, "token", "again"),
+        ("a/b", 403, {}, "forbidden", "token"),
+        ("a/b", 404, {"X-Error-Code": "EntryNotFound"}, "has no file config.json", "another"),
+        ("a/b", 429, {"Retry-After": "90"}, "too many requests", "90 seconds"),
+        ("a/b", 429, {}, "HTTP 429", "a few minutes"),
+        ("a/b", 503, {}, "has a fault", "later"),
+    ],
+)
+def test_the_hubs_refusal_is_named(name, status, headers, cause, remedy, monkeypatch):
+    with answering(monkeypatch, status, headers), pytest.raises(DetoxError) as caught:
+        load_module(name, None, None, 2)
+    notice = caught.value.notice
+    assert cause in notice.text
+    assert remedy in notice.removeprefix(notice.text)
+    assert "disk" not in notice
+
+
+def test_a_full_disk_is_not_blamed_on_the_network(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", full)
+    with pytest.raises(DetoxError, match=r"No space left on device.*Free some disk space"):
+        load_module("a/b", None, None, 2)
 
 
 def test_a_timm_backbone_keeps_its_features_and_gets_a_fitted_head(tmp_path):

@@ -197,7 +197,7 @@ def test_a_missing_perceptual_network_stops_the_study(data, monkeypatch, name):
     def offline(repository, filename):
         raise DetoxError(f"{repository} could not be downloaded.")
 
-    monkeypatch.setattr(hub, "hub_file", offline)
+    monkeypatch.setattr(hub, "settings", offline)
     monkeypatch.setattr(training, "Vae", None)
     experiment = Experiment(data, replace(TINY, perceptual=name))
     with pytest.raises(DetoxError, match=f"timm/{name}.*--perceptual none"):

@@ -24,11 +24,10 @@ class PerceptualLoss(nn.Module):
         try:
             backbone, _, preprocessing = hub.load_backbone(REPOSITORIES[name], 2, None)
         except DetoxError as error:
-            # Only the hub's first sentence: its remedies are those for a classifier.
-            cause = str(error).partition(". ")[0]
             raise DetoxError(
                 f"The perceptual network ({PERCEPTUAL[name]}) is not at hand, so nothing was trained: "
-                f"{cause}. Check the network and the hub's cache, or choose another.",
+                f"{error.notice.text}",
+                "Check the network and the hub's cache, or choose another. "
                 "“None” ({perceptual} none) needs no download.",
             ) from error
         net: Any = backbone

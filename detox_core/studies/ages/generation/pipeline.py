@@ -69,7 +69,7 @@ def _report_step(pipeline: Any, step: int, _: object, tensors: dict[str, Any]) -
 
 
 def _index(generator: str) -> dict[str, Any]:
-    from detox_core.models.hub import hub_file
+    from detox_core.models.hub_files import hub_file
 
     place = Path(generator)
     if place.exists() or place.is_absolute() or generator.startswith("."):
