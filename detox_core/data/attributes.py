@@ -12,6 +12,7 @@ from detox_core.base.text import counted, listing
 from detox_core.data import guesses, limits
 from detox_core.data.categories import MISSING, without_unused
 from detox_core.data.intake import Notes
+from detox_core.data.score_choice import score_columns
 from detox_core.data.shaping import shaped
 from detox_core.data.spec import Spec
 
@@ -23,8 +24,8 @@ class Attributes(NamedTuple):
 
 
 def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attributes:
-    other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column, spec.scores}
-    other_uses.update(guesses.score_columns(table), guesses.id_columns(table))
+    other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column}
+    other_uses.update(score_columns(table, spec), guesses.score_columns(table), guesses.id_columns(table))
     columns, bins, notes = {}, {}, Notes()
     for column in table.columns:
         chosen = column in spec.groups

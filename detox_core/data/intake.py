@@ -59,6 +59,10 @@ class Ledger:
         self._kept[rows] = False
         self._reasons[rows] = reason
 
+    def reasons(self, rows: np.ndarray) -> np.ndarray:
+        """Why each of `rows` was left out; None if it is kept."""
+        return self._reasons[rows]
+
     def close(self) -> Intake:
         out = ~self._kept
         excluded = {"row": self._numbers[out], "name": self.names[out], "reason": self._reasons[out]}

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import listing
 from detox_core.data import guesses, shaping
 from detox_core.data.attributes import Attributes, read_attributes
-from detox_core.data.categories import MISSING, positive_class
+from detox_core.data.categories import positive_class
 from detox_core.data.duplicates import crossing_note, find_units
 from detox_core.data.images import Pictures
 from detox_core.data.intake import Intake, Ledger
+from detox_core.data.losses import uneven_losses
 from detox_core.data.samples import Origin, Samples, Task
-from detox_core.data.scores import Scores, merged_predictions, read_scores
+from detox_core.data.score_choice import guess_scores, read_chosen, score_columns
+from detox_core.data.score_names import sole_class
 from detox_core.data.sources import Source, open_pictures, open_source
 from detox_core.data.spec import Spec
 from detox_core.data.splits import TableSplits, strata_of
@@ -37,6 +39,24 @@ class Reader(Ledger):
         self.units: np.ndarray | None = None
         self._attributes: dict[int, Attributes] = {}
         shaping.apply_filters(self.table, spec, self)
+        self._meant = self.kept
+
+    def draw_sample(self, strata: np.ndarray) -> None:
+        self.note_losses()
+        shaping.draw_sample(strata, self.spec, self)
+        self._meant = self.kept
+
+    def note_losses(self, test: np.ndarray | None = None) -> None:
+        """Caution if the rows lost since filtering or sampling fall on one group, in all or in `test`."""
+        meant, self._meant = self._meant, self.kept
+        if len(meant) == len(self.kept) or not self.spec.groups:
+            return
+        values = {column: shaping.shaped(self.table, column, self.spec).values for column in self.spec.groups}
+        groups = pd.DataFrame(values)
+        found = uneven_losses(groups.iloc[meant], self.reasons(meant))
+        if not found and test is not None and len(rows := meant[test[meant]]):
+            found = uneven_losses(groups.iloc[rows], self.reasons(rows), " in the test split")
+        self.notes += found
 
     def attributes(self) -> Attributes:
         """Those of the rows kept so far."""
@@ -103,8 +123,9 @@ def read_samples(spec: Spec, source: Source | None = None) -> Samples:
         raise DetoxError("A planted skew and the roles of splits belong to a task.", "Name its {target} too.")
     source = source or (open_source(spec.data) if spec.groups else open_pictures(spec))
     reader = Reader(source, source.spelt(spec))
-    shaping.draw_sample(reader.strata(np.zeros(len(source.table), int)), spec, reader)
+    reader.draw_sample(reader.strata(np.zeros(len(source.table), int)))
     reader.check_pictures()
+    reader.note_losses()
     reader.notes += reader.attributes().notes + reader.tie_duplicates()
     return reader.samples()
 
@@ -120,21 +141,29 @@ def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake
 def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
     """Read, clean and split the task of `spec`. `needs_train` sets rows aside to fit a head."""
     source = open_source(spec.data)
+    scores_named = bool(spec.scores)
     reader = Reader(source, spec := source.complete(spec))
     table = source.table
 
     target = shaping.shaped_target(table, spec)
     classes, labels = tuple(target.names), target.values.codes.astype(np.int64)
+    columns = score_columns(table, spec)
+    if spec.positive is None and len(classes) > 2 and len(columns) == 1:
+        spec = replace(spec, positive=sole_class(columns[0], classes))
     positive = positive_class(classes, spec.positive, str(spec.target))
     reader.notes += target.notes
     reader.exclude(labels == len(classes), "the target is empty")
-    if spec.positive is None:
-        reader.notes.add(
-            "positive-guessed", f"The positive class was not named, so it is '{classes[positive]}'."
-        )
-    spec = replace(spec, positive=classes[positive])
-    scores = _scores(reader, labels, classes, positive) if spec.scores else None
-    if scores and scores.predicted is None and len(classes) > 2:
+    scores = read_chosen(table, spec, classes, positive, labels < len(classes)) if columns else None
+    one_scored = scores is not None and scores.margins is not None and len(classes) > 2
+    every_class = spec.positive is None and len(classes) > 2 and not one_scored
+    if spec.positive is None and not every_class:
+        text = f"The positive class was not named, so it is '{classes[positive]}'."
+        reader.notes.append((Caution if one_scored else Notice)("positive-guessed", text))
+    if scores:
+        reader.notes += scores.notes + ([] if scores_named else guess_scores(table, reader.spec)[1])
+        reader.exclude(scores.absent, "the score is empty")
+    spec = replace(spec, positive=None if every_class else classes[positive])
+    if one_scored:
         reader.notes.add(
             "one-class-scored", f"One score serves one class, so the target is '{spec.positive}' or not."
         )
@@ -146,9 +175,10 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
     reader.require_rows("Fill in the table, or choose other columns.")
     reader.attributes()  # Cheap refusals come before the pictures are read.
     if spec.sample:
-        shaping.draw_sample(reader.strata(labels * len(given.plan) + given.codes), spec, reader)
+        reader.draw_sample(reader.strata(labels * len(given.plan) + given.codes))
     if not scores:
         reader.check_pictures()
+    reader.note_losses(given.tested)
     strata, kept = reader.strata(labels), reader.kept
     if labels[kept].min() == labels[kept].max():
         raise DetoxError(
@@ -173,33 +203,14 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
         positive=positive,
         labels=labels[kept],
         splits=splits,
-        has_named_test=given.names_a_test(kept),
+        has_named_test=bool(given.tested[kept].any()),
         borrowed=None if needs_train else given.borrowed(kept),
         split_mapping=given.mapping(),
         logits=scores.logits(len(classes), positive)[kept] if scores else None,
+        score_scale=scores.scale if scores else "probability",
+        every_class=every_class,
         hard_predictions=bool(scores and scores.hard),
     )
     samples = reader.samples(task=task)
     bins = samples.bins | ({str(spec.target): target.edges} if target.edges else {})
     return replace(samples, bins=bins, spec=replace(spec, bins=spec.bins | bins))
-
-
-def _scores(reader: Reader, labels: np.ndarray, classes: tuple[str, ...], positive: int) -> Scores:
-    table, spec, column = reader.table, reader.spec, str(reader.spec.scores)
-    # A row with no target, such as a line of totals, has no say in the scale of the scores.
-    cells = table[column].where(labels < len(classes), "")
-    merges = spec.merges.get(column) or spec.merges.get(str(spec.target), {})
-    cells = merged_predictions(cells, classes, merges, guess=column not in spec.merges)
-    if spec.target in spec.filters:
-        # Leaving out the predictions of a class that a filter removed would flatter the model.
-        every = set(shaping.portable_keys(shaping.shaped(table, spec.target, spec).names, None))
-        given = set(shaping.portable_keys(list(cells.unique()), None)) - {MISSING}
-        if given <= every and (gone := given - set(shaping.portable_keys(classes, None))):
-            raise DetoxError(
-                f"'{column}' predicts {listing(sorted(gone))}, which the filter on '{spec.target}' removes.",
-                "Add those classes to {filter}, or use {merge} instead of filtering.",
-            )
-    scores = read_scores(cells, classes, positive)
-    reader.notes += scores.notes
-    reader.exclude(scores.absent, "the score is empty")
-    return scores

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from detox_core.data.spec import Spec
 ROLES = ("train", "fit", "tune", "test")
 
 T = TypeVar("T")
+Scale = Literal["probability", "logit", "other"]
 
 
 class Origin(enum.StrEnum):
@@ -42,6 +43,8 @@ class Task:
     splits: np.ndarray  # (N,) roles
     positive: int = 1
     logits: np.ndarray | None = None  # (N, classes) float64, from a column of scores
+    score_scale: Scale = "probability"  # a threshold's units; unless probability, the column's own
+    every_class: bool = False  # more than two classes, of which none was named as positive
     hard_predictions: bool = False
     has_named_test: bool = False
     borrowed: np.ndarray | None = None  # (N,) rows that the table calls train, dealt into other roles
@@ -88,6 +91,8 @@ class Samples(_Fields):
     splits = _OfTask[np.ndarray]()
     positive = _OfTask[int]()
     logits = _OfTask[np.ndarray | None]()
+    score_scale = _OfTask[Scale]()
+    every_class = _OfTask[bool]()
     hard_predictions = _OfTask[bool]()
     has_named_test = _OfTask[bool]()
     borrowed = _OfTask[np.ndarray | None]()

@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import listing
 from detox_core.data.categories import clean, value_key
 from detox_core.data.numbers import number_text, parse_numbers
+from detox_core.data.samples import Scale
+from detox_core.data.score_names import sole_class
 from detox_core.data.shaping import merge
 
 HARD_LOGIT = 10.0
 
-_SMALLEST = 1e-300
+SMALLEST = 1e-300
+
 _ROUNDING = 1e-6
 _LARGEST_LOGIT = 200
 _FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
@@ -24,16 +27,20 @@ _NO_SCORE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "(missing
 
 @dataclass(frozen=True)
 class Scores:
-    """Either `margins` ((N,) log-odds of the positive class) or `predicted` ((N,) class places)."""
+    """One of `margins` ((N,), of the positive class), `predicted` ((N,) class places) and `matrix`."""
 
     absent: np.ndarray
     hard: bool
     notes: list[Notice]
     margins: np.ndarray | None = None
     predicted: np.ndarray | None = None
+    matrix: np.ndarray | None = None  # (N, classes) logits
+    scale: Scale = "probability"
 
     def logits(self, classes: int, positive: int) -> np.ndarray:
         """(N, classes) float64."""
+        if self.matrix is not None:
+            return self.matrix
         logits = np.zeros((len(self.absent), classes))
         if self.predicted is None:
             logits[:, positive] = self.margins
@@ -44,11 +51,44 @@ class Scores:
         return logits
 
 
-def read_scores(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Scores:
+def read_scores(
+    cells: pd.Series, classes: tuple[str, ...], positive: int, *, any_scale: bool = False
+) -> Scores:
+    """One column. With `any_scale`, numbers that are neither probabilities nor logits stay as they are."""
+    if hard := hard_scores(cells, classes, positive):
+        return hard
+    column, numbers = str(cells.name), score_numbers(cells, classes)
+    scale = _scale(np.unique(numbers[~np.isnan(numbers)]), column, any_scale=any_scale)
+    scored = sole_class(column, classes) or classes[positive]
+    if scored != classes[positive] and (len(classes) > 2 or any_scale):
+        raise DetoxError(
+            f"'{column}' is named as the score of '{scored}', not of '{classes[positive]}'.",
+            "Change {positive}, or give {scores} a column for each class.",
+        )
+    span = f"from {number_text(np.nanmin(numbers))} to {number_text(np.nanmax(numbers))}"
+    if scale == "other":
+        text = f"'{column}' runs {span}; above the threshold, in the same units, it predicts '{scored}'."
+        return Scores(np.isnan(numbers), False, [Notice("scores-in-own-units", text)], numbers, scale=scale)
+    bar = "the threshold" if any_scale else "0" if scale == "logit" else "0.5"
+    if scale == "logit":
+        text = f"'{column}' runs {span}, so it is read as logits; above {bar} predicts '{scored}'."
+        margins, notes = numbers, [Notice("scores-read-as-logits", text)]
+    else:
+        margins = np.log(np.clip(numbers, SMALLEST, 1)) - np.log(np.clip(1 - numbers, 1e-17, 1))
+        text = f"'{column}' is read as the probability of '{scored}'; above {bar} predicts it."
+        notes = [Notice("scores-read-as-probabilities", text)]
+    if scored != classes[positive]:
+        text = f"By its name, '{column}' scores '{scored}', so a low score predicts '{classes[positive]}'."
+        margins, notes = -margins, [*notes, Caution("scores-reversed", text, "If not, rename the column.")]
+    # A tie goes against the positive class, whichever place that class has.
+    margins[margins == 0] = -1e-12
+    return Scores(np.isnan(margins), False, notes, margins, scale=scale)
+
+
+def score_numbers(cells: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
+    """(N,) float64, NaN where a cell says that there is no score. Any other text is refused."""
     column = str(cells.name)
     codes, distinct = pd.factorize(cells)
-    if len(distinct) <= 5 * len(classes) + 20 and (hard := _hard(cells, classes, positive)):
-        return hard
     numbers = parse_numbers(distinct, column)
     texts = distinct[np.isnan(numbers)]
     strange = [text for text in texts[:1_000] if value_key(text) not in _NO_SCORE]
@@ -61,10 +101,7 @@ def read_scores(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Sc
             f"Scores must be all probabilities, or all class names ({listing(classes)}).",
             "Correct it, or choose another column as {scores}.",
         )
-    margins, note = _margins(numbers, column, classes[positive])
-    # A tie goes against the positive class, whichever place that class has.
-    margins[margins == 0] = -1e-12
-    return Scores(np.isnan(numbers)[codes], False, [note], margins=margins[codes])
+    return numbers[codes]
 
 
 def merged_predictions(
@@ -88,7 +125,10 @@ def merged_predictions(
     return pd.Series(merged.values.astype(str), cells.index, cells.dtype, column)
 
 
-def _hard(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Scores | None:
+def hard_scores(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Scores | None:
+    """The column as predicted classes, if it holds those."""
+    if cells.nunique() > 5 * len(classes) + 20:
+        return None
     column = str(cells.name)
     values = clean(cells, bin_numbers=False).values
     keys = [value_key(name) for name in values.categories]
@@ -108,27 +148,28 @@ def _hard(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Scores |
     return None
 
 
-def _margins(numbers: np.ndarray, column: str, positive: str) -> tuple[np.ndarray, Notice]:
-    known = numbers[~np.isnan(numbers)]
+def _scale(known: np.ndarray, column: str, *, any_scale: bool) -> Scale:
+    """That of a column's distinct values."""
     low, high = known.min(), known.max()
     if low >= -_ROUNDING and high <= 1 + _ROUNDING:
-        margins = np.log(np.clip(numbers, _SMALLEST, 1)) - np.log(np.clip(1 - numbers, 1e-17, 1))
-        note = f"'{column}' is read as the probability of '{positive}'; above 0.5 predicts it."
-        return margins, Notice("scores-read-as-probabilities", note)
-    span = f"from {number_text(low)} to {number_text(high)}"
-    outside = np.unique(known[(known < 0) | (known > 1)])
+        return "probability"
+    outside = known[(known < 0) | (known > 1)]
     if len(outside) <= 2 and len(known) > 3 * len(outside) and not (outside % 1).any():
         raise DetoxError(
             f"Column '{column}' holds probabilities, apart from {listing(map(number_text, outside))}. "
             "If that marks a missing score, empty those cells."
         )
-    # Read as logits, scores that stray just outside 0 to 1 would nearly all predict the positive class.
-    strays = len(outside) < len(known) / 10
-    if strays or low >= 0 or high <= 0 or max(high, -low) > _LARGEST_LOGIT:
-        kind = "percentages or another scale" if low >= 0 and high <= 100 else "another scale"
-        raise DetoxError(
-            f"Column '{column}' runs {span}, which looks like {kind}, so its threshold is unknown. "
-            f"Give probabilities of '{positive}' from 0 to 1 (divide percentages by 100), logits, or classes."
-        )
-    note = f"'{column}' runs {span}, so it is read as logits; above 0 predicts '{positive}'."
-    return numbers.copy(), Notice("scores-read-as-logits", note)
+    # Cut at 0, scores that centre on 0.5 or barely dip below 0 would nearly all predict the positive class.
+    regressed = low >= -1.5 and high <= 2.5 and low + high > 0.4
+    lopsided = len(outside) < len(known) / 10 or -low < high / 10 or high <= 0
+    if max(high, -low) <= _LARGEST_LOGIT and ("logit" in column.lower() or not (regressed or lopsided)):
+        return "logit"
+    if any_scale:
+        return "other"
+    kind = "percentages" if low >= 0 and high <= 100 else "regression outputs" if regressed else ""
+    raise DetoxError(
+        f"Column '{column}' runs from {number_text(low)} to {number_text(high)}, which looks like "
+        f"{kind and f'{kind} or '}another scale, so its threshold is unknown.",
+        "Set {threshold} to the score above which the answer is positive (0 for logits).",
+        code="threshold-unknown",
+    )

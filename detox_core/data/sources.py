@@ -17,6 +17,8 @@ from detox_core.data.categories import clean, positive_class
 from detox_core.data.files import stamp, visible_files
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
 from detox_core.data.layouts.layout import text_table
+from detox_core.data.score_choice import guess_scores, score_columns
+from detox_core.data.score_names import join_columns
 from detox_core.data.spec import DEMO, Spec
 
 
@@ -79,14 +81,17 @@ class Source:
             target = guesses.target_column(self.table, free)
             groups = guesses.group_columns([column for column in free if column != target])
             spec = dataclasses.replace(spec, target=target, groups=groups)
-        if scores and not self.has_pictures(spec):
-            spec = dataclasses.replace(spec, scores=scores[0])
         if spec.target and spec.positive is None:
             try:
-                return dataclasses.replace(spec, positive=self.classes(spec.target, spec)[1])
+                classes, usual = self.classes(spec.target, spec)
+                spec = dataclasses.replace(spec, positive=usual if len(classes) == 2 else None)
             except DetoxError:
-                return dataclasses.replace(spec, target=None)
-        return spec
+                spec = dataclasses.replace(spec, target=None)
+        return spec if self.has_pictures(spec) else dataclasses.replace(spec, scores=self.usual_scores(spec))
+
+    def usual_scores(self, spec: Spec) -> str | None:
+        """The likeliest column of scores for the target of `spec`, or one for each class between commas."""
+        return guess_scores(self.table, spec)[0]
 
     def has_pictures(self, spec: Spec) -> bool:
         """Whether any of a sample of the named pictures exists."""
@@ -155,15 +160,12 @@ class Source:
         spec = dataclasses.replace(
             spec,
             positive=spec.positive or (task.positive if usual_classes else None),
-            scores=find_column(spec.scores, self.columns, "the scores") if spec.scores else None,
+            scores=join_columns(score_columns(self.table, spec)) or None,
         )
         if spec.model or spec.scores:
             return spec
-        scores = [
-            column for column in guesses.score_columns(self.table) if column not in (target, *spec.groups)
-        ]
-        if scores and not self.has_pictures(spec):
-            return dataclasses.replace(spec, scores=scores[0])
+        if not self.has_pictures(spec) and (scores := self.usual_scores(spec)):
+            return dataclasses.replace(spec, scores=scores)
         return dataclasses.replace(spec, model=task.model)
 
 

@@ -67,8 +67,10 @@ class TableSplits:
     def mapping(self) -> dict[str, str]:
         return {name: describe(roles) for name, roles in self.plan.items() if name}
 
-    def names_a_test(self, rows: np.ndarray) -> bool:
-        return bool(self._among(rows, [roles == ("test",) for roles in self.plan.values()]).any())
+    @property
+    def tested(self) -> np.ndarray:
+        """Whether the table sets each of its rows aside for the test."""
+        return np.array([*(roles == ("test",) for roles in self.plan.values()), False])[self.codes]
 
     def borrowed(self, rows: np.ndarray) -> np.ndarray:
         return self._among(

@@ -41,6 +41,32 @@ def test_scores_with_no_known_threshold_are_refused(scored, scores, cause):
         scored(score=scores)
 
 
+@pytest.mark.parametrize("point", [{"threshold": 0.5}, {"sensitivity": 0.9}])
+@pytest.mark.parametrize(
+    "scores",
+    [
+        [12, 88.5, 0, 61],
+        [-0.5, 0.15, 0.85, 1.5],
+        [-0.2, 0.1, 0.9, 1.1],
+        [-0.4, 3, 7.5, 9],
+        [1, 2, 3, 4, 5, 0],
+    ],
+)
+def test_any_scale_asks_for_a_threshold_and_then_stays_as_it_is(scored, scores, point):
+    with pytest.raises(DetoxError, match="--threshold"):
+        scored(score=scores)
+    dataset = scored(point, score=scores)
+    assert (dataset.score_scale, list(dataset.logits[:, 1])) == ("other", scores)
+
+
+def test_an_operating_point_does_not_change_a_plain_scale(scored):
+    for scores, scale in (([0.1, 0.9], "probability"), ([-0.8, 0.9], "logit"), ([-9.5, 0.4], "logit")):
+        with_point, without = scored({"threshold": 0.1}, score=scores), scored(score=scores)
+        assert (with_point.score_scale, without.score_scale) == (scale, scale)
+        assert with_point.digest == without.digest
+    assert scored({"scores": "logit"}, logit=[-0.5, 1.5]).score_scale == "logit"
+
+
 @pytest.mark.parametrize("scores", [["YES", "no", "No", "yes"], [1, 0, 0, 1], ["1.0", "0.0", "0.0", "1.0"]])
 def test_hard_predictions(scored, scores):
     dataset = scored(score=scores)

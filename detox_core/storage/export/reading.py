@@ -16,9 +16,11 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice, with_code
 from detox_core.base.text import counted, find_column
 from detox_core.data.categories import clean
+from detox_core.data.class_scores import read_class_scores
 from detox_core.data.intake import Intake
 from detox_core.data.numbers import parse_numbers
 from detox_core.data.reading import Reader, load_pictures
+from detox_core.data.score_names import split_columns
 from detox_core.data.scores import Scores, merged_predictions, read_scores
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
@@ -151,13 +153,16 @@ class SavedModel:
     def _of_scores(self, path: str) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
         source, saved, positive = open_source(path), self.manifest["scores"], self.manifest["positive"]
         table, reader = source.table, Reader(source, source.with_columns(Spec()))
-        column = find_column(saved["column"], source.columns, "the scores")
+        column, *more = split_columns(saved["column"], source.columns, "the scores")
+        merges = self.manifest.get("merges", {})
         # The scale is the study's: a few new rows are too little to guess it from.
-        if saved["logits"]:
+        if more:
+            of_target = merges.get(self.manifest["target"], {})
+            read = read_class_scores(table[[column, *more]], self.classes, of_target, logits=saved["logits"])
+        elif saved["logits"]:
             margins = parse_numbers(pd.Index(table[column]), column)
             read = Scores(~np.isfinite(margins), False, [], margins=margins)
         else:
-            merges = self.manifest.get("merges", {})
             own = merges.get(saved["column"])
             cells = merged_predictions(
                 table[column], self.classes, own or merges.get(self.manifest["target"], {}), guess=not own

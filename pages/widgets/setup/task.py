@@ -33,23 +33,26 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
     spec = choose_values(fields, source, replace(start, target=target, groups=groups))
     classes, usual = source.classes(target, replace(spec, positive=None)) if target else ([], None)
     given = drafting.among([start.positive], classes) if start.positive and target == start.target else []
+    many = len(classes) > 2
     with right:
         positive = (
             fields.under(target)
             .under(repr(classes))
             .one(
                 "Positive class",
-                classes,
-                next(iter(given), usual),
+                ["", *classes] if many else classes,
+                next(iter(given), "" if many else usual),
                 "The answer that counts as “yes” in hits and false alarms.",
+                lambda name: name or "Every class",
             )
         )
-    if len(classes) > 2:
+    if many:
+        compared = "the positive class" if positive else "each class in turn"
         st.caption(
-            f"The target has {len(classes):,} classes, so gaps compare the positive class with the rest. "
+            f"The target has {len(classes):,} classes, so gaps compare {compared} with the rest. "
             "Some corrections need two classes: merge values for those."
         )
-    return replace(spec, positive=positive)
+    return replace(spec, positive=positive or None)
 
 
 def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:

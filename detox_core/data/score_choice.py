@@ -1,0 +1,168 @@
+"""From a set-up to its scores: guessing the columns, and reading one or several of them."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Caution, Notice
+from detox_core.base.text import listing, words
+from detox_core.data import guesses, shaping
+from detox_core.data.categories import MISSING, positive_class
+from detox_core.data.class_scores import read_class_scores
+from detox_core.data.numbers import parse_numbers
+from detox_core.data.score_names import families, join_columns, sole_class, split_columns
+from detox_core.data.scores import Scores, hard_scores, merged_predictions, read_scores
+from detox_core.data.spec import Spec
+
+_CHECKED_ROWS = 5_000
+
+
+def score_columns(table: pd.DataFrame, spec: Spec) -> list[str]:
+    return split_columns(spec.scores, list(table.columns), "the scores") if spec.scores else []
+
+
+def read_chosen(
+    table: pd.DataFrame, spec: Spec, classes: tuple[str, ...], positive: int, has_target: np.ndarray
+) -> Scores:
+    """The scores that `spec` names, for every row of the table."""
+    columns, merges = score_columns(table, spec), spec.merges.get(str(spec.target), {})
+    # A row with no target, such as a line of totals, has no say in the scale of the scores.
+    chosen = table[columns].where(pd.Series(has_target, table.index), "", axis=0)
+    if len(columns) > 1:
+        return read_class_scores(chosen, classes, merges)
+    column = columns[0]
+    cells = merged_predictions(
+        chosen[column], classes, spec.merges.get(column) or merges, guess=column not in spec.merges
+    )
+    if spec.target in spec.filters:
+        # Leaving out the predictions of a class that a filter removed would flatter the model.
+        every = set(shaping.portable_keys(shaping.shaped(table, spec.target, spec).names, None))
+        given = set(shaping.portable_keys(list(cells.unique()), None)) - {MISSING}
+        if given <= every and (gone := given - set(shaping.portable_keys(classes, None))):
+            raise DetoxError(
+                f"'{column}' predicts {listing(sorted(gone))}, which the filter on '{spec.target}' removes.",
+                "Add those classes to {filter}, or use {merge} instead of filtering.",
+            )
+    any_scale = spec.threshold is not None or spec.sensitivity is not None
+    scores = read_scores(cells, classes, positive, any_scale=any_scale)
+    if not scores.hard and (other := _contradicting(table, spec, column, classes, positive)):
+        text = f"'{column}' does not follow the predictions in '{other}'."
+        remedy = "If it is the confidence in each prediction, give the predictions as {scores}."
+        return replace(scores, notes=[*scores.notes, Caution("scores-contradicted", text, remedy)])
+    return scores
+
+
+def guess_scores(table: pd.DataFrame, spec: Spec) -> tuple[str | None, list[Notice]]:
+    """What `spec.scores` most likely is, and a caution if another choice was open."""
+    taken = (spec.target, *spec.groups)
+    named = [column for column in guesses.score_columns(table) if column not in taken]
+    try:
+        classes = tuple(shaping.shaped_target(table, spec).names) if spec.target else ()
+        positive = positive_class(classes, spec.positive, str(spec.target))
+    except DetoxError:  # Loading reports it.
+        classes = ()
+    if not classes:
+        return next(iter(named), None), []
+    options = _sets_by_class(table, spec, classes)
+    of_class = {column: sole_class(column, classes) for column in named}
+    singles = [column for column in named if not any(column in option for option in options)]
+    singles.sort(key=lambda column: of_class[column] != classes[positive] and (1 + bool(of_class[column])))
+    options += [[column] for column in singles]
+    if not options:
+        return None, []
+    chosen, passed = (
+        options[0],
+        [option for option in options[1:] if not _answers(table, spec, option[0], classes)],
+    )
+    if len(chosen) == 1 and not of_class.get(chosen[0]):
+        answers = [column for column in singles if _answers(table, spec, column, classes)]
+        # One score cannot stand for every class, and a confidence stands for none.
+        unserved = len(classes) > 2 and spec.positive is None and chosen[0] not in answers
+        if (
+            other := next(iter(answers), None)
+            if unserved
+            else _contradicting(table, spec, chosen[0], classes, positive)
+        ):
+            text = f"The predictions in '{other}' are audited: '{chosen[0]}' is not one class's score."
+            return other, [Caution("scores-guessed", text, "To audit another column, name it with {scores}.")]
+    others = listing((option[0] for option in passed), 4)
+    text = f"The scores were taken from {listing(chosen, 3)}, and not from {others}."
+    notes: list[Notice] = [Caution("scores-guessed", text, "To audit others, name them with {scores}.")]
+    return join_columns(chosen), notes if passed else []
+
+
+def _sets_by_class(table: pd.DataFrame, spec: Spec, classes: tuple[str, ...]) -> list[list[str]]:
+    """Each set of columns that has one for every class."""
+    free = [column for column in table.columns if column not in (spec.target, *spec.groups)]
+    unmerged = shaping.unmerged(table, str(spec.target), spec).names if spec.target in spec.merges else []
+    sets = [
+        [family[name] for name in names]
+        for names in (classes, unmerged)
+        for family in families(free, names)
+        if len(family) == len(names)
+    ]
+    for first in (0, 1) if not sets else ():
+        numbers = [str(first + place) for place in range(len(classes))]
+        numbered = (family for family in families(free, numbers) if len(family) == len(classes))
+        sets += [[family[number] for number in numbers] for family in numbered]
+    readable = []
+    for columns in sets:
+        with contextlib.suppress(DetoxError):
+            read_class_scores(_spread(table)[columns], classes, spec.merges.get(str(spec.target), {}))
+            # Columns of 0 and 1 that are named for the classes are the target again.
+            if columns not in readable and any(table[column].nunique() > 3 for column in columns):
+                readable.append(columns)
+    return readable
+
+
+def _spread(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows from all over a long table, at an odd step, so that alternating rows are both met."""
+    return table.iloc[:: len(table) // _CHECKED_ROWS | 1]
+
+
+def _answers(
+    table: pd.DataFrame, spec: Spec, column: str, classes: tuple[str, ...], positive: int = 0
+) -> Scores | None:
+    """The column as predicted classes, if it holds those."""
+    with contextlib.suppress(DetoxError):
+        cells = merged_predictions(
+            _spread(table)[column], classes, spec.merges.get(str(spec.target), {}), guess=True
+        )
+        return hard_scores(cells, classes, positive)
+    return None
+
+
+def _contradicting(
+    table: pd.DataFrame, spec: Spec, column: str, classes: tuple[str, ...], positive: int
+) -> str | None:
+    """A column of predictions, if there are any and no threshold on the scores in `column` gives them."""
+    others = [
+        name for name in guesses.score_columns(table) if name not in (column, spec.target, *spec.groups)
+    ]
+    if not others or sole_class(column, classes) or _answers(table, spec, column, classes):
+        return None
+    try:
+        numbers = parse_numbers(pd.Index(_spread(table)[column]), column)
+    except DetoxError:
+        return None
+    contradicting = None
+    for other in others:
+        if (answers := _answers(table, spec, other, classes, positive)) is None:
+            continue
+        known = ~answers.absent & ~np.isnan(numbers)
+        said, given = answers.logits(len(classes), positive)[known, positive] > 0, numbers[known]
+        if said.all() or not said.any():
+            follows = not (len(given) and not said.any() and given.min() >= 0.5)
+        else:
+            # The share of pairs in which the row predicted positive has the higher score.
+            above = (pd.Series(given).rank()[said].mean() - (said.sum() + 1) / 2) / (~said).sum()
+            follows = above >= 0.97 and not (
+                "conf" in words(column) and 0.5 <= given.min() <= given.max() <= 1
+            )
+        if follows:
+            return None
+        contradicting = contradicting or other
+    return contradicting

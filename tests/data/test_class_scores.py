@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Caution, with_code
+from detox_core.data.reading import load_dataset
+from detox_core.data.sources import open_source
+from detox_core.data.spec import Spec
+
+DX = ["bcc", "mel", "nv"]
+CHANCES = np.random.default_rng(0).dirichlet([1, 1, 1], 12)
+
+
+def named(pattern, values=CHANCES, names=DX):
+    return {pattern.format(name): list(values[:, at]) for at, name in reversed(list(enumerate(names)))}
+
+
+def cautions(dataset):
+    return [note.code for note in dataset.intake.notes if isinstance(note, Caution)]
+
+
+def load(write, columns, **spec):
+
+    path = write(**{"y": DX, "g": ["a", "b"], **columns})
+    return load_dataset(Spec(data=path, target="y", groups="g", **spec))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "values"),
+    [
+        ("prob_{}", CHANCES),
+        ("P({})", CHANCES * 100),
+        ("{} score, net", CHANCES),
+        ("{}", CHANCES),
+        ("logits.{}", np.log(CHANCES) + 9),
+        ("score_{}", np.log(CHANCES)),
+    ],
+)
+@pytest.mark.parametrize("positive", [None, "mel"])
+def test_each_column_goes_to_the_class_in_its_name(write, pattern, values, positive):
+    dataset = load(write, named(pattern, values), positive=positive)
+    assert softmax(dataset.logits, 1) == pytest.approx(CHANCES)
+    assert (dataset.classes, list(dataset.attributes), cautions(dataset)) == (tuple(DX), ["g"], [])
+    assert (dataset.every_class, dataset.spec.positive) == (positive is None, positive)
+    assert not with_code(dataset.intake.notes, "positive-guessed")
+    assert (
+        load(write, named(pattern, values), positive=positive, scores=dataset.spec.scores).digest
+        == dataset.digest
+    )
+
+
+def test_the_form_starts_from_every_class(write):
+    spec = open_source(str(write(label=DX, sex=["f", "m"], **named("prob_{}")))).suggested
+    assert (spec.positive, spec.scores) == (None, "prob_bcc,prob_mel,prob_nv")
+
+
+def test_numbered_columns_follow_a_stated_order(write):
+    dataset = load(write, named("prob_{}", names="012"))
+    assert softmax(dataset.logits, 1) == pytest.approx(CHANCES)
+    assert "'prob_1' as 'mel'" in with_code(dataset.intake.notes, "scores-in-order")[0]
+
+
+def test_merged_classes_add_their_probabilities(write):
+    dataset = load(write, named("prob_{}"), merges={"y": {"bcc": "malignant", "mel": "malignant"}})
+    assert dataset.classes == ("malignant", "nv")
+    assert softmax(dataset.logits, 1)[:, 1] == pytest.approx(CHANCES[:, 2])
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("score_0", "score_1"), ("prob_yes", "prob_yes_v2")])
+def test_two_models_scores_are_refused(scored, names):
+    columns = {names[0]: [0.1, 0.8, 0.3, 0.9], names[1]: [0.2, 0.7, 0.1, 0.6]}
+    with pytest.raises(DetoxError, match="model"):
+        scored({"scores": ",".join(names)}, y=[0, 1] if "0" in names[0] else ["no", "yes"], **columns)
+
+
+def test_a_column_of_another_class_is_never_taken_for_the_positive_one(write, scored):
+    with pytest.raises(DetoxError, match="score of 'bcc'"):
+        load(write, named("prob_{}"), scores="prob_bcc", positive="mel")
+    with pytest.raises(DetoxError, match="named for 'nv'"):
+        load(write, named("prob_{}"), scores="prob_bcc,prob_mel")
+    assert load(write, named("prob_{}"), scores="prob_bcc").classes == ("not bcc", "bcc")
+    assert load(write, named("prob_{}", names=DX[:2]), positive="bcc").spec.scores == "prob_bcc"
+    reversed_ = scored({"scores": "prob_no"}, prob_no=[0.9, 0.2])
+    assert softmax(reversed_.logits, 1)[:2, 1] == pytest.approx([0.1, 0.8])
+
+
+@pytest.mark.parametrize("score", ["confidence", "score"])
+@pytest.mark.parametrize("classes", [["no", "yes"], DX])
+def test_a_confidence_gives_way_to_the_predictions_beside_it(write, score, classes):
+    random = np.random.default_rng(1)
+    truth = np.arange(60) % len(classes)
+    said = np.where(np.arange(60) < 48, truth, (truth + 1) % len(classes))
+    columns = {"y": classes, "predicted_label": np.take(classes, said), score: random.uniform(0.5, 1, 60)}
+    dataset = load(write, columns, positive=classes[1])
+    assert (dataset.logits.argmax(1) == dataset.labels).mean() == 0.8
+    assert cautions(dataset) == ["scores-guessed"]
+    assert cautions(load(write, columns, positive=classes[1], scores=score)) == ["scores-contradicted"]
+
+
+@pytest.mark.parametrize("cut", [0.5, 0.2])
+def test_a_score_that_gives_the_predictions_is_kept(write, cut):
+    chances = np.linspace(0.01, 0.99, 30)
+    dataset = load(write, {"y": [0, 1], "pred": (chances > cut).astype(int), "confidence": chances})
+    assert (dataset.spec.scores, cautions(dataset)) == ("confidence", [])
