@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.explain.saliency.explainers import EXPLAINERS
+from detox_core.explain.saliency.explainers import EXPLAINERS, offered
 from detox_core.present.markup.maps import THRESHOLD_NOTE
 from detox_core.present.readable import SPLIT_NAMES
 from detox_core.study import Result
@@ -17,21 +17,18 @@ VIEWS = {"Pictures": pictures_view, "Averages": averages_view, "Region": region_
 
 begin("Saliency", "Which parts of a picture the model uses, before and after the correction.")
 study = current_study()
-if study.model is None:
+if study.evaluator.predictor.inputs is None:
     st.info("Saliency maps need the model itself, and this study has only its scores. Give a model on Setup.")
     st.stop()
 with st.sidebar:
     settings, strength = correction_controls(study)
     split = split_control()
 
-obstacles = {kind: explainer.obstacle(study.model.arch) for kind, explainer in EXPLAINERS.items()}
-offered = [kind for kind, obstacle in obstacles.items() if obstacle is None]
-notes(filter(None, obstacles.values()))
-if not offered:
-    st.stop()
+kinds, obstacles = offered(study.evaluator.predictor)
+notes(obstacles)
 first, second, third = st.columns([3, 2, 2], gap="medium")
 view = first.radio("Show", list(VIEWS), horizontal=True, key="maps", **KEPT)
-kind = second.selectbox("Kind of map", offered, format_func=lambda k: EXPLAINERS[k].title, key="map", **KEPT)
+kind = second.selectbox("Kind of map", kinds, format_func=lambda k: EXPLAINERS[k].title, key="map", **KEPT)
 opacity = third.slider("Opacity", 0.0, 1.0, 0.85, 0.05, key="opacity", **KEPT)
 
 with st.container():

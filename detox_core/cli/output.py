@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from detox_core.base import jobs
+from detox_core.base.notices import Caution
 from detox_core.base.text import printable
 from detox_core.cli.device import given_device
 from detox_core.data.spec import Spec
@@ -70,10 +71,11 @@ def open_study(spec: Spec) -> "Study":
     study = Study(spec, device=given_device())
     tell(study.dataset.intake.summary())
     tell_remarks(study.dataset.intake.notes)
-    if study.model:
-        tell(f"Model: {study.model.description}.")
-        if study.model.preprocessing:
-            tell(study.model.preprocessing.describe())
+    if (model := study.evaluator.predictor).inputs:
+        tell(f"Model: {model.description}.")
+        if model.preprocessing:
+            tell(model.preprocessing.describe())
+        tell_remarks(note for note in model.notes if not isinstance(note, Caution))
     return study
 
 

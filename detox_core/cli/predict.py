@@ -16,6 +16,7 @@ def predict(
     saved: Annotated[Path, typer.Argument(metavar="DIR", help="The folder or zip of a saved model.")],
     data: Annotated[str, option("PATH", "A table that names pictures, or a folder of them.")],
     out: Annotated[Path, option("FILE.csv", "Where to write file, score and prediction.")],
+    model: Annotated[str | None, option("FILE", "The program that a saved rule was fitted for.")] = None,
 ) -> None:
     """Predict with a saved model."""
     from detox_core.data.sources import find_source, locate
@@ -27,12 +28,16 @@ def predict(
         raise DetoxError(f"{out} is a folder.", "Name a file in {out}, such as predictions.csv.")
     if out.exists():
         source = None if data == DEMO else find_source(locate(data))
-        inputs = [saved.expanduser(), *(source.found.stamps if source else ())]
+        inputs = [
+            saved.expanduser(),
+            Path(model or saved).expanduser(),
+            *(source.found.stamps if source else ()),
+        ]
         if any(path.exists() and out.samefile(path) for path in inputs):
             raise DetoxError(
                 f"{out} is an input of this command, and would be lost.", "Name another file in {out}."
             )
-    predictions = load(saved, device=given_device()).predict(data)
+    predictions = load(saved, model, device=given_device()).predict(data)
     write_csv(predictions.table, out)
     output.tell(predictions.intake.summary())
     for row in predictions.intake.excluded.to_dict("records"):

@@ -48,9 +48,13 @@ class Evaluator:
     def require_model(self) -> Model:
         if self.model is None:
             raise DetoxError(
-                "This needs the model itself, and the study has only its scores.", "Give {model}."
+                f"This needs the model itself, and {self.predictor.why_uncut}.", f"{self._give_model}."
             )
         return self.model
+
+    @property
+    def _give_model(self) -> str:
+        return "Give its checkpoint as {model}" if self.predictor.inputs else "Give {model}"
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -200,8 +204,8 @@ class Evaluator:
         """Why a method cannot run here, if it cannot."""
         name, samples = method.name, self.samples
         if self.model is None and method.kind != "rule":
-            cause = f"{name} changes the model, and this study has only its scores."
-            remedy = "Give {model}, or choose a threshold method such as {usual}."
+            cause = f"{name} changes the model, and {self.predictor.why_uncut}."
+            remedy = self._give_model + ", or choose a threshold method such as {usual}."
             return Notice("needs-model", cause, remedy, usual=self.usual_method)
         if samples.hard_predictions and method.needs_scores:
             cause = f"{name} moves a threshold, and '{self.spec.scores}' holds only predicted classes."

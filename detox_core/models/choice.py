@@ -1,11 +1,13 @@
 """What kind of model a name means. Free of torch, so that forms and scores-only audits stay quick."""
 
+import os
+import zipfile
 from pathlib import Path
 from typing import Literal
 
 from detox_core.data.spec import DEMO
 
-CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar")
+CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pt2", ".onnx")
 SUGGESTED_BACKBONE = "timm/resnet18.a1_in1k"
 PRESET_BACKBONES = {
     "VGG16": "timm/vgg16.tv_in1k",
@@ -15,11 +17,45 @@ PRESET_BACKBONES = {
     "DINOv2": "facebook/dinov2-small",
 }
 ModelKind = Literal["demo", "checkpoint", "backbone"]
+PROGRAMS = {
+    "pt2": "a torch.export program",
+    "torchscript": "a TorchScript program",
+    "onnx": "an ONNX program",
+}
+# A file that gives a zip archive's format away.
+_TELLTALES = {
+    "archive_format": "pt2",
+    "serialized_exported_program.json": "pt2",
+    "constants.pkl": "torchscript",
+    "detox.json": "export",
+}
+
+
+def model_format(name: str) -> str | None:
+    """A local model that is not plain weights is "published" (with a config.json), "export" or a program."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    if (suffix := path.suffix.lower()[1:]) in ("pt2", "onnx"):
+        return suffix
+    for telltale, kind in (("detox.json", "export"), ("config.json", "published")):
+        if name != DEMO and os.path.isfile(path / telltale):  # noqa: PTH113
+            return kind
+    try:
+        with zipfile.ZipFile(path) as archive:
+            inside = {member.rpartition("/")[2] for member in archive.namelist()}
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return None
+    return next((kind for telltale, kind in _TELLTALES.items() if telltale in inside), None)
 
 
 def model_kind(name: str) -> ModelKind:
+    """Anything on this machine is a "checkpoint", and anything on the hub a "backbone"."""
     if name == DEMO:
         return "demo"
     path = Path(name).expanduser()
     looks_like_file = name.lower().endswith(CHECKPOINT_SUFFIXES) or path.is_absolute() or name[:1] == "."
-    return "checkpoint" if looks_like_file or path.is_file() else "backbone"
+    return "checkpoint" if looks_like_file or path.is_file() or model_format(name) else "backbone"
+
+
+def is_published(name: str | None) -> bool:
+    """Whether it is on the hub, or in a folder such as the hub would give."""
+    return name is not None and (model_kind(name) == "backbone" or model_format(name) == "published")

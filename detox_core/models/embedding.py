@@ -9,8 +9,8 @@ from detox_core.data.intake import Intake
 from detox_core.data.reading import load_dataset, read_samples
 from detox_core.data.sources import open_source
 from detox_core.data.spec import MODEL_OPTIONS, Spec
-from detox_core.models.choice import model_kind
-from detox_core.models.loading import Model, open_backbone, require_pictures
+from detox_core.models.loaders import needs_train
+from detox_core.models.loading import Model, open_backbone, read_model, require_pictures
 from detox_core.models.store import Engine
 
 
@@ -21,8 +21,7 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
     of_model = {name: getattr(spec, name) for name in ("model", "arch", "image_size", *MODEL_OPTIONS)}
     plain = Spec(data=spec.data, **of_model)
     if spec.target or (not spec.model and open_source(spec.data).found.task):
-        needs_train = bool(spec.model) and model_kind(str(spec.model)) == "backbone"
-        samples = load_dataset(spec, needs_train=needs_train)
+        samples = load_dataset(spec, needs_train=needs_train(spec))
     elif spec.groups or spec == plain:
         samples = read_samples(spec)
     else:
@@ -34,8 +33,9 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
     pictures = require_pictures(samples)
     # An untraceable model's key includes its head's shape.
     n_classes = len(samples.classes) if samples.task else 2
+    ready = read_model(spec, n_classes, samples.classes if samples.task else ())
     model = open_backbone(
-        spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device, spec=spec
+        spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device, spec=spec, ready=ready
     )
     return pictures, samples.intake, model
 

@@ -1,11 +1,12 @@
 """Cut a model that cannot be traced.
 
-A stage runs the model on a blank picture, swaps in its own input where it starts, and breaks off
-where it ends. A module's output counts as a cut only if that reproduces the model's result.
+A stage runs the model on a blank picture, skips the modules before its start, swaps in its own input there,
+and breaks off where it ends. A module's output counts as a cut only if that reproduces the model's result.
 """
 
 import threading
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -28,6 +29,10 @@ def _swap_in(module: nn.Module, args: Any, output: Any) -> torch.Tensor:
     return _passing.value.clone()
 
 
+def _skipped(shape: torch.Size, *args: Any, **options: Any) -> torch.Tensor:
+    return _passing.value.new_zeros(()).expand(_passing.value.shape[0], *shape)
+
+
 def _leave_after(module: nn.Module, args: Any, output: torch.Tensor) -> None:
     raise _Reached(output)
 
@@ -40,11 +45,19 @@ class _Stage(nn.Module):
     """From the output of `start` to that of `stop`; with no `stop`, to the input of `head`."""
 
     def __init__(
-        self, model: nn.Module, start: str | None, stop: str | None, head: str | None, blank: torch.Tensor
+        self,
+        model: nn.Module,
+        start: str | None,
+        stop: str | None,
+        head: str | None,
+        blank: torch.Tensor,
+        skip: Mapping[str, torch.Size] | None = None,
     ) -> None:
         super().__init__()
         self.model = twin(model)
         self.blank = None if start is None else blank
+        for name, shape in (skip or {}).items():
+            self.model.get_submodule(name).forward = partial(_skipped, shape)
         if start is not None:
             self.model.get_submodule(start).register_forward_hook(_swap_in)
         if stop is not None:
@@ -70,14 +83,26 @@ def split(model: nn.Module, head: str | None, probe: torch.Tensor) -> tuple[list
     expected = stage(None, None)(probe.clone())
     outputs, depth = _module_outputs(model, head, probe)
     shallowest = sorted(outputs, key=lambda name: name.count("."))[:_MOST_CANDIDATES]
-    candidates = [
-        Candidate((name,), tuple(value.shape[1:]), before)
-        for name, (value, before) in outputs.items()
-        if name in shallowest and agree(stage(name, None)(value), expected)
-    ]
+    shapes = [(name, value.shape[1:]) for name, (value, _) in outputs.items()]
+    skips: dict[str | None, dict[str, torch.Size]] = {None: {}}
+    candidates = []
+    for place, (name, (value, before)) in enumerate(outputs.items()):
+        earlier = dict(shapes[: place + 1])
+        if name in shallowest and _reproduces(stage(name, None, skip=earlier), value, expected):
+            skips[name] = earlier
+        elif name not in shallowest or not agree(stage(name, None)(value), expected):
+            continue
+        candidates.append(Candidate((name,), tuple(value.shape[1:]), before))
     cuts = choose([*candidates, Candidate((), tuple(expected.shape[1:]), depth)])
     ends = [None, *(candidates[index].names[0] for index in list(cuts)[:-1]), None]
-    return list(cuts.values()), [stage(start, stop) for start, stop in pairwise(ends)]
+    return list(cuts.values()), [stage(start, stop, skip=skips.get(start)) for start, stop in pairwise(ends)]
+
+
+def _reproduces(stage: nn.Module, value: torch.Tensor, expected: torch.Tensor) -> bool:
+    try:
+        return agree(stage(value), expected)
+    except Exception:  # The model's own code may need more of a skipped module than its shape.
+        return False
 
 
 def _module_outputs(
@@ -94,6 +119,8 @@ def _module_outputs(
         depth += has_matrix(module)
         calls[name] += 1
         if isinstance(output, torch.Tensor) and 2 <= output.ndim <= 4 and len(output) == len(probe):
+            if output.ndim == 3 and output.shape[2] == 1:  # Pooled channels, which would pass for tokens.
+                return
             outputs[name] = (output.clone(), depth)
 
     for name, module in watched.model.named_modules():

@@ -11,26 +11,40 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.data.spec import Size
 from detox_core.models import transformers_format
 from detox_core.models.architectures import timm_preprocessing, timm_size_option, torchvision_preprocessing
+from detox_core.models.choice import model_format
 from detox_core.models.hub_files import ANSWER_SECONDS, hub_file, settings
 from detox_core.models.preprocessing import Preprocessing
 
 Backbone = tuple[nn.Module, str, Preprocessing]
 
 
-def load_backbone(name: str, n_classes: int, image_size: int | None) -> Backbone:
-    """A pretrained network with a blank head, its architecture's name and its own preprocessing."""
+def repository_of(name: str) -> str:
+    """The folder, or the full name on the hub."""
+    if model_format(name):
+        return name
+    if "/" not in (repository := name.removeprefix("hf-hub:")):
+        repository = f"timm/{repository}"
+    if (bare := repository.removeprefix("timm/")) != repository:
+        import timm
+
+        if bare in timm.list_models() and (known := timm.models.get_pretrained_cfg(bare)) and known.tag:
+            repository += f".{known.tag}"
+    return repository
+
+
+def load_backbone(name: str, n_classes: int, image_size: Size | None) -> Backbone:
+    """A pretrained network, its architecture's name and its own preprocessing.
+
+    Its head is blank, except that a timm model keeps one that has `n_classes` outputs.
+    """
     if name.startswith("torchvision/"):
         return _torchvision_backbone(name.removeprefix("torchvision/"), n_classes)
     import timm
 
-    repository = name.removeprefix("hf-hub:")
-    if "/" not in repository:
-        repository = f"timm/{repository}"
-    bare = repository.removeprefix("timm/")
-    if bare in timm.list_models() and (known := timm.models.get_pretrained_cfg(bare)) and known.tag:
-        repository += f".{known.tag}"
+    repository = repository_of(name)
     config = settings(repository, "config.json")
     load = _timm_backbone if timm.is_model(str(config.get("architecture"))) else _transformers_backbone
     try:
@@ -43,7 +57,7 @@ def load_backbone(name: str, n_classes: int, image_size: int | None) -> Backbone
 
 
 def _timm_backbone(
-    repository: str, config: dict[str, Any], n_classes: int, image_size: int | None
+    repository: str, config: dict[str, Any], n_classes: int, image_size: Size | None
 ) -> Backbone:
     import timm
 
@@ -62,7 +76,7 @@ def _timm_backbone(
 
 
 def _transformers_backbone(
-    repository: str, config: dict[str, Any], n_classes: int, image_size: int | None
+    repository: str, config: dict[str, Any], n_classes: int, image_size: Size | None
 ) -> Backbone:
     if (arch := transformers_format.equivalent(config)) is None:
         raise DetoxError(

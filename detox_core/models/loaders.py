@@ -1,12 +1,13 @@
 """The registry of predictors. A new kind is one entry, and the first that recognises a set-up loads it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from detox_core.base.errors import DetoxError
 from detox_core.data.samples import Samples
+from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
-from detox_core.models.choice import model_kind
+from detox_core.models.choice import PROGRAMS, is_published, model_format
 from detox_core.models.predictor import Predictor, ScoreColumn
 
 
@@ -16,7 +17,7 @@ class Loader:
 
     recognises: Callable[[Spec], bool]
     load: Callable[[Samples, str | None], Predictor]  # the second argument is the device
-    fits_head: bool = False
+    fits_head: Callable[[Spec], bool] = lambda _: False
 
 
 def _network(samples: Samples, device: str | None) -> Predictor:
@@ -25,14 +26,31 @@ def _network(samples: Samples, device: str | None) -> Predictor:
     return load_model(samples, device)
 
 
-def _named(*kinds: str) -> Callable[[Spec], bool]:
-    return lambda spec: spec.model is not None and model_kind(spec.model) in kinds
+def _program(samples: Samples, device: str | None) -> Predictor:
+    from detox_core.models.closed import load_program
+
+    return load_program(samples, device)
+
+
+def _fits_head(spec: Spec) -> bool:
+    """Whether a published model's own head does not serve the target's classes."""
+    source = open_source(spec.data)
+    spec = source.complete(spec)
+    classes, positive = source.classes(str(spec.target), spec)
+    from detox_core.models.published import fits_head
+
+    return fits_head(replace(spec, positive=positive), classes)
+
+
+def in_format(*formats: str | None) -> Callable[[Spec], bool]:
+    return lambda spec: spec.model is not None and model_format(spec.model) in formats
 
 
 LOADERS = {
     "scores": Loader(lambda spec: bool(spec.scores), lambda samples, _: ScoreColumn(samples)),
-    "checkpoint": Loader(_named("checkpoint", "demo"), _network),
-    "backbone": Loader(_named("backbone"), _network, fits_head=True),
+    "program": Loader(in_format(*PROGRAMS), _program),
+    "published": Loader(lambda spec: is_published(spec.model), _network, _fits_head),
+    "checkpoint": Loader(in_format(None), _network),
 }
 
 
@@ -41,7 +59,7 @@ def _loader(spec: Spec) -> Loader | None:
 
 
 def needs_train(spec: Spec) -> bool:
-    return (loader := _loader(spec)) is not None and loader.fits_head
+    return (loader := _loader(spec)) is not None and loader.fits_head(spec)
 
 
 def load_predictor(samples: Samples, device: str | None = None) -> Predictor:

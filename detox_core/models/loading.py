@@ -1,5 +1,6 @@
 """From a study's set-up to a network with its stored activations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,37 +17,19 @@ from detox_core.data.samples import Samples
 from detox_core.data.spec import Size, Spec, size_text
 from detox_core.models import architectures
 from detox_core.models.checkpoints import read_weights
-from detox_core.models.choice import model_kind
+from detox_core.models.choice import is_published, model_format, model_kind
 from detox_core.models.cuts import HEAD
 from detox_core.models.demo_net import load_demo_net
 from detox_core.models.heads import Pick
-from detox_core.models.hub import load_backbone
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing, sides
+from detox_core.models.published import read_published
+from detox_core.models.ready import Ready
 from detox_core.models.store import ActivationStore
 
 IMAGE_SIZES = range(16, 1025)
-
-
-@dataclass(frozen=True)
-class Ready:
-    """A private module with its weights in place, and its own preprocessing, which a set-up may override.
-
-    An export rebuilds it from `arch` and `config` (see `packing.REBUILDERS`); with no `arch`, the user must
-    bring the module. `key` covers whatever decides its results besides its weights, such as its code.
-    """
-
-    module: nn.Module
-    preprocessing: Preprocessing
-    description: str
-    arch: str | None = None
-    config: dict[str, Any] | None = None
-    key: str = ""
-    notes: tuple[Notice, ...] = ()
-    blank_head: bool = False  # If so, `load_model` fits it on the train split.
-    outputs: tuple[int, ...] | None = None  # The output for each class, unless the set-up says.
 
 
 @dataclass(frozen=True)
@@ -58,16 +41,21 @@ class Opened(Model):
     output: str | None = None
 
 
-def read_model(spec: Spec, n_classes: int) -> Ready:
-    """The checkpoint, backbone or demo model that a set-up names."""
+def read_model(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> Ready:
+    """The checkpoint, backbone or demo model that a set-up names. Its labels are matched to `classes`."""
     name = str(spec.model)
     size: Any = spec.image_size
     check_size(size)
     jobs.report("Loading the model", 0, 1)
-    if (kind := model_kind(name)) == "backbone":
-        module, arch, preprocessing = load_backbone(name, n_classes, size)
-        return Ready(module, preprocessing, name, arch, blank_head=True)
-    if kind == "demo":
+    if is_published(name):
+        return read_published(spec, n_classes, classes)
+    if model_format(name):
+        raise DetoxError(
+            f"This needs a model's layers, and {Path(name).name} can be run but not cut into layers.",
+            "Give the checkpoint that it was made from as {model}.",
+            code="closed-model",
+        )
+    if model_kind(name) == "demo":
         state, arch = load_demo_net().state_dict(), architectures.DEMO_ARCH
     else:
         state = read_weights(Path(name).expanduser())
@@ -132,7 +120,7 @@ def open_backbone(
 def load_model(samples: Samples, device: str | None = None, ready: Ready | None = None) -> Model:
     """The model that the samples' set-up names, or one that another loader has made `ready`."""
     spec, n_classes, pictures = samples.spec, len(samples.classes), require_pictures(samples)
-    ready = ready or read_model(spec, n_classes)
+    ready = ready or read_model(spec, n_classes, samples.classes)
     outputs = None if ready.blank_head else spec.outputs or ready.outputs
     model = _opened(
         ready, spec, pictures, device, n_classes=n_classes, positive=samples.positive, outputs=outputs

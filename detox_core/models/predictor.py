@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from detox_core.metrics.decisions import decide
 from detox_core.models.correction import Correction
 
 if TYPE_CHECKING:
+    from detox_core.models.inputs import Inputs
     from detox_core.models.network import Network
     from detox_core.models.preprocessing import Preprocessing
     from detox_core.models.store import ActivationStore
@@ -21,11 +22,19 @@ if TYPE_CHECKING:
 class Predictor(ABC):
     fitted_head = False  # Whether Detox fitted its head on the train split.
     notes: tuple[Notice, ...] = ()  # On how it was loaded. A Caution is shown beside every result.
-    why_uncut = "the study has only its scores"  # Ends a sentence on what needs the model's layers.
+    why_uncut = "this study has only its scores"  # Follows "… needs the model itself, and".
+    description: str = ""
+    preprocessing: "Preprocessing | None" = None
+    portable: dict[str, Any] | None = None  # What a saved rule must hold to run the same program again.
 
     @abstractmethod
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """Class logits, (rows, classes)."""
+
+    @property
+    def inputs(self) -> "Inputs | None":
+        """The rows as it takes them, if it runs on pictures."""
+        return None
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -48,6 +57,10 @@ class Model(Predictor):
     preprocessing: "Preprocessing | None" = None
     fitted_head: bool = False
     notes: tuple[Notice, ...] = ()
+
+    @property
+    def inputs(self) -> "Inputs":
+        return self.store.inputs
 
     @property
     def network(self) -> "Network":

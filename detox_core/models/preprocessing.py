@@ -46,6 +46,7 @@ class Preprocessing:
     grey: bool = False
     rescale: bool = True
     bgr: bool = False
+    round_down: bool = False  # Of an odd margin, as transformers does; torchvision rounds to even.
 
     def __post_init__(self) -> None:
         for name in ("size", "resize"):
@@ -113,7 +114,9 @@ class Preprocessing:
             return picture.resize(size, resampling)
         scaled = self._scaled(picture.size, sides(self.resize)[::-1])
         left, top = (
-            round((has - wanted) / 2) if has >= wanted else -((wanted - has) // 2)
+            (int if self.round_down else round)((has - wanted) / 2)
+            if has >= wanted
+            else -((wanted - has) // 2)
             for has, wanted in zip(scaled, size, strict=True)
         )
         box = (left, top, left + size[0], top + size[1])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import nn
@@ -62,18 +63,30 @@ def equivalent(config: Mapping[str, Any]) -> str | None:
     return None
 
 
-def preprocessing(config: Mapping[str, Any]) -> Preprocessing:
-    size, resize = _side(config["size"]), None
+def preprocessing(config: Mapping[str, Any], usual: Size = 224) -> Preprocessing:
+    """From an image processor's settings. One that does not resize expects pictures of the `usual` size."""
+    given = config["size"]
+    size, resize, crop = _size(given), None, "centre"
     if config.get("do_center_crop"):
-        size, resize = _side(config["crop_size"]), size
-    elif "crop_pct" in config and size < 384:  # From there on, this processor stops cropping.
+        size, resize = _size(config["crop_size"]), size
+        crop = "squash" if isinstance(given, dict) and given.get("height") else crop
+    elif not config.get("do_resize", True):
+        size = usual
+    elif "crop_pct" in config and isinstance(size, int) and size < 384:  # From there on, it stops cropping.
         resize = int(size / config["crop_pct"])
     interpolation = Image.Resampling(config.get("resample", Image.Resampling.BILINEAR)).name.lower()
-    return Preprocessing(size, resize, interpolation, tuple(config["image_mean"]), tuple(config["image_std"]))
+    normalises, rescales = config.get("do_normalize", "image_mean" in config), config.get("do_rescale", True)
+    mean, std = (config["image_mean"], config["image_std"]) if normalises else (0, 1)
+    factor = 255 * config.get("rescale_factor", 1 / 255) if rescales else 1
+    mean, std = (tuple(np.atleast_1d(values) / round(factor, 12)) for values in (mean, std))
+    bgr = bool(config.get("do_flip_channel_order"))
+    return Preprocessing(size, resize, interpolation, mean, std, crop, rescale=rescales, bgr=bgr)
 
 
-def _side(size: int | dict[str, int]) -> int:
-    return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
+def _size(size: Any) -> Size:
+    if not isinstance(size, dict):
+        return size
+    return size.get("shortest_edge") or (size["height"], size.get("width") or size["height"])
 
 
 def convert(arch: str, state: State, n_classes: int, image_size: Size) -> nn.Module:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from detox_core.base.notices import Caution
 from detox_core.base.text import listing
 from detox_core.data.splits import ROLES
 from detox_core.evaluation.evaluator import Evaluator
@@ -57,14 +58,21 @@ def _origin(evaluator: Evaluator, role: str) -> str:
 
 def model_facts(evaluator: Evaluator) -> dict[str, str]:
     """Sentences on where the predictions come from, by heading."""
-    if evaluator.model is None:
+    if (model := evaluator.predictor).inputs is None:
         hard = evaluator.samples.hard_predictions
         kind, rules = ("predictions", "group-thresholds") if hard else ("scores", "threshold methods")
         return {
             "Model": f"None: the {kind} come from the column “{evaluator.spec.scores}”. "
             f"Audits and {rules} work; the other corrections and saliency maps need the model."
         }
-    facts = {"Model": f"The predictions come from {evaluator.model.description}."}
-    if evaluator.model.preprocessing:
-        facts["Preprocessing"] = evaluator.model.preprocessing.describe()
+    said = [f"The predictions come from {model.description}."]
+    said += [note.text for note in model.notes if not isinstance(note, Caution)]
+    if evaluator.model is None:
+        said.append(
+            "Detox can run it but cannot cut it into layers. Audits, threshold methods and occlusion maps "
+            "work; the other corrections and maps, and probes, need the checkpoint that it was made from."
+        )
+    facts = {"Model": " ".join(said)}
+    if model.preprocessing:
+        facts["Preprocessing"] = model.preprocessing.describe()
     return facts

@@ -126,12 +126,13 @@ def failures(evaluator: Evaluator) -> Step:
 
 def attention(evaluator: Evaluator) -> Step:
     title = "What it looks at"
-    if evaluator.model is None:
+    if evaluator.predictor.inputs is None:
         return Step(title, "This study has only the model's scores, so Detox cannot see inside it. Go on.")
     from detox_core.explain.saliency.explainers import EXPLAINERS
     from detox_core.present.markup.pairs import side_by_side
 
-    audit, untested = evaluator.audit(SPLIT), EXPLAINERS["grad-cam"].obstacle(evaluator.model.arch)
+    audit, model = evaluator.audit(SPLIT), evaluator.model
+    untested = EXPLAINERS["grad-cam"].obstacle(model.arch) if model else None
     return Step(
         title,
         f"These pictures are {_cell_name(audit, _extremes(audit)[0])}, with the mistakes first. Orange marks "
@@ -152,7 +153,7 @@ def _before_and_after(change: Change, cell: int, heading: str) -> list[Dots]:
 def correcting(result: Outcome) -> Step:
     evaluator, change = result.evaluator, result.change(SPLIT)
     pictures = ""
-    if evaluator.model is not None:
+    if evaluator.predictor.inputs is not None:
         from detox_core.present.markup.pairs import side_by_side
 
         pictures = side_by_side(evaluator, weakest_rows(evaluator, 6), {"Before": None, "After": result})

@@ -62,7 +62,10 @@ def _worked_ahead(trial: Trial, split: str, criterion: str, by: tuple[str, ...])
 
 def saliency_pairs(result: Result, split: str) -> None:
     if _maps(result.evaluator, {"Before": None, "After": result}, split, across=True):
-        chosen = "What the model looks at (Grad-CAM). Up to half are picked from the original's mistakes."
+        from detox_core.present.markup.pairs import map_title
+
+        chosen = f"What the model looks at ({map_title(result.evaluator)}). "
+        chosen += "Up to half are picked from the original's mistakes."
         rule = "" if result.trial.correction.changes_network else " A threshold cannot change a map."
         st.caption(chosen + rule)
 
@@ -73,7 +76,7 @@ def saliency_columns(study: Study, results: Mapping[str, Result], split: str) ->
 
 
 def _maps(evaluator: Evaluator, results: Mapping[str, Result | None], split: str, *, across: bool) -> bool:
-    if evaluator.model is None:
+    if evaluator.predictor.inputs is None:
         st.caption("Saliency maps need the model itself, and this study has only its scores.")
         return False
 

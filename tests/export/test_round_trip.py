@@ -9,7 +9,7 @@ from torch import nn
 import detox_core
 from detox_core import DetoxError, Spec, Study
 from detox_core.metrics.decisions import decide, scores
-from detox_core.models import loading
+from detox_core.models import hub, published
 from detox_core.models.corrected import Corrected
 from detox_core.models.correction import Correction, Edit, Thresholds
 from detox_core.storage.export.packing import pack, unpack
@@ -125,7 +125,8 @@ def test_a_backbone_reloads_without_its_source(tmp_path, monkeypatch, detox):
 
     spec = write_planted(tmp_path, np.arange(0, 3000, 7))
     with monkeypatch.context() as patch:
-        patch.setattr(loading, "load_backbone", lambda *_: (load_demo_net(), "demo", PREPROCESSING))
+        patch.setattr(published, "settings", lambda *_: {})
+        patch.setattr(hub, "load_backbone", lambda *_: (load_demo_net(), "demo", PREPROCESSING))
         study = Study(Spec.from_dict(spec.to_dict() | {"model": "some/backbone", "image_size": SIZE}))
     result = study.debias(layer="block3")
     path, out = result.save(tmp_path.parent / "backbone"), tmp_path.parent / "predictions.csv"

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import socket
+import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -18,7 +19,7 @@ from huggingface_hub import constants
 from safetensors.torch import save_file
 
 from detox_core import DetoxError, Preprocessing, Study
-from detox_core.models import architectures
+from detox_core.models import architectures, transformers_models
 from detox_core.models.choice import PRESET_BACKBONES
 from detox_core.models.loading import load_module
 from tests.builders import seeded, write_planted
@@ -166,7 +167,8 @@ def in_transformers_spelling(state):
             yield key, value
 
 
-def test_dinov2_in_the_transformers_format_loads_and_can_be_restored(tmp_path):
+def test_dinov2_in_the_transformers_format_loads_and_can_be_restored(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)  # as if it were not installed
     state = seeded(lambda: timm.create_model("vit_small_patch14_dinov2", img_size=28)).state_dict()
     crop = {"do_center_crop": True, "crop_size": {"height": 28}, "size": {"shortest_edge": 32}, "resample": 3}
     saved = dict(in_transformers_spelling(state))
@@ -177,10 +179,17 @@ def test_dinov2_in_the_transformers_format_loads_and_can_be_restored(tmp_path):
     assert architectures.identify(module.state_dict(), None, None) == arch
 
 
-@pytest.mark.parametrize("config", [{"model_type": "bert"}, DINO | {"patch_size": 14, "hidden_act": "relu"}])
-def test_other_transformers_models_are_refused(config, tmp_path):
+@pytest.mark.parametrize(
+    ("config", "installed", "message"),
+    [
+        ({"model_type": "bert"}, True, "neither a timm model nor"),
+        (DINO | {"patch_size": 14, "hidden_act": "relu"}, False, "needs the transformers library"),
+    ],
+)
+def test_other_transformers_models_are_refused(config, installed, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(transformers_models, "installed", lambda: installed)
     publish(tmp_path, "a/other", {}, config=config)
-    with pytest.raises(DetoxError, match="neither a timm model nor"):
+    with pytest.raises(DetoxError, match=message):
         load_module("a/other", None, None, 2)
 
 

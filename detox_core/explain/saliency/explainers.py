@@ -1,16 +1,20 @@
 """The kinds of map, and the architectures on which each is tested."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from detox_core.base import jobs
 from detox_core.explain.saliency.gradcam import evidence, first_layer_needed, grad_cam
 from detox_core.explain.saliency.lrp import lrp
+from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected import Corrected
+from detox_core.models.predictor import Model, Predictor
 
+Explainable = Corrected | ClosedModel
 PATH_STEPS = (64, 256)
 _SUM_TOLERANCE = 0.05
 WINDOWS_ACROSS = 6
@@ -22,22 +26,32 @@ _FAMILIES = {
     "Inception v3": r"torchvision/inception_v3",
     "DenseNet": r"torchvision/densenet\d+",
     "EfficientNet": r"(torchvision|timm)/efficientnet_b\d(\..*)?",
-    "ViT": r"torchvision/vit_.*|timm/vit_[a-z]+_patch(16|32)_\d+(\..*)?",
+    "ViT": r"transformers/vit|torchvision/vit_.*|timm/vit_[a-z]+_patch(16|32)_\d+(\..*)?",
+    "transformers' ResNet, ConvNeXt, Swin, DINOv2, CLIP and SigLIP": (
+        r"transformers/(resnet|convnext|swin|dinov2|clip|siglip)"
+    ),
 }
 
 
-def at_once(corrected: Corrected) -> int:
-    """How many pictures may pass through the network together. This is what bounds the memory."""
-    _, height, width = corrected.network.input_shape
-    return max(1, min(64, _PIXELS_AT_ONCE // (height * width)))
+def at_once(shape: Sequence[int]) -> int:
+    """How many pictures of this shape may pass through a model together. This is what bounds the memory."""
+    return max(1, min(64, _PIXELS_AT_ONCE // (shape[-2] * shape[-1])))
 
 
-def _evidence_of(corrected: Corrected, positive: int) -> Callable[[torch.Tensor], torch.Tensor]:
-    classifier = corrected.segment(None, None)
+def classifier_of(model: Explainable) -> Callable[[torch.Tensor], torch.Tensor]:
+    """From pictures to class logits, without thresholds."""
+    if isinstance(model, ClosedModel):
+        return model.classifier
+    layers = model.segment(None, None)
+    return lambda pictures: layers(model.network.prepare(pictures))
+
+
+def _evidence_of(model: Explainable, positive: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    classifier = classifier_of(model)
 
     def forward(pictures: torch.Tensor) -> torch.Tensor:
         jobs.report("Drawing maps", 0, 1)  # Lets Cancel act within one picture's many passes.
-        return evidence(classifier(corrected.network.prepare(pictures)), positive)
+        return evidence(classifier(pictures), positive)
 
     return forward
 
@@ -64,7 +78,9 @@ def integrated_gradients(
     for count in steps:
         if rough.any():
             shares = IntegratedGradients(forward).attribute(
-                pictures[rough], n_steps=count, internal_batch_size=max(at_once(corrected), len(pictures))
+                pictures[rough],
+                n_steps=count,
+                internal_batch_size=max(at_once(pictures.shape), len(pictures)),
             )
             maps[rough] = shares.detach().sum(dim=1).float()
             rough = (maps.sum(dim=(1, 2)) - change).abs() > _SUM_TOLERANCE * change.abs()
@@ -72,17 +88,17 @@ def integrated_gradients(
 
 
 def occlusion(
-    corrected: Corrected, pictures: torch.Tensor, positive: int, across: int = WINDOWS_ACROSS
+    model: Explainable, pictures: torch.Tensor, positive: int, across: int = WINDOWS_ACROSS
 ) -> torch.Tensor:
     """The evidence lost when a square is blanked, averaged over the squares that cover each pixel."""
     from captum.attr import Occlusion
 
     channels, side = pictures.shape[1], max(2, min(pictures.shape[2:]) // across)
-    lost = Occlusion(_evidence_of(corrected, positive)).attribute(
+    lost = Occlusion(_evidence_of(model, positive)).attribute(
         pictures.contiguous(),
         sliding_window_shapes=(channels, side, side),
         strides=(channels, side // 2, side // 2),
-        perturbations_per_eval=max(1, at_once(corrected) // len(pictures)),
+        perturbations_per_eval=max(1, at_once(pictures.shape) // len(pictures)),
     )
     return lost[:, 0]
 
@@ -97,13 +113,16 @@ class Explainer:
 
     title: str
     description: str
-    maps: Callable[[Corrected, torch.Tensor, int], torch.Tensor]
+    maps: Callable[[Any, torch.Tensor, int], torch.Tensor]
     slow: bool = False
     families: tuple[str, ...] = tuple(_FAMILIES)
+    needs_layers: bool = True
 
     def obstacle(self, arch: str | None) -> str | None:
         """Why this kind of map is not offered for an architecture, if it is not."""
-        if any(re.fullmatch(_FAMILIES[family], arch or "") for family in self.families):
+        if not self.needs_layers or any(
+            re.fullmatch(_FAMILIES[family], arch or "") for family in self.families
+        ):
             return None
         return f"{self.title} is not tested on {arch or 'this model'}, only on: {', '.join(self.families)}."
 
@@ -117,7 +136,11 @@ EXPLAINERS = {
         slow=True,
     ),
     "occlusion": Explainer(
-        "Occlusion", "Slow and direct: how the answer moves when a square is covered.", occlusion, slow=True
+        "Occlusion",
+        "Slow and direct: how the answer moves when a square is covered.",
+        occlusion,
+        slow=True,
+        needs_layers=False,
     ),
     "lrp": Explainer(
         "LRP",
@@ -126,3 +149,12 @@ EXPLAINERS = {
         families=("the demo's network", "ResNet", "VGG"),
     ),
 }
+
+
+def offered(predictor: Predictor) -> tuple[list[str], list[str]]:
+    """The kinds of map for a model that runs on pictures, and why the others are not offered."""
+    if not isinstance(predictor, Model):
+        kinds = [kind for kind, explainer in EXPLAINERS.items() if not explainer.needs_layers]
+        return kinds, [f"The other kinds of map need the model itself, and {predictor.why_uncut}."]
+    obstacles = {kind: explainer.obstacle(predictor.arch) for kind, explainer in EXPLAINERS.items()}
+    return [kind for kind in obstacles if not obstacles[kind]], list(filter(None, obstacles.values()))

@@ -15,12 +15,14 @@ from detox_core.data.portraits import NECKTIE_REGION
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
-from detox_core.explain.saliency.explainers import EXPLAINERS, at_once
+from detox_core.explain.saliency.explainers import EXPLAINERS, Explainable, at_once, classifier_of
 from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.regions import Region
-from detox_core.metrics.decisions import decide
+from detox_core.metrics.decisions import decide, lowered
+from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected import Corrected
-from detox_core.models.correction import Correction
+from detox_core.models.correction import Correction, Thresholds
+from detox_core.models.inputs import Inputs
 
 SHOWN = 6
 KEPT_SIDE = 64
@@ -60,12 +62,22 @@ def preset_group(evaluator: Evaluator) -> int | None:
     return keys.index(("necktie",)) if preset_region(evaluator) and ("necktie",) in keys else None
 
 
+def _inputs(evaluator: Evaluator) -> Inputs:
+    return evaluator.predictor.inputs or evaluator.require_model().inputs
+
+
+def _versions(result: Outcome, kind: str) -> list[Explainable]:
+    """The original model, and the corrected one if its maps can differ."""
+    if isinstance(closed := result.evaluator.predictor, ClosedModel) and not EXPLAINERS[kind].needs_layers:
+        return [closed]
+    corrected = result.corrected()
+    original = Corrected(corrected.network, Correction(), 0.0)
+    return [original, corrected] if corrected.correction.changes_network and result.strength else [original]
+
+
 def _paired(result: Outcome, kind: str, n: int, tensor: Callable[[slice], torch.Tensor]) -> list[np.ndarray]:
-    explainer, corrected = EXPLAINERS[kind], result.corrected()
-    models = [Corrected(corrected.network, Correction(), 0.0)]
-    if corrected.correction.changes_network and result.strength:
-        models.append(corrected)
-    size = max(1, at_once(corrected) // 32) if explainer.slow else at_once(corrected)
+    explainer, models = EXPLAINERS[kind], _versions(result, kind)
+    size = max(1, at_once(tensor(slice(1)).shape) // (32 if explainer.slow else 1))
     found: list[list[np.ndarray]] = [[] for _ in models]
     for start in range(0, n, size):
         with jobs.part(f"Drawing {explainer.title} maps", start // size, -(-n // size)):
@@ -78,7 +90,7 @@ def _paired(result: Outcome, kind: str, n: int, tensor: Callable[[slice], torch.
 
 def pairs_of_rows(result: Outcome, kind: str, rows: np.ndarray) -> Pairs:
     evaluator = result.evaluator
-    inputs = evaluator.require_model().store.inputs
+    inputs = _inputs(evaluator)
     before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
     answers = decide(result.trial.logits_of(rows, result.strength), evaluator.samples.positive)
     frames = [thumbnail(inputs.frame(row)) for row in rows]
@@ -87,18 +99,20 @@ def pairs_of_rows(result: Outcome, kind: str, rows: np.ndarray) -> Pairs:
 
 def pairs_of_files(result: Outcome, kind: str, files: Sequence[tuple[str, bytes]]) -> Pairs:
     """For (name, content) files. A rule that needs the person's group gives them no answer."""
-    evaluator, corrected = result.evaluator, result.corrected()
-    if (preprocessing := evaluator.require_model().preprocessing) is None:
+    evaluator, models = result.evaluator, _versions(result, kind)
+    if (preprocessing := evaluator.predictor.preprocessing) is None:
         raise DetoxError("This model's preprocessing is unknown. Choose pictures from the study.")
     frames = [preprocessing.frame(decode(content, name)) for name, content in files]
-    pictures, positive = corrected.network.prepare(preprocessing.tensor(frames)), evaluator.samples.positive
+    pictures, positive = preprocessing.tensor(frames), evaluator.samples.positive
     before, after = _paired(result, kind, len(frames), pictures.__getitem__)
     with torch.no_grad():
-        first, second = (
-            decide(model(pictures.clone()).numpy(), positive)
-            for model in (corrected.network.segment(None, None), corrected.classifier(positive))
-        )
-    answers = (first, None if corrected.correction.needs_groups else second)
+        first, second = (classifier_of(models[at])(pictures.clone()).numpy() for at in (0, -1))
+    rule = result.trial.correction.thresholds or Thresholds(0.0)
+    second = lowered(second, positive, result.strength * rule.common)
+    answers: tuple[np.ndarray | None, np.ndarray | None]
+    answers = (decide(first, positive), None if rule.by_group else decide(second, positive))
+    if isinstance(closed := models[0], ClosedModel) and closed.needs_groups:
+        answers = (None, None)
     return Pairs(before, after, [thumbnail(frame) for frame in frames], answers)
 
 
@@ -121,7 +135,7 @@ def matching_rows(
 
 def sample(result: Outcome, kind: str, split: str) -> Sample:
     evaluator = result.evaluator
-    inputs, all_codes = evaluator.require_model().store.inputs, evaluator.grouping().codes
+    inputs, all_codes = _inputs(evaluator), evaluator.grouping().codes
     rows = shuffled(evaluator, evaluator.rows(split))
     if (units := evaluator.units(rows)) is not None:  # The tests need independent pictures.
         rows = rows[np.sort(np.unique(units, return_index=True)[1])]

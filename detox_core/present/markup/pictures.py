@@ -31,8 +31,8 @@ class Tile:
 
 def frame(evaluator: Evaluator, row: int) -> Image.Image:
     """The picture as the model sees it, where there is a model."""
-    if evaluator.model is not None:
-        return evaluator.model.store.inputs.frame(row)
+    if inputs := evaluator.predictor.inputs:
+        return inputs.frame(row)
     if evaluator.samples.pictures is None:
         raise DetoxError("This study has no pictures. Name the column of picture files on the Setup page.")
     return evaluator.samples.pictures.open(row)

@@ -12,6 +12,9 @@ from detox_core.present.markup.regions import region_table
 def saliency_section(result: Outcome, split: str, *, pictures: bool = True) -> str:
     """Average Grad-CAM maps, and the measures of a preset region. `pictures` allows average faces."""
     evaluator = result.evaluator
+    if evaluator.model is None:  # An average of occlusion maps would take many minutes.
+        text = f"Average Grad-CAM maps need the model itself, and {evaluator.predictor.why_uncut}."
+        return Markup("<p>{}</p>").format(text)
     caveats = [EXPLAINERS["grad-cam"].obstacle(evaluator.require_model().arch)]
     if not result.trial.correction.changes_network:
         caveats.append(THRESHOLD_NOTE)

@@ -147,9 +147,9 @@ def _correction(result: Outcome, by: tuple[str, ...], criterion: str) -> Section
 
 def _saliency(result: Outcome, pictures: bool) -> Section:
     evaluator, title = result.evaluator, "What the model looks at"
-    if evaluator.model is None:
+    if evaluator.predictor.inputs is None:
         return Section(title, ["Saliency maps need the model itself, and this study has only its scores."])
-    from detox_core.present.markup.pairs import side_by_side
+    from detox_core.present.markup.pairs import map_title, side_by_side
     from detox_core.present.report.saliency import saliency_section
 
     blocks: list[str] = (
@@ -159,7 +159,8 @@ def _saliency(result: Outcome, pictures: bool) -> Section:
         if pictures:
             rows = telling_rows(evaluator, _SPLIT, 6)
             blocks.append(
-                "Grad-CAM maps. Up to half of the pictures are picked from the original's mistakes."
+                f"{map_title(evaluator)} maps. "
+                "Up to half of the pictures are picked from the original's mistakes."
             )
             blocks.append(Markup(side_by_side(evaluator, rows, {"Before": None, "After": result})))
         blocks.append(Markup(saliency_section(result, _SPLIT, pictures=pictures)))

@@ -10,7 +10,7 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.data.spec import Size, Spec
-from detox_core.models import architectures
+from detox_core.models import architectures, transformers_models
 from detox_core.models.corrected import ChannelEdit, Corrected, finite
 from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD, twin
@@ -25,7 +25,9 @@ from detox_core.storage.export.portable import Portable, Site, probe, reproduces
 # Looser when loading, as another processor rounds differently.
 _SAVING_TOLERANCE, _LOADING_TOLERANCE = 1e-4, 2e-3
 # By the library in an architecture's name: the module, with its weights, from a description and a state dict.
-REBUILDERS: dict[str, Callable[[Mapping[str, Any], Mapping[str, torch.Tensor]], nn.Module]] = {}
+REBUILDERS: dict[str, Callable[[Mapping[str, Any], Mapping[str, torch.Tensor]], nn.Module]] = {
+    "transformers": transformers_models.rebuild
+}
 
 
 def pack(

@@ -49,19 +49,33 @@ class Predictions:
     fallbacks: int
 
     def notes(self) -> list[str]:
-        fallback = Notice(
-            "common-threshold",
-            f"The common threshold was used for {counted(self.fallbacks, 'row')} "
-            "whose group is missing or has no threshold of its own.",
-        )
-        return [*self.intake.notes, *([fallback] if self.fallbacks else [])]
+        return [*self.intake.notes, *_fallback_notes(self.fallbacks)]
 
 
-def load(path: bundle.Place, module: "nn.Module | None" = None, *, device: str | None = None) -> "SavedModel":
-    """Open a saved folder or zip. One of your own module needs an instance of it, with any weights."""
+def _fallback_notes(rows: int) -> list[Notice]:
+    text = (
+        f"The common threshold was used for {counted(rows, 'row')} "
+        "whose group is missing or has no threshold of its own."
+    )
+    return [Notice("common-threshold", text)] if rows else []
+
+
+def load(
+    path: bundle.Place, module: "nn.Module | bundle.Place | None" = None, *, device: str | None = None
+) -> "SavedModel":
+    """Open a saved folder or zip. One of your own module needs an instance of it, with any weights.
+
+    A rule on a closed program needs that program's path as `module`.
+    """
     manifest, files = bundle.read(path)
     if manifest["network"] is None:
         return SavedModel(manifest, None)
+    if "program" in manifest["network"]:
+        from detox_core.models.closed import reopen
+
+        return SavedModel(manifest, reopen(manifest["network"]["program"], module), "cpu")
+    if isinstance(module, str | os.PathLike):
+        raise DetoxError(f"{path} is not a rule on a program.", "Leave {model} out.")
     from detox_core.storage.export.packing import unpack
 
     return SavedModel(manifest, unpack(manifest["network"], files, module), device)
@@ -90,7 +104,7 @@ class SavedModel:
         """
         if not isinstance(data, str | os.PathLike):
             table = pd.DataFrame({} if groups is None else groups).astype("string").fillna("").astype(str)
-            names, logits, intake = np.arange(len(data)), self._of_batch(data), Intake(len(data))
+            names, logits, intake = np.arange(len(data)), self.logits(data), Intake(len(data))
             thresholds = self._thresholds(table, len(names))
         elif groups is not None:
             raise DetoxError("`groups` goes with a batch of tensors. For files, put the groups in the table.")
@@ -116,7 +130,8 @@ class SavedModel:
         device = chosen_device(self.device)
         return self.network if device.type == "cpu" else copy.deepcopy(self.network).to(device), device
 
-    def _of_batch(self, batch: "torch.Tensor") -> np.ndarray:
+    def logits(self, batch: "torch.Tensor") -> np.ndarray:
+        """Class logits of a prepared batch, before any threshold."""
         import torch
 
         if self.network is None:
@@ -147,7 +162,7 @@ class SavedModel:
         inputs, logits = PictureInputs(pictures, Preprocessing(**recipe)), []
         for start in range(0, len(names), _BATCH):
             jobs.report("Predicting", start, len(names))
-            logits.append(self._of_batch(inputs.tensor(range(start, min(start + _BATCH, len(names))))))
+            logits.append(self.logits(inputs.tensor(range(start, min(start + _BATCH, len(names))))))
         return names, np.concatenate(logits), thresholds, intake
 
     def _of_scores(self, path: str) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
@@ -180,6 +195,13 @@ class SavedModel:
         reader.require_rows("Fill in the scores.")
         kept, logits = reader.kept, read.logits(len(self.classes), positive)
         return reader.names[kept], logits[kept], table.iloc[kept], reader.close()
+
+    def thresholds(self, table: pd.DataFrame, n: int) -> tuple[np.ndarray, list[Notice]]:
+        """The threshold of each row of a table, and a note if some lack one of their own."""
+        own = self._thresholds(table, n)
+        unlisted = np.isnan(own)
+        notes = _fallback_notes(int(unlisted.sum()) if self.needs_groups else 0)
+        return np.where(unlisted, self.manifest["thresholds"]["common"], own), notes
 
     def _thresholds(self, table: pd.DataFrame, n: int) -> np.ndarray:
         """Each row's own threshold; NaN where the common one applies."""

@@ -52,6 +52,8 @@ def saving_obstacle(subject: Subject) -> str | None:
             "This rule flips predicted classes at random, so it cannot be saved for new data. Save the study "
             "or its table of predictions, which repeat these decisions, or give a column of scores."
         )
+    if evaluator.model is None and evaluator.predictor.inputs and not evaluator.predictor.portable:
+        return "This model is an export already. Save the study, or correct the model that it was made from."
     return None
 
 
@@ -61,9 +63,8 @@ def program_obstacle(subject: Subject) -> str | None:
     if reason := saving_obstacle(subject):
         return reason
     if evaluator.model is None:
-        return (
-            "This study has only a model's scores, so there is no network to export. Save the rule instead."
-        )
+        why = evaluator.predictor.why_uncut
+        return f"A torch.export file needs the model itself, and {why}. Save the rule instead."
     if correction.needs_groups:
         return "This correction needs each picture's group, which a torch.export file lacks. Save it instead."
     return None
@@ -86,7 +87,10 @@ def saved_files(subject: Subject) -> dict[str, bytes]:
         "target": evaluator.spec.target,
         "classes": list(samples.classes),
         "positive": int(samples.positive),
-        "digests": {"data": samples.digest, "model": model.network.digest if model else None},
+        "digests": {
+            "data": samples.digest,
+            "model": model.network.digest if model else evaluator.predictor.digest,
+        },
         "seed": evaluator.spec.seed,
         "groups": {
             column: [float(edge) for edge in samples.bins[column]] if column in samples.bins else None
@@ -98,7 +102,14 @@ def saved_files(subject: Subject) -> dict[str, bytes]:
         "network": None,
     }
     tensors: bundle.Files = {}
-    if model is None:
+    if (program := evaluator.predictor.portable) and (preprocessing := evaluator.predictor.preprocessing):
+        manifest["network"] = {
+            "architecture": None,
+            "program": program,
+            "input_shape": list(preprocessing.shape),
+            "preprocessing": preprocessing.to_dict(),
+        }
+    elif model is None:
         as_logits = bool(with_code(samples.intake.notes, "scores-read-as-logits"))
         manifest["scores"] = {"column": evaluator.spec.scores, "logits": as_logits}
     else:
@@ -142,6 +153,9 @@ def _readme(manifest: dict[str, Any], correction: Correction) -> str:
         what += " It is a rule on a column of scores, and holds no network."
     if correction.needs_groups:
         what += " It must be told each picture's group whenever it predicts."
+    if network is not None and "program" in network:
+        what += " It is a rule on a program's answers. The program is not stored: name it with --model FILE."
+        return _README.format(what=what, module=", FILE")
     own = network is not None and network["architecture"] is None
     if own:
         what += " The module's code is not stored, so it opens from Python only."

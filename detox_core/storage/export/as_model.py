@@ -1,0 +1,48 @@
+"""An export as the model of a study, so that it can be audited afresh."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Caution, Notice
+from detox_core.data.samples import Samples
+from detox_core.models import labels
+from detox_core.models.closed import ClosedModel
+from detox_core.models.heads import readout
+from detox_core.models.preprocessing import Preprocessing
+from detox_core.storage.export.reading import load
+
+
+def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
+    spec, path = samples.spec, Path(str(samples.spec.model)).expanduser()
+    saved = load(path, device=device)
+    manifest = saved.manifest
+    if saved.network is None:
+        raise DetoxError(
+            f"{path.name} is a rule on a column of scores, and holds no network.",
+            "Apply it with `detox predict`, and audit the result as a column of {scores}.",
+        )
+    if (recipe := manifest["network"]["preprocessing"]) is None:
+        raise DetoxError(f"{path.name} learnt from a data loader, so its preprocessing is unknown.")
+    if (head := labels.match(saved.classes, samples.classes, spec)) is None:
+        raise labels.unmatched(saved.classes, samples.classes)
+    matrix = readout(len(saved.classes), head.outputs, len(samples.classes), samples.positive)
+    thresholds, fallbacks = saved.thresholds(samples.table, len(samples))
+    notes: list[Notice] = [head.note, *(Caution(note.code, note.text) for note in fallbacks)]
+    if manifest["digests"]["data"] == samples.digest and manifest["settings"]["method"] != "original":
+        text = "The correction learnt from rows of this data, so only the test split judges it fairly."
+        notes.append(Caution("corrected-on-this-data", text))
+    common, lead = manifest["thresholds"]["common"], matrix[manifest["positive"]]
+    return ClosedModel(
+        lambda pictures: torch.from_numpy(saved.logits(pictures)).float() @ matrix - common * lead,
+        samples,
+        Preprocessing(**recipe).under(spec),
+        key=json.dumps([manifest[part] for part in ("files", "network", "thresholds")] + matrix.tolist()),
+        description=f"{path.name}, a Detox export ({manifest['settings']['method']})",
+        kind="a Detox export",
+        notes=tuple(notes),
+        shifts=np.outer(thresholds - common, lead.numpy()) if saved.needs_groups else None,
+    )
