@@ -43,7 +43,8 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
         if not chosen and (number < 2 or number > max(20, len(kept) // 2)):
             continue
         columns[column] = values
-        notes += cleaned.notes
+        if chosen or column in spec.merges or column in spec.filters:
+            notes += cleaned.notes
         if cleaned.edges:
             bins[column] = cleaned.edges
         if chosen and MISSING in values.categories:

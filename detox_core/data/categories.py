@@ -10,11 +10,18 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, fold, listing, words
 from detox_core.data import limits
 from detox_core.data.intake import Notes
-from detox_core.data.numbers import bin_names, checked_edges, default_edges, number_text, parse_numbers
+from detox_core.data.numbers import (
+    bin_names,
+    checked_edges,
+    default_edges,
+    number_text,
+    parse_numbers,
+    parse_quantities,
+)
 from detox_core.data.ranges import in_order, repair_dates
 
 MISSING = "(missing)"
@@ -23,6 +30,11 @@ YES_LIKE = ("yes", "true", "1", "y", "t", "positive", "pos", "present")
 _MOST_UNBINNED = 12
 _UNKNOWN_LIKE = ("na", "n/a", "#n/a", "nan", "null", "?", "-", "unknown")
 _NEVER_NEGATIVE = re.compile(r"fitzpatrick|\bfst\b|\bskin ?(type|tone)\b|\bage\b")
+_CODED = re.compile(
+    r"(.* )?(site|hospital|clinic|cent(er|re)|institution|facility|school|scanner|device|camera"
+    r"|annotator|rater|region|state|county|country|district|city|location|zip|postcode|code|id"
+    r"|batch|cohort|cluster|source|race|ethnicity|language|occupation|category)s?( (no|nr|num|number|index|idx))?"
+)
 _CODE = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+")
 
 
@@ -56,6 +68,11 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
     counts = np.bincount(codes, minlength=len(distinct))
     notes = Notes()
     numbers = parse_numbers(distinct, column)
+    unit = ""
+    if (edges is not None or (bin_numbers and len(distinct) > _MOST_UNBINNED)) and np.isnan(
+        numbers
+    ).mean() > 0.1:
+        numbers, unit = parse_quantities(distinct, column) or (numbers, "")
     unknown = np.asarray(distinct == "", dtype=bool)
     coded_unknown = numbers == -1
     if _NEVER_NEGATIVE.search(words(column)) and coded_unknown.any():
@@ -68,24 +85,35 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
 
     names: list[str] = []
     places = np.full(len(distinct), -1)
-    if edges is not None or (bin_numbers and _is_measure(distinct, numeric)):
+    whole = not unit and bool((numbers[numeric] % 1 == 0).all())
+    coded = whole and _CODED.fullmatch(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)))
+    if edges is not None or (bin_numbers and not coded and _is_measure(distinct, numeric)):
         if not numeric.any():
             raise DetoxError(
                 f"Column '{column}' holds no numbers, so it cannot be binned.",
                 "Remove its edges from {bins}.",
             )
         chosen = default_edges(numbers[codes][numeric[codes]]) if edges is None else edges
+        # A close run of whole numbers, each used again and again, may as well be a list of codes.
+        doubtful = (
+            edges is None
+            and whole
+            and _counts_up(numbers[numeric], len(cells))
+            and not _NEVER_NEGATIVE.search(words(column))
+        )
         edges = checked_edges(chosen, column)
         names = bin_names(edges, whole=bool((numbers[numeric] % 1 == 0).all()))
         places[numeric] = np.searchsorted(edges, numbers[numeric], side="right")
-        notes.add("binned", f"Binned '{column}' at {', '.join(map(number_text, edges))}.")
+        text = f"Binned '{column}' at {', '.join(map(number_text, edges))}{unit and f' ({unit})'}."
+        notes.append(_maybe_codes(text, column, numbers[numeric]) if doubtful else Notice("binned", text))
 
     rest = np.flatnonzero((places < 0) & ~unknown)
     # The margin leaves room for spellings that will merge.
     if len(rest) > 5 * limits.MAX_GROUP_VALUES:
         raise _too_many(column, len(rest))
     texts = [str(text) for text in distinct[rest]]
-    labels, merged = _labels(column, texts, counts[rest], numbers[rest], notes)
+    plain = np.full(len(rest), np.nan) if unit else numbers[rest]
+    labels, merged = _labels(column, texts, counts[rest], plain, notes)
     ordered = in_order(set(labels) - {MISSING, *names})
     if len(ordered) > limits.MAX_GROUP_VALUES:
         raise _too_many(column, len(ordered))
@@ -126,6 +154,17 @@ def _is_measure(distinct: pd.Index, numeric: np.ndarray) -> bool:
     if numeric.sum() <= _MOST_UNBINNED or numeric.mean() < 0.7:
         return False
     return not any(re.fullmatch(r"0\d\d+", text) for text in distinct[:1_000])
+
+
+def _counts_up(numbers: np.ndarray, rows: int) -> bool:
+    return bool(numbers.min() >= 0 and np.ptp(numbers) < 2 * len(numbers) <= rows)
+
+
+def _maybe_codes(text: str, column: str, numbers: np.ndarray) -> Notice:
+    remedy = "If its numbers are codes, keep them apart: end the column's name in 'id'"
+    each = ",".join(map(number_text, np.unique(numbers)[1:]))
+    option = ", or use {bins} {edges}." if len(numbers) <= 60 else "."
+    return Caution("binned", text, remedy + option, edges=f'"{column}={each}"')
 
 
 def _labels(
@@ -172,7 +211,8 @@ def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Clean
         raise DetoxError(
             f"The target '{column}' needs from 2 to {limits.MAX_CLASSES:,} classes, but holds "
             f"{listing(names) or 'only empty cells'}.",
-            "Choose another column as {target}.",
+            "Choose another column as {target}. If an empty cell is a class, {merge} {missing} into a name.",
+            missing=MISSING,
         )
     if order:
         names = [name for name in order if name in names]
@@ -189,11 +229,9 @@ def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Clean
         else:
             names = [names[at] for at in np.argsort(numbers, kind="stable")]
     if len(names) > 2 and (doubtful := [name for name in names if fold(name) in _UNKNOWN_LIKE]):
-        notes.add(
-            "doubtful-class",
-            f"In the target '{column}', {listing(doubtful)} counts as a class. "
-            "If it means that the label is unknown, empty those cells.",
-        )
+        text = f"In the target '{column}', {listing(doubtful)} counts as a class."
+        remedy = "If it means that the label is unknown, empty those cells or {merge} it into {missing}."
+        notes.append(Caution("doubtful-class", text, remedy, missing=MISSING))
     values = cleaned.values.set_categories([*names, MISSING])
     return Cleaned(values, notes, cleaned.edges, cleaned.merged)
 

@@ -9,6 +9,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.data import limits
 
 BACKGROUND = "white"
+_FOURTEEN_BITS = 64  # of 255
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff"),
     *(".bmp", ".gif", ".ppm", ".pgm", ".avif", ".jp2"),
@@ -26,7 +27,10 @@ class BadPicture(DetoxError):
 
 
 def decode(content: bytes, name: str, *, draft: bool = False) -> Image.Image:
-    """The picture in RGB. With `draft`, a JPEG is read to its end but decoded small, as a cheap check."""
+    """The picture in RGB. With `draft`, a JPEG is read to its end but decoded small, as a cheap check.
+
+    A draft's `info` also says whether it is `dim`: of 16 bits, of which the upper ones are unused.
+    """
     too_large = f"the picture has more than the limit of {limits.MAX_PIXELS:,} pixels"
     Image.init()
     try:
@@ -35,9 +39,13 @@ def decode(content: bytes, name: str, *, draft: bool = False) -> Image.Image:
             raise BadPicture(name, too_large)
         if draft:
             image.draft(None, (1, 1))
+        deep = draft and (image.mode.startswith("I") or ";16" in str(getattr(image, "tile", "")))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
-        return _to_rgb(image, name)
+        picture = _to_rgb(image, name)
+        if deep:
+            picture.info["dim"] = np.asarray(picture).max() <= _FOURTEEN_BITS
+        return picture
     except (BadPicture, MemoryError):
         raise
     except Image.DecompressionBombError as error:

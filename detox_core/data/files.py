@@ -1,6 +1,7 @@
 """Listing files, and noticing when they change."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from detox_core.base import jobs
@@ -25,15 +26,36 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _LITTER
 
 
+def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each visible folder from `folder` down, as a prefix such as `a/b/`, with its visible files.
+
+    A link is followed unless it leads back up, or to a folder that is walked under its own name.
+    """
+    root = folder.resolve()
+    above: dict[str, tuple[Path, ...]] = {str(folder): (root,)}
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        chain, inner = above.pop(parent), []
+        for name in sorted(name for name in folders if not is_hidden(name)):
+            real = chain[-1] / name
+            if os.path.islink(real):  # noqa: PTH114
+                real = real.resolve()
+                walked = real.is_relative_to(root) and not any(map(is_hidden, real.relative_to(root).parts))
+                if walked or any(step.is_relative_to(real) for step in chain):
+                    continue
+            above[os.path.join(parent, name)] = (*chain, real)  # noqa: PTH118
+            inner.append(name)
+        folders[:] = inner
+        place = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        yield place, [name for name in files if not is_hidden(name)]
+
+
 def visible_files(folder: Path) -> list[str]:
     """Every file below `folder` that is not hidden, as sorted relative paths."""
     found: list[str] = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not is_hidden(name)]
-        place = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        found += [place + name for name in files if not is_hidden(name)]
+    for folders, (place, files) in enumerate(walk(folder)):
+        found += [place + name for name in files]
         jobs.report("Listing the files", 0, 1)
-        if len(found) > limits.MAX_PICTURES:
+        if max(len(found), folders) > limits.MAX_PICTURES:
             raise DetoxError(
                 f"{folder} holds more than the limit of {limits.MAX_PICTURES:,} files. Give a smaller folder."
             )

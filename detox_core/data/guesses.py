@@ -72,6 +72,11 @@ def score_columns(table: pd.DataFrame) -> list[str]:
     return sorted(_named(table, _SCORE), key=lambda column: bool(re.search("pred|hat", words(column))))
 
 
+def is_score(column: str) -> bool:
+    """Whether any word of the name speaks of a model's output, as in `Edema_prob`."""
+    return any(_SCORE.fullmatch(word) or word == "p" for word in words(column).split())
+
+
 def target_column(table: pd.DataFrame, free: list[str]) -> str | None:
     """Among `free`: a column named like a target, or else one with two values."""
     named = [column for column in _named(table, _TARGET) if column in free]

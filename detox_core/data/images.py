@@ -14,7 +14,7 @@ from PIL import Image
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.base.notices import Caution, Notice
 from detox_core.data import demo, limits
 from detox_core.data.decoding import BadPicture, decode
 from detox_core.data.files import Stamp, stamp
@@ -118,6 +118,7 @@ class FilePictures(HeldPictures):
         self._seen: dict[str, _Seen] = {}
         self._unreadable: dict[Path, Stamp] = {}
         self._missing: set[str] = set()
+        self._dim: set[str] = set()
 
     def open(self, row: int) -> Image.Image:
         return decode(self.content(row), self.name(row))
@@ -161,7 +162,7 @@ class FilePictures(HeldPictures):
         if not self._missing:
             return False
         try:
-            fresh = Finder(self._finder.folder, self._finder.images_folder)
+            fresh = Finder(self._finder.folder, self._finder.images_folder, self._finder.sample)
         except DetoxError:
             return True
         return any(fresh.exists(name) for name in self._missing.copy())
@@ -180,21 +181,31 @@ class FilePictures(HeldPictures):
                 found = zip(rows, pool.map(self._fault, rows), strict=True)
                 faults.update({row: fault for row, fault in found if fault})
         jobs.report("Checking pictures", 1, 1)
-        seen = self._seen
-        moved = [name for name in self._names if name in seen and not seen[name].exact]
-        if not moved:
-            return faults, []
-        return faults, [
-            Notice(
-                "pictures-moved",
+        return faults, self._notes([name for name in self._names if name in self._seen])
+
+    def _notes(self, found: list[str]) -> list[Notice]:
+        seen, notes = self._seen, list[Notice]()
+        if moved := [name for name in found if not seen[name].exact]:
+            searched = [name for name in moved if name in self._finder.searched]
+            example = (searched or moved)[0]
+            text = (
                 f"Found {len(moved):,} of the pictures under another spelling or folder: "
-                f"for example, '{moved[0]}' is {seen[moved[0]].path}.",
+                f"for example, '{example}' is {seen[example].path}."
             )
-        ]
+            # Where the rest lie as the table says, a namesake may be a mask or a thumbnail.
+            notes.append((Caution if 0 < len(searched) < len(found) else Notice)("pictures-moved", text))
+        if len(dim := [name for name in found if name in self._dim]) > len(found) / 20:
+            text = (
+                f"{len(dim):,} of the pictures, such as '{dim[0]}', have 16 bits but use the lower ones, "
+                "as 12-bit values do. The model sees them nearly black."
+            )
+            notes.append(Caution("pictures-dim", text, "Save them scaled as they were in training."))
+        return notes
 
     def _fault(self, row: int) -> str:
         try:
-            decode(self.content(row), self.name(row), draft=True)
+            if decode(self.content(row), self.name(row), draft=True).info.get("dim"):
+                self._dim.add(self.name(row))
         except BadPicture as error:
             return error.reason
         return ""

@@ -12,8 +12,9 @@ from detox_core.base.text import counted, listing
 
 
 class Notes(list[Notice]):
-    def add(self, code: str, text: str) -> None:
-        self.append(Notice(code, text))
+    def add(self, code: str, text: str, **values: Any) -> None:
+        """A note with `columns` among its `values` is dropped where none of those is in use."""
+        self.append(Notice(code, text, **values))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +16,19 @@ from detox_core.base.errors import DetoxError
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 _DECIMAL_COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d{1,3})?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
+
+_WITH_UNIT = re.compile(r"([$€£¥]?) ?([+-]?[\d.,]*\d) ?((?:[^\W\d]|[°$€£¥])[^\d]{0,11}[23]?)?")
+# Units that may be mixed in one column, each in terms of the first.
+_FAMILIES = (
+    {
+        "y|yo|y/o|yrs?|years?( old)?": 1,
+        "m|mos?|months?": 1 / 12,
+        "w|wks?|weeks?": 7 / 365.25,
+        "d|days?": 1 / 365.25,
+    },
+    {"kgs?": 1, "g": 0.001, "lbs?": 0.45359237},
+    {"cm": 1, "mm": 0.1, "m": 100, "in|inch(es)?": 2.54},
+)
 
 
 def parse_numbers(texts: "pd.Series | pd.Index | Sequence[str]", column: str) -> np.ndarray:
@@ -39,6 +54,27 @@ def parse_numbers(texts: "pd.Series | pd.Index | Sequence[str]", column: str) ->
     numbers = pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, "nan").cast(pa.float64())
     values = numbers.to_numpy(zero_copy_only=False) / np.where(percent, 100, 1)
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def parse_quantities(texts: pd.Index, column: str) -> tuple[np.ndarray, str] | None:
+    """Numbers such as `45 kg` or `058Y`, and their unit. None unless most are such, in units that agree."""
+    if not any(_WITH_UNIT.fullmatch(text) for text in texts[:50]):
+        return None
+    found = [_WITH_UNIT.fullmatch(text) for text in texts]
+    units = [(match[1] + (match[3] or "")).lower().rstrip(". ") if match else "" for match in found]
+    used = [unit for unit, _ in Counter(filter(None, units)).most_common()]
+    if not used or sum(map(bool, found)) < 0.7 * len(texts):
+        return None
+    sizes = {used[0]: 1.0}
+    for family in _FAMILIES if len(used) > 1 else ():
+        known = {unit: size for names, size in family.items() for unit in used if re.fullmatch(names, unit)}
+        sizes = dict(known) if len(known) == len(used) else sizes
+    if len(sizes) < len(used):
+        return None
+    # The unit nearest the family's first, so that ages in years and months are in years.
+    unit = min(used, key=lambda name: abs(math.log(sizes[name])))
+    numbers = parse_numbers([match[2] if match else "" for match in found], column)
+    return numbers * [sizes[name or unit] / sizes[unit] for name in units], unit
 
 
 def number_text(number: float) -> str:

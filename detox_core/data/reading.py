@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice
-from detox_core.base.text import listing
+from detox_core.base.text import counted, listing
 from detox_core.data import guesses, shaping
+from detox_core.data.archives import is_zip
 from detox_core.data.attributes import Attributes, read_attributes
 from detox_core.data.categories import positive_class
 from detox_core.data.duplicates import crossing_note, find_units
 from detox_core.data.images import Pictures
 from detox_core.data.intake import Intake, Ledger
+from detox_core.data.labels import label_cautions, label_specs
 from detox_core.data.losses import uneven_losses
 from detox_core.data.samples import Origin, Samples, Task
 from detox_core.data.score_choice import guess_scores, read_chosen, score_columns
@@ -34,7 +37,10 @@ class Reader(Ledger):
         self.source, self.spec, self.table = source, spec, source.table
         column = spec.image_column or next(iter(guesses.id_columns(self.table)), None)
         names = self.table[column] if column else self.table.index.astype(str)
-        super().__init__(self.table.index.to_numpy(), names.to_numpy(object), source.notes)
+        used = {column, spec.target, spec.split_column, spec.identity_column, *spec.groups, *spec.filters}
+        used.update(score_columns(self.table, spec))
+        notes = [note for note in source.notes if used.intersection(note.values.get("columns", used))]
+        super().__init__(self.table.index.to_numpy(), names.to_numpy(object), notes)
         self.pictures: Pictures | None = None
         self.units: np.ndarray | None = None
         self._attributes: dict[int, Attributes] = {}
@@ -77,11 +83,21 @@ class Reader(Ledger):
             )
         self.pictures, kept = pictures, self.kept
         faults, notes = pictures.take(kept).check()
-        self.notes += notes
+        self.notes += notes + self.unnamed_pictures()
         for reason in set(faults.values()):
             self.exclude(kept[[row for row, fault in faults.items() if fault == reason]], reason)
         self.require_rows("Picture paths must be absolute, or relative to the table or to {images_folder}.")
         return pictures.take(self.kept)
+
+    def unnamed_pictures(self) -> list[Notice]:
+        """A count of the pictures that no row names, in a folder or zip that was given as a whole."""
+        found, spec, place = self.source.found, self.spec, Path(self.source.path)
+        if found.own_pictures is not None or not (spec.images_folder or is_zip(place) or place.is_dir()):
+            return []
+        if not (unnamed := found.finder(spec).unnamed(self.table[str(spec.image_column)].unique())):
+            return []
+        text = f"No row of the table names {counted(len(unnamed), 'picture')}: {listing(unnamed, 3)}."
+        return [Notice("pictures-unnamed", text)]
 
     def tie_duplicates(self, digests: Sequence[str] | None = None) -> list[Notice]:
         """Set `units`, and return notes on them. Content is told by `digests`, or by checked pictures."""
@@ -141,6 +157,24 @@ def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake
 def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
     """Read, clean and split the task of `spec`. `needs_train` sets rows aside to fit a head."""
     source = open_source(spec.data)
+    if not (specs := label_specs(spec, source)):
+        return _read_task(source, spec, needs_train=needs_train)
+    refusals = []
+    for label, own in specs.items():
+        try:
+            samples = _read_task(source, own, needs_train=needs_train)
+        except DetoxError as error:
+            refusals.append(error)
+            continue
+        others = listing((other for other in specs if other != label), 30)
+        text = f"A picture has several labels. This is '{label}' alone, without {others or 'the others'}."
+        remedy = f"Choose another with {{{'positive' if own.positive == label else 'target'}}}."
+        notes = [*samples.intake.notes, Caution("first-label", text, remedy), *label_cautions(spec, source)]
+        return replace(samples, intake=replace(samples.intake, notes=notes))
+    raise refusals[0]
+
+
+def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
     scores_named = bool(spec.scores)
     reader = Reader(source, spec := source.complete(spec))
     table = source.table
@@ -198,6 +232,7 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
     reader.notes += reader.attributes().notes + notes
     if scores and source.has_pictures(spec):  # They are only shown, so they are not read now.
         reader.pictures = source.found.pictures(spec)
+        reader.notes += reader.unnamed_pictures()
     task = Task(
         classes=classes,
         positive=positive,

@@ -1,6 +1,7 @@
 """From a set-up to its scores: guessing the columns, and reading one or several of them."""
 
 import contextlib
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,11 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import listing, words
 from detox_core.data import guesses, shaping
-from detox_core.data.categories import MISSING, positive_class
+from detox_core.data.categories import MISSING, positive_class, value_key
 from detox_core.data.class_scores import read_class_scores
+from detox_core.data.label_cells import label_names, presence, split_cells
 from detox_core.data.numbers import parse_numbers
-from detox_core.data.score_names import families, join_columns, sole_class, split_columns
+from detox_core.data.score_names import families, join_columns, name_keys, named_in, sole_class, split_columns
 from detox_core.data.scores import Scores, hard_scores, merged_predictions, read_scores
 from detox_core.data.spec import Spec
 
@@ -24,6 +26,54 @@ def score_columns(table: pd.DataFrame, spec: Spec) -> list[str]:
     return split_columns(spec.scores, list(table.columns), "the scores") if spec.scores else []
 
 
+def several_labels(table: pd.DataFrame, spec: Spec) -> list[str]:
+    """The columns of a target that lists several, or the labels in its cells if none is the positive one."""
+    if spec.target not in table:
+        return split_columns(str(spec.target), list(table.columns), "the target")
+    return [] if spec.positive else label_names(shaping.label_cells(table, spec)[1])
+
+
+def column_by_label(
+    table: pd.DataFrame, spec: Spec, columns: Sequence[str], labels: Sequence[str]
+) -> dict[str, str]:
+    """Each label's own among `columns`. One column of predicted labels serves them all."""
+    if len(columns) == 1 and spec.target in table and _predicted_labels(table[columns[0]], labels):
+        return dict.fromkeys(labels, columns[0])
+    keys, own = name_keys(labels), dict[str, str]()
+    for column in columns:
+        if (label := named_in(column, keys)[0]) and own.setdefault(label, column) != column:
+            raise DetoxError(f"'{own[label]}' and '{column}' both score '{label}'.", "Keep one in {scores}.")
+    return own
+
+
+def _predicted_labels(cells: pd.Series, labels: Sequence[str]) -> dict[str, list[str]]:
+    """The labels in each cell, if the column names labels."""
+    texts = [text for text in cells.unique() if text]
+    if not np.isnan(parse_numbers(texts, str(cells.name))).any():
+        return {}
+    parts = split_cells(texts) or {text: [text] for text in texts}
+    return parts if set(map(value_key, label_names(parts))) & set(map(value_key, labels)) else {}
+
+
+def _of_one_label(
+    chosen: pd.DataFrame, table: pd.DataFrame, spec: Spec, classes: tuple[str, ...]
+) -> pd.DataFrame:
+    """The column that is for `classes[1]`, where that is one of several labels a picture."""
+    labels = [*label_names(shaping.label_cells(table, spec)[1]), classes[1]]
+    if len(labels) == 1:
+        return chosen
+    own = column_by_label(table, spec, columns := list(chosen.columns), labels)
+    if classes[1] not in own and (own or len(columns) > 1):
+        raise DetoxError(
+            f"None of {listing(columns)} is named for '{classes[1]}'.", "Change {scores} or {positive}."
+        )
+    cells = chosen[column := own.get(classes[1], columns[0])]
+    if parts := _predicted_labels(cells, labels):
+        said = np.array([*classes, ""])[presence(cells, parts, classes[1])]
+        cells = pd.Series(said, cells.index, cells.dtype, column)
+    return cells.to_frame()
+
+
 def read_chosen(
     table: pd.DataFrame, spec: Spec, classes: tuple[str, ...], positive: int, has_target: np.ndarray
 ) -> Scores:
@@ -31,9 +81,10 @@ def read_chosen(
     columns, merges = score_columns(table, spec), spec.merges.get(str(spec.target), {})
     # A row with no target, such as a line of totals, has no say in the scale of the scores.
     chosen = table[columns].where(pd.Series(has_target, table.index), "", axis=0)
-    if len(columns) > 1:
+    chosen = _of_one_label(chosen, table, spec, classes)
+    if len(chosen.columns) > 1:
         return read_class_scores(chosen, classes, merges)
-    column = columns[0]
+    column = chosen.columns[0]
     cells = merged_predictions(
         chosen[column], classes, spec.merges.get(column) or merges, guess=column not in spec.merges
     )
@@ -60,8 +111,10 @@ def guess_scores(table: pd.DataFrame, spec: Spec) -> tuple[str | None, list[Noti
     taken = (spec.target, *spec.groups)
     named = [column for column in guesses.score_columns(table) if column not in taken]
     try:
-        classes = tuple(shaping.shaped_target(table, spec).names) if spec.target else ()
-        positive = positive_class(classes, spec.positive, str(spec.target))
+        if spec.target and (own := _named_for_labels(table, spec)):
+            return own, []
+        classes = tuple(shaping.shaped_target(table, spec).names) if spec.target in table else ()
+        positive = positive_class(classes, spec.positive, str(spec.target)) if classes else 0
     except DetoxError:  # Loading reports it.
         classes = ()
     if not classes:
@@ -94,6 +147,33 @@ def guess_scores(table: pd.DataFrame, spec: Spec) -> tuple[str | None, list[Noti
     return join_columns(chosen), notes if passed else []
 
 
+def _named_for_labels(table: pd.DataFrame, spec: Spec) -> str | None:
+    """Columns such as `prob_Edema`, where that is one of several labels a picture, in cells or in columns."""
+    target = str(spec.target)
+    in_cells = label_names(shaping.label_cells(table, spec)[1]) if target in table else []
+    labels = in_cells or split_columns(target, list(table.columns), "the target")
+    free = [column for column in table.columns if column not in (target, *spec.groups)]
+    if not in_cells and len(labels) == 1:
+        # Only where the same kind of column is there for other columns too; `label_score` says nothing.
+        labels = [name for name in table.columns if not guesses.is_score(name) or name == target]
+    found = families([column for column in free if in_cells or column not in labels], labels)
+    for family in (family for family in found if _graded(table, family.values())):
+        if in_cells and spec.positive:
+            family = {
+                label: own for label, own in family.items() if value_key(label) == value_key(spec.positive)
+            }
+        elif target in labels:
+            family = {target: family[target]} if target in family and len(family) > 1 else {}
+        if family:
+            return join_columns([family[label] for label in labels if label in family])
+    return None
+
+
+def _graded(table: pd.DataFrame, columns: Iterable[str]) -> bool:
+    """Columns of 0 and 1 that are named only for the classes are the target again."""
+    return any(guesses.is_score(column) or table[column].nunique() > 3 for column in columns)
+
+
 def _sets_by_class(table: pd.DataFrame, spec: Spec, classes: tuple[str, ...]) -> list[list[str]]:
     """Each set of columns that has one for every class."""
     free = [column for column in table.columns if column not in (spec.target, *spec.groups)]
@@ -112,8 +192,7 @@ def _sets_by_class(table: pd.DataFrame, spec: Spec, classes: tuple[str, ...]) ->
     for columns in sets:
         with contextlib.suppress(DetoxError):
             read_class_scores(_spread(table)[columns], classes, spec.merges.get(str(spec.target), {}))
-            # Columns of 0 and 1 that are named for the classes are the target again.
-            if columns not in readable and any(table[column].nunique() > 3 for column in columns):
+            if columns not in readable and _graded(table, columns):
                 readable.append(columns)
     return readable
 

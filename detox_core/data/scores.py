@@ -104,6 +104,17 @@ def score_numbers(cells: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
     return numbers[codes]
 
 
+def check_logits(cells: pd.Series, numbers: np.ndarray) -> None:
+    """Refuse probabilities or percentages where a saved rule needs logits. A few rows cannot show which."""
+    known = np.unique(numbers[~np.isnan(numbers)])
+    shares = len(known) >= 5 and known[0] >= 0 and (known[-1] <= 1 or 30 < known[-1] <= 100)
+    if shares or cells.str.endswith("%").any():
+        raise DetoxError(
+            f"The rule was fitted on logits, but '{cells.name}' looks like probabilities or percentages. "
+            "Give logits: log(p / (1 - p))."
+        )
+
+
 def merged_predictions(
     cells: pd.Series, classes: tuple[str, ...], merges: Mapping[str, str], *, guess: bool
 ) -> pd.Series:

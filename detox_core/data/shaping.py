@@ -8,14 +8,24 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, listing
-from detox_core.data.categories import MISSING, Cleaned, as_target, clean, value_key, without_unused
+from detox_core.data.categories import (
+    MISSING,
+    Cleaned,
+    as_target,
+    clean,
+    positive_class,
+    value_key,
+    without_unused,
+)
 from detox_core.data.intake import Ledger
+from detox_core.data.label_cells import label_names, presence, split_cells
 from detox_core.data.numbers import bin_names
 from detox_core.data.samples import ROLES
 from detox_core.data.spec import Spec
 from detox_core.data.splits import shuffled_within
+from detox_core.data.unknowns import target_doubts, without_marks
 
 
 def portable_keys(values: Sequence[str], edges: Sequence[float] | None) -> list[str]:
@@ -48,10 +58,24 @@ def merge(cleaned: Cleaned, merges: Mapping[str, str], column: str) -> Cleaned:
     )
 
 
-def unmerged(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
+def binned(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
     """A column cleaned and binned. A target, split or prediction is binned only at edges that are given."""
     is_label = column in (spec.target, spec.split_column, spec.scores)
     return clean(table[column], edges=spec.bins.get(column), bin_numbers=not is_label)
+
+
+def unmerged(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
+    """Like `binned`, with words such as `unknown` as MISSING."""
+    cleaned = binned(table, column, spec)
+    if column in (spec.split_column, spec.scores):
+        return cleaned
+    return without_marks(cleaned, column, keep=_named(column, spec), target=column == spec.target)
+
+
+def _named(column: str, spec: Spec) -> list[str]:
+    """The values of a column that the set-up speaks of."""
+    positive = [spec.positive] if column == spec.target and spec.positive else []
+    return [*spec.merges.get(column, ()), *spec.filters.get(column, ()), *positive]
 
 
 def shaped(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
@@ -67,9 +91,46 @@ def shaped(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
     return merge(cleaned, merges, column)
 
 
+def label_cells(table: pd.DataFrame, spec: Spec) -> tuple[pd.Series, dict[str, list[str]]]:
+    """The target's cells, and the labels in each if some hold several and none such is the positive class."""
+    cells = table[column := str(spec.target)]
+    if spec.merges.get(column) or column in spec.filters:
+        cells = pd.Series(_filtered(shaped(table, column, spec), column, spec).values).astype(str)
+    parts = split_cells(list(cells.unique()))
+    whole = (value_key(text) for text, labels in parts.items() if len(labels) > 1)
+    return cells, {} if spec.positive and value_key(spec.positive) in whole else parts
+
+
 def shaped_target(table: pd.DataFrame, spec: Spec) -> Cleaned:
-    """The classes that are left after merging and filtering. Rows of any other are MISSING."""
+    """The classes that are left after merging and filtering. Rows of any other are MISSING.
+
+    Where cells hold several labels, the classes are the positive label, or else the first, and its absence.
+    """
     column = str(spec.target)
+    cells, parts = label_cells(table, spec)
+    if parts:
+        return _one_label(cells, parts, spec)
+    target = _classes(table, column, spec)
+    doubts = [] if column in spec.filters else target_doubts(target, column, _named(column, spec))
+    return replace(target, notes=[*target.notes, *doubts])
+
+
+def _one_label(cells: pd.Series, parts: Mapping[str, list[str]], spec: Spec) -> Cleaned:
+    names = list(
+        dict.fromkeys([*label_names(parts), *(label for found in parts.values() for label in found)])
+    )
+    label = names[positive_class(names, spec.positive or names[0], str(spec.target))]
+    codes = presence(cells, parts, label)
+    text = f"'{spec.target}' gives a picture several labels, so the target is '{label}' or its absence."
+    notes = [Notice("one-label", text)]
+    if (blank := int((cells == "").sum())) > len(cells) / 20:
+        text = f"'{spec.target}' is empty on {counted(blank, 'row')}, which are left out."
+        remedy = "If those have no label, use {merge} {none}."
+        notes.append(Caution("target-uncertain", text, remedy, none=f'"{spec.target}:{MISSING}=none"'))
+    return Cleaned(pd.Categorical.from_codes(codes, pd.Index([f"not {label}", label, MISSING]), True), notes)
+
+
+def _classes(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
     cleaned = shaped(table, column, spec)
     if spec.merges.get(column):
         before = unmerged(table, column, spec)

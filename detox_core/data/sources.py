@@ -17,8 +17,8 @@ from detox_core.data.categories import clean, positive_class
 from detox_core.data.files import stamp, visible_files
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
 from detox_core.data.layouts.layout import text_table
-from detox_core.data.score_choice import guess_scores, score_columns
-from detox_core.data.score_names import join_columns
+from detox_core.data.score_choice import guess_scores, score_columns, several_labels
+from detox_core.data.score_names import join_columns, split_columns
 from detox_core.data.spec import DEMO, Spec
 
 
@@ -41,7 +41,7 @@ class Source:
         column = find_column(column, self.columns, "a list of values")
         if spec is None:
             return clean(self.table[column], bin_numbers=False).names
-        return (shaping.shaped if merged else shaping.unmerged)(self.table, column, spec).names
+        return (shaping.shaped if merged else shaping.binned)(self.table, column, spec).names
 
     def edges(self, column: str) -> tuple[float, ...] | None:
         """The default bin edges of a column of measurements; None for any other column."""
@@ -49,8 +49,16 @@ class Source:
 
     def classes(self, target: str, spec: Spec) -> tuple[list[str], str]:
         """The classes that a column has as the target, and the positive one: that of `spec` if it applies."""
-        names = shaping.shaped_target(self.table, dataclasses.replace(spec, target=target)).names
-        return names, names[positive_class(names, spec.positive if target == spec.target else None, target)]
+        positive = spec.positive if target == spec.target else None
+        target = split_columns(target, self.columns, "the target")[0]
+        names = shaping.shaped_target(
+            self.table, dataclasses.replace(spec, target=target, positive=positive)
+        ).names
+        return names, names[positive_class(names, positive, target)]
+
+    def labels(self, spec: Spec) -> list[str]:
+        """The labels of a target that gives a picture several, whichever is positive; else none."""
+        return several_labels(self.table, dataclasses.replace(spec, positive=None)) if spec.target else []
 
     @property
     def score_columns(self) -> list[str]:
@@ -84,23 +92,31 @@ class Source:
         if spec.target and spec.positive is None:
             try:
                 classes, usual = self.classes(spec.target, spec)
-                spec = dataclasses.replace(spec, positive=usual if len(classes) == 2 else None)
+                spec = dataclasses.replace(
+                    spec, positive=usual if len(classes) == 2 and not self.labels(spec) else None
+                )
             except DetoxError:
                 spec = dataclasses.replace(spec, target=None)
-        return spec if self.has_pictures(spec) else dataclasses.replace(spec, scores=self.usual_scores(spec))
+        return (
+            spec
+            if self.has_pictures(spec, search=False)
+            else dataclasses.replace(spec, scores=self.usual_scores(spec))
+        )
 
     def usual_scores(self, spec: Spec) -> str | None:
         """The likeliest column of scores for the target of `spec`, or one for each class between commas."""
         return guess_scores(self.table, spec)[0]
 
-    def has_pictures(self, spec: Spec) -> bool:
-        """Whether any of a sample of the named pictures exists."""
+    def has_pictures(self, spec: Spec, *, search: bool = True) -> bool:
+        """Whether any of a sample of the named pictures exists; without `search`, where the table says."""
         if self.found.own_pictures is not None:
             return True
         if self.found.folder is None or not spec.image_column:
             return False
         finder = self.found.finder(spec)
-        return any(map(finder.exists, guesses.sample(self.table[spec.image_column])))
+        return any(
+            finder.exists(name, search=search) for name in guesses.sample(self.table[spec.image_column])
+        )
 
     def with_columns(self, spec: Spec) -> Spec:
         """`spec` with its path absolute, and the image, split and identity columns matched or guessed."""
@@ -146,16 +162,17 @@ class Source:
         if not (wanted := spec.target or task.target):
             remedy = "Name the target, the column that the model predicts, with {target}: one of {columns}."
             raise DetoxError(advice or Notice("no-target", "", remedy, columns=listing(self.columns, 50)))
-        target = find_column(wanted, self.columns, "the target")
-        groups = spec.groups or tuple(name for name in task.groups if name != target)
+        targets = split_columns(wanted, self.columns, "the target")
+        target = join_columns(targets)
+        groups = spec.groups or tuple(name for name in task.groups if name not in targets)
         spec = self.spelt(dataclasses.replace(spec, target=target, groups=groups))
         others = listing((column for column in self.columns if column != target), 50)
         if not groups:
             remedy = "Name the groups to compare with {groups}: one or more of the columns {others}."
             raise DetoxError(advice or Notice("no-groups", "", remedy, others=others))
-        if target in spec.groups:
+        if both := [name for name in targets if name in spec.groups]:
             remedy = "Choose {groups} from {others}."
-            raise DetoxError(f"'{target}' cannot be both the target and a group.", remedy, others=others)
+            raise DetoxError(f"'{both[0]}' cannot be both the target and a group.", remedy, others=others)
         usual_classes = target == task.target and target not in spec.merges and target not in spec.filters
         spec = dataclasses.replace(
             spec,
@@ -164,7 +181,7 @@ class Source:
         )
         if spec.model or spec.scores:
             return spec
-        if not self.has_pictures(spec) and (scores := self.usual_scores(spec)):
+        if not self.has_pictures(spec, search=False) and (scores := self.usual_scores(spec)):
             return dataclasses.replace(spec, scores=scores)
         return dataclasses.replace(spec, model=task.model)
 
@@ -203,7 +220,7 @@ def open_source(path: str) -> Source:
         return Source(_settled(path), source.found)
     raise DetoxError(
         f"The folder {path} holds no label table and no folders of pictures by class. "
-        "Give a CSV, TSV, xlsx or Parquet file, or put the pictures in class/group/ folders."
+        "Give a CSV, TSV, xlsx, Parquet or JSON Lines file, or put the pictures in class/group/ folders."
     )
 
 

@@ -1,4 +1,4 @@
-"""Reading a CSV, TSV, xlsx or Parquet file into a table of text, however it was saved."""
+"""Reading a CSV, TSV, xlsx, Parquet or JSON Lines file into a table of text, however it was saved."""
 
 import codecs
 import csv
@@ -19,17 +19,21 @@ import pyarrow.compute as pc
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Caution, with_code
 from detox_core.base.text import counted, fold, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion
 from detox_core.data.intake import Notes
+from detox_core.data.json_lines import is_json, json_records
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
+JSON_SUFFIXES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", *JSON_SUFFIXES)
 TEXT = pd.StringDtype("pyarrow")
 
 _SAMPLE_ROWS = 200
 _CHUNK_ROWS = 500  # More rows at once would keep the garbage collector busy.
 _DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'(?<![^,;\t|\r\n]) *"(?:[^"]|"")*+" *(?![^,;\t|\r\n])')
 # UTF-32's mark begins with UTF-16's, so it is tried first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -50,8 +54,12 @@ def read_table(path: Path) -> tuple[pd.DataFrame, Notes]:
         table = _from_parquet(content, path.name, notes)
     elif content.startswith(b"PK\x03\x04"):
         table = _from_rows(_sheet_rows(content, path.name, notes), path.name, notes)
+        # A sheet does not store the empty cells at the end of a row.
+        notes = Notes(note for note in notes if note.code != "rows-short")
+    elif is_json(text := _decode(content, path.name, notes)):
+        table = _from_records(json_records(text, path.name), path.name, notes)
     else:
-        table = _from_rows(_text_rows(_decode(content, path.name, notes), path.name), path.name, notes)
+        table = _from_rows(_text_rows(text, path.name, notes), path.name, notes)
     if table.empty:
         raise DetoxError(f"{path.name} has no rows below its header. Give a table with one row a picture.")
     return table, notes
@@ -117,7 +125,7 @@ def _decode(content: bytes, name: str, notes: Notes) -> str:
 
 def _delimiter(text: str) -> str:
     """The delimiter that cuts the most rows into the same number of cells."""
-    lines = [line for line in text[:200_000].splitlines()[:_SAMPLE_ROWS] if line.strip()]
+    lines = [line for line in _QUOTED.sub("x", text[:200_000]).splitlines()[:_SAMPLE_ROWS] if line.strip()]
 
     def regularity(delimiter: str) -> tuple[int, int]:
         rows = csv.reader((line[:100_000] for line in lines), delimiter=delimiter, skipinitialspace=True)
@@ -130,7 +138,7 @@ def _delimiter(text: str) -> str:
     return max(_DELIMITERS, key=regularity)
 
 
-def _text_rows(text: str, name: str) -> Iterator[list[str]]:
+def _text_rows(text: str, name: str, notes: Notes) -> Iterator[list[str]]:
     if hint := re.match(r'"?sep=([,;\t|])"?[,;]*(?=[\r\n])', text, re.IGNORECASE):
         delimiter, text = hint[1], text[hint.end() :]
     else:
@@ -139,14 +147,25 @@ def _text_rows(text: str, name: str) -> Iterator[list[str]]:
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line, width = 0, 2
+    written: list[str] = []
     unclosed = "Line {} of {} opens a quotation mark that is not closed. Close it or remove it."
     try:
         for row in reader:
             if reader.line_num > line + 1:
-                # A cell may hold line breaks, but not what looks like whole further rows.
-                rest = (part for cell in row for part in cell.splitlines()[1:])
-                if any(part.count(delimiter) >= width - 1 for part in rest) and line:
-                    raise DetoxError(unclosed.format(line + 1, name))
+                rest = [part.count(delimiter) for cell in row for part in cell.splitlines()[1:]]
+                if line and max(rest, default=0) >= width - 1:
+                    # These look like further rows, so the cell must be quoted properly and fill its own row.
+                    written = written or io.StringIO(text, newline="").readlines()
+                    bare = _QUOTED.sub("x", "".join(written[line : reader.line_num]))
+                    if len(row) != width or len(bare.splitlines()) > 1:
+                        raise DetoxError(unclosed.format(line + 1, name))
+                    if (
+                        len(rest) > 1
+                        and set(rest[:-1]) == {width - 1}
+                        and not with_code(notes, "rows-quoted")
+                    ):
+                        said = f"Lines {line + 1} to {reader.line_num} of {name} are quoted as one cell."
+                        notes.append(Caution("rows-quoted", said, "If they are rows, remove the marks."))
             elif len(row) > width:
                 width = len(row)
             line = reader.line_num
@@ -249,14 +268,30 @@ def _from_rows(rows: Iterator[list[str]], name: str, notes: Notes) -> pd.DataFra
         number += len(chunk)
         _check_size(name, number - first, width)
         jobs.report("Reading the table", 0, 1)
-    if short:
+    columns = [pa.chunked_array(part, pa.large_string()) for part in parts]
+    if short and pc.any(pc.not_equal(columns[-1], "")).as_py():
         notes.add(
             "rows-short",
             f"{counted(len(short), 'row')} of {name} ended early (the first is row {short[0]}). "
             "The absent cells count as empty.",
         )
-    columns = [pa.chunked_array(part, pa.large_string()) for part in parts]
     return _assemble(header, columns, first, name, notes)
+
+
+def _from_records(records: Iterator[dict[str, str]], name: str, notes: Notes) -> pd.DataFrame:
+    columns: dict[str, list[str]] = {}
+    for number, record in enumerate(records):
+        if not record.keys() <= columns.keys():
+            _check_size(name, number, len(columns.keys() | record.keys()))
+            columns |= {key: [""] * number for key in record if key not in columns}
+        for key, cells in columns.items():
+            cells.append(record.get(key, ""))
+        if not number % _CHUNK_ROWS:
+            _check_size(name, number, len(columns))
+            jobs.report("Reading the table", 0, 1)
+    return from_arrow(
+        pa.table({key: pa.array(cells, pa.large_string()) for key, cells in columns.items()}), name, notes
+    )
 
 
 def _from_parquet(content: bytes, name: str, notes: Notes) -> pd.DataFrame:
@@ -282,12 +317,15 @@ def from_arrow(table: pa.Table, name: str, notes: Notes) -> pd.DataFrame:
             column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
             column = pc.if_else(pc.is_nan(column), None, column)
         try:
+            if pa.types.is_list(column.type) and pa.types.is_string(column.type.value_type):
+                column = pc.replace_substring_regex(pc.binary_join(column, "|"), "^$", "[]")
             columns.append(column.cast(pa.large_string()).fill_null(""))
             header.append(title.strip())
         except pa.ArrowException:
             notes.add(
                 "column-unread",
                 f"Column '{title}' of {name} holds neither text nor numbers, and was not read.",
+                columns=[title],
             )
     return _assemble(header, columns, 1, name, notes) if columns else pd.DataFrame()
 
@@ -317,7 +355,9 @@ def _assemble(
         if title and uses[fold(title)] > 1:
             label = f"{label} (column {place})"
             notes.add(
-                "column-renamed", f"Several columns of {name} are named '{title}'. One is now '{label}'."
+                "column-renamed",
+                f"Several columns of {name} are named '{title}'. One is now '{label}'.",
+                columns=[label],
             )
         cells[label] = pd.array(column, dtype=TEXT)
     if repeats := int((repeat & ~blank).sum()):

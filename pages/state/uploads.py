@@ -10,7 +10,7 @@ from detox_core.base.text import listing
 from detox_core.data import limits
 from detox_core.data.tables import TABLE_SUFFIXES
 
-SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".zip", ".pt", ".pth", ".ckpt", ".bin", ".safetensors")
+SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".zip", ".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".tar", ".onnx")
 
 _LONGEST_STEM = 50  # characters, of up to four bytes each
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # Windows reserves these
@@ -39,5 +39,7 @@ def _safe_name(name: str) -> str:
     suffix = (dot + ending).lower()
     if suffix not in SUFFIXES:
         raise DetoxError(f"Detox cannot use {listing([name])}. Upload one of {listing(SUFFIXES)}.")
+    if suffix == ".tar" and not stem.lower().endswith((".pt", ".pth", ".ckpt")):
+        raise DetoxError(f"Detox cannot unpack {listing([name])}. Pack the files as a zip.")
     stem = re.sub(r"[^\w.-]+", "_", stem)[:_LONGEST_STEM].strip("._-")
     return (f"upload_{stem}".rstrip("_") if not stem or _DEVICE.fullmatch(stem) else stem) + suffix

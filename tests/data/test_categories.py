@@ -98,7 +98,7 @@ def test_numbers_are_binned_with_editable_edges(scored):
     dataset = scored(g=ages)
     assert dataset.bins == dataset.spec.bins == {"g": (30, 40, 50, 60, 70)}
     chosen = scored({"bins": {" G": (60, 30)}}, g=[*ages, "", "NA"])
-    assert categories(chosen) == ["under 30", "30–59", "60 and over", "NA", MISSING]
+    assert categories(chosen) == ["under 30", "30–59", "60 and over", MISSING]
     expected = pd.cut(ages, [0, 30, 60, 200], right=False).codes
     assert list(chosen.attributes["g"].cat.codes[:-2]) == list(expected)
     with pytest.raises(DetoxError, match="no numbers"):

@@ -66,7 +66,7 @@ def test_computed_values_are_shaped_like_a_column(scored):
     added = samples.with_attribute("glow", light, "measured")
     assert list(added.attributes["glow"]) == list(samples.attributes["light"])
     assert added.bins["glow"] == samples.bins["light"]
-    assert len(with_code(added.intake.notes, "binned")) == 2
+    assert with_code(added.intake.notes, "binned") == ["Binned 'glow' at 20, 40, 60, 80."]
     sizes = pd.Categorical(["small", "large", None, "small"] * 25, ["small", "medium", "large"])
     ordered = samples.with_attribute("size", sizes, "measured").attributes["size"]
     assert list(ordered.cat.categories) == ["small", "large", "(missing)"]

@@ -39,7 +39,7 @@ def read_utkface(path: Path) -> Layout | None:
             "age": ages,
             "gender": [_UTK_GENDERS.get(code, "") for code in genders],
             "race": [_UTK_RACES.get(code, "") for code in races],
-            **_folder_columns(files),
+            **folder_columns(files),
         }
     )
     notes = Notes(order_note("gender", list(_UTK_GENDERS.values())))
@@ -56,7 +56,7 @@ def read_utkface(path: Path) -> Layout | None:
 def read_class_folders(path: Path) -> Layout | None:
     """class/, or class/group/, with or without a level of train, val and test folders."""
     files = visible_files(path) if path.is_dir() else []
-    levels = _folder_columns(files)
+    levels = folder_columns(files)
     if "class" not in levels:
         return None
     notes = Notes([Notice("folders-read", f"The folder names were read as {'/'.join(levels)}.")])
@@ -80,7 +80,7 @@ def _pictures(files: list[str]) -> list[str]:
     return [name for name in files if name.lower().endswith(PICTURE_SUFFIXES)]
 
 
-def _folder_columns(files: list[str]) -> dict[str, list[str]]:
+def folder_columns(files: list[str]) -> dict[str, list[str]]:
     """Each file's folders, as columns. They are empty for a file above the depth of most pictures."""
     pictured = [name.split("/")[:-1] for name in _pictures(files)]
     depths = Counter(len(folders) for folders in pictured)

@@ -1,11 +1,12 @@
 """A label table, given itself or as the folder that holds it."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
-from detox_core.base.text import listing
+from detox_core.base.text import listing, words
 from detox_core.data import guesses
 from detox_core.data.files import is_hidden, stamp
 from detox_core.data.finder import TABLE_FOLDER, Finder
@@ -13,14 +14,53 @@ from detox_core.data.intake import Notes
 from detox_core.data.layouts.folders import read_class_folders
 from detox_core.data.layouts.known_tables import recognise
 from detox_core.data.layouts.layout import Layout
-from detox_core.data.tables import TABLE_SUFFIXES, read_table
+from detox_core.data.layouts.split_tables import join_tables, split_of
+from detox_core.data.tables import JSON_SUFFIXES, TABLE_SUFFIXES, read_table
 
 _USUAL_TABLE_NAMES = ("labels", "metadata", "annotations", "fitzpatrick17k")
+_MOST_FOLDERS = 200
 
 
 def tables_in(folder: Path) -> list[Path]:
     found = [path for path in folder.iterdir() if path.suffix.lower() in TABLE_SUFFIXES]
-    return sorted(path for path in found if path.is_file() and not is_hidden(path.name))
+    found = sorted(path for path in found if path.is_file() and not is_hidden(path.name))
+    # JSON Lines beside another table are more often a log.
+    return [path for path in found if path.suffix.lower() not in JSON_SUFFIXES] or found
+
+
+def _usual(tables: list[Path]) -> list[Path]:
+    """Those with a usual name, or else with one at the end of theirs, as in HAM10000_metadata.csv."""
+    exact = [table for table in tables if table.stem.lower() in _USUAL_TABLE_NAMES]
+    return exact or [table for table in tables if words(table.stem).endswith(_USUAL_TABLE_NAMES)]
+
+
+def _one_a_folder(root: Path) -> list[Path]:
+    """The label tables one level down, or else two, if each of those folders has just one."""
+    folders = [root]
+    for _ in range(2):
+        folders = sorted(p for top in folders for p in top.iterdir() if not is_hidden(p.name) and p.is_dir())
+        if len(folders) > _MOST_FOLDERS:
+            break
+        folders = [folder for folder in folders if os.access(folder, os.R_OK)]
+        if found := [tables for folder in folders if (tables := _usual(tables_in(folder)))]:
+            return [tables[0] for tables in found] if max(map(len, found)) == 1 else []
+    return []
+
+
+def _covers(joined: Layout, tables: list[Path]) -> bool:
+    assert joined.folder is not None
+    if not guesses.image_column(joined.table, Finder(joined.folder)):
+        return bool(guesses.score_columns(joined.table))
+    return (
+        len(tables) > 1 or bool(split_of(tables[0], joined.folder)) or not read_class_folders(joined.folder)
+    )
+
+
+def _by_split(tables: list[Path], root: Path) -> bool:
+    """Whether the tables' names differ in nothing but a split."""
+    splits = [split_of(table, root) for table in tables]
+    rests = {words(table.stem).replace(split, "") for table, split in zip(tables, splits, strict=True)}
+    return len(tables) > 1 and all(splits) and len(set(splits)) == len(tables) and len(rests) == 1
 
 
 def read_label_table(path: Path) -> Layout | None:
@@ -29,8 +69,12 @@ def read_label_table(path: Path) -> Layout | None:
         inner = (place for place in path.iterdir() if TABLE_FOLDER.fullmatch(place.name) and place.is_dir())
         tables = tables_in(path) or sorted(table for place in inner for table in tables_in(place))
         if not tables:
-            return None
-        usual = [table for table in tables if table.stem.lower() in _USUAL_TABLE_NAMES]
+            joined = join_tables(path, below) if (below := _one_a_folder(path)) else None
+            # One stray table, of a few pictures or none, must not hide class folders.
+            return joined if joined and _covers(joined, below) else None
+        if _by_split(tables, path) and tables[0].parent == path:
+            return join_tables(path, tables)
+        usual = _usual(tables)
         if len(usual or tables) > 1:
             names = listing(table.relative_to(path).as_posix() for table in tables)
             raise DetoxError(f"{path} holds several tables: {names}. Give the path of the one to use.")

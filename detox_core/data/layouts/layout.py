@@ -10,7 +10,7 @@ import pandas as pd
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
 from detox_core.base.text import listing
-from detox_core.data import limits
+from detox_core.data import guesses, limits
 from detox_core.data.files import Stamp
 from detox_core.data.finder import Finder
 from detox_core.data.images import FilePictures, Pictures
@@ -35,7 +35,8 @@ class Layout:
 
     def finder(self, spec: Spec) -> Finder:
         usual = None if self.picture_folder in (None, self.folder) else str(self.picture_folder)
-        return Finder(self.folder or Path(), spec.images_folder or usual)
+        names = guesses.sample(self.table[spec.image_column]) if spec.image_column in self.table else []
+        return Finder(self.folder or Path(), spec.images_folder or usual, names)
 
     def pictures(self, spec: Spec) -> Pictures | None:
         """One picture for each row of the table, none of them read yet."""
@@ -65,4 +66,4 @@ def order_note(column: str, names: Sequence[str]) -> list[Notice]:
         return []
     text = f"The data numbers '{column}' as {listing(names, 4)}, but Detox puts classes in order of name."
     remedy = "If a checkpoint was trained on those numbers, set the order of its outputs with {outputs}."
-    return [Notice("class-order", text, remedy)]
+    return [Notice("class-order", text, remedy, columns=[column])]

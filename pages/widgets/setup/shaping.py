@@ -18,7 +18,9 @@ _USUAL_SKEW = 0.9
 
 def choose_values(fields: Fields, source: Source, start: Spec) -> Spec:
     """`start` with the bins, merges and filters of its target, its groups and any other chosen column."""
-    main = [column for column in dict.fromkeys([start.target, *start.groups]) if column]
+    main = [
+        str(column) for column in dict.fromkeys([start.target, *start.groups]) if column in source.columns
+    ]
     spec = replace(start, bins={}, merges={}, filters={})
     with st.expander("Bin, merge or filter values"):
         place = st.container()
@@ -52,7 +54,7 @@ def _bin(fields: Fields, source: Source, column: str, start: Spec, spec: Spec) -
         f"{'automatic:' if automatic else 'such as'} {drafting.edges_text(usual or given or ())}",
         "Each number starts a new bin, so a single one makes two bins. Write decimals with a point.",
     )
-    edges = drafting.read_edges(text, column) if text else None
+    edges = drafting.read_edges(text.rpartition("=")[2], column) if text else None
     if edges is None or (edges == automatic and not given):
         return spec
     return replace(spec, bins=spec.bins | {column: edges})

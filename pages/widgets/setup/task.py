@@ -22,7 +22,9 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
     """`start` with the chosen target, positive class and groups, any of which may still be missing."""
     left, right = st.columns(2)
     with left:
-        target = fields.one("Target", source.columns, start.target, "The column that the model predicts.")
+        # A target of several yes-or-no columns comes from the command line or a saved study.
+        targets = list(dict.fromkeys([*source.columns, *filter(None, [start.target])]))
+        target = fields.one("Target", targets, start.target, "The column that the model predicts.")
     groups = fields.several(
         "Groups",
         source.columns,
@@ -32,8 +34,10 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
     )
     spec = choose_values(fields, source, replace(start, target=target, groups=groups))
     classes, usual = source.classes(target, replace(spec, positive=None)) if target else ([], None)
+    labels = source.labels(spec) if target in source.columns else []
+    classes = labels or classes
     given = drafting.among([start.positive], classes) if start.positive and target == start.target else []
-    many = len(classes) > 2
+    many = len(classes) > 2 or bool(labels)
     with right:
         positive = (
             fields.under(target)
@@ -43,10 +47,12 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
                 ["", *classes] if many else classes,
                 next(iter(given), "" if many else usual),
                 "The answer that counts as “yes” in hits and false alarms.",
-                lambda name: name or "Every class",
+                lambda name: name or f"Every {'label' if labels else 'class'}",
             )
         )
-    if many:
+    if labels:
+        st.caption("A picture can have several labels. Each is audited against its absence.")
+    elif many:
         compared = "the positive class" if positive else "each class in turn"
         st.caption(
             f"The target has {len(classes):,} classes, so gaps compare {compared} with the rest. "

@@ -1,0 +1,145 @@
+"""Tables as published data sets and people's own scripts write them."""
+
+import json
+import shlex
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Caution, with_code
+from detox_core.data.categories import MISSING
+from detox_core.data.reading import load_dataset
+from detox_core.data.spec import Spec
+from detox_core.data.tables import read_table
+
+
+def groups(dataset, column="g"):
+    return list(dataset.attributes[column].cat.categories)
+
+
+def load(path, **spec):
+    return load_dataset(Spec(data=path, target="y", groups="g", **spec))
+
+
+@pytest.mark.parametrize("mark", ["NA", "NaN", "null", "#N/A", "?", "unknown", "None"])
+@pytest.mark.parametrize("classes", [("no", "yes"), ("0", "1")])
+def test_a_target_that_is_not_known_is_left_out(scored, mark, classes):
+    dataset = scored(y=[*classes, mark, classes[1]])
+    assert (dataset.classes, list(dataset.labels)) == (classes, [0, 1, 1])
+    assert list(dataset.intake.excluded["row"]) == [4]
+
+
+@pytest.mark.parametrize("names", [["EU", "NA", "SA"], ["None", "mild", "severe"], ["mel", "nv", "unknown"]])
+def test_a_word_that_may_be_a_class_stays_one(scored, names):
+    assert scored(y=names, score=names).classes == tuple(names)
+
+
+def test_uncertain_and_blank_labels_offer_their_readings(scored):
+    labels = ["1.0", "0.0", "-1.0", "", "", ""]
+    (caution,) = with_code(scored(y=labels).intake.notes, "target-uncertain")
+    assert isinstance(caution, Caution)
+    assert all(option in caution for option in ("y:-1=0", "y:-1=1", f"y:-1={MISSING}", f"y:{MISSING}=0"))
+    for reading, wanted in (("0", [1, 0, 0]), ("1", [1, 0, 1]), (MISSING, [1, 0])):
+        dataset = scored({"merges": {"y": {"-1": reading, MISSING: "0"}}}, y=labels)
+        assert list(dataset.labels) == [*wanted, 0, 0, 0]
+        assert not with_code(dataset.intake.notes, "target-uncertain")
+    assert not with_code(scored(y=[1, -1]).intake.notes, "target-uncertain")
+
+
+def test_words_for_an_unknown_group(scored):
+    sexes = ["male", "female", "Unknown", "not reported"]
+    dataset = scored(g=sexes)
+    assert groups(dataset) == ["female", "male", MISSING]
+    assert "'Unknown'" in with_code(dataset.intake.notes, "unknown-marked")[0]
+    assert "Unknown" in groups(scored({"merges": {"g": {"unknown": "Unknown"}}}, g=sexes))
+    assert list(scored(g=[*range(20, 80), "nan", "NA"]).attributes["g"][-2:]) == [MISSING] * 2
+    assert groups(scored(g=[20, 30, "nan", "None"])) == ["20", "30", MISSING]
+    assert groups(scored(g=["EU", "NA", "None"])) == ["EU", "NA", "None"]
+
+
+@pytest.mark.parametrize("form", ["{} years", "{:03}Y", "{}kg", "{},0 kg", "${}", "{} kg/m2", "{} yrs."])
+def test_numbers_with_a_unit_are_numbers(scored, form):
+    written, bare = scored(g=[form.format(n) for n in range(18, 80)]), scored(g=range(18, 80))
+    assert list(written.attributes["g"]) == list(bare.attributes["g"])
+
+
+def test_mixed_units_are_converted_or_left_as_words(scored):
+    dataset = scored({"bins": {"g": (2, 18)}}, g=["30 months", "20M", "1 year", "30 years", "17Y"])
+    assert list(dataset.attributes["g"].cat.codes) == [1, 0, 0, 2, 1]
+    assert len(groups(scored(g=[f"{n}{'AB'[n % 2]}" for n in range(20)]))) == 20
+
+
+@pytest.mark.parametrize("column", ["site", "hospital_id", "ScannerNo"])
+def test_codes_stay_apart(scored, column):
+    assert len(groups(scored({"groups": column}, **{column: [*range(1, 41)] * 2}), column)) == 40
+
+
+def test_a_note_says_how_to_keep_apart_what_may_be_codes(scored):
+    (note,) = with_code(scored(g=[*range(1, 41)] * 2).intake.notes, "binned")
+    edges = tuple(map(int, shlex.split(note.values["edges"])[0].removeprefix("g=").split(",")))
+    assert isinstance(note, Caution)
+    assert len(groups(scored({"bins": {"g": edges}}, g=range(1, 41)))) == 40
+    ages = scored({"groups": "age"}, age=[*range(1, 41)] * 2)
+    assert not any(isinstance(note, Caution) for note in ages.intake.notes)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_quoted_cell_may_hold_lines_with_commas(tmp_path, delimiter):
+    report = 'Seen:\nred, raised, itchy, dry; old; new; odd\nor, so, "they", say\nend, of, the, note'
+    table = pd.DataFrame({"y": ["no", "yes"], "report": report, "g": "a"})
+    table.to_csv(tmp_path / "t.csv", sep=delimiter, index=False)
+    assert read_table(tmp_path / "t.csv")[0].to_numpy().tolist() == table.to_numpy().tolist()
+
+
+def test_stray_quotation_marks_never_swallow_rows_unsaid(tmp_path):
+    (tmp_path / "t.csv").write_text('y,g\nno,"a\nyes,b\nno,"a\nyes,b\n')
+    with pytest.raises(DetoxError, match="Line 2"):
+        read_table(tmp_path / "t.csv")
+    (tmp_path / "t.csv").write_text('y,g\nno,"a\nyes,b\nno,a"\nyes,b\n')
+    assert with_code(read_table(tmp_path / "t.csv")[1], "rows-quoted")
+
+
+def test_columns_that_are_not_in_use_leave_no_notes(tmp_path, scored):
+    plain = scored().intake.notes
+    unused = {f"c{n}": np.arange(20) * 1.5 for n in range(5)} | {"town": ["Ely", "ELY", "Rye"], "TOWN": ["x"]}
+    assert scored(**unused).intake.notes == plain
+    book = openpyxl.Workbook()
+    for row in (["y", "g", "score", "remark"], ["no", "a", 0.2], ["yes", "b", 0.7, "odd"], ["no", "b", 0.1]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert load(tmp_path / "t.xlsx", scores="score").intake.notes == plain
+
+
+RECORDS = [
+    {"y": ["cat", "dog"], "meta": {"age": 7, "new": True}, "score": 0.25},
+    {"score": 1e-07, "y": [], "meta": {"age": None}, "town": "Côte"},
+]
+LINES = "\n".join(map(json.dumps, RECORDS))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINES.encode(),
+        LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
+        json.dumps(RECORDS, indent=2).encode(),
+    ],
+)
+def test_json_lines(tmp_path, content):
+    (tmp_path / "t.jsonl").write_bytes(content)
+    assert read_table(tmp_path / "t.jsonl")[0].to_dict("list") == {
+        "y": ["cat|dog", "[]"],
+        "meta.age": ["7", ""],
+        "meta.new": ["true", ""],
+        "score": ["0.25", "1e-07"],
+        "town": ["", "Côte"],
+    }
+
+
+def test_a_broken_json_line_is_named(tmp_path):
+    (tmp_path / "t.jsonl").write_text(LINES[:-3])
+    with pytest.raises(DetoxError, match="Line 2 of"):
+        read_table(tmp_path / "t.jsonl")
