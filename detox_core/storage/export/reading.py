@@ -21,7 +21,7 @@ from detox_core.data.intake import Intake
 from detox_core.data.numbers import parse_numbers
 from detox_core.data.reading import Reader, load_pictures
 from detox_core.data.score_names import split_columns
-from detox_core.data.scores import Scores, merged_predictions, read_scores
+from detox_core.data.scores import Scores, check_logits, merged_predictions, read_scores
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
@@ -176,6 +176,8 @@ class SavedModel:
             read = read_class_scores(table[[column, *more]], self.classes, of_target, logits=saved["logits"])
         elif saved["logits"]:
             margins = parse_numbers(pd.Index(table[column]), column)
+            if saved.get("scale", "logit") == "logit":
+                check_logits(table[column], margins)
             read = Scores(~np.isfinite(margins), False, [], margins=margins)
         else:
             own = merges.get(saved["column"])
