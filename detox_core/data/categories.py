@@ -32,8 +32,9 @@ _UNKNOWN_LIKE = ("na", "n/a", "#n/a", "nan", "null", "?", "-", "unknown")
 _NEVER_NEGATIVE = re.compile(r"fitzpatrick|\bfst\b|\bskin ?(type|tone)\b|\bage\b")
 _CODED = re.compile(
     r"(.* )?(site|hospital|clinic|cent(er|re)|institution|facility|school|scanner|device|camera"
-    r"|annotator|rater|region|state|county|country|district|city|location|zip|postcode|code|id"
-    r"|batch|cohort|cluster|source|race|ethnicity|language|occupation|category)s?( (no|nr|num|number|index|idx))?"
+    r"|annotator|rater|region|state|county|country|district|city|location"
+    r"|zip|postcode|code|id|batch|cohort|cluster|source|race|ethnicity|language|occupation"
+    r"|category)s?( (no|nr|num|number|index|idx))?"
 )
 _CODE = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+")
 

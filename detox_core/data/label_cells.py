@@ -16,8 +16,10 @@ _LIST = re.compile(r"\[.*\]|\{.*\}", re.DOTALL)
 
 def split_cells(texts: Sequence[str]) -> dict[str, list[str]]:
     """The labels in each of a column's distinct texts. Empty unless some hold several."""
+    if not re.search(r"[|;, ]", "".join(texts)):
+        return {}
     texts = [text for text in texts if value_key(text) not in _NOT_KNOWN]
-    whole = " ".join(texts)
+    whole = "\n".join(texts)
     if texts and all(map(_LIST.fullmatch, texts)):
         found = {text: re.findall(r"'([^']*)'|\"([^\"]*)\"|([^,;\s][^,;]*)", text[1:-1]) for text in texts}
         parts = {text: ["".join(groups).strip() for groups in labels] for text, labels in found.items()}

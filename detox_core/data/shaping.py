@@ -96,7 +96,7 @@ def label_cells(table: pd.DataFrame, spec: Spec) -> tuple[pd.Series, dict[str, l
     cells = table[column := str(spec.target)]
     if spec.merges.get(column) or column in spec.filters:
         cells = pd.Series(_filtered(shaped(table, column, spec), column, spec).values).astype(str)
-    parts = split_cells(list(cells.unique()))
+    parts = split_cells(cells.unique().tolist())
     whole = (value_key(text) for text, labels in parts.items() if len(labels) > 1)
     return cells, {} if spec.positive and value_key(spec.positive) in whole else parts
 
