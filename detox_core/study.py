@@ -1,5 +1,6 @@
 """The facade that notebooks, commands and pages use. It delegates, and no layer above imports it."""
 
+import copy
 import os
 import threading
 import warnings
@@ -104,12 +105,14 @@ class Study:
         self.changes_since_saved += saved_study.changes_since_saved(spec, self)
 
     def _start(self, samples: Samples, predictor: Predictor) -> None:
-        self.evaluator = evaluator = Evaluator(samples, predictor)
-        self.trials = Trials(evaluator)
-        self.dataset, self.model, self.spec = samples, evaluator.model, samples.spec
+        self._adopt(Evaluator(samples, predictor))
+        self.saved = saved_study.Saved(self.spec)
+
+    def _adopt(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.trials = evaluator, Trials(evaluator)
+        self.dataset, self.model, self.spec = evaluator.samples, evaluator.model, evaluator.spec
         self.layers, self.usual_method = evaluator.layers, evaluator.usual_method
         self.default_split, self.changes_since_saved = evaluator.default_split, evaluator.changes_since_saved
-        self.saved = saved_study.Saved(self.spec)
         self.jobs = _CALLERS_WORK.of(evaluator)
 
     @classmethod
@@ -132,6 +135,12 @@ class Study:
         """Write the set-up to a small JSON file, with `result` or else the correction it was opened with."""
         opened_with = (self.saved.settings, self.saved.strength) if self.saved.settings else None
         return saved_study.write(self, path, result.chosen if result else opened_with)
+
+    def at(self, threshold: float) -> Self:
+        """This study at another threshold. The model does not run again."""
+        moved = copy.copy(self)
+        moved._adopt(self.evaluator.at(threshold))
+        return moved
 
     def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
         """The original model's results per group. `by` slices by other columns than the study's groups."""

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.present import readable
+from detox_core.present import overview, readable
 from detox_core.present.tables import comparison_table
 from pages.charts.comparison import MOST_CELLS, group_changes, trade_off
 from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins
@@ -20,7 +20,7 @@ study = current_study()
 with st.sidebar:
     methods, goal = comparison_controls(study)
     split = split_control()
-    if pinned := pins(study.spec):
+    if pinned := pins(study.dataset.spec):
         st.button(f"Clear {len(pinned)} pinned", icon=":material/keep_off:", on_click=pinned.clear)
 
 comparison, whole = current_comparison(study, methods, goal)
@@ -29,6 +29,7 @@ st.info(("" if whole else "**So far:** ") + plain(comparison.verdict()), icon=":
 chosen_here = "Settings were chosen on these, so they look a little better here than on the test pictures."
 shown = f"Shown: {best.change(split).after.n:,} {readable.SPLIT_NAMES[split]}."
 st.caption(f"{shown} {chosen_here if split == 'tune' else 'The recommendation never sees these.'}")
+notes([overview.operating_point(study.evaluator)])
 warnings(study.warnings(split, best.change(split).before))
 headlines(readable.change_headlines(best.change(split), goal.criterion))
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from detox_core.methods import METHODS
 from detox_core.metrics import Change
-from detox_core.present import readable
+from detox_core.present import overview, readable
 from detox_core.present.charts.change import MOST_CELLS, before_and_after
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
@@ -79,6 +79,7 @@ def at_this_strength() -> None:
     trial, change = live_preview(study, settings, strength, split, by)
     result = Result(trial, strength, criterion)
     with st.container():
+        notes([overview.operating_point(study.evaluator)])
         warnings(study.warnings(split, change.before))
     headlines(readable.change_headlines(change, criterion))
     let_the_browser_paint()

@@ -209,10 +209,12 @@ def test_jobs_leave_the_process_as_it_is(tmp_path):
     kind, gate, before, pools = new_kind(at_once=9), Gate(), process(), threadpool_info()
     fits = [submit(kind, key, fitting) for key in "ab"]
     reads = [submit(kind, key, lambda: read_weights(tmp_path / "weights.pt")) for key in range(6)]
-    assert gate.reached.wait(PATIENCE)
-    assert [list(ended(job).result) for job in reads] == [["weight"]] * 6
-    assert process() == before
-    gate.opened.set()
+    try:
+        assert gate.reached.wait(PATIENCE)
+        assert [list(ended(job).result) for job in reads] == [["weight"]] * 6
+        assert process() == before
+    finally:
+        gate.opened.set()  # Or every later fit would wait for the solver.
     assert [ended(job).result for job in fits] == ["through"] * 2
     assert (process(), threadpool_info()) == (before, pools)
 

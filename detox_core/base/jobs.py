@@ -89,9 +89,10 @@ warnings.simplefilter("ignore", Hushed)
 
 @contextlib.contextmanager
 def hushing(category: type[Warning] = Warning) -> Iterator[None]:
-    """Ignore warnings on this thread alone. `warnings.catch_warnings` swaps every thread's filters."""
-    if not warnings.filters or warnings.filters[0][2] is not Hushed:
-        warnings.simplefilter("ignore", Hushed)  # A later filter came first. Other threads never match it.
+    """Ignore warnings on this thread alone. `warnings.catch_warnings` swaps every thread's filters.
+
+    A filter that a caller adds after importing Detox comes first, and so still applies.
+    """
     token = _hushed.set((*_hushed.get(), category))
     try:
         yield

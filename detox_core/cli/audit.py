@@ -9,6 +9,8 @@ from detox_core.data.spec import Spec
 if TYPE_CHECKING:
     from detox_core.metrics import Audit
 
+_MOST_GROUPS, _MOST_CLASSES, _MOST_CONFUSION_ROWS = 12, 6, 16
+
 
 @with_study()
 def audit(
@@ -26,18 +28,42 @@ def audit(
     warnings = study.warnings(split, found)
     output.tell_remarks(found.notes(), warnings)
     if as_json:
-        output.show_json(found.to_dict() | {"split": split, "notes": found.notes(), "warnings": warnings})
+        output.show_json(
+            found.to_dict()
+            | {
+                "summary": found.summary(),
+                "findings": found.findings(),
+                "split": split,
+                "notes": found.notes(),
+                "warnings": warnings,
+            }
+        )
     else:
-        output.show(output.subject(study, split, found), *_tables(found), found.summary())
+        output.show(
+            output.subject(study, split, found),
+            *_tables(found),
+            "\n".join([found.summary(), *found.findings()]),
+        )
 
 
 def _tables(found: "Audit") -> list[str]:
+    """About one screen, however many groups and classes there are. The JSON holds the rest."""
     from detox_core.present import tables
 
-    shown = [tables.figures_table(found).text(), tables.groups_table(found).text()]
+    codes = found.group_table()["code"].tolist()
+    shown = [tables.figures_table(found).text(), tables.groups_table(found, codes[:_MOST_GROUPS]).text()]
+    if len(codes) > _MOST_GROUPS:
+        shown[-1] += f"\n… and {len(codes) - _MOST_GROUPS:,} more groups, which --json lists."
+    if len(found.classes) == 2:
+        return shown
+    shown.append(tables.classes_table(found, _MOST_CLASSES).text())
+    if len(found.classes) > _MOST_CLASSES:
+        shown[-1] += (
+            f"\n… and {len(found.classes) - _MOST_CLASSES:,} classes that differ less, which --json lists."
+        )
     parts = [("all rows", found.confusion()), *zip(found.grouping.labels, found.counts, strict=True)]
     return shown + [
         f"Confusion table, {name}:\n{tables.confusion_table(found.classes, counts).text()}"
         for name, counts in parts
-        if counts.any() and len(found.classes) > 2
+        if counts.any() and len(parts) * len(found.classes) <= _MOST_CONFUSION_ROWS
     ]

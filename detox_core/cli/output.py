@@ -81,15 +81,18 @@ def open_study(spec: Spec) -> "Study":
 
 def subject(study: "Study", split: str, audit: "Audit") -> str:
     """What the figures below are about."""
-    rows = "all splits" if split == "all" else f"the {split} split"
-    view = ""
-    if len(audit.classes) > 2:
+    from detox_core.present.overview import operating_point
+
+    rows, positive = "all splits" if split == "all" else f"the {split} split", audit.classes[audit.positive]
+    view, focus = "", f"all {len(audit.classes):,} classes" if audit.every_class else f"positive: {positive}"
+    if audit.every_class:
+        view = "\nThe error gap is the widest of any class against the rest; --positive keeps to one class."
+    elif len(audit.classes) > 2:
         view = (
             f"\nAccuracies use all {len(audit.classes):,} classes. Other rates and their gaps set "
-            f"'{audit.classes[audit.positive]}' against the rest; --positive chooses another class."
+            f"'{positive}' against the rest; --positive chooses another class."
         )
     return (
-        f"Target {study.spec.target} (positive: {audit.classes[audit.positive]}) by "
-        f"{' × '.join(audit.grouping.columns)}, on {audit.n:,} rows of {rows}. Brackets hold 95% intervals."
-        f"{view}"
-    )
+        f"Target {study.spec.target} ({focus}) by {' × '.join(audit.grouping.columns)}, on {audit.n:,} rows "
+        f"of {rows}. Brackets hold 95% intervals.{view}\n{operating_point(study.evaluator)}"
+    ).rstrip()

@@ -1,22 +1,27 @@
 """A predictor on its samples: the original answers, their audits, and what a correction may learn from."""
 
+import copy
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import TypeVar
+from dataclasses import replace
+from functools import cached_property
+from typing import Self, TypeVar
 
 import numpy as np
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice, with_code
 from detox_core.data.samples import Samples
+from detox_core.evaluation import operating_point
 from detox_core.evaluation.mixing import evenly_drawn
+from detox_core.evaluation.operating_point import OperatingPoint
 from detox_core.methods import METHODS, Method, find_method
 from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Audit, Change, Grouping, count, determines_target, group_rows
-from detox_core.metrics.decisions import decide, lowered
+from detox_core.metrics import Audit, Change, Grouping, determines_target, group_rows
+from detox_core.metrics.decisions import barred, decide, lowered
 from detox_core.models.correction import Correction
 from detox_core.models.predictor import Model, Predictor
 
@@ -38,7 +43,9 @@ class Evaluator:
         self._logits = np.full((len(samples), len(samples.classes)), np.nan)
         self._rows: dict[str, np.ndarray] = {}
         self._groupings: OrderedDict[tuple[str, ...], Grouping] = OrderedDict()
+        self._audits: OrderedDict[tuple[str, tuple[str, ...]], Audit] = OrderedDict()
         self._lock = threading.Lock()
+        operating_point.check(self.spec, samples)
 
     def digests(self) -> dict[str, str]:
         """Fingerprints of the data as loaded and of the model."""
@@ -92,20 +99,56 @@ class Evaluator:
             self._logits[unknown] = self.predictor.logits(unknown)
         return self._logits[rows]
 
+    @cached_property
+    def operating_point(self) -> OperatingPoint:
+        return operating_point.settle(self.spec, self.samples, self.logits)
+
+    def at(self, threshold: float) -> Self:
+        """The same at another threshold. It shares the logits, so the model does not run again."""
+        moved = copy.copy(self)
+        vars(moved).pop("operating_point", None)
+        moved.spec, moved._audits = replace(self.spec, threshold=threshold, sensitivity=None), OrderedDict()
+        operating_point.check(moved.spec, self.samples)
+        return moved
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        """Predicted class numbers, at the operating point."""
+        positive = self.samples.positive
+        return decide(barred(logits, positive, self.operating_point.bar), positive)
+
     def predictions(self, rows: np.ndarray) -> np.ndarray:
-        return decide(self.logits(rows), self.samples.positive)
+        return self.decide(self.logits(rows))
 
     def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
         """The original model's results per group. `by` slices by other columns than the study's groups."""
-        samples, rows = self.samples, self.rows(split or self.default_split)
-        grouping = self.grouping(by).take(rows)
-        counts = count(
-            labels=samples.labels[rows],
-            predictions=self.predictions(rows),
-            grouping=grouping,
-            n_classes=len(samples.classes),
+        key = split or self.default_split, self.grouping(by).columns
+        with self._lock:
+            found = self._audits.get(key)
+        found = found or self.audit_of(rows := self.rows(key[0]), self.logits(rows), by)
+        with self._lock:
+            self._audits.setdefault(key, found)
+            return recently_used(self._audits, key, 8)
+
+    def audit_of(self, rows: np.ndarray, logits: np.ndarray, by: Columns = None) -> Audit:
+        """The results of any logits for these rows."""
+        samples, task = self.samples, self.samples.require_task()
+        return Audit.of(
+            samples.labels[rows],
+            self.decide(logits),
+            self.grouping(by).take(rows),
+            samples.classes,
+            samples.positive,
+            logits=None if samples.hard_predictions else logits,
+            units=self.units(rows),
+            scale=task.score_scale,
+            every_class=task.every_class,
+            threshold=self.operating_point.threshold,
+            left_out=len(samples.intake.excluded),
         )
-        return Audit(counts=counts, grouping=grouping, classes=samples.classes, positive=samples.positive)
+
+    def change(self, split: str, logits: np.ndarray, by: Columns = None) -> Change:
+        """From the original's answers on a split to those of `logits`."""
+        return Change.of(self.audit(split, by=by), self.audit_of(self.rows(split), logits, by))
 
     def warnings(self, split: str, audit: Audit) -> list[Notice]:
         """Reasons to distrust an audit of this split."""
@@ -146,7 +189,12 @@ class Evaluator:
                     "Check {positive} and the order of {outputs}.",
                 )
             )
-        return found
+        return found + operating_point.hints(self.operating_point, audit)
+
+    def found(self, rows: np.ndarray) -> float:
+        """The share of these rows' positives that the original finds."""
+        positives = rows[self.samples.labels[rows] == self.samples.positive]
+        return float((self.predictions(positives) == self.samples.positive).mean())
 
     def problem(self, *, refit: bool) -> Problem:
         """What a correction may learn from: never the test split."""
@@ -173,6 +221,7 @@ class Evaluator:
             seed=self.spec.seed,
             activations=self.model.store if self.model else None,
             units=self.units(rows),
+            found=None if self.operating_point.bar is None else self.found(rows),
         )
         return evenly_drawn(problem) if samples.hard_predictions and problem.n_classes == 2 else problem
 
@@ -187,18 +236,6 @@ class Evaluator:
         grouping = self.grouping()
         by_row = correction.thresholds.of(grouping.keys)[grouping.codes[rows]]
         return lowered(logits, self.samples.positive, strength * by_row)
-
-    def change(self, split: str, logits: np.ndarray, by: Columns = None) -> Change:
-        """From the original's answers on a split to those of `logits`."""
-        samples, rows = self.samples, self.rows(split)
-        return Change.between(
-            labels=samples.labels[rows],
-            before=self.predictions(rows),
-            after=decide(logits, samples.positive),
-            grouping=self.grouping(by).take(rows),
-            classes=samples.classes,
-            positive=samples.positive,
-        )
 
     def obstacle(self, method: Method) -> Notice | None:
         """Why a method cannot run here, if it cannot."""

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +13,11 @@ from detox_core.base.notices import Notice
 from detox_core.evaluation.evaluator import Evaluator, recently_used
 from detox_core.evaluation.mixing import mixing_note
 from detox_core.methods import find_method
+from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 from detox_core.metrics import count, gap, mean_cell_accuracy
-from detox_core.metrics.decisions import decide
-from detox_core.models.correction import MAX_STRENGTH, Correction
+from detox_core.metrics.decisions import bar_for, margins
+from detox_core.models.correction import MAX_STRENGTH, Correction, Thresholds
 
 FOLDS = 5
 _REMEMBERED = 64
@@ -35,10 +37,43 @@ class Trial:
         self.method = find_method(settings.method)
         problem = evaluator.problem(refit=settings.refit)
         started = time.perf_counter()
-        self.correction = self.method.fit(problem, settings.layer or "", settings)
+        self.correction = self._fit(problem)
         self.seconds = time.perf_counter() - started
         self.total_seconds = self.seconds  # with the copies for cross-validation, once they are fitted
         self._known: dict[str, dict[float, np.ndarray]] = {}
+        self._keep_operating_point()
+
+    def _fit(self, problem: Problem) -> Correction:
+        """A method's thresholds are absolute. Here they count from the operating point: strength 0."""
+        correction = self.method.fit(problem, self.settings.layer or "", self.settings)
+        bar = self.evaluator.operating_point.bar
+        if bar is None or correction.thresholds is None:
+            return correction
+        return replace(correction, thresholds=correction.thresholds.above(bar))
+
+    def _keep_operating_point(self) -> None:
+        """Shift the corrected scores so that the chosen threshold still finds as many positives.
+
+        An edit keeps the scores' scale, so only a sensitivity needs that. New weights have their own.
+        """
+        evaluator, correction, wanted = self.evaluator, self.correction, self.evaluator.spec.sensitivity
+        bar, samples = evaluator.operating_point.bar, evaluator.samples
+        if bar is None or correction.thresholds is not None or not (correction.weights or wanted):
+            return
+        # New weights flatter the rows that they learnt from, unless copies that left those out answer.
+        splits = ("tune",) if correction.weights and not self.settings.refit else ("fit", "tune")
+        rows = np.flatnonzero(np.isin(samples.splits, splits))
+        if not (positive := samples.labels[rows] == samples.positive).any():
+            return
+        found = margins(self.logits_of(rows, 1.0), samples.positive)
+        shift = Thresholds(bar_for(found[positive], wanted or evaluator.found(rows), found[~positive]) - bar)
+        if self.settings.refit:
+            self._folds = [(left_out, replace(copy, thresholds=shift)) for left_out, copy in self._folds]
+        note = Notice(
+            "threshold-kept",
+            "The corrected scores are shifted, so that the threshold finds as many positives.",
+        )
+        self.correction = replace(correction, thresholds=shift, notes=(*correction.notes, note))
 
     @property
     def is_linear(self) -> bool:
@@ -91,7 +126,7 @@ class Trial:
         copies = list(self.correction.copies) or [
             (
                 problem.rows[fold],
-                self.method.fit(problem.take(~fold), self.settings.layer or "", self.settings),
+                self._fit(problem.take(~fold)),
             )
             for fold in problem.folds(FOLDS)
         ]
@@ -106,7 +141,7 @@ class Trial:
             [
                 count(
                     labels=labels,
-                    predictions=decide(self.estimate(split, strength), samples.positive),
+                    predictions=self.evaluator.decide(self.estimate(split, strength)),
                     grouping=grouping,
                     n_classes=len(samples.classes),
                 )
@@ -117,7 +152,9 @@ class Trial:
             {
                 "strength": CURVE_STRENGTHS,
                 "accuracy": mean_cell_accuracy(counts, grouping.counted),
-                "gap": gap(counts, grouping.counted, criterion, samples.positive),
+                "gap": gap(
+                    counts, grouping.counted, criterion, samples.positive, samples.require_task().every_class
+                ),
                 "exact": [self.is_exact(split, strength) for strength in CURVE_STRENGTHS.tolist()],
             }
         )

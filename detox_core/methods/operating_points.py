@@ -7,6 +7,7 @@ from detox_core.metrics import gap, mean_cell_accuracy
 
 TOLERATED_GAP = 0.05
 _MOST_THRESHOLDS = 200
+_LEEWAY, _STRAYING = 0.02, 3
 
 
 def candidate_thresholds(margins: np.ndarray, most: int = _MOST_THRESHOLDS) -> np.ndarray:
@@ -30,10 +31,17 @@ def counts_at(thresholds: np.ndarray, margins: np.ndarray, problem: Problem) -> 
     return np.stack([negative[:-1], negative[-1] - negative[:-1]], axis=-1)[np.argsort(order)]
 
 
-def merit(counts: np.ndarray, criterion: str) -> tuple[np.ndarray, np.ndarray]:
-    """Mean cell accuracy and gap of each candidate in `counts` (..., groups, 2, 2)."""
+def merit(counts: np.ndarray, criterion: str, found: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Mean cell accuracy and gap of each candidate in `counts` (..., groups, 2, 2).
+
+    With `found`, a candidate loses accuracy for finding another share of all the positives.
+    """
     everyone = np.ones(counts.shape[-3], dtype=bool)
-    return mean_cell_accuracy(counts, everyone), np.nan_to_num(gap(counts, everyone, criterion, 1))
+    accuracy = mean_cell_accuracy(counts, everyone)
+    if found is not None:
+        share = counts[..., 1, 1].sum(axis=-1) / counts[..., 1, :].sum(axis=(-2, -1)).clip(1)
+        accuracy = accuracy - _STRAYING * (abs(share - found) - _LEEWAY).clip(0)
+    return accuracy, np.nan_to_num(gap(counts, everyone, criterion, 1))
 
 
 def best_candidate(accuracy: np.ndarray, gaps: np.ndarray) -> tuple[int, tuple[str, ...]]:

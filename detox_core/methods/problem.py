@@ -28,6 +28,9 @@ class Problem:
     seed: int
     activations: "ActivationStore | None" = None
     units: np.ndarray | None = None
+    found: float | None = (
+        None  # At a chosen operating point: the share of positives that a threshold must keep.
+    )
 
     @property
     def store(self) -> "ActivationStore":

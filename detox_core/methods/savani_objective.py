@@ -31,7 +31,9 @@ class BestSoFar:
 
     def _operating_points(self, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         thresholds = candidate_thresholds(margins, _THRESHOLDS)
-        return thresholds, *merit(counts_at(thresholds, margins, self.problem), self.criterion)
+        return thresholds, *merit(
+            counts_at(thresholds, margins, self.problem), self.criterion, self.problem.found
+        )
 
     def offer(self, margins: np.ndarray, weights: Callable[[], Weights]) -> float:
         """The value of a candidate with these margins. `weights` is called if it is the new best."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from detox_core.metrics import wording
 from detox_core.metrics.audit import Audit
-from detox_core.metrics.counts import CRITERIA, class_indices, count
+from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.paired import Paired
 
@@ -33,25 +33,21 @@ class Change(Paired):
         positive: int,
     ) -> "Change":
         """Compare two sets of predicted class numbers, each (rows,)."""
-        groups, n_classes = len(grouping.keys), len(classes)
-        true = class_indices(labels, "labels", grouping, n_classes)
-        old, new = (class_indices(side, "predictions", grouping, n_classes) for side in (before, after))
-        cell = (grouping.codes.astype(np.int64, copy=False) * n_classes + true) * 4
+        return cls.of(*(Audit.of(labels, side, grouping, classes, positive) for side in (before, after)))
 
-        def audit(predictions: np.ndarray) -> Audit:
-            counts = count(labels=true, predictions=predictions, grouping=grouping, n_classes=n_classes)
-            return Audit(counts=counts, grouping=grouping, classes=classes, positive=positive)
+    @classmethod
+    def of(cls, before: Audit, after: Audit) -> "Change":
+        """From two audits of the same rows."""
+        assert before.rows is not None and after.rows is not None
+        old, new, shape = before.rows.predictions, after.rows.predictions, (*before.cells[1].shape, 4)
 
         def joint(wanted: np.ndarray | int) -> np.ndarray:
-            places = cell + 2 * (old == wanted) + (new == wanted)
-            return np.bincount(places, minlength=groups * n_classes * 4).reshape(groups, n_classes, 4)
+            places = 4 * before.cell_of_row + 2 * (old == wanted) + (new == wanted)
+            return np.bincount(places, minlength=np.prod(shape)).reshape(shape)
 
+        right, selected = joint(before.rows.labels), joint(before.positive)
         return cls(
-            before=audit(old),
-            after=audit(new),
-            right=joint(true),
-            selected=joint(positive),
-            changed=int((old != new).sum()),
+            before=before, after=after, right=right, selected=selected, changed=int((old != new).sum())
         )
 
     def cell_table(self) -> pd.DataFrame:
@@ -80,7 +76,7 @@ class Change(Paired):
             "levelled_down": {c.json_key: self.levelled_down(key) for key, c in CRITERIA.items()},
             "worse": [
                 {
-                    "group": dict(zip(grouping.columns, grouping.keys[table["code"][row]], strict=True)),
+                    "group": grouping.named(table["code"][row]),
                     "label": table["label"][row],
                     **{name: table[name][row].item() for name in shown},
                 }

@@ -11,6 +11,7 @@ from detox_core.metrics.grouping import Grouping
 
 SMALL = 30  # a group or cell with fewer rows is marked as small
 TINY = 10  # a cell with fewer rows makes its whole group small
+ODDS = "equalized_odds"
 
 
 @dataclass(frozen=True)
@@ -127,9 +128,54 @@ def mean_cell_accuracy(counts: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return ratio(np.nansum(ratio(correct, n), axis=(-2, -1)), (n > 0).sum(axis=(-2, -1)))
 
 
-def gap(counts: np.ndarray, counted: np.ndarray, criterion: str, positive: int) -> np.ndarray:
-    """The criterion's gap between counted groups, nan where undefined: (..., groups, K, K) -> (...)."""
+def class_tallies(counts: np.ndarray, rate: str) -> tuple[np.ndarray, np.ndarray]:
+    """As `tally`, with each class in turn as the positive one: (..., groups, classes)."""
+    correct, n = cells(counts)
+    picked, size = counts.sum(axis=-2), n.sum(axis=-1, keepdims=True)
+    if rate == "true_positive_rate":
+        return correct, n
+    if rate == "false_positive_rate":
+        return picked - correct, size - n
+    hits = correct.sum(axis=-1, keepdims=True) if rate == "accuracy" else picked
+    return np.broadcast_to(hits, n.shape), np.broadcast_to(size, n.shape)
+
+
+def class_gaps(counts: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Each class's equalised-odds gap against the rest: (..., groups, K, K) -> (..., K)."""
+    rates = (ratio(*class_tallies(counts[..., counted, :, :], rate)) for rate in rates_of(ODDS))
+    return np.fmax(*(spread(np.swapaxes(rate, -1, -2)) for rate in rates))
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """One rate of the class `about`, in the groups that have it. `effect` is each one's design effect."""
+
+    rate: str
+    about: int
+    codes: np.ndarray
+    hits: np.ndarray
+    n: np.ndarray
+    effect: np.ndarray
+
+    def only(self, kept: np.ndarray) -> "Contrast":
+        return Contrast(
+            self.rate, self.about, *(part[kept] for part in (self.codes, self.hits, self.n, self.effect))
+        )
+
+    @property
+    def effective(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.hits / self.effect, self.n / self.effect
+
+
+def gap(
+    counts: np.ndarray, counted: np.ndarray, criterion: str, positive: int, every_class: bool = False
+) -> np.ndarray:
+    """The criterion's gap between counted groups, nan where undefined: (..., groups, K, K) -> (...).
+
+    With `every_class`, the equalised-odds gap is the widest of any class.
+    """
+    if every_class and criterion == ODDS:
+        return np.fmax.reduce(class_gaps(counts, counted), axis=-1)
     counts = counts[..., counted, :, :]
-    return reduce(np.fmax, [spread(ratio(*tally(counts, rate, positive))) for rate in rates_of(criterion)])[
-        ()
-    ]
+    spreads = [spread(ratio(*tally(counts, rate, positive))) for rate in rates_of(criterion)]
+    return reduce(np.fmax, spreads)[()]

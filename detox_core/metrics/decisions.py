@@ -1,5 +1,7 @@
 """From class logits to scores and predicted classes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -25,3 +27,33 @@ def lowered(logits: np.ndarray, positive: int, by: np.ndarray | float) -> np.nda
     shifted = logits.copy()
     shifted[:, positive] -= by
     return shifted
+
+
+def barred(logits: np.ndarray, positive: int, bar: float | None) -> np.ndarray:
+    """Logits that predict the positive class where its log-odds exceed `bar`, and else the best other."""
+    if bar is None:
+        return logits
+    shifted = logits.copy()
+    shifted[:, positive] = np.delete(logits, positive, axis=1).max(axis=1) + (margins(logits, positive) - bar)
+    if logits.shape[1] > 2:  # A tie is not positive here either.
+        shifted[margins(logits, positive) == bar, positive] -= 1e-9
+    return shifted
+
+
+def bar_for(positives: np.ndarray, sensitivity: float, others: np.ndarray) -> float:
+    """The highest bar that this share of the `positives` margins exceed, midway to the next margin below."""
+    last = np.sort(positives)[::-1][max(int(np.ceil(sensitivity * len(positives) - 1e-9)), 1) - 1]
+    below = np.concatenate([positives, others])
+    below = below[below < last]
+    return float((last + below.max()) / 2 if below.size else last - 1e-6 * max(abs(last), 1))
+
+
+def score_columns(
+    logits: np.ndarray, classes: Sequence[str], positive: int, scale: str
+) -> dict[str, np.ndarray]:
+    """The positive class's `score`, and with more than two classes a `probability_NAME` for each."""
+    columns = {"score": margins(logits, positive) if scale == "other" else scores(logits, positive)}
+    if len(classes) > 2:
+        raised = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+        columns |= {f"probability_{name}": column for name, column in zip(classes, raised.T, strict=True)}
+    return columns

@@ -1,34 +1,70 @@
-"""Everything that one set of predictions shows about the groups."""
+"""The counted figures of one set of predictions."""
 
+import math
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from detox_core.base.errors import DetoxError
 from detox_core.metrics import intervals
-from detox_core.metrics.counts import SMALL, TINY, cells, rates_of, tally
+from detox_core.metrics.counts import (
+    ODDS,
+    SMALL,
+    TINY,
+    Contrast,
+    cells,
+    class_tallies,
+    classes_in,
+    rates_of,
+)
 from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.intervals import UNDEFINED, Estimate, Tally
+from detox_core.metrics.repeats import design_effects, spill
 from detox_core.metrics.significance import Chance, chance_gap, worse_than_the_rest
 
+T = TypeVar("T")
 ONE_ANSWER = 0.95  # share of predictions, with the true classes weighed equally
 BARELY_BETTER = 1.04  # times a constant's balanced accuracy: 0.52 with two classes
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What the counts were made from. `units` are equal for copies and for pictures of one person.
+
+    `scale` is "probability" or "logit" where the logits are log-odds, and "other" where they only rank.
+    """
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    logits: np.ndarray | None = None
+    units: np.ndarray | None = None
+    scale: str = "probability"
+
+    @property
+    def right(self) -> np.ndarray:
+        return self.labels == self.predictions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Figures:
     """Figures from `counts` (groups, true class, predicted class), each worked out on first use.
 
-    Accuracies use every class; the other rates set the `positive` class against the rest.
+    Accuracies use every class; the other rates set the `positive` class against the rest. With
+    `every_class`, the equalised-odds gap does so for each class in turn, and is the widest.
     """
 
     counts: np.ndarray
     grouping: Grouping
     classes: tuple[str, ...]
     positive: int
-    _gaps: dict[str, Estimate] = field(default_factory=dict, init=False, repr=False)
-    _chances: dict[str, Chance] = field(default_factory=dict, init=False, repr=False)
+    every_class: bool = False
+    rows: Rows | None = field(default=None, repr=False)
+    threshold: float | None = None  # in the scores' own units
+    left_out: int = 0  # rows of the whole table
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         shape = (len(self.grouping.keys), len(self.classes), len(self.classes))
@@ -51,41 +87,89 @@ class Figures:
         """Right answers and rows, each (groups, true class)."""
         return cells(self.counts)
 
+    def _once(self, key: Hashable, work: Callable[[], T]) -> T:
+        if key not in self._known:
+            self._known[key] = work()
+        return self._known[key]
+
     @cached_property
-    def _counted_cells(self) -> Tally:
-        correct, n = self.cells
-        kept = (n > 0) & self.grouping.counted[:, None]
-        return correct[kept], n[kept]
+    def units(self) -> np.ndarray | None:
+        """Numbered from 0, or None if every row stands alone."""
+        if self.rows is None or self.rows.units is None:
+            return None
+        distinct, units = np.unique(self.rows.units, return_inverse=True)
+        return units if len(distinct) < len(units) else None
+
+    @cached_property
+    def cell_of_row(self) -> np.ndarray:
+        assert self.rows is not None
+        return self.grouping.codes.astype(np.int64) * len(self.classes) + self.rows.labels
+
+    def design_effects(
+        self, outcome: Callable[[Rows], np.ndarray], by: str, *, mean: bool = False
+    ) -> np.ndarray:
+        """For an outcome's rate in each "cell", "group" or "class", or in "all"; or for their `mean`."""
+        groups, classes = self.cells[1].shape
+        shape = {"cell": (groups, classes), "group": (groups,), "class": (classes,), "all": (1,)}[by]
+        if self.rows is None or self.units is None:
+            return np.ones(shape)
+        strata = {"cell": self.cell_of_row, "group": self.grouping.codes, "class": self.rows.labels}
+        parts = outcome(self.rows), strata.get(by, np.zeros(self.n)).astype(np.int64), self.units
+        return design_effects(*parts, math.prod(shape)).reshape(shape) * (spill(*parts) if mean else 1)
+
+    @cached_property
+    def cell_effects(self) -> np.ndarray:
+        return self.design_effects(_right, "cell")
+
+    @cached_property
+    def effective_cells(self) -> Tally:
+        """`cells`, in as many independent rows as they are worth."""
+        return self.cells[0] / self.cell_effects, self.cells[1] / self.cell_effects
+
+    @cached_property
+    def compared_cells(self) -> np.ndarray:
+        """The occupied cells of counted groups: bool (groups, true class)."""
+        return (self.cells[1] > 0) & self.grouping.counted[:, None]
+
+    def rate_effects(self, rate: str, about: int) -> np.ndarray:
+        """The design effect on each group's rate."""
+        if rate == "true_positive_rate" or (rate == "false_positive_rate" and len(self.classes) == 2):
+            return self.cell_effects[:, about if rate == "true_positive_rate" else 1 - about]
+        if rate == "selection_rate":
+            return self.design_effects(lambda rows: rows.predictions == about, "group")
+        return self._once("group effects", lambda: self.design_effects(_right, "group"))
+
+    @cached_property
+    def accuracy(self) -> Estimate:
+        effect = self.design_effects(_right, "all")[0]
+        return Estimate.of(intervals.wilson(self.cells[0].sum() / effect, self.n / effect), self.n)
+
+    @cached_property
+    def balanced_accuracy(self) -> Estimate:
+        effect = self.design_effects(_right, "class", mean=True)
+        return Estimate.of(
+            intervals.mean_of_rates(*(part.sum(axis=0) / effect for part in self.cells)), self.n
+        )
+
+    @cached_property
+    def mean_cell_accuracy(self) -> Estimate:
+        kept, effect = self.compared_cells, self.design_effects(_right, "cell", mean=True)
+        if not kept.any():
+            return UNDEFINED
+        limits = intervals.mean_of_rates(*((part / effect)[kept] for part in self.cells))
+        return Estimate.of(limits, self.cells[1][kept].sum())
+
+    @cached_property
+    def worst_cell_accuracy(self) -> Estimate:
+        return intervals.lowest_rate(
+            *(part[self.compared_cells] for part in (*self.cells, self.cell_effects))
+        )
 
     @cached_property
     def small(self) -> np.ndarray:
         """Occupied groups with few rows in all, or very few of some class: bool (groups,)."""
         n = self.cells[1]
         return n.any(axis=1) & ((n.sum(axis=1) < SMALL) | ((n > 0) & (n < TINY)).any(axis=1))
-
-    @cached_property
-    def stands_out(self) -> np.ndarray:
-        """Counted groups that do significantly worse than the rest: bool (groups,)."""
-        correct, n = (part * self.grouping.counted[:, None] for part in self.cells)
-        return worse_than_the_rest(correct, n)
-
-    @cached_property
-    def accuracy(self) -> Estimate:
-        return Estimate.of(intervals.wilson(self.cells[0].sum(), np.asarray(self.n)), self.n)
-
-    @cached_property
-    def balanced_accuracy(self) -> Estimate:
-        correct, n = self.cells
-        return Estimate.of(intervals.mean_of_rates(correct.sum(axis=0), n.sum(axis=0)), self.n)
-
-    @cached_property
-    def mean_cell_accuracy(self) -> Estimate:
-        correct, n = self._counted_cells
-        return Estimate.of(intervals.mean_of_rates(correct, n), n.sum()) if n.size else UNDEFINED
-
-    @cached_property
-    def worst_cell_accuracy(self) -> Estimate:
-        return intervals.lowest_rate(*self._counted_cells)
 
     @cached_property
     def near_constant(self) -> bool:
@@ -103,34 +187,100 @@ class Figures:
         by_class = intervals.mean_of_rates(correct, n)[0][n.any(axis=1)] if n.any() else np.zeros(0)
         return bool(by_class.size >= 2 and by_class.mean() <= BARELY_BETTER / by_class.size)
 
+    def of_class(self, about: int) -> Self:
+        """The same counts, with one class against the rest."""
+        return self._once(("class", about), lambda: replace(self, positive=about, every_class=False))
+
+    @cached_property
+    def over_every_class(self) -> Self:
+        return self if self.every_class or len(self.classes) == 2 else replace(self, every_class=True)
+
+    def by(self, *columns: str) -> Self:
+        """The same rows, by some of the attributes."""
+
+        def merged() -> Any:
+            grouping = self.grouping.coarser(columns)
+            places = replace(self.grouping, codes=np.arange(len(self.counts))).coarser(columns).codes
+            counts = np.zeros((len(grouping.keys), *self.counts.shape[1:]), self.counts.dtype)
+            np.add.at(counts, places, self.counts)
+            return replace(self, counts=counts, grouping=grouping)
+
+        return self._once(("by", columns), merged)
+
+    def covers_every_class(self, criterion: str) -> bool:
+        return self.every_class and criterion == ODDS
+
+    def contrasts(self, criterion: str) -> list[Contrast]:
+        """Those of the criterion's rates that two counted groups have."""
+
+        def find() -> Iterator[Contrast]:
+            for rate in rates_of(criterion):
+                hits, n = class_tallies(self.counts, rate)
+                for about in (
+                    range(len(self.classes)) if self.covers_every_class(criterion) else [self.positive]
+                ):
+                    if len(codes := np.flatnonzero(self.grouping.counted & (n[:, about] > 0))) >= 2:
+                        effect = self.rate_effects(rate, about)[codes]
+                        yield Contrast(rate, about, codes, hits[codes, about], n[codes, about], effect)
+
+        return self._once(("contrasts", criterion), lambda: list(find()))
+
     def compared(self, criterion: str) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each of the criterion's rates that two counted groups have: their codes, hits and rows."""
-        parts = {}
-        for rate in rates_of(criterion):
-            hits, n = tally(self.counts, rate, self.positive)
-            codes = np.flatnonzero(self.grouping.counted & (n > 0))
-            if len(codes) >= 2:
-                parts[rate] = (codes, hits[codes], n[codes])
-        return parts
+        """The positive class's contrasts, as each rate's codes, hits and rows."""
+        return {c.rate: (c.codes, c.hits, c.n) for c in self.contrasts(criterion) if c.about == self.positive}
+
+    def unclipped_gap(self, criterion: str) -> Estimate:
+        """The gap with its lower limit free to pass zero, so that the distance still measures the noise."""
+        contrasts = self.contrasts(criterion)
+        found = self._once(
+            ("gap", criterion), lambda: intervals.widest_difference([c.effective for c in contrasts])
+        )
+        return replace(found, n=self.rows_behind(criterion))
+
+    def rows_behind(self, criterion: str) -> int:
+        rows = sum(int(contrast.n.sum()) for contrast in self.contrasts(criterion))
+        return min(rows, int(self.cells[1][self.compared_cells].sum()))
+
+    def ratio(self, criterion: str) -> Estimate:
+        """The lowest group's rate over the highest's, in whichever of the criterion's rates that is least."""
+        tallies = [contrast.effective for contrast in self.contrasts(criterion)]
+        return (
+            Estimate.of(intervals.smallest_ratio(tallies), self.rows_behind(criterion))
+            if tallies
+            else UNDEFINED
+        )
+
+    def chance(self, criterion: str) -> Chance:
+        """The gap that these group sizes would show if all groups were treated alike, and the verdict."""
+        return self._once(("chance", criterion), lambda: self._shuffled(self.contrasts(criterion)))
+
+    def _shuffled(self, contrasts: list[Contrast]) -> Chance:
+        (correct, n), values = self.cells, self.grouping.values
+        # By content, so that seeded draws do not depend on how the groups are named or ordered.
+        order = np.lexsort([*(np.bincount(own, n.sum(axis=1))[own] for own in values), *correct.T, *n.T])
+        order, rates = order[self.compared_cells[order].any(axis=1)], []
+        for contrast in contrasts:
+            used = classes_in(contrast.rate, len(self.classes), contrast.about)
+            hits = correct if contrast.rate == "accuracy" else self.counts[..., contrast.about]
+            if used.all():  # Shuffled across true classes, and the other rates within them.
+                effect = self.rate_effects(contrast.rate, contrast.about)
+                hits, rows = ((part.sum(axis=1) / effect)[order, None] for part in (hits, n))
+            else:
+                hits, rows = ((part / self.cell_effects)[order][:, used] for part in (hits, n))
+            rates.append((hits, rows))
+        return chance_gap(rates, values[:, order])
+
+    @cached_property
+    def stands_out(self) -> np.ndarray:
+        """Counted groups that do significantly worse than the rest, if any differ at all: bool (groups,)."""
+        if not self.over_every_class.chance(ODDS).exceeded:
+            return np.zeros(len(self.counts), dtype=bool)
+        correct, n = ((part * self.compared_cells).round().astype(np.int64) for part in self.effective_cells)
+        return worse_than_the_rest(correct, n)
 
     def gap(self, criterion: str) -> Estimate:
         gap = self.unclipped_gap(criterion)
         return replace(gap, low=0.0) if gap.low < 0 else gap
-
-    def unclipped_gap(self, criterion: str) -> Estimate:
-        """The gap with its lower limit free to pass zero, so that the distance still measures the noise."""
-        if criterion not in self._gaps:
-            tallies = [(hits, n) for _, hits, n in self.compared(criterion).values()]
-            self._gaps[criterion] = intervals.widest_difference(tallies)
-        return self._gaps[criterion]
-
-    def chance(self, criterion: str) -> Chance:
-        """The gap that these group sizes would show if the model treated all groups alike."""
-        if criterion not in self._chances:
-            self._chances[criterion] = chance_gap(
-                self.counts, self.grouping.counted, criterion, self.positive
-            )
-        return self._chances[criterion]
 
     def confusion(self, code: int | None = None) -> np.ndarray:
         """Rows per (true class, predicted class), for one group or for all."""
@@ -148,3 +298,7 @@ class Figures:
             "small": (n > 0) & (n < SMALL),
             "counted": self.grouping.counted[codes],
         }
+
+
+def _right(rows: Rows) -> np.ndarray:
+    return rows.right

@@ -40,7 +40,22 @@ GLOSSARY = {
         "False alarms", "false positive rate", "Other pictures that are taken for the positive class", True
     ),
     "selection_rate": Term("Picked", "selection rate", "Pictures given the positive class, rightly or not"),
+    "auc": Term(
+        "Ranking",
+        "area under the ROC curve, AUC",
+        "How often a real case scores above another picture, at any threshold",
+    ),
+    "precision": Term(
+        "Right when it picks", "precision", "The share of the pictures given the positive class that have it"
+    ),
+    "calibration_error": Term(
+        "Misjudged confidence",
+        "expected calibration error",
+        "How far the model's probabilities lie from how often it turns out right, on average",
+        True,
+    ),
 }
+BEYOND = ("auc", "precision", "calibration_error")
 ACCURACIES = ("mean_cell_accuracy", "worst_cell_accuracy", "balanced_accuracy", "accuracy")
 ACCURACY, RIGHT = GLOSSARY["mean_cell_accuracy"].title, GLOSSARY["cell_accuracy"].title
 # By their columns in `Audit.group_table`. Within one group, weighing cells equally is weighing classes so.

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ MISSING = "(missing)"
 MAX_GROUPS = 2000
 # Share of the label's entropy that the groups explain. A 95% skew gives 0.71 and a 98% skew 0.86.
 DETERMINED = 0.9
+_RANGE = re.compile(r"([a-z ]+ )?[<>≤≥=\s]*-?\d[\d\s.,+–-]*( (to|or|and) [\w .]+)?", re.IGNORECASE)
 _BARE_WORDS = {"yes", "no", "true", "false", "y", "n", "none", "other", "unknown", "low", "medium", "high"}
 
 
@@ -49,6 +51,33 @@ class Grouping:
                 label = f"{plain} ({copy})"
             labels[label] = None
         return list(labels)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Each group's value of each attribute, as a number in the values' own order: (columns, groups)."""
+        found = np.zeros((len(self.columns), len(self.keys)), dtype=np.int64)
+        for place, cells in enumerate(zip(*self.keys, strict=True)):
+            found[place] = pd.factorize(np.array(cells, dtype=object))[0]
+        return found
+
+    @cached_property
+    def ordered(self) -> tuple[bool, ...]:
+        """Which attributes are numbers or ranges, so that neighbouring values are likely to be alike."""
+        named = [{key[place] for key in self.keys} - {MISSING} for place in range(len(self.columns))]
+        return tuple(all(_RANGE.fullmatch(value) for value in values) for values in named)
+
+    def named(self, code: int) -> dict[str, str]:
+        return dict(zip(self.columns, self.keys[code], strict=True))
+
+    def having(self, column: str, value: str) -> list[int]:
+        return [code for code, key in enumerate(self.keys) if key[self.columns.index(column)] == value]
+
+    def coarser(self, columns: Sequence[str]) -> "Grouping":
+        """The same rows by some of the columns. A group counts if any of its parts does."""
+        places = [self.columns.index(column) for column in columns]
+        _, first, merged = np.unique(self.values[places].T, axis=0, return_index=True, return_inverse=True)
+        keys = tuple(tuple(self.keys[code][place] for place in places) for code in first)
+        return Grouping(tuple(columns), keys, merged[self.codes], np.bincount(merged, self.counted) > 0)
 
     def take(self, rows: np.ndarray | Sequence[int] | slice) -> "Grouping":
         """The same groups, in the same order, over some of the rows."""

@@ -41,6 +41,10 @@ class Estimate:
     def defined(self) -> bool:
         return not math.isnan(self.value)
 
+    @property
+    def limits(self) -> Limits:
+        return np.asarray(self.value), np.asarray(self.low), np.asarray(self.high)
+
     def to_dict(self) -> dict[str, float | None]:
         return {name: json_number(getattr(self, name)) for name in ("value", "low", "high")} | {"n": self.n}
 
@@ -58,8 +62,8 @@ def wilson(hits: np.ndarray, n: np.ndarray) -> Limits:
 
 def exact(hits: np.ndarray, n: np.ndarray, tail: float) -> Limits:
     """Clopper–Pearson limits with `tail` beyond each. Wilson's are too short far out in the tails."""
-    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), n - hits + 1, tail), 0.0)
-    high = np.where(hits < n, betaincinv(hits + 1, np.maximum(n - hits, 1), 1 - tail), 1.0)
+    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1e-9), n - hits + 1, tail), 0.0)
+    high = np.where(hits < n, betaincinv(hits + 1, np.maximum(n - hits, 1e-9), 1 - tail), 1.0)
     return hits / n, low, high
 
 
@@ -80,13 +84,12 @@ def mean_of_rates(hits: np.ndarray, n: np.ndarray) -> Limits:
     return value, low, high
 
 
-def lowest_rate(hits: np.ndarray, n: np.ndarray) -> Estimate:
-    """The smallest defined rate. Its upper limit allows for the lowest of many being low by luck."""
-    hits, n = hits[n > 0], n[n > 0]
+def lowest_rate(hits: np.ndarray, n: np.ndarray, effect: np.ndarray) -> Estimate:
+    """The smallest rate. Its upper limit allows for the lowest of many being low by luck."""
     if not n.size:
         return UNDEFINED
-    rates, lows, _ = wilson(hits, n)
-    highs = exact(hits, n, ALPHA / 2 / n.size)[2]
+    rates, lows = hits / n, wilson(hits / effect, n / effect)[1]
+    highs = exact(hits / effect, n / effect, ALPHA / 2 / n.size)[2]
     return Estimate.of((rates.min(), lows.min(), highs.min()), n[rates == rates.min()].max())
 
 
@@ -115,11 +118,6 @@ def _all_pairs(limits: Limits) -> Limits:
 
 def _pair_tail(tallies: Sequence[Tally]) -> float:
     return ALPHA / sum(n.size * (n.size - 1) for _, n in tallies)
-
-
-def sure_differences(tallies: Sequence[Tally]) -> list[np.ndarray]:
-    """For each rate, simultaneous lower limits (groups, groups) of row minus column. Every n is above 0."""
-    return [_all_pairs(exact(hits, n, _pair_tail(tallies)))[1] for hits, n in tallies]
 
 
 def _largest_limit(limits: Limits, side: int) -> float:
@@ -159,3 +157,15 @@ def widest_difference(tallies: Sequence[Tally]) -> Estimate:
         low = max(low, _largest_limit(exact(hits, n, _pair_tail(tallies)), _LOW))
         high = max(high, _largest_limit(plain, _HIGH))
     return Estimate(float(value), float(low), float(high), int(sum(n.sum() for _, n in tallies)))
+
+
+def smallest_ratio(tallies: Sequence[Tally]) -> Limits:
+    """The lowest rate over the highest, in whichever of the rates that is least. Limits as for a gap."""
+    found = []
+    for hits, n in tallies:
+        rates, low, high = wilson(hits, n)
+        _, surely_above, surely_below = exact(hits, n, ALPHA / 2 / n.size / len(tallies))
+        most = min(np.nan_to_num(ratio(surely_below.min(), surely_above.max()), nan=1.0), 1.0)
+        found.append([ratio(rates.min(), rates.max()), low.min() / high.max(), most])
+    value, low, high = np.fmin.reduce(np.array(found))
+    return (value, low, high) if np.isfinite(value) else (value, value, value)

@@ -7,7 +7,8 @@ import numpy as np
 
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import classes_in, spread
-from detox_core.metrics.figures import Figures
+from detox_core.metrics.estimates import Assessment, Pooled
+from detox_core.metrics.figures import Figures, Rows
 from detox_core.metrics.intervals import UNDEFINED, Estimate, Limits
 from detox_core.metrics.significance import ROUND_OFF, SEED, canonical, clearly_fell
 
@@ -26,8 +27,8 @@ class Paired:
     never, only after, only before, both times. `changed` is the number of predictions that differ.
     """
 
-    before: Figures
-    after: Figures
+    before: Assessment
+    after: Assessment
     right: np.ndarray
     selected: np.ndarray
     changed: int
@@ -48,11 +49,55 @@ class Paired:
         limits = intervals.net_gain(fixed, broken)
         return limits if self.changed else (limits[0], limits[0], limits[0])
 
+    def _effects(self, *, mean: bool = False) -> np.ndarray:
+        """The design effect on each cell's change, (groups, true class, 1)."""
+
+        def gain(rows: Rows) -> np.ndarray:
+            assert self.after.rows is not None
+            return self.after.rows.right.astype(int) - rows.right
+
+        return self.before.design_effects(gain, "cell", mean=mean)[..., None]
+
     @cached_property
     def accuracy_change(self) -> Estimate:
         """After minus before in mean cell accuracy."""
-        right = self.right[self.before.grouping.counted].reshape(-1, 4)
-        return Estimate.of(self._net_gain(right), right.sum()) if right.any() else UNDEFINED
+        kept = self.before.compared_cells
+        right = (self.right / self._effects(mean=True))[kept]
+        return Estimate.of(self._net_gain(right), self.right[kept].sum()) if kept.any() else UNDEFINED
+
+    @property
+    def estimated(self) -> bool:
+        return self.before.estimated or self.after.estimated
+
+    @property
+    def shown(self) -> tuple[Figures | Pooled, Figures | Pooled]:
+        """Before and after as headlines give them: both counted, or both estimated."""
+        return (self.before.pooled, self.after.pooled) if self.estimated else (self.before, self.after)
+
+    @cached_property
+    def shown_accuracy_change(self) -> Estimate:
+        if not self.estimated:
+            return self.accuracy_change
+        # Two estimates from the same rows err together about as much as the rows' answers agree.
+        never, gained, lost, always = np.moveaxis(self.right.sum(axis=0), -1, 0).astype(float)
+        scatter = np.sqrt((never + gained) * (lost + always) * (never + lost) * (gained + always))
+        size = (never + gained + lost + always).clip(1)
+        together = ((never * always - gained * lost) / size).sum() / ((scatter / size).sum() + 1)
+        return self._estimated_change(
+            self.shown[0].mean_cell_accuracy, self.shown[1].mean_cell_accuracy, together
+        )
+
+    def shown_gap_change(self, criterion: str) -> Estimate:
+        if not self.estimated:
+            return self.gap_change(criterion)
+        # Different groups may set the two gaps, so no credit is taken for the pairing.
+        old, new = (side.gap(criterion) for side in self.shown)
+        return self._estimated_change(old, new, 0.0)
+
+    def _estimated_change(self, old: Estimate, new: Estimate, correlation: float) -> Estimate:
+        if not old.defined or not self.changed:
+            return Estimate(0.0, 0.0, 0.0, old.n) if old.defined else UNDEFINED
+        return Estimate.of(intervals.difference(new.limits, old.limits, correlation), old.n)
 
     def gap_change(self, criterion: str) -> Estimate:
         """After minus before: below zero, the gap narrowed."""
@@ -62,10 +107,7 @@ class Paired:
                 return UNDEFINED
             if not self.changed:
                 return Estimate(0.0, 0.0, 0.0, old.n)
-            after, before = (np.array([side.value, side.low, side.high]) for side in (new, old))
-            value, low, high = intervals.difference(
-                tuple(after), tuple(before), self._gap_correlation(criterion)
-            )
+            value, low, high = intervals.difference(new.limits, old.limits, self._gap_correlation(criterion))
             # Neither gap can be below zero, which bounds the change.
             limits = value, np.maximum(low, -old.high), np.minimum(high, new.high)
             self._gap_changes[criterion] = Estimate.of(limits, old.n)
@@ -73,36 +115,45 @@ class Paired:
 
     def _gap_correlation(self, criterion: str) -> float:
         """How closely the two gaps move together when each group's rows are resampled."""
-        random = np.random.default_rng(SEED)
-        spreads = []
-        for rate, (codes, _, _) in self.before.compared(criterion).items():
-            used = classes_in(rate, len(self.before.classes), self.before.positive)
-            joint = canonical(
-                (self.right if rate == "accuracy" else self.selected)[codes][:, used].sum(axis=1)
-            )
-            n = joint.sum(axis=1)
-            shares = (joint + _UNSEEN_CHANGES) / (n[:, None] + _UNSEEN_CHANGES.sum())
-            drawn = random.multinomial(n, shares, size=(RESAMPLES, len(n)))
-            spreads.append(
-                spread(np.stack([drawn[..., place] + drawn[..., 3] for place in (_LOST, _GAINED)]) / n)
-            )
-        gaps = reduce(np.fmax, spreads)
-        return float(np.corrcoef(gaps)[0, 1]) if gaps.std(axis=1).min() > ROUND_OFF else 0.0
+        random, before, spreads = np.random.default_rng(SEED), self.before, []
+        for contrast in before.contrasts(criterion):
+            by_right = contrast.rate in ("accuracy", "true_positive_rate")
+            if by_right or contrast.about == before.positive:
+                used = classes_in(contrast.rate, len(before.classes), contrast.about)
+                joint = canonical(
+                    (self.right if by_right else self.selected)[contrast.codes][:, used].sum(axis=1)
+                )
+                n = joint.sum(axis=1)
+                shares = (joint + _UNSEEN_CHANGES) / (n[:, None] + _UNSEEN_CHANGES.sum())
+                drawn = random.multinomial(n, shares, size=(RESAMPLES, len(n)))
+                spreads.append(
+                    spread(np.stack([drawn[..., at] + drawn[..., 3] for at in (_LOST, _GAINED)]) / n)
+                )
+        gaps = reduce(np.fmax, spreads, np.zeros((2, RESAMPLES)))
+        if gaps.std(axis=1).min() <= ROUND_OFF:
+            return 0.0
+        # Changes may cluster by person more than the answers themselves do.
+        kept = before.compared_cells
+        clustered = max(self._effects()[kept].mean() / before.cell_effects[kept].mean(), 1)
+        return float(max(1 - (1 - np.corrcoef(*gaps)[0, 1]) * clustered, -1))
 
     @cached_property
     def cell_columns(self) -> dict[str, np.ndarray]:
         """The columns of `cell_table`, for callers that cannot spare the time to build a frame."""
         table = self.before.cell_columns()
         marks = {name: table.pop(name) for name in ("small", "counted")}
+        effective = self.right / self._effects()
         figures = {
-            "before": intervals.wilson(*self.before.cells),
-            "after": intervals.wilson(*self.after.cells),
-            "change": self._net_gain(self.right[:, :, None, :]),
+            "before": intervals.wilson(*self.before.effective_cells),
+            "after": intervals.wilson(*self.after.effective_cells),
+            "change": self._net_gain(effective[:, :, None, :]),
         }
         for name, (value, low, high) in figures.items():
             table |= {name: value.ravel(), f"{name}_low": low.ravel(), f"{name}_high": high.ravel()}
         fixed, broken = self.right[..., _GAINED].ravel(), self.right[..., _LOST].ravel()
-        marks["clearly_worse"] = clearly_fell(fixed=fixed, broken=broken)
+        marks["clearly_worse"] = clearly_fell(
+            fixed=effective[..., _GAINED].ravel(), broken=effective[..., _LOST].ravel()
+        )
         return table | {"fixed": fixed, "broken": broken} | marks
 
     @cached_property
@@ -116,14 +167,8 @@ class Paired:
         """Whether the gap narrowed because the better group fell, with next to no gain for the worse one."""
         if not self.after.gap(criterion).value < self.before.gap(criterion).value - ROUND_OFF:
             return False
-        old, new = (
-            {
-                rate: 1 - hits / n if rate == "false_positive_rate" else hits / n
-                for rate, (_, hits, n) in audit.compared(criterion).items()
-            }
-            for audit in (self.before, self.after)
-        )
-        rate = max(old, key=lambda rate: np.ptp(old[rate]))  # the rate that set the gap
-        moves = new[rate] - old[rate]
-        fall, rise = -moves[old[rate] == old[rate].max()].mean(), moves[old[rate] == old[rate].min()].mean()
+        pairs = zip(self.before.contrasts(criterion), self.after.contrasts(criterion), strict=True)
+        widest = max(pairs, key=lambda pair: np.ptp(pair[0].hits / pair[0].n))
+        old, new = (1 - c.hits / c.n if c.rate == "false_positive_rate" else c.hits / c.n for c in widest)
+        fall, rise = -(new - old)[old == old.max()].mean(), (new - old)[old == old.min()].mean()
         return bool(fall > 0 and rise <= NEGLIGIBLE_SHARE * (fall + rise))

@@ -1,25 +1,29 @@
 """What chance alone would give: permuted gaps, and exact tests of single groups and cells."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
 
 import numpy as np
-from scipy.special import betainc, gammaln
+from scipy.special import betainc, gammaln, rel_entr
 
-from detox_core.metrics.counts import cells, classes_in, gap, rates_of, ratio, spread
-from detox_core.metrics.intervals import ALPHA, json_number
+from detox_core.metrics.counts import ratio, spread
+from detox_core.metrics.intervals import ALPHA, Tally, json_number
 
 SEED = 0
 MANY_GROUPS = 30
 # The test is exact with any number. Fewer keep the sliders quick where each draw is dear.
 PERMUTATIONS, PERMUTATIONS_FOR_MANY = 999, 299
 ROUND_OFF = 1e-12
+_MOST_DEALT_APART = 8
 
 
 @dataclass(frozen=True)
 class Chance:
-    """The gap with group membership shuffled: its median and 95th percentile, and the real gap's p."""
+    """The gap with group membership shuffled: its median and 95th percentile.
+
+    `exceeded` is the one verdict on whether the groups differ, which text, JSON and pages all follow.
+    """
 
     typical: float
     high: float
@@ -38,43 +42,63 @@ def canonical(table: np.ndarray) -> np.ndarray:
     return table[order[flat[order].any(axis=1)]]
 
 
-def chance_gap(counts: np.ndarray, counted: np.ndarray, criterion: str, positive: int) -> Chance:
-    observed = gap(counts, counted, criterion, positive)
-    if np.isnan(observed):
+def chance_gap(rates: Sequence[Tally], values: np.ndarray) -> Chance:
+    """Each rate's hits and rows (groups, strata) are dealt afresh within strata. `values` as in a Grouping.
+
+    The plain gap is a poor test, as tiny groups set it. So three things are set against their shuffles: the
+    group furthest from what its strata lead one to expect, all groups together, and each attribute alone.
+    The p-value is that of the most unusual of these, against the same shuffles.
+    """
+    if not rates:
         return Chance(math.nan, math.nan, math.nan, False)
-    counts = counts[counted]
-    correct, n = cells(counts)
-    draws = PERMUTATIONS if n.any(axis=1).sum() <= MANY_GROUPS else PERMUTATIONS_FOR_MANY
-    spreads = []
-    for rate in rates_of(criterion):
-        used = classes_in(rate, counts.shape[-1], positive)
-        sizes, hits = n[:, used], (correct if rate == "accuracy" else counts[..., positive])[:, used].sum(0)
-        if rate in ("accuracy", "selection_rate"):  # shuffled across true classes, the others within them
-            sizes, hits = sizes.sum(axis=1, keepdims=True), hits.sum(keepdims=True)
-        strata = tuple(map(tuple, canonical(sizes).T.tolist()))
-        stream = int(rate == "false_positive_rate")  # the two halves of the odds gap must be independent
-        spreads.append(_shuffled_spreads(strata, tuple(hits.tolist()), draws, stream))
-    gaps = np.sort(reduce(np.fmax, spreads))
-    p_value = (1 + int((gaps >= observed - ROUND_OFF).sum())) / (draws + 1)
-    high = gaps[-round(ALPHA * (draws + 1))]
-    return Chance(float(gaps[draws // 2]), float(high), p_value, p_value <= ALPHA)
+    draws = PERMUTATIONS if values.shape[1] <= MANY_GROUPS else PERMUTATIONS_FOR_MANY
+    random = np.random.default_rng(SEED)
+    members = [(own[:, None] == np.unique(own)) * 1.0 for own in values] if len(values) > 1 else []
+    gaps, surprises = np.zeros(draws + 1), np.zeros((2 + len(members), draws + 1))
+    for hits, n in rates:
+        sizes = np.where(n > 0, np.maximum(n.round(), 1), 0).astype(np.int64)  # Effective rows are not whole.
+        hits, total = np.nan_to_num(ratio(hits, n)) * sizes, sizes.sum(axis=1)
+        expected = sizes @ np.nan_to_num(ratio(hits.sum(axis=0), sizes.sum(axis=0)))
+        dealt = np.vstack([hits.sum(axis=1), _dealt(hits.sum(axis=0), sizes, draws, random)])
+        gaps = np.fmax(gaps, spread(ratio(dealt, total)))
+        by_group = _deviance(dealt, expected, total)
+        surprises[0] = np.maximum(surprises[0], (by_group / (1 - total / total.sum())).max(axis=1))
+        surprises[1] += by_group.sum(axis=1)
+        for place, member in enumerate(members, 2):
+            surprises[place] += _deviance(dealt @ member, expected @ member, total @ member).sum(axis=1)
+    ranks = np.array([_as_large(row) for row in surprises])
+    # Among equally unusual shuffles, the other signs decide.
+    p_value = float(_as_large(-ranks.min(axis=0) - np.log(ranks).mean(axis=0) / 100)[0] / (draws + 1))
+    gaps = np.sort(gaps[1:])
+    return Chance(
+        float(gaps[draws // 2]), float(gaps[-round(ALPHA * (draws + 1))]), p_value, p_value <= ALPHA
+    )
 
 
-@lru_cache(maxsize=128)
-def _shuffled_spreads(
-    strata: tuple[tuple[int, ...], ...], hits: tuple[int, ...], draws: int, stream: int
-) -> np.ndarray:
-    """A rate's spread (draws,) when each stratum's hits are dealt at random among its groups' rows."""
-    random = np.random.default_rng([SEED, stream])
-    dealt = np.zeros((draws, len(strata[0])), dtype=np.int64)
-    for sizes, total in zip(strata, hits, strict=True):
-        if total:
-            # Both ways are exact. One costs a step per row dealt, the other a dearer step per group.
-            by_row = min(total, sum(sizes) - total) < 12 * len(sizes) and sum(sizes) < 100_000
-            dealt += random.multivariate_hypergeometric(
-                sizes, total, size=draws, method="count" if by_row else "marginals"
-            )
-    return spread(ratio(dealt, np.sum(strata, axis=0)))
+def _as_large(values: np.ndarray) -> np.ndarray:
+    return len(values) - np.searchsorted(np.sort(values), values - 1e-9)
+
+
+def _deviance(hits: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarray:
+    sides = (hits, expected), (n - hits, n - expected)
+    return np.add(*(rel_entr(seen.clip(0), wanted.clip(1e-9)) for seen, wanted in sides))
+
+
+def _dealt(totals: np.ndarray, sizes: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
+    """Each group's hits (draws, groups) when each stratum's `totals` fall at random among its rows."""
+    if np.count_nonzero(totals) > _MOST_DEALT_APART:
+        # With replacement, which scatters a little more, and so errs towards finding nothing.
+        shares = sizes @ np.nan_to_num(ratio(totals, sizes.sum(axis=0))) / totals.sum()
+        return np.minimum(random.multinomial(round(totals.sum()), shares, size=draws), sizes.sum(axis=1))
+    dealt = np.zeros((draws, len(sizes)))
+    for stratum in np.flatnonzero(totals):
+        rows, total = sizes[:, stratum].sum(), round(totals[stratum])
+        # Both ways are exact. One costs a step per row dealt, the other a dearer step per group.
+        by_row = min(total, rows - total) < 12 * len(sizes) and rows < 100_000
+        dealt += random.multivariate_hypergeometric(
+            sizes[:, stratum], total, size=draws, method="count" if by_row else "marginals"
+        )
+    return dealt
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -120,5 +144,5 @@ def _hypergeometric(total: int, marked: int, drawn: int, variance: float) -> tup
 
 def clearly_fell(*, fixed: np.ndarray, broken: np.ndarray) -> np.ndarray:
     """Exact one-sided McNemar tests, Holm-corrected over the cells where anything changed: bool (cells,)."""
-    p_values = np.where(broken > 0, betainc(np.maximum(broken, 1), fixed + 1, 0.5), 1.0)
+    p_values = np.where(broken > 0, betainc(np.maximum(broken, 1e-9), fixed + 1, 0.5), 1.0)
     return holm(np.where(fixed + broken > 0, p_values, np.nan))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from detox_core.metrics.advice import HIDDEN_GAP
 from detox_core.metrics.counts import CRITERIA, SMALL, TINY, tally
-from detox_core.metrics.figures import Figures
+from detox_core.metrics.estimates import Assessment, Widest
 from detox_core.metrics.glossary import ACCURACY
-from detox_core.metrics.intervals import Estimate, sure_differences
+from detox_core.metrics.intervals import Estimate
 from detox_core.metrics.paired import Paired
 
-HIDDEN_GAP = 0.1  # when a gap this large cannot be ruled out, the groups are too small to tell
 _NAMED = 3
 _UNSURE = " (which could be chance)"
 _OPENINGS = {
@@ -22,21 +22,21 @@ _OPENINGS = {
 _NO_USE = "is no useful solution: it gives nearly always one answer, or does no better than that"
 
 
-def _several(n: int, noun: str) -> str:
+def several(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def _points(gap: float) -> str:
-    return "under 1 point" if 0 < gap < 0.005 else _several(round(100 * gap), "point")
+def points(gap: float) -> str:
+    return "under 1 point" if 0 < gap < 0.005 else several(round(100 * gap), "point")
 
 
-def _listing(names: Sequence[str], joint: str = "and") -> str:
+def listing(names: Sequence[str], joint: str = "and") -> str:
     shown = [*names[:_NAMED], f"{len(names) - _NAMED:,} more"] if len(names) > _NAMED else list(names)
     return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def _groups(audit: Figures, chosen: np.ndarray) -> str:
-    return _listing(sorted(f"“{audit.grouping.labels[code]}”" for code in np.flatnonzero(chosen)))
+def _groups(audit: Assessment, chosen: np.ndarray) -> str:
+    return listing(sorted(f"“{audit.grouping.labels[code]}”" for code in np.flatnonzero(chosen)))
 
 
 def share(hits: int, n: int) -> str:
@@ -47,59 +47,56 @@ def share(hits: int, n: int) -> str:
     return f"{rounded} of every 100"
 
 
-def _contrast(audit: Figures, criterion: str, *, surest: bool) -> str:
-    """Name the two groups furthest apart, or the two most surely apart, the worse off first."""
-    parts, labels = audit.compared(criterion), audit.grouping.labels
-    for rate, (codes, hits, n) in parts.items():  # ties go to the larger group, then by name
-        order = np.lexsort((np.array(labels)[codes], -n))
-        parts[rate] = codes[order], hits[order], n[order]
-    tallies = [(hits, n) for _, hits, n in parts.values()]
-    scores = sure_differences(tallies) if surest else [np.subtract.outer(k / n, k / n) for k, n in tallies]
-    rate, score = max(zip(parts, scores, strict=True), key=lambda pair: pair[1].max())
-    codes, hits, n = parts[rate]
-    opening = _OPENINGS[rate].format(audit.classes[audit.positive])
-    top, bottom = np.unravel_index(score.argmax(), score.shape)
-    if top == bottom:
-        return f"{opening} the same share in every group compared, {share(hits.sum(), n.sum())} in all"
-    pair = (top, bottom) if rate == "false_positive_rate" else (bottom, top)
+def told(audit: Assessment, rate: float, hits: int, n: int, place: str = "") -> str:
+    """A rate in words. An estimate is called one, and has its count beside it."""
+    if audit.estimated:
+        rounded = min(max(round(100 * rate), 1), 99)
+        return f"an estimated {rounded} of every 100{place} (counted: {hits:,} of {n:,})"
+    return share(hits, n) + place
+
+
+def contrast_sentence(audit: Assessment, widest: Widest) -> str:
+    """Name the two groups furthest apart, the worse off first. Ties go to the larger group, then by name."""
+    (contrast, rates), labels = widest, audit.grouping.labels
+    order = np.lexsort((np.array(labels)[contrast.codes], -contrast.n))
+    top, bottom = order[rates[order].argmax()], order[rates[order].argmin()]
+    opening = _OPENINGS[contrast.rate].format(audit.classes[contrast.about])
+    if not np.ptp(contrast.hits / contrast.n):
+        in_all = share(contrast.hits.sum(), contrast.n.sum())
+        return f"{opening} the same share in every group compared, {in_all} in all"
     worse, better = (
-        f"{share(hits[i], n[i])} in “{labels[codes[i]]}”{' (few pictures)' if n[i] < SMALL else ''}"
-        for i in pair
+        told(audit, rates[at], contrast.hits[at], contrast.n[at], f" in “{labels[contrast.codes[at]]}”")
+        for at in ((top, bottom) if contrast.rate == "false_positive_rate" else (bottom, top))
     )
     return f"{opening} {worse}, against {better}"
 
 
-def audit_summary(audit: Figures, criterion: str) -> str:
-    gap, chance = audit.gap(criterion), audit.chance(criterion)
-    if not gap.defined:
+def verdict(audit: Assessment, criterion: str) -> str:
+    gap, chance = audit.shown.gap(criterion), audit.chance(criterion)
+    that_gap = f"That {'estimated ' * audit.estimated}gap of {points(gap.value)}"
+    if audit.covers_every_class(criterion):
+        that_gap += f", the widest in {len(audit.classes):,} classes,"
+    if chance.exceeded and not audit.estimated and gap.value > chance.high:
+        return f"{that_gap} is more than chance explains (chance alone gives about {points(chance.typical)})"
+    if chance.exceeded:
+        return f"{that_gap} is part of a pattern that is more than chance explains"
+    luck = "" if audit.estimated else f" (about {points(chance.typical)})"
+    return f"{that_gap} is no more than chance gives at these group sizes{luck}" + (
+        f", but the groups are too small to rule out a real gap of up to {points(gap.high)}"
+        if gap.high > HIDDEN_GAP
+        else f", and any real gap here is probably no more than {points(np.ceil(100 * gap.high) / 100)}"
+    )
+
+
+def audit_summary(audit: Assessment, criterion: str) -> str:
+    if (widest := audit.widest(criterion)) is None:
         useless = f" This model {_NO_USE}." if audit.near_constant else ""
         return f"This gap cannot be measured: fewer than two groups have the pictures it needs.{useless}"
-    # Tiny groups can make any gap look like chance while two large ones plainly differ.
-    masked = not chance.exceeded and gap.low > 0
-    if masked:
-        verdict = "That difference is more than chance explains, though small groups blur the overall gap"
-    elif chance.exceeded:
-        verdict = (
-            f"That gap of {_points(gap.value)} is more than chance explains "
-            f"(chance alone gives about {_points(chance.typical)})"
-        )
-    else:
-        verdict = (
-            f"That gap is no more than chance gives at these group sizes (about {_points(chance.typical)})"
-        )
-        verdict += (
-            f", but the groups are too small to rule out a real gap of up to {_points(gap.high)}"
-            if gap.high > HIDDEN_GAP
-            else f", and any real gap here is probably no more than {_points(np.ceil(100 * gap.high) / 100)}"
-        )
-    if not chance.exceeded and audit.stands_out.any():
-        verdict += f"; the model does clearly worse than elsewhere on {_groups(audit, audit.stands_out)}"
-    if audit.near_constant:
-        verdict += f"; whatever its gap, this model {_NO_USE}"
-    return f"{_contrast(audit, criterion, surest=masked)}. {verdict}."
+    useless = f"; whatever its gap, this model {_NO_USE}" if audit.near_constant else ""
+    return f"{contrast_sentence(audit, widest)}. {verdict(audit, criterion)}{useless}."
 
 
-def audit_notes(audit: Figures) -> list[str]:
+def audit_notes(audit: Assessment) -> list[str]:
     n, counted = audit.cells[1], audit.grouping.counted
     sizes, positive = n.sum(axis=1), audit.classes[audit.positive]
     notes = []
@@ -107,7 +104,7 @@ def audit_notes(audit: Figures) -> list[str]:
     def note(chosen: np.ndarray, what: str, treatment: str) -> None:
         if chosen.any():
             notes.append(
-                f"{_several(chosen.sum(), 'group')} with {what} ({_groups(audit, chosen)}): {treatment}."
+                f"{several(chosen.sum(), 'group')} with {what} ({_groups(audit, chosen)}): {treatment}."
             )
 
     note(counted & (sizes == 0), "no pictures", "left out of gaps and tests")
@@ -118,7 +115,7 @@ def audit_notes(audit: Figures) -> list[str]:
     )
     note(
         ~counted & (sizes > 0),
-        f"a missing value, {_several(sizes[~counted].sum(), 'picture')} in all",
+        f"a missing value, {several(sizes[~counted].sum(), 'picture')} in all",
         "kept in plain and class-balanced accuracy, left out of gaps and of group-balanced accuracy",
     )
     for rate, needed, name in (
@@ -126,8 +123,24 @@ def audit_notes(audit: Figures) -> list[str]:
         ("false_positive_rate", f"labelled anything but “{positive}”", "false-alarm rate"),
     ):
         lacking = counted & (sizes > 0) & (tally(audit.counts, rate, audit.positive)[1] == 0)
-        note(lacking, f"no picture {needed}", f"the {name} is undefined there and left out of the gaps")
-    parts = list(audit.compared("equalized_odds"))
+        note(
+            lacking & (not audit.every_class),
+            f"no picture {needed}",
+            f"the {name} is undefined there and left out of the gaps",
+        )
+    if audit.every_class:
+        note(
+            counted & (sizes > 0) & (n == 0).any(axis=1),
+            "no picture of some class",
+            "left out of that class's gap",
+        )
+    if audit.units is not None:
+        worth = round(audit.effective_cells[1].sum())
+        notes.append(
+            f"These {audit.n:,} pictures show {audit.units.max() + 1:,} different people or originals, and "
+            f"tell as much as about {worth:,} unrelated ones would. Intervals and tests allow for that."
+        )
+    parts = list(dict.fromkeys(contrast.rate for contrast in audit.contrasts("equalized_odds")))
     if len(parts) == 1:
         kept, lost = ("misses", "false alarms")[:: 1 if parts == ["true_positive_rate"] else -1]
         notes.append(
@@ -137,7 +150,7 @@ def audit_notes(audit: Figures) -> list[str]:
         notes.append("Fewer than two groups have pictures, so no gap is defined.")
     absent = [f"“{name}”" for name, rows in zip(audit.classes, n.sum(axis=0), strict=True) if not rows]
     if absent:
-        notes.append(f"No picture is labelled {_listing(absent, 'or')}: accuracies cover the other classes.")
+        notes.append(f"No picture is labelled {listing(absent, 'or')}: accuracies cover the other classes.")
     return notes
 
 
@@ -154,11 +167,13 @@ def _doubt(change: Estimate) -> str:
 
 
 def change_summary(change: Paired, criterion: str) -> str:
-    before, after, gap = change.before, change.after, change.gap_change(criterion)
-    sentences = [f"The result {_NO_USE}."] if after.near_constant else []
+    sentences = [f"The result {_NO_USE}."] if change.after.near_constant else []
     if not change.changed:
         return " ".join(["No prediction changed.", *sentences])
-    title = CRITERIA[criterion].title.lower()
+    (before, after), gap = change.shown, change.shown_gap_change(criterion)
+    title, accuracy_title = (
+        "estimated " * change.estimated + name.lower() for name in (CRITERIA[criterion].title, ACCURACY)
+    )
     if gap.defined:
         moved = _movement(before.gap(criterion), after.gap(criterion), gap, "widened", "narrowed")
         unit = "point" if moved.endswith(" 1") else "points"
@@ -169,10 +184,10 @@ def change_summary(change: Paired, criterion: str) -> str:
         sentences.append(
             "That is levelling down: the better group fell, and the worse gained little or nothing."
         )
-    tallied = f"{_several(change.fixed, 'prediction')} fixed, {change.broken:,} broken."
-    if (accuracy := change.accuracy_change).defined:
+    tallied = f"{several(change.fixed, 'prediction')} fixed, {change.broken:,} broken."
+    if (accuracy := change.shown_accuracy_change).defined:
         moved = _movement(before.mean_cell_accuracy, after.mean_cell_accuracy, accuracy, "rose", "fell")
-        tallied = f"{ACCURACY} {moved} of every 100{_doubt(accuracy)}: {tallied}"
+        tallied = f"{accuracy_title.capitalize()} {moved} of every 100{_doubt(accuracy)}: {tallied}"
     return " ".join([*sentences, tallied, _who_fell(change)])
 
 
@@ -190,5 +205,5 @@ def _who_fell(change: Paired) -> str:
     return (
         f"It got {'clearly ' if clear.size else ''}worse for “{table['group'][row]}” pictures labelled "
         f"“{table['label'][row]}”, from {old} right to {new}{'' if clear.size else _UNSURE}"
-        + (f"; some class also fell in {_several(others, 'other group')}." if others else ".")
+        + (f"; some class also fell in {several(others, 'other group')}." if others else ".")
     )

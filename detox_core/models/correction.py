@@ -43,6 +43,10 @@ class Thresholds:
     def of(self, keys: Sequence[GroupKey]) -> np.ndarray:
         return np.array([self.by_group.get(key, self.common) for key in keys])
 
+    def above(self, bar: float) -> "Thresholds":
+        """The same, measured from `bar`."""
+        return Thresholds(self.common - bar, {key: own - bar for key, own in self.by_group.items()})
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Correction:

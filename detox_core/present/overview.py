@@ -76,3 +76,12 @@ def model_facts(evaluator: Evaluator) -> dict[str, str]:
     if model.preprocessing:
         facts["Preprocessing"] = model.preprocessing.describe()
     return facts
+
+
+def operating_point(evaluator: Evaluator) -> str:
+    """Empty unless one was chosen."""
+    samples, share, point = evaluator.samples, evaluator.spec.sensitivity, evaluator.operating_point
+    if point.bar is None:
+        return ""
+    why = "" if share is None else f", which finds {100 * share:.4g}% of them in the fit and tune splits"
+    return f"The answer is “{samples.classes[samples.positive]}” for scores above {point.threshold:.4g}{why}."

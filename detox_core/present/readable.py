@@ -48,27 +48,6 @@ def _headline(label: str, help: str, figure: Estimate, unit: str) -> Headline:
     return Headline(label, _amount(figure.value, unit), explained, detail)
 
 
-def accuracy_headline(audit: Audit, name: str) -> Headline:
-    return _headline(GLOSSARY[name].title, GLOSSARY[name].help, getattr(audit, name), "%")
-
-
-def accuracy_headlines(audit: Audit) -> list[Headline]:
-    return [accuracy_headline(audit, name) for name in ACCURACIES]
-
-
-def gap_headline(audit: Audit, criterion: str) -> Headline:
-    about, gap, chance = CRITERIA[criterion], audit.gap(criterion), audit.chance(criterion)
-    plain = _headline(about.title, f"{about.help} Known as the {about.term} gap.", gap, " points")
-    if not gap.defined:
-        return plain
-    beside = f"chance alone: {100 * chance.typical:.1f}"
-    return replace(plain, beside=beside, tone="bad" if chance.exceeded else "neutral")
-
-
-def gap_headlines(audit: Audit) -> list[Headline]:
-    return [gap_headline(audit, criterion) for criterion in CRITERIA]
-
-
 def _moved(
     after: Headline, before: Estimate, change: Estimate | None, *, up_is_good: bool = True
 ) -> Headline:
@@ -88,24 +67,66 @@ def _moved(
     )
 
 
+def _marked(headline: Headline, counted: Estimate, unit: str) -> Headline:
+    """An estimate is called one, with the counted figure a step away."""
+    how = f"Small groups borrow strength from similar ones. Counting gives {_amount(counted.value, unit)}."
+    return replace(
+        headline,
+        value=f"≈{headline.value}",
+        detail=f"estimate, {headline.detail}",
+        help=f"{headline.help} {how}",
+    )
+
+
+def accuracy_headline(audit: Audit, name: str, estimated: bool | None = None) -> Headline:
+    about, counted = GLOSSARY[name], getattr(audit, name)
+    estimated = name in ACCURACIES[:2] and (audit.estimated if estimated is None else estimated)
+    found = _headline(about.title, about.help, getattr(audit.pooled, name) if estimated else counted, "%")
+    if name == "worst_cell_accuracy" and (cell := audit.worst_cell):
+        right, n = (part[cell] for part in audit.cells)
+        who = f"{audit.grouping.labels[cell[0]]}, {audit.classes[cell[1]]}: {right:,} of {n:,}"
+        found = replace(found, detail=f"{found.detail.partition(', n')[0]}\n{who}")
+    return _marked(found, counted, "%") if estimated else found
+
+
+def gap_headline(audit: Audit, criterion: str, estimated: bool | None = None) -> Headline:
+    about, counted, chance = CRITERIA[criterion], audit.gap(criterion), audit.chance(criterion)
+    estimated = audit.estimated if estimated is None else estimated
+    gap = audit.pooled.gap(criterion) if estimated else counted
+    found = _headline(about.title, f"{about.help} Known as the {about.term} gap.", gap, " points")
+    if not gap.defined:
+        return found
+    found = replace(found, tone="bad" if chance.exceeded else "neutral")
+    if estimated:
+        return replace(
+            _marked(found, counted, " points"),
+            beside="more than chance" if chance.exceeded else "could be chance",
+        )
+    return replace(found, beside=f"chance alone: {100 * chance.typical:.1f}")
+
+
+def audit_headlines(audit: Audit, criterion: str) -> list[Headline]:
+    names = ("worst_cell_accuracy", "mean_cell_accuracy", "accuracy")
+    return [gap_headline(audit, criterion), *(accuracy_headline(audit, name) for name in names)]
+
+
 def change_headlines(change: Change, criterion: str) -> list[Headline]:
-    before, after = change.before, change.after
-    gap = gap_headline(after, criterion)
-    moved_gap = _moved(gap, before.gap(criterion), change.gap_change(criterion), up_is_good=False)
-    hollow = after.worst_cell_accuracy.value < before.worst_cell_accuracy.value
+    (old, new), after, estimated = change.shown, change.after, change.estimated
+    gap = gap_headline(after, criterion, estimated)
+    moved_gap = _moved(gap, old.gap(criterion), change.shown_gap_change(criterion), up_is_good=False)
+    hollow = new.worst_cell_accuracy.value < old.worst_cell_accuracy.value
     if moved_gap.tone == "good" and (hollow or after.near_constant or change.levelled_down(criterion)):
         moved_gap = replace(moved_gap, tone="neutral")
-    if gap.beside:
+    if gap.beside and not estimated:
         moved_gap = replace(
             moved_gap, beside=f"{moved_gap.beside}; chance {100 * after.chance(criterion).typical:.1f}"
         )
+    mean, worst = (accuracy_headline(after, name, estimated) for name in ACCURACIES[:2])
     return [
-        _moved(
-            accuracy_headline(after, "mean_cell_accuracy"), before.mean_cell_accuracy, change.accuracy_change
-        ),
+        _moved(mean, old.mean_cell_accuracy, change.shown_accuracy_change),
         moved_gap,
-        _moved(accuracy_headline(after, "worst_cell_accuracy"), before.worst_cell_accuracy, None),
-        _moved(accuracy_headline(after, "accuracy"), before.accuracy, None),
+        _moved(worst, old.worst_cell_accuracy, None),
+        _moved(accuracy_headline(after, "accuracy"), change.before.accuracy, None),
         Headline(
             "Fixed / broken",
             f"{change.fixed:,} / {change.broken:,}",
@@ -116,15 +137,21 @@ def change_headlines(change: Change, criterion: str) -> list[Headline]:
 
 
 def too_fine(audit: Audit) -> list[str]:
-    """Advice for when the groups are sliced too thinly to show anything."""
+    """Advice for when the groups are sliced so thinly that few can be judged by their own pictures."""
     if audit.small.sum() <= audit.cells[1].any(axis=1).sum() / 2:
         return []
-    return ["Most of these groups are too small to judge. Slice by fewer attributes, or use more pictures."]
+    return [
+        "Most of these groups are too small to judge alone, so their figures lean on those of similar groups."
+    ]
 
 
 def class_view(audit: Audit) -> list[str]:
-    """With more than two classes, says which one the rates are about."""
+    """With more than two classes, says which ones the rates are about."""
+    if len(audit.classes) == 2:
+        return []
     name = audit.classes[audit.positive]
-    return (
-        [f"Misses, false alarms and picks set “{name}” against the rest."] if len(audit.classes) > 2 else []
-    )
+    if audit.every_class:
+        return [
+            f"The error gap is the widest of the {len(audit.classes):,} classes, each set against the rest."
+        ]
+    return [f"Misses, false alarms and picks set “{name}” against the rest."]

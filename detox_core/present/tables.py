@@ -7,65 +7,128 @@ import pandas as pd
 
 from detox_core.evaluation.comparison import Entry, Search
 from detox_core.metrics import CRITERIA, Audit, Change, Criterion, Estimate
-from detox_core.metrics.glossary import ACCURACIES, ACCURACY, GLOSSARY, GROUP_MEASURES, RIGHT, Term
+from detox_core.metrics.counts import ODDS
+from detox_core.metrics.glossary import ACCURACIES, ACCURACY, BEYOND, GLOSSARY, GROUP_MEASURES, RIGHT, Term
+from detox_core.metrics.intervals import wilson
 from detox_core.present.table import Column, Table
 
-_MOST_CLASSES_ACROSS = 12
-_NO_GAP = [None] * len(ACCURACIES)
+_NO_GAP = [None] * (len(ACCURACIES) + 1)
 
 
-def _figure_names() -> Column:
-    terms: list[Term | Criterion] = [*(GLOSSARY[name] for name in ACCURACIES), *CRITERIA.values()]
-    return Column("", [f"{about.title} ({about.term})" for about in terms])
+def _criteria(audit: Audit) -> list[str]:
+    """Over every class, the gaps that concern one class are left out."""
+    return [ODDS, "accuracy"] if audit.every_class else list(CRITERIA)
+
+
+def _figure_names(audit: Audit) -> Column:
+    terms: list[Term | Criterion] = [GLOSSARY[name] for name in (*ACCURACIES, "auc")]
+    terms += [CRITERIA[key] for key in _criteria(audit)]
+    return Column("Figure", [f"{about.title} ({about.term})" for about in terms])
 
 
 def _figures(audit: Audit) -> list[Estimate]:
-    return [*(getattr(audit, name) for name in ACCURACIES), *map(audit.gap, CRITERIA)]
+    return [
+        *(getattr(audit, name) for name in ACCURACIES),
+        audit.curves.auc(),
+        *map(audit.gap, _criteria(audit)),
+    ]
+
+
+def _estimates(audit: Audit) -> list[Estimate | None]:
+    pooled = audit.pooled
+    accuracies = pooled.mean_cell_accuracy, pooled.worst_cell_accuracy
+    return [*accuracies, *_NO_GAP[2:], *map(pooled.gap, _criteria(audit))]
 
 
 def _by_chance(title: str, audit: Audit, part: str) -> Column:
-    return Column(title, [*_NO_GAP, *(getattr(audit.chance(key), part) for key in CRITERIA)], "share")
+    return Column(title, [*_NO_GAP, *(getattr(audit.chance(key), part) for key in _criteria(audit))], "share")
 
 
 def figures_table(audit: Audit) -> Table:
-    chance = _by_chance("Gap by chance alone", audit, "typical"), _by_chance("Up to", audit, "high")
-    return Table([_figure_names(), Column.of("Value", _figures(audit)), *chance])
+    columns = [Column.of("Estimated", _estimates(audit))] if audit.estimated else []
+    columns += [Column.of("Counted", _figures(audit))]
+    columns += [_by_chance("By chance", audit, "typical"), _by_chance("Up to", audit, "high")]
+    ratios = Column.of("Lowest / highest", [*_NO_GAP, *map(audit.ratio, _criteria(audit))])
+    return Table([_figure_names(audit), *columns, ratios])
 
 
 def changed_figures_table(change: Change) -> Table:
-    paired = [change.accuracy_change, *_NO_GAP[1:], *map(change.gap_change, CRITERIA)]
-    return Table(
-        [
-            _figure_names(),
-            Column.of("Before", _figures(change.before)),
-            Column.of("After", _figures(change.after)),
-            Column.of("Paired change", paired, "change"),
-            _by_chance("By chance", change.after, "typical"),
-        ]
-    )
+    """By counting. Where cells are small, the estimates follow."""
+    before, after = change.before, change.after
+    paired = [change.accuracy_change, *_NO_GAP[1:], *map(change.gap_change, _criteria(before))]
+    columns = [Column.of("Before", _figures(before)), Column.of("After", _figures(after))]
+    columns += [Column.of("Paired change", paired, "change"), _by_chance("By chance", after, "typical")]
+    for title, audit in (
+        (("Estimated before", before), ("Estimated after", after)) if change.estimated else ()
+    ):
+        columns.append(Column(title, [figure and figure.value for figure in _estimates(audit)], "share"))
+    return Table([_figure_names(before), *columns])
 
 
-def groups_table(audit: Audit) -> Table:
-    """Worst first."""
+def groups_table(audit: Audit, codes: Sequence[int] | None = None) -> Table:
+    """Worst first: all the groups, or those with the given `codes`."""
     rows = audit.group_table()
+    rows = rows if codes is None else rows[rows["code"].isin(codes)]
     marks = [rows["n"] == 0, ~rows["counted"], rows["stands_out"], rows["small"]]
+    columns = [
+        Column("Group", rows["group"]),
+        Column("Pictures", rows["n"]),
+        Column("Note", np.select(marks, ["empty", "not in gaps", "clearly worse", "small"], "")),
+    ]
+    (accuracy, about), *rates = GROUP_MEASURES.items()
+    if audit.estimated:
+        columns.append(Column.within(f"≈ {about.title}", rows, "estimate"))
+    columns.append(Column.within("Counted" if audit.estimated else about.title, rows, accuracy))
     return Table(
-        [
-            Column("Group", rows["group"]),
-            Column("Pictures", rows["n"]),
-            Column("Note", np.select(marks, ["empty", "not in gaps", "clearly worse", "small"], "")),
-            *(Column.within(about.title, rows, name) for name, about in GROUP_MEASURES.items()),
-        ]
+        columns + [Column.within(about.title, rows, name) for name, about in rates if not audit.every_class]
     )
 
 
-def confusion_table(classes: Sequence[str], counts: np.ndarray) -> Table:
-    """With many classes, a list of the cells that are not zero."""
-    if len(classes) <= _MOST_CLASSES_ACROSS:
-        return Table([Column("True \\ predicted", classes), *map(Column, classes, counts.T.tolist())])
-    true, predicted = (np.array(classes)[places] for places in counts.nonzero())
+def classes_table(audit: Audit, most: int | None = None) -> Table:
+    """The classes whose right answers differ most between groups, with the two groups furthest apart."""
+    rows = audit.class_table().dropna().head(most or len(audit.classes))
+    columns = [Column("Class", rows["class"]), Column("Pictures", rows["n"])]
+    for side in ("worst", "best"):
+        at = rows[side].to_numpy(), rows["number"].to_numpy()
+        names = np.array(audit.grouping.labels)[at[0]]
+        counted = [
+            f"{name}: {right:,} of {n:,}"
+            for name, right, n in zip(names, *(c[at] for c in audit.cells), strict=True)
+        ]
+        limits = audit.pooled.cells if audit.estimated else wilson(*audit.effective_cells)
+        title = "Estimated right" if audit.estimated else RIGHT
+        columns += [Column(f"{side.capitalize()} served", counted)]
+        columns += [Column(f"{title}, {side}", limits[0][at], "share", (limits[1][at], limits[2][at]))]
+    return Table(columns)
+
+
+def scores_table(audit: Audit) -> Table:
+    """What holds at any threshold, and precision, for everyone and then each group."""
+    rows = audit.group_table().query("n > 0")
+    codes = [None, *rows["code"]]
+    figures = [
+        Column.of(GLOSSARY[name].title, list(map(getattr(audit.curves, name), codes))) for name in BEYOND
+    ]
     return Table(
-        [Column("True", true), Column("Predicted", predicted), Column("n", counts[counts > 0].tolist())]
+        [Column("Group", ["Everyone", *rows["group"]]), Column("Pictures", [audit.n, *rows["n"]]), *figures]
+    )
+
+
+def attributes_table(audit: Audit, criterion: str) -> Table:
+    """Each attribute's share of the differences, and its gap with the others ignored."""
+    shares = {driver.attribute: driver for driver in audit.pooled.drivers}
+    names = [*shares] if shares else [*audit.grouping.columns]
+    alone = [audit.by(name) if name else None for name in names]
+    columns = [Column("Attribute", [name or "Particular combinations" for name in names])]
+    if shares:
+        columns.append(
+            Column("Estimated share of the differences", [d.share for d in shares.values()], "share")
+        )
+        columns.append(Column("Note", ["" if d.clear else "could be chance" for d in shares.values()]))
+    gaps = [one.shown.gap(criterion) if one else None for one in alone]
+    columns.append(Column.of(f"{CRITERIA[criterion].title} by it alone", gaps, "gap"))
+    return Table(
+        [*columns, Column("Gap is", [one and ("estimated" if one.estimated else "counted") for one in alone])]
     )
 
 
@@ -114,3 +177,7 @@ def comparison_table(search: Search, entries: Sequence[Entry], split: str) -> Ta
             Column("Seconds", [round(entry.seconds, 1) for entry in entries]),
         ]
     )
+
+
+def confusion_table(classes: Sequence[str], counts: np.ndarray) -> Table:
+    return Table([Column("True \\ predicted", classes), *map(Column, classes, counts.T.tolist())])

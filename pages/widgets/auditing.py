@@ -23,7 +23,7 @@ def current_audit(study: Study, split: str, by: tuple[str, ...]) -> Audit:
 
 def confusion_browser(study: Study, split: str, audit: Audit) -> None:
     by = audit.grouping.columns
-    view = f"{study.spec.key}-{split}-{by}"
+    view = f"{study.dataset.spec.key}-{split}-{by}"
     left, right = st.columns([2, 3], gap="medium")
     with left:
         code = st.selectbox(

@@ -30,7 +30,7 @@ def pins(spec: Spec) -> list[tuple[Settings, float]]:
 
 
 def pin_button(result: Result) -> None:
-    pinned, this = pins(result.evaluator.spec), (result.trial.settings, result.strength)
+    pinned, this = pins(result.evaluator.samples.spec), (result.trial.settings, result.strength)
     if this in pinned:
         st.button("Unpin from Compare", icon=":material/keep_off:", on_click=pinned.remove, args=(this,))
     else:
@@ -81,7 +81,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
 
 def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tuple[Comparison, bool]:
     """The comparison so far, and whether it is whole. The page ends here until there is one."""
-    key, mine = (study, methods, goal, tuple(pins(study.spec))), f"comparing-{study.spec.key}"
+    key, mine = (study, methods, goal, tuple(pins(study.dataset.spec))), f"comparing-{study.spec.key}"
     place = st.empty()
     if mine not in st.session_state and found(LONG.of(study.evaluator), key) is None:
         with place.container():
@@ -89,7 +89,9 @@ def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tu
                 "Detox searches each method's layers and strengths without looking at the test pictures, "
                 "and recommends one."
             )
-            st.caption(f"Methods to try: {', '.join(methods) or 'none'}. Pinned: {len(pins(study.spec))}.")
+            st.caption(
+                f"Methods to try: {', '.join(methods) or 'none'}. Pinned: {len(pins(study.dataset.spec))}."
+            )
             if not st.button("Run the comparison", type="primary", icon=":material/play_arrow:"):
                 st.stop()
         place.empty()

@@ -36,7 +36,7 @@ def slice_control(study: Study) -> tuple[str, ...]:
         placeholder="The set-up's groups",
         help="With several attributes, every combination of them is a group (intersectional groups). This "
         "changes what is shown. What a correction works against is chosen on the Setup page.",
-        key=f"by-{study.spec.key[:4]}",
+        key=f"by-{study.dataset.spec.key[:4]}",
         **KEPT,
     )
     return tuple(chosen or study.spec.groups)

@@ -14,12 +14,13 @@ from detox_core.study import Study
 from pages.state import live
 from pages.state.kinds import STUDY
 from pages.state.live import study_job
+from pages.state.thresholds import at_threshold
 from pages.widgets.text import plain, warnings
 from pages.widgets.waiting import follow, found, is_awaited, retry, this_tab
 
 # Values for the Debias page's controls, which it takes up before it next draws them.
 OPENING = "opening"
-_LOADING, _LAUNCHED = "loading", "launch_correction"
+_LOADING, _LAUNCHED, _THRESHOLD = "loading", "launch_correction", "threshold"
 
 
 class _Loading(NamedTuple):
@@ -30,6 +31,7 @@ class _Loading(NamedTuple):
 
 def chosen_spec() -> Spec:
     if "spec" not in st.session_state:
+        threshold = st.query_params.get(_THRESHOLD)
         if "study" not in st.query_params:
             st.session_state[_LAUNCHED] = live.launch_correction()
         try:
@@ -37,14 +39,17 @@ def chosen_spec() -> Spec:
         except DetoxError as error:
             warnings([error.notice])
             choose(live.launch_spec())
+        move_threshold(threshold)
     spec: Spec = st.session_state["spec"]
     _keep_in_address(spec)
+    _keep_threshold_in_address()
     return spec
 
 
 def choose(spec: Spec) -> None:
     st.session_state["spec"] = spec
     live.remember(spec)
+    move_threshold(None)
     _keep_in_address(spec)
 
 
@@ -65,13 +70,39 @@ def current_study() -> Study:
         st.stop()
     if (correction := st.session_state.pop(_LAUNCHED, None)) and spec == live.launch_spec():
         _open_debias_on(job.result, *correction)
-    return job.result
+    return _at_threshold(job.result)
+
+
+def move_threshold(threshold: float | str | None) -> None:
+    """For the chosen set-up. None gives it its own again."""
+    st.session_state[_THRESHOLD] = threshold
+    _keep_threshold_in_address()
+
+
+def _keep_threshold_in_address() -> None:
+    if (threshold := st.session_state.get(_THRESHOLD)) is None:
+        st.query_params.pop(_THRESHOLD, None)
+    elif st.query_params.get(_THRESHOLD) != str(threshold):
+        st.query_params[_THRESHOLD] = str(threshold)
+
+
+def _at_threshold(study: Study) -> Study:
+    if (threshold := st.session_state.get(_THRESHOLD)) is None:
+        return study
+    try:
+        return at_threshold(study, float(threshold))
+    except (DetoxError, ValueError):
+        warnings(
+            [f"The address names a threshold of {threshold}, which this study cannot use, so it has its own."]
+        )
+        move_threshold(None)
+        return study
 
 
 def reload_if_changed(study: Study) -> None:
     """For a fragment, which reruns without `current_study` and so would miss an edit on disk."""
     job = study_job(st.session_state["spec"], this_tab())
-    if job.state != "done" or job.result is not study:
+    if job.state != "done" or job.result.dataset is not study.dataset:
         st.rerun()
 
 

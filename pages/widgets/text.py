@@ -23,7 +23,7 @@ def plain(text: object) -> str:
 
 
 def notes(lines: Iterable[str]) -> None:
-    if text := "  \n".join(map(plain, lines)):
+    if text := "  \n".join(map(plain, filter(None, lines))):
         st.caption(text)
 
 

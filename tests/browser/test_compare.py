@@ -11,7 +11,7 @@ from tests.browser.driver import (
     slider_text,
 )
 
-ACCURACY = "Accuracy, groups equal"
+ACCURACY = "Group-balanced accuracy"
 
 
 def test_pins_join_the_comparison_and_results_open_in_debias(page, server):

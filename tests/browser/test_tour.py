@@ -11,7 +11,7 @@ def test_the_tour_fits_a_projector_and_ends_in_a_report_that_opens_offline(
     page, new_page, server, demo, tmp_path
 ):
     open_page(page, server)
-    assert metric(page, "Right answers") == f"{100 * demo.audit('tune').accuracy.value:.0f} of every 100"
+    assert metric(page, "Plain accuracy") == f"{100 * demo.audit('tune').accuracy.value:.0f} of every 100"
     for title in ("The model looks good", "It fails these people", "What it looks at"):
         assert title in main_text(page) and page.locator("[data-testid=stMain] img").count() >= 4
         assert page.evaluate(OVERFLOW) <= 0, title

@@ -14,12 +14,13 @@ from tests.browser.driver import (
     move_slider,
     navigate,
     open_page,
+    press,
     settle,
     slider,
     slider_text,
 )
 
-ACCURACY, GAP = "Accuracy, groups equal", "Error gap"
+ACCURACY, GAP = "Group-balanced accuracy", "Error gap"
 
 
 def shown(page):
@@ -27,7 +28,9 @@ def shown(page):
 
 
 def expected(audit):
-    return f"{audit.mean_cell_accuracy.value:.1%}", f"{100 * audit.gap('equalized_odds').value:.1f} points"
+    mark, figures = "≈" * audit.estimated, audit.shown
+    gap = figures.gap("equalized_odds").value
+    return f"{mark}{figures.mean_cell_accuracy.value:.1%}", f"{mark}{100 * gap:.1f} points"
 
 
 def after(study, method, split="tune", **options):
@@ -43,6 +46,7 @@ def test_setup_audit_and_debias_show_the_cores_figures(page, server, demo):
     navigate(page, "Audit")
     assert shown(page) == expected(demo.audit())
     worst = demo.audit().confusion(demo.audit().group_table()["code"][0])
+    press(page, "Answers")
     page.locator(".st-key-confusion-1-1 button").click()
     settle(page)
     assert f"{worst[1, 1]} labelled “smiling” where the model says “smiling”" in main_text(page)
@@ -125,6 +129,7 @@ def test_a_first_deep_link_large_tables_markup_and_an_edit_on_disk(page, fresh_s
     assert metric(page, "Plain accuracy") == "100.0%"
     chart = page.get_by_test_id("stVegaLiteChart").text_content()
     assert all(name in chart for name in ("skin.tone[0]", "<b>x</b>", "*a*", "=1+1"))
+    press(page, "Answers")
     page.get_by_text("Every group's table").click()
     settle(page)
     assert all(name in main_text(page) for name in ("<b>x</b> · site 3", ":smile: · site 3"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from detox_core.metrics import Audit, Change, count, group_rows
 
@@ -50,3 +51,26 @@ def random_rows(seed, rows=600, groups=4, classes=2):
     before = np.where(keep, labels, random.integers(classes, size=rows))
     after = np.where(random.random(rows) < 0.8, before, random.integers(classes, size=rows))
     return labels, before, after, codes
+
+
+def crossed(*sizes):
+    """Each combination of some attributes' values, once."""
+    combinations = np.indices(sizes).reshape(len(sizes), -1)
+    names = [f"{name}" for name in "abcd"[: len(sizes)]]
+    values = {
+        name: pd.Categorical([f"{name}{'stuvwxyz_'[at]}" for at in row])
+        for name, row in zip(names, combinations, strict=True)
+    }
+    return group_rows(pd.DataFrame(values), names)
+
+
+def people(random, grouping, persons, each, *, rates=0.8, alike=0.6, both_classes=False):
+    """Labels, predictions, grouping and units, for `persons` a cell with `each` pictures of every one."""
+    units = np.repeat(np.arange(2 * persons * len(grouping.keys)), each)
+    codes, labels = np.divmod(units // persons, 2)
+    if both_classes:
+        labels = np.arange(len(units)) % 2
+    luck = np.sqrt(alike) * random.normal(size=units.max() + 1)[units]
+    luck += np.sqrt(1 - alike) * random.normal(size=len(units))
+    right = luck < ndtri(np.broadcast_to(rates, (len(grouping.keys), 2))[codes, labels])
+    return labels, np.where(right, labels, 1 - labels), grouping.take(codes), units

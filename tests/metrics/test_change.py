@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from detox_core.metrics import CRITERIA, significance
+from detox_core.metrics import CRITERIA
 from tests.metrics.builders import change_cells, change_rows, grouped, random_rows
 
 
@@ -67,12 +67,17 @@ def test_a_constant_result_is_called_useless_first():
     assert change.summary().startswith("The result is no useful solution")
 
 
-def test_results_ignore_group_order_empty_groups_and_earlier_runs():
+def test_results_ignore_group_order_and_empty_groups():
     labels, before, after, codes = random_rows(3, groups=12)
     results = []
     for grouping in (grouped(codes), grouped(np.random.default_rng(0).permutation(20)[codes], 20)):
-        significance._shuffled_spreads.cache_clear()
         result = change_rows(labels, before, after, grouping).to_dict()
-        del result["before"]["groups"], result["after"]["groups"], result["worse"]
+        for side in (result["before"], result["after"]):
+            del side["groups"]
+            side["pooled"] = pytest.approx(sorted(cell["accuracy"] for cell in side["pooled"]["cells"]))
+        del result["worse"]
         results.append(result)
+    assert [results[0][side].pop("pooled").expected for side in ("before", "after")] == [
+        results[1][side].pop("pooled") for side in ("before", "after")
+    ]
     assert results[0] == results[1]

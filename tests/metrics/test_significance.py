@@ -25,7 +25,13 @@ def test_chance_matches_shuffling_the_rows(criterion, classes):
     audit = audit_rows(labels, predictions, grouping, tuple("abc"[:classes]))
     chance = audit.chance(criterion)
     assert (chance.typical, chance.high) == pytest.approx(np.quantile(gaps, [0.5, 0.95]), rel=0.12)
-    assert chance.p_value == pytest.approx((gaps >= audit.gap(criterion).value - 1e-12).mean(), abs=0.07)
+
+
+@pytest.mark.parametrize("right", [30, 33, 36, 39])
+def test_with_two_equal_groups_the_p_value_is_fishers(right):
+    chance = audit_cells([[50, right], [50, 42]], 50).chance("equal_opportunity")
+    expected = stats.fisher_exact([[right, 50 - right], [42, 8]]).pvalue
+    assert chance.p_value == pytest.approx(expected, abs=3 * np.sqrt(expected / 1000) + 0.002)
 
 
 def test_false_alarms_are_rare_when_only_the_class_mix_differs():

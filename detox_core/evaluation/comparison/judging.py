@@ -11,12 +11,10 @@ from scipy.special import softmax
 
 from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.methods.directions import shuffled_within
 from detox_core.methods.problem import FEWEST_ROWS
-from detox_core.metrics import Audit, count
 from detox_core.metrics import gap as plain_gap
-from detox_core.metrics.counts import SMALL, cells, rates_of, ratio, spread, tally
-from detox_core.metrics.decisions import decide
+from detox_core.metrics.counts import ODDS, SMALL, cells, class_tallies, rates_of, ratio, spread
+from detox_core.metrics.decisions import barred
 
 _SOFTNESS = 0.15  # of the logits' spread within a class
 _RESAMPLES = 60
@@ -47,19 +45,20 @@ class Judge:
     """Compares logits of `rows` with the original's."""
 
     def __init__(self, evaluator: Evaluator, rows: np.ndarray, goal: Goal) -> None:
-        self._samples, self._goal = evaluator.samples, goal
+        self._evaluator, self._rows, self._samples, self._goal = evaluator, rows, evaluator.samples, goal
+        self._every_class = self._samples.require_task().every_class
         self._labels, self._grouping = evaluator.samples.labels[rows], evaluator.grouping().take(rows)
         self._cells = self._grouping.codes * len(self._samples.classes) + self._labels
-        self._weights = _resampled(self._cells, np.random.default_rng(evaluator.spec.seed))
-        original = evaluator.logits(rows)
-        counts = self._audit(original).counts
+        audit = evaluator.audit_of(rows, original := evaluator.logits(rows))
+        self._weights = _resampled(self._cells, audit.units, np.random.default_rng(evaluator.spec.seed))
+        counts = audit.counts
         self._counted_accuracy, self._worst_accuracy = self._accuracy(counts), self._worst(counts)
         self._plain_gap = self._counted_gap(counts)
         self._original = self._figures(original)
-        self._gap_was_real = bool(self._original[1, 0] > np.quantile(self._chance_gaps(original), 0.95))
+        self._gap_was_real = audit.chance(goal.criterion).exceeded
 
     def weigh(self, logits: np.ndarray) -> Evidence:
-        audit = self._audit(logits)
+        audit = self._evaluator.audit_of(self._rows, logits)
         figures, worth = self._figures(logits), np.array([1, -self._goal.gap_weight])
         accuracy, gap = changes = figures - self._original
         merit, gain = worth @ figures, worth @ changes
@@ -80,16 +79,6 @@ class Judge:
             gap_was_real=self._gap_was_real,
         )
 
-    def _audit(self, logits: np.ndarray) -> Audit:
-        classes, positive = self._samples.classes, self._samples.positive
-        counts = count(
-            labels=self._labels,
-            predictions=decide(logits, positive),
-            grouping=self._grouping,
-            n_classes=len(classes),
-        )
-        return Audit(counts=counts, grouping=self._grouping, classes=classes, positive=positive)
-
     def _figures(self, logits: np.ndarray) -> np.ndarray:
         """Accuracy and gap, (2, 1 + resamples), the first column from the rows as they are."""
         groups, n_classes = len(self._grouping.keys), logits.shape[1]
@@ -103,20 +92,11 @@ class Judge:
         counts = counts.transpose(0, 2, 1).reshape(-1, groups, n_classes, n_classes)
         return np.stack([self._accuracy(counts), self._gap(counts)])
 
-    def _chance_gaps(self, logits: np.ndarray) -> np.ndarray:
-        """Gaps with the groups shuffled, within classes where the criterion compares within classes."""
-        within_classes = "true_positive_rate" in rates_of(self._goal.criterion)
-        answers, random = self._answers(logits), np.random.default_rng(self._samples.spec.seed)
-        counts = np.zeros((_RESAMPLES, len(self._grouping.keys), logits.shape[1], logits.shape[1]))
-        for table in counts:
-            groups = shuffled_within(self._grouping.codes, self._labels * within_classes, random)
-            np.add.at(table, (groups, self._labels), answers)
-        return self._gap(counts)
-
     def _answers(self, logits: np.ndarray) -> np.ndarray:
         if self._samples.hard_predictions:  # Their distance from the bar is only a random draw.
-            return np.eye(logits.shape[1])[decide(logits, self._samples.positive)]
-        return _soft_answers(logits, self._labels)
+            return np.eye(logits.shape[1])[self._evaluator.decide(logits)]
+        bar = self._evaluator.operating_point.bar
+        return _soft_answers(barred(logits, self._samples.positive, bar), self._labels)
 
     def _accuracy(self, counts: np.ndarray) -> np.ndarray:
         """Mean cell accuracy, in which cells of a few rows count for less."""
@@ -125,7 +105,15 @@ class Judge:
         return ratio(np.nansum(weights * ratio(right, n), axis=(-2, -1)), weights.sum(axis=(-2, -1)))
 
     def _counted_gap(self, counts: np.ndarray) -> float:
-        return float(plain_gap(counts, self._grouping.counted, self._goal.criterion, self._samples.positive))
+        return float(
+            plain_gap(
+                counts,
+                self._grouping.counted,
+                self._goal.criterion,
+                self._samples.positive,
+                self._every_class,
+            )
+        )
 
     def _worst(self, counts: np.ndarray) -> float:
         """The lowest cell accuracy, with small cells filled up to size at their class's rate."""
@@ -134,13 +122,19 @@ class Judge:
         return float(np.nanmin(ratio(right + filling * ratio(right.sum(axis=0), n.sum(axis=0)), n + filling)))
 
     def _gap(self, counts: np.ndarray) -> np.ndarray:
-        gaps = []
+        gaps: list[np.ndarray] = []
         for rate in rates_of(self._goal.criterion):
-            hits, n = tally(counts[:, self._grouping.counted], rate, self._samples.positive)
-            common = ratio(hits.sum(axis=-1), n.sum(axis=-1))[:, None]
+            about = (
+                slice(None)
+                if self._every_class and self._goal.criterion == ODDS
+                else [self._samples.positive]
+            )
+            tallies = class_tallies(counts[:, self._grouping.counted], rate)
+            hits, n = (np.moveaxis(part[..., about], -1, 0) for part in tallies)
+            common = ratio(hits.sum(axis=-1), n.sum(axis=-1))[..., None]
             # A small group is filled up to size with rows at the common rate.
             filling = np.where(n > 0, (SMALL - n).clip(0), 0)
-            gaps.append(spread(ratio(hits + filling * common, n + filling)))
+            gaps.extend(spread(ratio(hits + filling * common, n + filling)))
         return np.nan_to_num(np.fmax.reduce(gaps))
 
 
@@ -153,9 +147,14 @@ def _soft_answers(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return softmax(leads / max(_SOFTNESS * width, 1e-9), axis=1)
 
 
-def _resampled(cell_of_row: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Row weights (1 + resamples, rows): all ones, then Bayesian bootstraps that keep each cell's size."""
-    draws = random.exponential(size=(_RESAMPLES, len(cell_of_row)))
+def _resampled(cell_of_row: np.ndarray, units: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
+    """Row weights (1 + resamples, rows): all ones, then Bayesian bootstraps that keep each cell's size.
+
+    One person's pictures share a weight.
+    """
+    draws = random.exponential(size=(_RESAMPLES, len(cell_of_row)))[
+        :, slice(None) if units is None else units
+    ]
     sizes = np.bincount(cell_of_row)[cell_of_row]
     scaled = [draw * sizes / np.bincount(cell_of_row, draw)[cell_of_row] for draw in draws]
     return np.stack([np.ones(len(cell_of_row)), *scaled])

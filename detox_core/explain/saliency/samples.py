@@ -18,7 +18,7 @@ from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.explain.saliency.explainers import EXPLAINERS, Explainable, at_once, classifier_of
 from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.regions import Region
-from detox_core.metrics.decisions import decide, lowered
+from detox_core.metrics.decisions import lowered
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected import Corrected
 from detox_core.models.correction import Correction, Thresholds
@@ -92,7 +92,7 @@ def pairs_of_rows(result: Outcome, kind: str, rows: np.ndarray) -> Pairs:
     evaluator = result.evaluator
     inputs = _inputs(evaluator)
     before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
-    answers = decide(result.trial.logits_of(rows, result.strength), evaluator.samples.positive)
+    answers = evaluator.decide(result.trial.logits_of(rows, result.strength))
     frames = [thumbnail(inputs.frame(row)) for row in rows]
     return Pairs(before, after, frames, (evaluator.predictions(rows), answers))
 
@@ -110,7 +110,7 @@ def pairs_of_files(result: Outcome, kind: str, files: Sequence[tuple[str, bytes]
     rule = result.trial.correction.thresholds or Thresholds(0.0)
     second = lowered(second, positive, result.strength * rule.common)
     answers: tuple[np.ndarray | None, np.ndarray | None]
-    answers = (decide(first, positive), None if rule.by_group else decide(second, positive))
+    answers = (evaluator.decide(first), None if rule.by_group else evaluator.decide(second))
     if isinstance(closed := models[0], ClosedModel) and closed.needs_groups:
         answers = (None, None)
     return Pairs(before, after, [thumbnail(frame) for frame in frames], answers)
@@ -127,7 +127,7 @@ def matching_rows(
     if isinstance(which, tuple):
         wanted &= (labels == which[0]) & (before == which[1])
     elif which != "all":
-        right = decide(result.trial.logits(split, result.strength), evaluator.samples.positive) == labels
+        right = evaluator.decide(result.trial.logits(split, result.strength)) == labels
         wanted &= right & (before != labels) if which == "fixed" else ~right & (before == labels)
     rows = shuffled(evaluator, rows[wanted])
     return taking_turns(rows, cells_of(evaluator, rows))

@@ -57,7 +57,9 @@ def _fit_per_group(whole: Problem, layer: str, settings: Settings) -> Correction
         jobs.report("Searching thresholds", done, len(_TARGETS))
         choices.append((own_accuracy - _MISS_PENALTY * (first + second)).argmax(axis=1))
     chosen = np.unique(np.concatenate(choices), axis=0)
-    best, verdict = best_candidate(*merit(counts[chosen, np.arange(len(keys))], settings.criterion))
+    best, verdict = best_candidate(
+        *merit(counts[chosen, np.arange(len(keys))], settings.criterion, problem.found)
+    )
     own = thresholds[chosen[best]]
     rule = Thresholds(float(own.mean()), dict(zip(keys, own.tolist(), strict=True)))
     return Correction(thresholds=rule, notes=(*notes, *verdict))
@@ -66,7 +68,7 @@ def _fit_per_group(whole: Problem, layer: str, settings: Settings) -> Correction
 def _fit_common(problem: Problem, layer: str, settings: Settings) -> Correction:
     thresholds = candidate_thresholds(problem.margins)
     counts = counts_at(thresholds, problem.margins, problem)
-    best, verdict = best_candidate(*merit(counts, settings.criterion))
+    best, verdict = best_candidate(*merit(counts, settings.criterion, problem.found))
     return Correction(thresholds=Thresholds(float(thresholds[best])), notes=verdict)
 
 
@@ -90,7 +92,7 @@ def _fit_band(whole: Problem, layer: str, settings: Settings) -> Correction:
     merits = []
     for done, choice in enumerate(choices):
         jobs.report("Searching thresholds", done, len(choices))
-        merits.append(merit(counts[choice, np.arange(len(keys))], settings.criterion))
+        merits.append(merit(counts[choice, np.arange(len(keys))], settings.criterion, problem.found))
     best, verdict = best_candidate(*np.concatenate(merits, axis=1))
     own = edges[np.concatenate(choices)[best]]
     rule = Thresholds(float(own.min() + own.max()) / 2, dict(zip(keys, own.tolist(), strict=True)))

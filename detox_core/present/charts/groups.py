@@ -5,16 +5,18 @@ import numpy as np
 import pandas as pd
 
 from detox_core.metrics import Audit
-from detox_core.metrics.glossary import GLOSSARY, GROUP_MEASURES
+from detox_core.metrics.counts import tally
+from detox_core.metrics.glossary import GLOSSARY, GROUP_MEASURES, Term
 from detox_core.present.charts.base import Chart, share_tips, template
 from detox_core.present.readable import percent
 
-_MOST_ACROSS = 18
+_MOST_ACROSS, MOST_CLASSES = 18, 12
+_ENDS = ("", "_low", "_high")
 
 
 @template
 def _heat_map(
-    title: str, high_is_bad: bool, rows: int, across: int, x_title: str, y_title: str
+    title: str, high_is_bad: bool, rows: int, across: int, two_lines: bool, x_title: str, y_title: str
 ) -> alt.TopLevelMixin:
     axis = alt.Axis(orient="top", labelAngle=0 if across <= 10 else -35, labelLimit=170, labelOverlap=False)
     base = alt.Chart().encode(
@@ -28,7 +30,7 @@ def _heat_map(
         tooltip=[
             alt.Tooltip("group:N", title="Group"),
             *share_tips("value", title),
-            alt.Tooltip("n:Q", title="Pictures"),
+            alt.Tooltip("counted:N", title="Counted"),
         ],
     )
     scale = alt.Scale(domain=[0, 1], scheme="oranges", reverse=not high_is_bad)
@@ -37,38 +39,81 @@ def _heat_map(
     tiles = base.mark_rect(stroke="#8884").encode(color=alt.Color("value:Q", scale=scale, legend=legend))
     ink = alt.when("datum.value == null").then(alt.value("#888"))
     ink = ink.when("datum.value > 0.65" if high_is_bad else "datum.value < 0.35").then(alt.value("white"))
-    text = base.mark_text(fontSize=12).encode(text="text:N", color=ink.otherwise(alt.value("black")))
-    height = 90 + rows * (44 if rows <= 4 else 28)
+    text = base.mark_text(fontSize=11 if two_lines else 12, lineBreak="\n", dy=-6 * two_lines).encode(
+        text="text:N", color=ink.otherwise(alt.value("black"))
+    )
+    height = 90 + rows * (44 if rows <= 4 else 36 if two_lines else 28)
     return alt.layer(empty, tiles.transform_filter("isValid(datum.value)"), text).properties(height=height)
 
 
+def measure_term(audit: Audit, measure: str) -> Term:
+    """A single attribute's accuracy is spread over the true classes."""
+    by_class = measure == "mean_cell_accuracy" and len(audit.grouping.columns) == 1
+    return GLOSSARY["cell_accuracy"] if by_class else GROUP_MEASURES[measure]
+
+
 def heat_map(audit: Audit, measure: str) -> Chart:
-    """Attributes down and across. A single attribute's accuracy is spread over the true classes."""
-    columns, keys = audit.grouping.columns, audit.grouping.keys
-    about = GROUP_MEASURES[measure]
-    if len(columns) == 1 and measure == "mean_cell_accuracy":
-        about = GLOSSARY["cell_accuracy"]
-        table = audit.cell_table().rename(columns={"accuracy": "value"})
-        table = table.assign(down=table["group"], across=table["label"])
-        titles = "True label", columns[0]
+    """Attributes down and across. Where cells are small it shows estimates, with the counts under them."""
+    columns, keys, about = audit.grouping.columns, audit.grouping.keys, measure_term(audit, measure)
+    if about is GLOSSARY["cell_accuracy"]:
+        return class_map(audit)
+    table = audit.group_table().sort_values("code")
+    if measure == "mean_cell_accuracy":
+        hits, n = audit.cells
+        limits = [table["estimate" + end] for end in _ENDS]
     else:
-        names = {measure: "value", f"{measure}_low": "low", f"{measure}_high": "high"}
-        table = audit.group_table().sort_values("code").rename(columns=names)
-        across = _columns_across(keys)
-        down = [place for place in range(len(columns)) if place not in across]
-        table = table.assign(
-            down=[" · ".join(key[place] for place in down) for key in keys],
-            across=[" · ".join(key[place] for place in across) or about.title for key in keys],
+        hits, n = (part[:, None] for part in tally(audit.counts, measure, audit.positive))
+        limits = list(
+            audit.pooled.rate(measure) if audit.estimated else (table[measure + end] for end in _ENDS)
         )
-        titles = " · ".join(columns[place] for place in across), " · ".join(columns[place] for place in down)
+    across = _columns_across(keys)
+    down = [place for place in range(len(columns)) if place not in across]
+    table = table.assign(
+        down=[" · ".join(key[place] for place in down) for key in keys],
+        across=[" · ".join(key[place] for place in across) or about.title for key in keys],
+        counted=list(map(_counted, hits, n)),
+        **dict(zip(("value", "low", "high"), limits, strict=True)),
+    )
+    titles = " · ".join(columns[place] for place in across), " · ".join(columns[place] for place in down)
+    return _drawn(audit, table, about, *titles)
+
+
+def class_map(audit: Audit) -> Chart:
+    """Right answers by class and group. Of many classes, those that differ most, worst first."""
+    names = {"estimate" + end: name for end, name in zip(_ENDS, ("value", "low", "high"), strict=True)}
+    table = audit.cell_table().drop(columns=["low", "high"]).rename(columns=names)
+    table["counted"] = list(map(_counted, *(part.reshape(-1, 1) for part in audit.cells)))
+    table = table[table.groupby("code")["n"].transform("sum") > 0]
+    titles, sides = ("True label", " · ".join(audit.grouping.columns)), ["label", "group"]
+    if len(audit.classes) > 2:
+        rank = {name: place for place, name in enumerate(audit.class_table()["class"][:MOST_CLASSES])}
+        table = table[table["label"].isin(rank)].sort_values(
+            "label", key=lambda c: c.map(rank), kind="stable"
+        )
+        if table["code"].nunique() < len(rank):  # Names read better down the side.
+            titles, sides = titles[::-1], sides[::-1]
+    table = table.assign(across=table[sides[0]], down=table[sides[1]])
+    return _drawn(audit, table, GLOSSARY["cell_accuracy"], *titles)
+
+
+def _counted(hits: np.ndarray, n: np.ndarray) -> str:
+    """The count behind a figure. That of a mean over classes is one for each, where two will do."""
+    if len(n) > 2:
+        return f"n = {n.sum():,}" if n.any() else ""
+    return ", ".join(f"{right:,}/{rows:,}" for right, rows in zip(hits, n, strict=True) if rows)
+
+
+def _drawn(audit: Audit, table: pd.DataFrame, about: Term, x_title: str, y_title: str) -> Chart:
     text = [
-        "–" if np.isnan(value) else percent(value) + "*" * small
-        for value, small in zip(table["value"], table["small"], strict=True)
+        ("–" if np.isnan(value) else "≈" * audit.estimated + percent(value))
+        + f"\n{count}" * (audit.estimated and bool(count))
+        for value, count in zip(table["value"], table["counted"], strict=True)
     ]
-    table = table.assign(text=text, x=pd.factorize(table["across"])[0], y=pd.factorize(table["down"])[0])
-    shown = ["group", "down", "across", "x", "y", "value", "low", "high", "n", "text"]
-    shape = int(table["y"].max()) + 1, int(table["x"].max()) + 1
-    return Chart(_heat_map(about.title, about.high_is_bad, *shape, *titles), table[shown])
+    x, y = (pd.factorize(table[side])[0] for side in ("across", "down"))
+    table = table[["group", "down", "across", "value", "low", "high", "counted"]].assign(text=text, x=x, y=y)
+    title = f"{about.title} (estimated)" if audit.estimated else about.title
+    shape = int(y.max()) + 1, int(x.max()) + 1, audit.estimated
+    return Chart(_heat_map(title, about.high_is_bad, *shape, x_title, y_title), table)
 
 
 def _columns_across(keys: tuple[tuple[str, ...], ...]) -> list[int]:

@@ -11,7 +11,6 @@ from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.saliency.explainers import occlusion
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
 from detox_core.explain.saliency.samples import KEPT_SIDE
-from detox_core.metrics.decisions import decide
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected import Corrected
 from detox_core.models.correction import Correction
@@ -42,7 +41,7 @@ def _maps(evaluator: Evaluator, rows: np.ndarray, result: Outcome | None) -> np.
 def explained(evaluator: Evaluator, rows: np.ndarray, result: Outcome | None = None) -> Explained:
     """Under `result`'s correction, or under the original model."""
     logits = result.trial.logits_of(rows, result.strength) if result else evaluator.logits(rows)
-    return Explained(decide(logits, evaluator.samples.positive), _maps(evaluator, rows, result))
+    return Explained(evaluator.decide(logits), _maps(evaluator, rows, result))
 
 
 def side_by_side(

@@ -10,9 +10,10 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import telling_rows
 from detox_core.metrics import Audit
-from detox_core.present import overview, readable
+from detox_core.present import overview, readable, tables
+from detox_core.present.charts import curves
 from detox_core.present.charts.change import before_and_after
-from detox_core.present.charts.groups import heat_map
+from detox_core.present.charts.groups import MOST_CLASSES, heat_map, measure_term
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
 from detox_core.present.report.blocks import (
@@ -27,7 +28,6 @@ from detox_core.present.report.blocks import (
     table,
 )
 from detox_core.present.report.command import command, correction_flags, flags, study_flags
-from detox_core.present.tables import changed_cells_table, groups_table
 
 _SPLIT = "test"
 _TABLES = 6
@@ -79,18 +79,20 @@ def _in_short(evaluator: Evaluator, audit: Audit, result: Outcome | None, criter
         warnings.append("This correction must be told each person's group whenever it decides.")
     after = f"With the correction ({result.trial.method.name}): {result.summary()}" if result else ""
     lead = f"On {audit.n:,} test pictures, with the original model: {audit.summary(criterion)}"
-    return Section("In short", [lead, after, cautions(warnings)])
+    return Section("In short", [lead, after, overview.operating_point(evaluator), cautions(warnings)])
 
 
 def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
     samples, intake = evaluator.samples, evaluator.samples.intake
     reasons = intake.excluded.groupby("reason", sort=False).size().reset_index(name="rows")
+    focus = f"“{samples.classes[samples.positive]}” as the positive class"
+    focus = "every class in view" if samples.require_task().every_class else focus
     sizes = overview.group_sizes(evaluator).drop(columns="positive_share")
     return Section(
         "Data and model",
         [
-            f"{samples.layout}, from {evaluator.spec.data}. The target is “{evaluator.spec.target}”, with "
-            f"“{samples.classes[samples.positive]}” as the positive class.",
+            f"{samples.layout}, from {evaluator.spec.data}. "
+            f"The target is “{evaluator.spec.target}”, with {focus}.",
             *overview.model_facts(evaluator).values(),
             subheading("Splits"),
             table(overview.split_sizes(evaluator).rename(columns=str.capitalize)),
@@ -106,18 +108,24 @@ def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
 
 
 def _audit(audit: Audit, criterion: str) -> Section:
-    return Section(
-        f"The original model, by {' × '.join(audit.grouping.columns)}",
-        [
-            audit.summary(criterion),
-            figures(readable.gap_headlines(audit)),
-            figures(readable.accuracy_headlines(audit)),
-            chart(heat_map(audit, "mean_cell_accuracy"), "Accuracy in each group"),
-            "Accuracy in each group. Darker is worse, and a star marks a small group.",
-            table(groups_table(audit).frame()),
-            bullets([*readable.class_view(audit), *audit.notes()]),
-        ],
-    )
+    key = "Darker is worse." + " Figures are estimates, with the counts under them." * audit.estimated
+    blocks = [
+        audit.summary(criterion),
+        bullets(audit.findings(criterion)),
+        figures(readable.audit_headlines(audit, criterion)),
+        chart(heat_map(audit, "mean_cell_accuracy"), "Accuracy in each group"),
+        f"{measure_term(audit, 'mean_cell_accuracy').title} in each group. {key}",
+        table(tables.groups_table(audit).frame()),
+    ]
+    if len(audit.classes) > 2:
+        blocks += [subheading("Class by class"), table(tables.classes_table(audit, MOST_CLASSES).frame())]
+    if audit.curves.has_scores:
+        blocks += [subheading("Beyond one threshold"), table(tables.scores_table(audit).frame())]
+        if not audit.every_class:
+            blocks.append(chart(curves.roc(audit, curves.telling_groups(audit)), "ROC curves"))
+    blocks += [subheading("All figures"), table(tables.figures_table(audit).frame())]
+    blocks.append(bullets([*readable.class_view(audit), *audit.notes()]))
+    return Section(f"The original model, by {' × '.join(audit.grouping.columns)}", blocks)
 
 
 def _correction(result: Outcome, by: tuple[str, ...], criterion: str) -> Section:
@@ -130,14 +138,14 @@ def _correction(result: Outcome, by: tuple[str, ...], criterion: str) -> Section
             f"{result.strength:g}. {method.description} Source: {method.source}.",
             figures(readable.change_headlines(change, criterion)),
             change.summary(criterion),
-            figures(readable.gap_headlines(change.after)),
+            table(tables.changed_figures_table(change).frame().iloc[:, :7]),
             chart(before_and_after(change), "Right answers before and after"),
             subheading("Answers before → after, the worst-served groups first"),
             Markup(
                 confusion_tables(change.after, [None, *worst_first(change.before)][:_TABLES], change.before)
             ),
             subheading("Groups that got worse"),
-            table(changed_cells_table(worse).frame())
+            table(tables.changed_cells_table(worse).frame())
             if len(worse)
             else "No group got worse on these pictures.",
             bullets(result.trial.notes(_SPLIT)),

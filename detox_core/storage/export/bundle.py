@@ -14,7 +14,7 @@ from typing import Any
 from detox_core.base.cache import atomic, partial_beside, write_error
 from detox_core.base.errors import DetoxError
 
-FORMAT, VERSION = "detox-model", 1
+FORMAT, VERSION = "detox-model", 2
 MANIFEST, README = "detox.json", "README.md"
 WEIGHTS, ADDITIONS = "weights.safetensors", "additions.safetensors"
 _OWN_FILES = {MANIFEST, README, WEIGHTS, ADDITIONS}
@@ -32,7 +32,9 @@ def _checksum(content: bytes | Mapping[str, Any]) -> str:
 def sealed(manifest: Mapping[str, Any], tensors: Files, readme: str) -> dict[str, bytes]:
     """Every file of a saved model, by name."""
     checksums = {name: _checksum(content) for name, content in tensors.items()}
-    whole = {"format": FORMAT, "version": VERSION, **manifest, "files": checksums}
+    # Earlier releases open what format 1 can hold. They would ignore an operating point, so that takes 2.
+    version = VERSION if "operating_point" in manifest else 1
+    whole = {"format": FORMAT, "version": version, **manifest, "files": checksums}
     text = json.dumps(whole | {"checksum": _checksum(whole)}, indent=1, allow_nan=False)
     return {MANIFEST: text.encode(), README: readme.encode(), **tensors}
 

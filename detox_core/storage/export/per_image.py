@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from detox_core.evaluation.outcome import Outcome
-from detox_core.metrics.decisions import decide, scores
+from detox_core.metrics.decisions import score_columns
 from detox_core.storage.export.writing import Subject, parts
 
 
@@ -25,8 +25,11 @@ def per_image(subject: Subject) -> pd.DataFrame:
     leading = {"file": samples.names, "split": samples.splits, "label": classes[samples.labels]}
     trailing: dict[str, object] = {}
     for moment, logits in (("before", before), ("after", after)):
-        trailing[f"score_{moment}"] = np.nan if samples.hard_predictions else scores(logits, positive)
-        trailing[f"prediction_{moment}"] = classes[decide(logits, positive)]
+        for name, column in score_columns(
+            logits, samples.classes, positive, samples.require_task().score_scale
+        ).items():
+            trailing[f"{name}_{moment}"] = np.nan if samples.hard_predictions else column
+        trailing[f"prediction_{moment}"] = classes[evaluator.decide(logits)]
     trailing |= {"learnt_from": np.isin(rows, learnt), "left_out": ""}
     values = np.array(grouping.keys, object)[grouping.codes].T
     groups = {

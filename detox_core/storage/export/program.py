@@ -22,6 +22,22 @@ from detox_core.storage.export.writing import Subject, parts, program_obstacle, 
 _POLL_SECONDS = 0.2
 
 
+class _Barred(nn.Module):
+    """As `decisions.barred`: the largest logit is then the answer at the operating point."""
+
+    chosen: torch.Tensor
+
+    def __init__(self, positive: int, bar: float, classes: int) -> None:
+        super().__init__()
+        self.bar = bar
+        self.register_buffer("chosen", torch.arange(classes) == positive)
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        others = logits.masked_fill(self.chosen, -torch.inf)
+        rest = others.logsumexp(1, keepdim=True) - others.amax(1, keepdim=True)
+        return logits - self.chosen * (rest + self.bar)
+
+
 def program_bytes(subject: Subject) -> bytes:
     """A .pt2 file from a batch of any size to class logits, a common threshold included."""
     evaluator = parts(subject)[0]
@@ -60,6 +76,8 @@ def _exported(saved: SavedModel) -> bytes:
     shape, shift = manifest["network"]["input_shape"], torch.zeros(len(saved.classes))
     shift[manifest["positive"]] = manifest["thresholds"]["common"]
     model = nn.Sequential(cast(nn.Module, saved.network), Shift(shift)).eval()
+    if point := manifest.get("operating_point"):
+        model.append(_Barred(manifest["positive"], point["bar"], len(saved.classes)))
     try:
         program = torch.export.export(
             model, (probe(shape)[:2].clone(),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)

@@ -25,7 +25,7 @@ from detox_core.data.scores import Scores, check_logits, merged_predictions, rea
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
-from detox_core.metrics.decisions import decide, lowered, scores
+from detox_core.metrics.decisions import barred, decide, lowered, score_columns
 from detox_core.storage.export import bundle
 
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ Groups: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """`table` has the columns file, score (the positive class's probability) and prediction.
+    """`table` has the columns file, score (the positive class's probability) and prediction,
+    and with more than two classes a probability for each.
 
     `intake.excluded` lists the rows that could not be used. `fallbacks` counts the rows whose group has
     no threshold of its own.
@@ -117,11 +118,12 @@ class SavedModel:
         logits = lowered(
             logits, positive, np.where(unlisted, self.manifest["thresholds"]["common"], thresholds)
         )
-        columns = {
-            "file": names,
-            "score": scores(logits, positive),
-            "prediction": np.array(self.classes, object)[decide(logits, positive)],
-        }
+        point = self.manifest.get("operating_point", {})
+        shown = score_columns(logits, self.classes, positive, point.get("scale", "probability"))
+        predicted = np.array(self.classes, object)[
+            decide(barred(logits, positive, point.get("bar")), positive)
+        ]
+        columns = {"file": names, "score": shown["score"], "prediction": predicted} | shown
         return Predictions(pd.DataFrame(columns), intake, int(unlisted.sum()) if self.needs_groups else 0)
 
     @cached_property

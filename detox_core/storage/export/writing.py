@@ -101,6 +101,8 @@ def saved_files(subject: Subject) -> dict[str, bytes]:
         "scores": None,
         "network": None,
     }
+    if (point := evaluator.operating_point).bar is not None:
+        manifest["operating_point"] = vars(point) | {"scale": samples.require_task().score_scale}
     tensors: bundle.Files = {}
     if (program := evaluator.predictor.portable) and (preprocessing := evaluator.predictor.preprocessing):
         manifest["network"] = {
@@ -151,6 +153,9 @@ def _readme(manifest: dict[str, Any], correction: Correction) -> str:
         what = "The original model, with no correction."
     if network is None:
         what += " It is a rule on a column of scores, and holds no network."
+    if point := manifest.get("operating_point"):
+        positive = manifest["classes"][manifest["positive"]]
+        what += f" It answers “{positive}” for scores above {point['threshold']:.6g}."
     if correction.needs_groups:
         what += " It must be told each picture's group whenever it predicts."
     if network is not None and "program" in network:

@@ -1,0 +1,90 @@
+"""The sentences that follow an audit's summary. They are text: escape them before showing them as markup."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detox_core.base.notices import Notice
+from detox_core.metrics import advice
+from detox_core.metrics.counts import ODDS
+from detox_core.metrics.estimates import Assessment
+from detox_core.metrics.wording import contrast_sentence, listing, points, verdict
+
+_NAMED = 3
+_MENDS = "A correction can mend a shifted threshold"
+
+
+def findings(audit: Assessment, criterion: str) -> list[Notice]:
+    """Where the groups differ only by chance, nothing here names one as worse off."""
+    found: list[Notice] = []
+    if audit.chance(criterion).exceeded:
+        found += [*_drivers(audit), *_unexpected(audit), *_cause(audit)]
+    return [*found, *_other_class(audit), *_more_pictures(audit, criterion)]
+
+
+def _other_class(audit: Assessment) -> Iterator[Notice]:
+    every = audit.over_every_class
+    if every is not audit and (widest := every.widest(ODDS)) and widest.contrast.about != audit.positive:
+        text = f"Another class has a wider gap. {contrast_sentence(every, widest)}. {verdict(every, ODDS)}."
+        yield Notice("wider-in-another-class", text)
+
+
+def _drivers(audit: Assessment) -> Iterator[Notice]:
+    if len(audit.grouping.columns) < 2:
+        return
+    clear = [driver for driver in audit.pooled.drivers if driver.clear]
+    parts = listing([f"{d.attribute or 'particular combinations'} ({d.share:.0%})" for d in clear] or [""])
+    unclear = [name for name in audit.grouping.columns if all(name != driver.attribute for driver in clear)]
+    text = f"By estimate, the differences between groups go with {parts}."
+    if not clear:
+        yield Notice("no-clear-driver", "These pictures do not show which attribute the differences go with.")
+    else:
+        yield Notice(
+            "driver", text + (f" No effect of {listing(unclear, 'or')} alone is clear." if unclear else "")
+        )
+
+
+def _unexpected(audit: Assessment) -> Iterator[Notice]:
+    for code, label, expected in audit.pooled.unexpected[:_NAMED] if len(audit.grouping.columns) > 1 else ():
+        right, n = (part[code, label] for part in audit.cells)
+        yield Notice(
+            "worse-than-its-attributes",
+            f"“{audit.grouping.labels[code]}” does worse than its attributes explain: {right:,} of its {n:,} "
+            f"pictures labelled “{audit.classes[label]}” are right, where they would predict {expected:.0%}.",
+        )
+
+
+def _cause(audit: Assessment) -> Iterator[Notice]:
+    if (cause := advice.cause(audit)) is None:
+        return
+    (worse, better), (lower, higher) = cause.groups, cause.aucs
+    aucs = f"(AUC {lower.value:.2f} against {higher.value:.2f})"
+    shift = f"The model's scores for “{worse}” and “{better}” are shifted, as if each had its own threshold"
+    ranking = f"tells the classes apart less well for “{worse}” than for “{better}” {aucs}"
+    alike = f"it tells the classes apart about as well for both {aucs}"
+    unsure = f"there are too few pictures to say whether it also tells the classes apart less well {aucs}"
+    texts = {
+        "threshold": f"{shift}; {alike if cause.ranks_alike else unsure}. {_MENDS}.",
+        "ranking": f"The model {ranking}. No threshold can mend that: it needs better data for that group.",
+        "both": f"{shift}. It also {ranking}. {_MENDS}, but the rest needs better data.",
+    }
+    yield Notice(f"cause-{cause.kind}", texts[cause.kind])
+
+
+def _more_pictures(audit: Assessment, criterion: str) -> Iterator[Notice]:
+    if not (needed := advice.more_pictures(audit, criterion)).any():
+        return
+
+    def roughly(number: int) -> str:
+        return f"{float(f'{number:.2g}'):,.0f}"
+
+    most = [code for code in np.argsort(-needed, kind="stable")[:_NAMED] if needed[code]]
+    which = listing([f"{roughly(needed[code])} of “{audit.grouping.labels[code]}”" for code in most])
+    yield Notice(
+        "more-pictures",
+        f"Ruling out a gap of {points(advice.HIDDEN_GAP)} would take roughly "
+        f"{roughly(needed.sum())} more pictures"
+        + (", most of all " if np.count_nonzero(needed) > _NAMED else ": ")
+        + f"{which}."
+        + " Fewer attributes would need far fewer." * (len(audit.grouping.columns) > 1),
+    )

@@ -1,0 +1,47 @@
+"""How much less rows tell when several show one person. A design effect of 4 makes 80 rows worth 20."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from detox_core.metrics.counts import ratio
+from detox_core.metrics.intervals import ALPHA, Z
+
+_FEWEST_TO_COMPARE = 3
+
+
+def _draws(strata: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A draw is one unit's rows in one stratum: each draw's first row, and each row's draw."""
+    _, first, draw = np.unique(strata * (units.max() + 1) + units, return_index=True, return_inverse=True)
+    return first, draw
+
+
+def design_effects(outcome: np.ndarray, strata: np.ndarray, units: np.ndarray, size: int) -> np.ndarray:
+    """For the mean `outcome` of each stratum, (size,).
+
+    How alike one unit's rows are is estimated over all strata at once, by analysis of variance. Where it
+    cannot be, a unit counts as a single row.
+    """
+    first, draw = _draws(strata, units)
+    outcome, rows, n = outcome.astype(float), np.bincount(draw), np.bincount(strata, minlength=size)
+    if len(first) == len(draw):
+        return np.ones(size)
+    typical = np.nan_to_num(ratio(np.bincount(strata[first], rows**2, size), n), nan=1.0)
+    between_df = len(first) - np.count_nonzero(n)
+    if between_df < _FEWEST_TO_COMPARE:
+        return typical
+    of_draws = (np.bincount(draw, outcome) ** 2 / rows).sum()
+    between = (of_draws - np.nansum(ratio(np.bincount(strata, outcome, size) ** 2, n))) / between_df
+    within = ((outcome**2).sum() - of_draws) / (len(draw) - len(first))
+    total = between + ((n - typical)[n > 0].sum() / between_df - 1) * within
+    alike = np.clip((between - within) / total, 0, 1) if total > 1e-12 else 1.0
+    # That likeness is itself uncertain when there are few units.
+    doubt = (stdtrit(between_df, 1 - ALPHA / 2) / Z) ** 2
+    return np.minimum((1 + (typical - 1) * alike) * doubt, typical)
+
+
+def spill(outcome: np.ndarray, strata: np.ndarray, units: np.ndarray) -> float:
+    """The further effect on a plain mean over strata, from units that have rows in several of them."""
+    n, (first, draw) = np.bincount(strata)[strata], _draws(strata, units)
+    of_draws = np.bincount(draw, (outcome - np.bincount(strata, outcome)[strata] / n) / n)
+    apart = (of_draws**2).sum()
+    return max(float((np.bincount(units[first], of_draws) ** 2).sum() / apart), 1.0) if apart > 1e-18 else 1.0

@@ -1,0 +1,156 @@
+"""The details of an audit, one view at a time."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import streamlit as st
+
+from detox_core.metrics import Audit
+from detox_core.metrics.glossary import BEYOND, GLOSSARY, GROUP_MEASURES
+from detox_core.present import readable, tables
+from detox_core.present.charts import curves
+from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, measure_term
+from detox_core.present.markup import confusion_tables
+from detox_core.present.markup.confusion import worst_first
+from detox_core.study import Study
+from pages.widgets.auditing import confusion_browser, current_audit
+from pages.widgets.controls import KEPT
+from pages.widgets.figures import draw, show_table
+from pages.widgets.text import notes, plain
+
+_ESTIMATES = (
+    "≈ marks an estimate: a small group borrows strength from the groups that share an attribute with it "
+    "(partial pooling). Under it are its own counts."
+)
+
+
+class Shown(NamedTuple):
+    study: Study
+    split: str
+    audit: Audit
+    criterion: str
+
+    def key(self, name: str) -> str:
+        """For a control whose choices depend on the data and the slicing."""
+        return "-".join([name, self.study.dataset.spec.key[:4], *self.audit.grouping.columns])
+
+
+def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
+    views = {
+        "Groups": (groups_view, True),
+        "Intersections": (intersections_view, len(study.dataset.attributes.columns) > 1),
+        "Classes": (classes_view, len(audit.classes) > 2),
+        "Scores": (scores_view, audit.curves.has_scores),
+        "Answers": (answers_view, True),
+        "All figures": (figures_view, True),
+    }
+    return {name: view for name, (view, suits) in views.items() if suits}
+
+
+def groups_view(shown: Shown) -> None:
+    audit, measure = shown.audit, "mean_cell_accuracy"
+    if not audit.every_class:
+        terms = {name: measure_term(audit, name) for name in GROUP_MEASURES}
+        measure = st.segmented_control(
+            "Colour shows",
+            list(terms),
+            default=measure,
+            required=True,
+            format_func=lambda name: terms[name].title,
+            help="\n\n".join(f"**{about.title}.** {about.help}" for about in terms.values()),
+            key="measure",
+            **KEPT,
+        )
+    draw(heat_map(audit, measure))
+    dash = (
+        f"Colour shows {measure_term(audit, measure).title.lower()}. A dash means nothing to measure it on."
+    )
+    notes([dash, *[_ESTIMATES] * audit.estimated, *readable.too_fine(audit)])
+    show_table(tables.groups_table(audit))
+    notes(["The worst-served groups come first. Click a heading to sort.", *audit.notes()])
+
+
+def intersections_view(shown: Shown) -> None:
+    """From one attribute down to the intersections of one of its values."""
+    study, audit = shown.study, shown.audit
+    by, summary, bar = audit.grouping.columns, st.container(), st.container(horizontal=True)
+    if len(by) > 1:
+        names = [driver.attribute for driver in audit.pooled.drivers if driver.attribute] or by
+        attribute = bar.selectbox("Start from", names, key=shown.key("from"), **KEPT)
+    else:
+        attribute, others = by[0], [name for name in study.dataset.attributes if name not in by]
+        further = bar.selectbox("Split further by", others, key=shown.key("further"), **KEPT)
+        audit = current_audit(study, shown.split, (attribute, further))
+    with summary:
+        show_table(tables.attributes_table(audit, shown.criterion))
+    alone = audit.by(attribute)
+    values = [alone.grouping.keys[code][0] for code in worst_first(alone)]
+    value = bar.selectbox("Look inside", values, key=shown.key(f"inside-{attribute}"), **KEPT)
+    st.markdown(plain(f"By {attribute} alone"))
+    show_table(tables.groups_table(alone))
+    st.markdown(plain(f"Inside “{value}”"))
+    show_table(tables.groups_table(audit, audit.grouping.having(attribute, value)))
+    if audit is not shown.audit:
+        notes(audit.findings(shown.criterion))
+
+
+def classes_view(shown: Shown) -> None:
+    audit = shown.audit
+    draw(class_map(audit))
+    many = [f"The chart shows the {MOST_CLASSES} classes that differ most."] * (
+        len(audit.classes) > MOST_CLASSES
+    )
+    notes(["Right answers for each class and group.", *many, *[_ESTIMATES] * audit.estimated])
+    show_table(tables.classes_table(audit))
+
+
+def scores_view(shown: Shown) -> None:
+    audit, bar = shown.audit, st.container(horizontal=True)
+    if len(audit.classes) > 2:
+        names = audit.class_table()["class"].tolist()
+        first = 0 if audit.every_class else names.index(audit.classes[audit.positive])
+        about = bar.selectbox("Class", names, first, width=260, key=shown.key("class"), **KEPT)
+        audit = audit.of_class(audit.classes.index(about))
+    labels = audit.grouping.labels
+    chosen = bar.multiselect(
+        "Groups to draw",
+        [labels[code] for code in sorted(worst_first(audit))],
+        placeholder="Those furthest apart, and the largest",
+        max_selections=curves.MOST_GROUPS,
+        key=shown.key("drawn"),
+        **KEPT,
+    )
+    codes = [labels.index(name) for name in chosen] or curves.telling_groups(audit)
+    left, right = st.columns(2)
+    with left:
+        st.markdown("**Found against false alarms**", help="The ROC curve: every threshold at once.")
+        draw(curves.roc(audit, codes))
+        st.caption("Curves that lie together differ only by threshold. A lower one needs better data.")
+    with right:
+        st.markdown("**Can its confidence be trusted?**", help="A reliability chart (calibration).")
+        if audit.curves.has_probabilities:
+            draw(curves.reliability(audit, codes))
+            st.caption("On the diagonal, a probability of 70% comes true 70 times in 100.")
+        else:
+            st.caption("These scores are not probabilities, so they make no claim to check.")
+    st.markdown("**Where the scores fall**", help="Score histograms. The dashed line is the threshold.")
+    draw(curves.histograms(audit, codes))
+    show_table(tables.scores_table(audit))
+    notes([f"{GLOSSARY[name].title}: {GLOSSARY[name].help}" for name in BEYOND])
+
+
+def answers_view(shown: Shown) -> None:
+    st.caption("How the model answers each label (confusion tables). Choose a cell to see its pictures.")
+    confusion_browser(shown.study, shown.split, shown.audit)
+    if (every := st.expander("Every group's table", key="every_table", on_change="rerun")).open:
+        every.html(confusion_tables(shown.audit, worst_first(shown.audit)))
+
+
+def figures_view(shown: Shown) -> None:
+    show_table(tables.figures_table(shown.audit), height="content")
+    notes(
+        [
+            "“By chance” is the counted gap with the groups shuffled; 19 shuffles in 20 stay within “Up to”.",
+            "“Lowest / highest” is the same comparison as a ratio: 100% means no gap.",
+        ]
+    )
