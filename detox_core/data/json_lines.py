@@ -9,11 +9,11 @@ from detox_core.base.errors import DetoxError
 
 # Numbers stay as they are written, as in a CSV file.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
-_BETWEEN = re.compile(r"[\s,\]\[]*")
+_BETWEEN = re.compile(r"(?:[\s,\]\[]|(?:#|//|```)[^\r\n]*)*+")  # Also comments and Markdown's fences
 
 
 def is_json(text: str) -> bool:
-    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', text))
+    return bool(re.match(_BETWEEN.pattern + r'\{\s*["}]', text))
 
 
 def json_records(text: str, name: str) -> Iterator[dict[str, str]]:

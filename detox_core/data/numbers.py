@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.text import fold
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 _DECIMAL_COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d{1,3})?$"
@@ -34,6 +35,8 @@ _FAMILIES = (
 def parse_numbers(texts: "pd.Series | pd.Index | Sequence[str]", column: str) -> np.ndarray:
     """(N,) float64, NaN where the text is no number. Reads decimal commas and `12%`."""
     cells = pa.array(texts, pa.large_string())
+    if pc.any(pc.match_substring_regex(cells, "[\uff10-\uff19]")).as_py():  # Full-width digits
+        cells = pc.utf8_normalize(cells, "NFKC")
     cells = pc.replace_substring(pc.utf8_ltrim(cells, "'"), "−", "-")
     percent = pc.ends_with(cells, "%").to_numpy(zero_copy_only=False)
     cells = pc.utf8_rtrim(cells, "% \u00a0\u202f")
@@ -58,23 +61,24 @@ def parse_numbers(texts: "pd.Series | pd.Index | Sequence[str]", column: str) ->
 
 def parse_quantities(texts: pd.Index, column: str) -> tuple[np.ndarray, str] | None:
     """Numbers such as `45 kg` or `058Y`, and their unit. None unless most are such, in units that agree."""
-    if not any(_WITH_UNIT.fullmatch(text) for text in texts[:50]):
+    if not any(_WITH_UNIT.fullmatch(fold(text)) for text in texts[:50]):
         return None
-    found = [_WITH_UNIT.fullmatch(text) for text in texts]
-    units = [(match[1] + (match[3] or "")).lower().rstrip(". ") if match else "" for match in found]
+    found = [_WITH_UNIT.fullmatch(fold(text)) for text in texts]
+    units = [(match[1] + (match[3] or "")).rstrip(". ") if match else "" for match in found]
     used = [unit for unit, _ in Counter(filter(None, units)).most_common()]
     if not used or sum(map(bool, found)) < 0.7 * len(texts):
         return None
     sizes = {used[0]: 1.0}
-    for family in _FAMILIES if len(used) > 1 else ():
+    for family in _FAMILIES:
         known = {unit: size for names, size in family.items() for unit in used if re.fullmatch(names, unit)}
-        sizes = dict(known) if len(known) == len(used) else sizes
-    if len(sizes) < len(used):
+        sizes = dict(known) if used[0] in known and len(known) > len(sizes) else sizes
+    # A few cells in a unit that cannot be converted stay words.
+    if sum(unit not in ("", *sizes) for unit in units) > len(texts) / 10:
         return None
     # The unit nearest the family's first, so that ages in years and months are in years.
-    unit = min(used, key=lambda name: abs(math.log(sizes[name])))
+    unit = min(sizes, key=lambda name: abs(math.log(sizes[name])))
     numbers = parse_numbers([match[2] if match else "" for match in found], column)
-    return numbers * [sizes[name or unit] / sizes[unit] for name in units], unit
+    return numbers * [sizes.get(name or unit, np.nan) / sizes[unit] for name in units], unit
 
 
 def number_text(number: float) -> str:

@@ -168,6 +168,7 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
             continue
         others = listing((other for other in specs if other != label), 30)
         text = f"A picture has several labels. This is '{label}' alone, without {others or 'the others'}."
+        text += f" '{next(iter(specs))}' was passed over: {refusals[0].notice.text}" if refusals else ""
         remedy = f"Choose another with {{{'positive' if own.positive == label else 'target'}}}."
         notes = [*samples.intake.notes, Caution("first-label", text, remedy), *label_cautions(spec, source)]
         return replace(samples, intake=replace(samples.intake, notes=notes))

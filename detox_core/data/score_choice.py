@@ -26,6 +26,15 @@ def score_columns(table: pd.DataFrame, spec: Spec) -> list[str]:
     return split_columns(spec.scores, list(table.columns), "the scores") if spec.scores else []
 
 
+def spelt_scores(table: pd.DataFrame, spec: Spec) -> str | None:
+    """`spec.scores` as the table spells them. Of a column for each label, only the positive label's."""
+    columns = score_columns(table, spec)
+    if len(columns) > 1 and spec.positive and spec.target in table:
+        own = column_by_label(table, spec, columns, label_names(shaping.label_cells(table, spec)[1]))
+        columns = [own[label] for label in own if value_key(label) == value_key(spec.positive)] or columns
+    return join_columns(columns) or None
+
+
 def several_labels(table: pd.DataFrame, spec: Spec) -> list[str]:
     """The columns of a target that lists several, or the labels in its cells if none is the positive one."""
     if spec.target not in table:
@@ -184,17 +193,17 @@ def _sets_by_class(table: pd.DataFrame, spec: Spec, classes: tuple[str, ...]) ->
         for family in families(free, names)
         if len(family) == len(names)
     ]
-    for first in (0, 1) if not sets else ():
+    # Such a set stands even if a cell is faulty: loading then says so, rather than reading a part of it.
+    if sets := [columns for columns in sets if _graded(table, columns)]:
+        return list({frozenset(columns): columns for columns in sets}.values())
+    for first in (0, 1):
         numbers = [str(first + place) for place in range(len(classes))]
-        numbered = (family for family in families(free, numbers) if len(family) == len(classes))
-        sets += [[family[number] for number in numbers] for family in numbered]
-    readable = []
-    for columns in sets:
-        with contextlib.suppress(DetoxError):
-            read_class_scores(_spread(table)[columns], classes, spec.merges.get(str(spec.target), {}))
-            if columns not in readable and _graded(table, columns):
-                readable.append(columns)
-    return readable
+        for family in (family for family in families(free, numbers) if len(family) == len(classes)):
+            columns = [family[number] for number in numbers]
+            with contextlib.suppress(DetoxError):
+                read_class_scores(_spread(table)[columns], classes, spec.merges.get(str(spec.target), {}))
+                sets += [columns] if _graded(table, columns) else []
+    return sets
 
 
 def _spread(table: pd.DataFrame) -> pd.DataFrame:

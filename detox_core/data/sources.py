@@ -17,7 +17,7 @@ from detox_core.data.categories import clean, positive_class
 from detox_core.data.files import stamp, visible_files
 from detox_core.data.layouts import LAYOUTS, Layout, read_demo
 from detox_core.data.layouts.layout import text_table
-from detox_core.data.score_choice import guess_scores, score_columns, several_labels
+from detox_core.data.score_choice import guess_scores, several_labels, spelt_scores
 from detox_core.data.score_names import join_columns, split_columns
 from detox_core.data.spec import DEMO, Spec
 
@@ -177,7 +177,7 @@ class Source:
         spec = dataclasses.replace(
             spec,
             positive=spec.positive or (task.positive if usual_classes else None),
-            scores=join_columns(score_columns(self.table, spec)) or None,
+            scores=spelt_scores(self.table, spec),
         )
         if spec.model or spec.scores:
             return spec

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+import detox_core
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, with_code
 from detox_core.data.reading import load_dataset
@@ -103,3 +104,29 @@ def test_a_score_that_gives_the_predictions_is_kept(write, cut):
     chances = np.linspace(0.01, 0.99, 30)
     dataset = load(write, {"y": [0, 1], "pred": (chances > cut).astype(int), "confidence": chances})
     assert (dataset.spec.scores, cautions(dataset)) == ("confidence", [])
+
+
+def test_a_faulty_cell_does_not_leave_a_part_of_the_columns_in_use(write):
+    columns = named("prob_{}")
+    columns["prob_bcc"][3] = "#VALUE!"
+    with pytest.raises(DetoxError, match="Row 5 of column 'prob_bcc'"):
+        load(write, columns)
+
+
+def test_a_saved_rule_reads_new_scores_as_its_study_did(write, tmp_path):
+    def saved(**columns):
+        study = detox_core.Study(
+            Spec(data=write(y=["no", "yes"], g="aabb", **columns), target="y", groups="g")
+        )
+        study.debias("group-thresholds").save(folder := tmp_path / next(iter(columns)))
+        return detox_core.load(folder)
+
+    logits = np.random.default_rng(0).normal(0, 3, 200)
+    chances = 1 / (1 + np.exp(-logits))
+    one = saved(logit=logits)
+    wanted = one.predict(tmp_path / "labels.csv").table["score"]
+    both = saved(prob_yes=chances, prob_no=1 - chances).predict(tmp_path / "labels.csv").table["score"]
+    assert list(both) == pytest.approx(list(wanted))
+    for other in (chances, 100 * chances):
+        with pytest.raises(DetoxError, match="fitted on logits"):
+            one.predict(write(g="ab", logit=other))

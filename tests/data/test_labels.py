@@ -59,7 +59,8 @@ def test_one_label_takes_the_column_with_its_name(write):
     path = write(g=["a", "b"], y=CELLS, **HAS, **SCORES)
     assert is_perfect(load_dataset(spec(path, "Effusion")), "Effusion")
     assert is_perfect(load_dataset(spec(path, positive="Effusion")), "Effusion")
-    assert is_perfect(load_dataset(spec(path, positive="Edema", scores=",".join(SCORES))), "Edema")
+    narrowed = load_dataset(spec(path, positive="Edema", scores=",".join(SCORES)))
+    assert (is_perfect(narrowed, "Edema"), narrowed.spec.scores) == (True, "Edema_prob")
     with pytest.raises(DetoxError, match="named for 'Edema'"):
         load_dataset(spec(path, positive="Edema", scores="Mass_prob"))
     assert "'Edema', 'Effusion'" in label_cautions(spec(path, scores="Mass_prob"))[0]

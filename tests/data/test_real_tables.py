@@ -60,7 +60,7 @@ def test_words_for_an_unknown_group(scored):
     assert groups(scored(g=["EU", "NA", "None"])) == ["EU", "NA", "None"]
 
 
-@pytest.mark.parametrize("form", ["{} years", "{:03}Y", "{}kg", "{},0 kg", "${}", "{} kg/m2", "{} yrs."])
+@pytest.mark.parametrize("form", ["{} years", "{:03}Y", "{}kg", "{},0 kg", "${}", "{} kg/m2", "{}\u00a0yrs."])
 def test_numbers_with_a_unit_are_numbers(scored, form):
     written, bare = scored(g=[form.format(n) for n in range(18, 80)]), scored(g=range(18, 80))
     assert list(written.attributes["g"]) == list(bare.attributes["g"])
@@ -124,6 +124,7 @@ LINES = "\n".join(map(json.dumps, RECORDS))
     "content",
     [
         LINES.encode(),
+        f"# Saved today\n{LINES}".encode(),
         LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
         json.dumps(RECORDS, indent=2).encode(),
     ],
