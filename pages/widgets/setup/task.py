@@ -6,6 +6,7 @@ from dataclasses import replace
 import streamlit as st
 
 from detox_core.base.errors import DetoxError
+from detox_core.data.score_names import join_columns, split_columns
 from detox_core.data.sources import Source
 from detox_core.data.spec import DEMO, Spec
 from detox_core.data.splits import ROLES
@@ -59,6 +60,20 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
             "Some corrections need two classes: merge values for those."
         )
     return replace(spec, positive=positive or None)
+
+
+def choose_scores(fields: Fields, source: Source, start: Spec) -> Spec:
+    """`start` with a column of scores, or one for each class or label."""
+    usual = start.scores or source.usual_scores(start)
+    columns = fields.several(
+        "Column of scores",
+        source.columns,
+        split_columns(usual, source.columns, "the scores") if usual else [],
+        "The model's probabilities or logits for the positive class, or its predicted classes. Or choose a "
+        "column for each class, with the class in its name.",
+    )
+    st.caption("Needs no pictures. Of the corrections, only the threshold methods apply.")
+    return replace(start, scores=join_columns(columns) or None)
 
 
 def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:
