@@ -5,6 +5,8 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,8 +14,10 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.cache import atomic
-from detox_core.base.notices import Notice
+from detox_core.base.errors import DetoxError
+from detox_core.base.notices import Notice, with_code
 from detox_core.base.scheduler import Kind
+from detox_core.data.labels import label_specs
 from detox_core.data.reading import load_dataset
 from detox_core.data.samples import Samples
 from detox_core.data.spec import Spec
@@ -95,6 +99,7 @@ class Study:
         device: str | None = None,
     ) -> None:
         spec, self.device = spec or Spec(), device
+        self._given = spec, partial(type(self), module=module, preprocessing=preprocessing, device=device)
         if module is not None or preprocessing is not None:
             from detox_core.models.own_module import with_table
 
@@ -107,6 +112,7 @@ class Study:
     def _start(self, samples: Samples, predictor: Predictor) -> None:
         self._adopt(Evaluator(samples, predictor))
         self.saved = saved_study.Saved(self.spec)
+        self.unaudited: dict[str, Notice] = {}  # Labels that `by_label` could not load, and why.
 
     def _adopt(self, evaluator: Evaluator) -> None:
         self.evaluator, self.trials = evaluator, Trials(evaluator)
@@ -145,6 +151,25 @@ class Study:
     def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
         """The original model's results per group. `by` slices by other columns than the study's groups."""
         return self.evaluator.audit(split, by=by)
+
+    @property
+    def has_several_labels(self) -> bool:
+        """If so, this study is of the first label, and `by_label` gives them all."""
+        return bool(with_code(self.dataset.intake.notes, "first-label"))
+
+    def by_label(self) -> dict[str, "Study"]:
+        """A study for each label, where a picture has several. Otherwise empty."""
+        if not self.has_several_labels:
+            return {}
+        (spec, opened), studies = self._given, {}
+        for label, own in label_specs(
+            replace(spec, threshold=self.spec.threshold, sensitivity=self.spec.sensitivity)
+        ).items():
+            try:
+                studies[label] = opened(own)
+            except DetoxError as error:
+                self.unaudited[label] = error.notice
+        return studies
 
     def debias(
         self,

@@ -49,7 +49,7 @@ views = audit_views.offered(study, audit)
 view = st.segmented_control(
     "Details",
     list(views),
-    default="Groups",
+    default=next(iter(views)),
     required=True,
     label_visibility="collapsed",
     key="details",

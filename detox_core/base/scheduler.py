@@ -179,7 +179,7 @@ def retry(kind: Kind, key: Hashable, tab: Tab | None = None) -> None:
         if job := _jobs.get((kind, key)):
             # What finished for other tabs while this one was away is theirs to keep.
             finished_meanwhile = job.state == "done" and tab in job.cancelled_by
-            job.cancelled_by -= {tab}
+            job.cancelled_by -= {tab} if tab else set()
             if job.state in ("done", "failed") and not finished_meanwhile:
                 _drop(job)
 

@@ -8,6 +8,7 @@ from detox_core.data.spec import Spec
 
 if TYPE_CHECKING:
     from detox_core.metrics import Audit
+    from detox_core.study import Study
 
 _MOST_GROUPS, _MOST_CLASSES, _MOST_CONFUSION_ROWS = 12, 6, 16
 
@@ -24,6 +25,9 @@ def audit(
     """Measure how differently a model treats groups."""
     study = output.open_study(spec)
     split = split or study.default_split
+    if study.has_several_labels:
+        _overview(study, split, as_json)
+        return
     found = study.audit(split)
     warnings = study.warnings(split, found)
     output.tell_remarks(found.notes(), warnings)
@@ -67,3 +71,30 @@ def _tables(found: "Audit") -> list[str]:
         for name, counts in parts
         if counts.any() and len(parts) * len(found.classes) <= _MOST_CONFUSION_ROWS
     ]
+
+
+def _overview(study: "Study", split: str, as_json: bool) -> None:
+    """The JSON's own figures are those of the label that comes first: the worst."""
+    from detox_core.metrics.labels import Labels
+    from detox_core.present.tables import labels_table
+
+    studies = study.by_label()
+    labels = Labels({label: own.audit(split) for label, own in studies.items()})
+    warnings = [
+        str(note) for note in study.warnings(split, study.audit(split)) if note.code.startswith("label")
+    ]
+    warnings += [f"“{label}” is not audited. {why}" for label, why in study.unaudited.items()]
+    for label, own in studies.items():
+        warnings += [f"“{label}”: {note}" for note in own.warnings(split, labels.audits[label])]
+    output.tell_remarks(warnings=warnings)
+    if not as_json:
+        heading = f"{len(studies)} labels by {' × '.join(study.spec.groups)}. Brackets hold 95% intervals."
+        output.show(heading, labels_table(labels).text(), labels.summary())
+        return
+    each = [
+        {"label": label, "differs": label in labels.differing} | labels.audits[label].to_dict()
+        for label in labels.worst_first
+    ]
+    notes = labels.audits[labels.worst_first[0]].notes()
+    told = {"summary": labels.summary(), "split": split, "notes": notes, "warnings": warnings}
+    output.show_json(each[0] | told | {"labels": each})

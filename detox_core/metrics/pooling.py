@@ -74,6 +74,14 @@ def _effects(cells: Cells, same_class: np.ndarray) -> list[tuple[int, float, np.
     return effects
 
 
+def _class_prior(cells: Cells) -> tuple[np.ndarray, float]:
+    """The log-odds of a typical class, for each cell, and the variance between classes beyond their luck."""
+    hits, n = (np.bincount(cells.classes, part)[np.unique(cells.classes)] for part in (cells.hits, cells.n))
+    log_odds, luck = np.log((hits + 1) / (n - hits + 1)), 1 / (hits + 1) + 1 / (n - hits + 1)
+    beyond = max(((log_odds - log_odds.mean()) ** 2 - luck).sum(), 0)
+    return np.full(len(cells.n), log_odds.mean()), (beyond + _CLASS**2) / (len(n) + 1)
+
+
 class Pool:
     """The fitted model. `rates`, `low` and `high` are each cell's posterior mean and 95% limits."""
 
@@ -84,10 +92,10 @@ class Pool:
         self._owners, self._typical, self._overlaps = np.array(owners), np.array(typical), np.array(overlaps)
         self._variances, self._slope = self._typical**2, _SLOPE
         usual = ((np.bincount(classes, hits) + 1) / (np.bincount(classes, n) + 2))[classes]
-        self._base = logit(usual)
+        self._base, self._of_class = _class_prior(cells)
         # Each count stands in as a normal reading of the cell's log-odds less the base.
         self._precision = n * usual * (1 - usual)
-        self._reading = (hits - n * usual) / self._precision
+        self._reading = logit(usual) - self._base + (hits - n * usual) / self._precision
         self._condition()
         for _ in range(_ROUNDS):
             self._match_counts()
@@ -104,7 +112,7 @@ class Pool:
         return np.tensordot(self._variances[effects], self._overlaps[effects], 1)
 
     def _noise(self) -> np.ndarray:
-        return _CLASS**2 * self._same_class + np.diag(1 / self._precision)
+        return _CLASS**2 + self._of_class * self._same_class + np.diag(1 / self._precision)
 
     def _condition(self) -> None:
         m, confidence = len(self._base), self.cells.confidence

@@ -10,6 +10,7 @@ from detox_core.metrics import CRITERIA, Audit, Change, Criterion, Estimate
 from detox_core.metrics.counts import ODDS
 from detox_core.metrics.glossary import ACCURACIES, ACCURACY, BEYOND, GLOSSARY, GROUP_MEASURES, RIGHT, Term
 from detox_core.metrics.intervals import wilson
+from detox_core.metrics.labels import Labels
 from detox_core.present.table import Column, Table
 
 _NO_GAP = [None] * (len(ACCURACIES) + 1)
@@ -181,3 +182,23 @@ def comparison_table(search: Search, entries: Sequence[Entry], split: str) -> Ta
 
 def confusion_table(classes: Sequence[str], counts: np.ndarray) -> Table:
     return Table([Column("True \\ predicted", classes), *map(Column, classes, counts.T.tolist())])
+
+
+def labels_table(labels: Labels) -> Table:
+    audits = [labels.audits[label] for label in labels.worst_first]
+    notes = [
+        ", ".join(["groups differ"] * (label in labels.differing) + ["estimated"] * audit.estimated)
+        for label, audit in zip(labels.worst_first, audits, strict=True)
+    ]
+    gaps = [audit.shown.gap(labels.criterion) for audit in audits]
+    return Table(
+        [
+            Column("Label", labels.worst_first),
+            Column("Cases", [int(audit.confusion()[audit.positive].sum()) for audit in audits]),
+            Column("Note", notes),
+            Column.of(CRITERIA[labels.criterion].title, gaps, "gap"),
+            Column.of(GLOSSARY["worst_cell_accuracy"].title, [a.shown.worst_cell_accuracy for a in audits]),
+            Column("Who", [a.worst_cell and a.grouping.labels[a.worst_cell[0]] for a in audits]),
+            Column.of(GLOSSARY["auc"].title, [audit.curves.auc() for audit in audits]),
+        ]
+    )

@@ -7,16 +7,20 @@ import streamlit as st
 
 from detox_core.metrics import Audit
 from detox_core.metrics.glossary import BEYOND, GLOSSARY, GROUP_MEASURES
+from detox_core.metrics.labels import Labels
 from detox_core.present import readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, measure_term
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
 from detox_core.study import Study
+from pages.state.kinds import VIEW
 from pages.widgets.auditing import confusion_browser, current_audit
 from pages.widgets.controls import KEPT
 from pages.widgets.figures import draw, show_table
+from pages.widgets.session import load
 from pages.widgets.text import notes, plain
+from pages.widgets.waiting import required
 
 _ESTIMATES = (
     "≈ marks an estimate: a small group borrows strength from the groups that share an attribute with it "
@@ -37,6 +41,7 @@ class Shown(NamedTuple):
 
 def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
     views = {
+        "Every label": (labels_view, study.has_several_labels),
         "Groups": (groups_view, True),
         "Intersections": (intersections_view, len(study.dataset.attributes.columns) > 1),
         "Classes": (classes_view, len(audit.classes) > 2),
@@ -45,6 +50,25 @@ def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
         "All figures": (figures_view, True),
     }
     return {name: view for name, (view, suits) in views.items() if suits}
+
+
+def labels_view(shown: Shown) -> None:
+    study, by = shown.study, shown.audit.grouping.columns
+    kind = VIEW.of(study.evaluator)
+    studies = required(kind, "labels", study.by_label)
+    audits = required(
+        kind,
+        ("labels", shown.split, by),
+        lambda: {name: own.audit(shown.split, by=by) for name, own in studies.items()},
+    )
+    labels = Labels(audits, shown.criterion)
+    st.markdown(plain(labels.summary()))
+    show_table(tables.labels_table(labels))
+    for label, why in study.unaudited.items():
+        st.caption(f"{plain(label)} is not audited. {plain(why)}")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        label = st.selectbox("Label", labels.worst_first, width=320, key=shown.key("label"), **KEPT)
+        st.button("Work on this label", on_click=load, args=(studies[label].spec,))
 
 
 def groups_view(shown: Shown) -> None:

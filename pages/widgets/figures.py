@@ -41,7 +41,9 @@ def draw(chart: Chart) -> None:
 def show_table(table: Table, **options: Any) -> None:
     """Intervals stand beside their figures, so a short heading is enough and leaves room for the rest."""
     rows = table.frame()
-    short = {title: {"label": "95% interval", "width": 100} for title in rows if title.endswith(INTERVAL)}
+    short: dict[str, Any] = {
+        title: {"label": "95% interval", "width": 100} for title in rows if title.endswith(INTERVAL)
+    }
     if "Note" in rows:
         short["Note"] = {"width": 24 + 6 * max(4, *map(len, rows["Note"]), 0)}
     st.dataframe(rows, hide_index=True, placeholder="–", column_config=short, **options)

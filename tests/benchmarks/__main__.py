@@ -8,13 +8,15 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.benchmarks import audits, corrections, scale, sessions, sliders, starting
+from tests.benchmarks import audits, corrections, pooling, scale, sessions, sliders, starting
 from tests.benchmarks.bench import HEADER, Bench, Row, UnavailableError
 
 ROWS = {
     "help": starting.help_text,
     "torch-free": starting.torch_free,
     "intervals": audits.intervals,
+    "reslicing": audits.reslicing,
+    "pooling": pooling.measure,
     "million": audits.million,
     "launch": starting.launches,
     "commands": corrections.commands,

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 from detox_core import Spec, Study
-from detox_core.explain.gallery import confusion_rows
 from detox_core.metrics import CRITERIA, Audit, count, group_rows
 from detox_core.present import readable
 from detox_core.present.charts.groups import heat_map
-from detox_core.present.markup.confusion import commonest_mistake, worst_first
+from detox_core.present.tables import groups_table
 from tests.benchmarks.bench import Row, duration, faster, median_seconds, timed, within
 
 VALUES = {"race": 7, "gender": 2, "age": 9, "site": 12}
@@ -73,14 +72,22 @@ def audit_page(study, by, criterion="equalized_odds"):
     """What pages/audit.py asks of the core for one slicing."""
     split = study.default_split
     audit = study.audit(split, by=by)
-    group = worst_first(audit)[0]
-    label, predicted = commonest_mistake(audit, group)
     return (
         (readable.class_view(audit), study.warnings(split, audit), readable.too_fine(audit)),
-        (audit.summary(criterion), readable.gap_headlines(audit), readable.accuracy_headlines(audit)),
-        (heat_map(audit, "mean_cell_accuracy"), readable.group_rows(audit), audit.notes()),
-        confusion_rows(study.evaluator, split, by=by, code=group, label=label, predicted=predicted),
+        (audit.summary(criterion), audit.findings(criterion), readable.audit_headlines(audit, criterion)),
+        (heat_map(audit, "mean_cell_accuracy"), groups_table(audit).frame(), audit.notes()),
     )
+
+
+def reslicing(bench):
+    """Every cell is small at 1,400 rows and some are at 10,954, so both are pooled."""
+    for rows in (1400, 10_954):
+        spec = Spec(
+            data=write_scores(bench, rows), target="label", positive="1", groups="gender", scores="score"
+        )
+        audit_page(study := Study(spec), ("race", "gender"))
+        seconds = median_seconds(lambda at, study=study: audit_page(study.at(at), GROUPS), (0.4, 0.5, 0.6))
+        yield within(f"Re-slice {rows:,} rows to 126 groups, with estimates", seconds, 0.5)
 
 
 def million(bench):

@@ -36,10 +36,10 @@ _WATCH = """() => {
 }"""
 
 
-def time_moves(page, moves):
+def time_moves(page, moves, label="Strength"):
     """Median seconds for each kind of update, over the moves that changed it."""
-    track = driver.widget(page, "stSlider", "Strength").bounding_box()
-    thumb = driver.slider(page, "Strength").bounding_box()
+    track = driver.widget(page, "stSlider", label).bounding_box()
+    thumb = driver.slider(page, label).bounding_box()
     taken = []
     for move in range(moves):
         page.evaluate(_WATCH)
@@ -93,3 +93,6 @@ def measure(bench):
         driver.move_slider(page, "Layer", -2)
         deeper = time_moves(page, moves // 2 + 1)["metrics"]
         yield Row(f"Strength move to new metrics at `{driver.slider_text(page, 'Layer')}`", duration(deeper))
+        driver.navigate(page, "Audit")
+        moved = time_moves(page, moves, "Threshold")["metrics"]
+        yield no_slower("Threshold move to new metrics", moved, ours["metrics"], than="Strength", target=1.1)

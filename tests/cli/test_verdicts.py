@@ -225,3 +225,24 @@ def test_exports_predict_at_the_operating_point(n_classes, tmp_path):
         result.save_program(tmp_path / "model.pt2")
         answers = torch.export.load(tmp_path / "model.pt2").module()(pictures).argmax(1)
         assert [study.dataset.classes[at] for at in answers] == table["prediction"].tolist()
+
+
+@pytest.mark.parametrize("in_cells", [True, False])
+def test_several_labels_get_one_overview_with_the_unfair_one_first(detox, tmp_path, in_cells):
+    random, names = np.random.default_rng(0), np.array(["Edema", "Effusion", "Mass"])
+    present, group = random.random((900, 3)) < 0.4, np.repeat(["x", "y"], 450)
+    logits = 3 * present - 1.5 + random.normal(size=present.shape) - np.outer(group == "y", [0, 2, 0])
+    columns = {f"prob_{name}": expit(column) for name, column in zip(names, logits.T, strict=True)}
+    if in_cells:
+        given = written(
+            tmp_path, label=["|".join(names[row]) or "No Finding" for row in present], group=group, **columns
+        )
+    else:
+        given = written(tmp_path, **dict(zip(names, present.T * 1, strict=True)), group=group, **columns)
+        given[3] = ",".join(names)
+    found = detox("audit", *given, "--json").json()
+    assert (found["labels"][0]["label"], found["labels"][0]["differs"]) == ("Effusion", True)
+    assert sum(each["differs"] for each in found["labels"]) == 1 and len(found["labels"]) == 3
+    missed = [(logits[present[:, 1] & (group == side), 1] <= 0).mean() for side in "xy"]
+    assert found["equal_opportunity_gap"] == pytest.approx(missed[1] - missed[0])
+    assert "differ in 1 of 3 labels: “Effusion”" in detox("audit", *given).out

@@ -6,7 +6,6 @@ from typing import Any
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import with_code
 from detox_core.base.version import __version__
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
@@ -112,8 +111,12 @@ def saved_files(subject: Subject) -> dict[str, bytes]:
             "preprocessing": preprocessing.to_dict(),
         }
     elif model is None:
-        as_logits = bool(with_code(samples.intake.notes, "scores-read-as-logits"))
-        manifest["scores"] = {"column": evaluator.spec.scores, "logits": as_logits}
+        scale = samples.score_scale
+        manifest["scores"] = {
+            "column": evaluator.spec.scores,
+            "logits": scale != "probability",
+            "scale": scale,
+        }
     else:
         from detox_core.storage.export.packing import pack
 

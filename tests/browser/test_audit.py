@@ -1,0 +1,83 @@
+"""Every control of the Audit page."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from tests.browser.driver import (
+    add_choice,
+    choose,
+    main_text,
+    metric,
+    move_slider,
+    navigate,
+    open_page,
+    press,
+    settle,
+    slider_text,
+)
+
+
+def test_the_threshold_holds_across_pages_and_a_reload(page, server, demo):
+    open_page(page, server, "audit")
+    move_slider(page, "Threshold", -30)
+    moved = demo.at(0.2)
+    expected = f"{moved.audit().accuracy.value:.1%}"
+    assert metric(page, "Plain accuracy") == expected != f"{demo.audit().accuracy.value:.1%}"
+    navigate(page, "Debias")
+    page.reload()
+    settle(page)
+    assert "for scores above 0.2." in main_text(page)
+    assert metric(page, "Plain accuracy") == f"{moved.debias().change('tune').after.accuracy.value:.1%}"
+    navigate(page, "Audit")
+    assert (slider_text(page, "Threshold"), metric(page, "Plain accuracy")) == ("0.2", expected)
+    page.get_by_role("button", name="Reset the threshold").click()
+    settle(page)
+    assert slider_text(page, "Threshold") == "0.5" and "threshold" not in page.url
+    open_page(page, server, "audit?threshold=7")
+    assert "which this study cannot use" in main_text(page)
+
+
+def test_the_details_of_the_demo(page, server):
+    open_page(page, server, "audit")
+    press(page, "Intersections")
+    choose(page, "Split further by", "age")
+    choose(page, "Look inside", "necktie")
+    page.reload()
+    settle(page)
+    assert "Inside “necktie”" in main_text(page) and "go with necktie" in main_text(page)
+    press(page, "Scores")
+    add_choice(page, "Groups to draw", "necktie")
+    assert page.get_by_test_id("stVegaLiteChart").count() == 3
+    press(page, "All figures")
+    assert "as a ratio" in main_text(page)
+
+
+def test_many_classes_and_many_labels(page, fresh_server, tmp_path):
+    random, names = np.random.default_rng(0), np.array([f"kind{letter}" for letter in "abcdefghijklmno"])
+    labels, group = random.integers(15, size=900), random.choice(["x", "y", "z"], 900)
+    logits = np.eye(15)[labels] * np.where((labels == 4) & (group == "y"), -1, 4)[:, None] + random.normal(
+        size=(900, 15)
+    )
+    table = pd.DataFrame(softmax(logits, axis=1), columns=np.char.add("prob_", names))
+    table.assign(label=names[labels], group=group).to_csv(tmp_path / "classes.csv", index=False)
+    spec = {"data": str(tmp_path / "classes.csv"), "target": "label", "groups": ["group"]}
+    open_page(page, fresh_server(DETOX_STUDY=json.dumps(spec)), "audit")
+    assert "Of the pictures labelled “kinde”" in main_text(page)
+    press(page, "Classes")
+    assert "kinde" in page.get_by_test_id("stVegaLiteChart").text_content()
+    press(page, "Scores")
+    choose(page, "Class", "kindb")
+    assert "not kindb" in page.get_by_test_id("stVegaLiteChart").last.text_content()
+
+    present = random.random((900, 2)) < 0.4
+    scores = expit(3 * present - 1.5 + random.normal(size=(900, 2)) - np.outer(group == "y", [0, 2]))
+    table = pd.DataFrame(np.c_[present, scores], columns=["Edema", "Mass", "prob_Edema", "prob_Mass"])
+    table.assign(group=group).to_csv(tmp_path / "labels.csv", index=False)
+    spec |= {"data": str(tmp_path / "labels.csv"), "target": "Edema,Mass"}
+    open_page(page, fresh_server(DETOX_STUDY=json.dumps(spec)), "audit")
+    assert "differ in 1 of 2 labels: “Mass”" in main_text(page)
+    press(page, "Work on this label")
+    assert "is more than chance explains" in page.get_by_test_id("stAlert").last.inner_text()
