@@ -1,7 +1,7 @@
 """Cut a model that cannot be traced.
 
 A stage runs the model on a blank picture, skips the modules before its start, swaps in its own input there,
-and breaks off where it ends. A module's output counts as a cut only if that reproduces the model's result.
+and breaks off where it ends. A module's output counts as a cut only if that reproduces what follows.
 """
 
 import threading
@@ -83,26 +83,27 @@ def split(model: nn.Module, head: str | None, probe: torch.Tensor) -> tuple[list
     expected = stage(None, None)(probe.clone())
     outputs, depth = _module_outputs(model, head, probe)
     shallowest = sorted(outputs, key=lambda name: name.count("."))[:_MOST_CANDIDATES]
-    shapes = [(name, value.shape[1:]) for name, (value, _) in outputs.items()]
+    # What does not depend on the picture, such as a position embedding, may be needed again later.
+    shapes = {name: value.shape[1:] for name, (value, _) in outputs.items() if (value != value[:1]).any()}
     skips: dict[str | None, dict[str, torch.Size]] = {None: {}}
-    candidates = []
-    for place, (name, (value, before)) in enumerate(outputs.items()):
-        earlier = dict(shapes[: place + 1])
-        if name in shallowest and _reproduces(stage(name, None, skip=earlier), value, expected):
-            skips[name] = earlier
-        elif name not in shallowest or not agree(stage(name, None)(value), expected):
+    candidates: list[Candidate] = []
+    # From the last module back, so that each need only be run as far as the next cut.
+    following, wanted = None, expected
+    for name, (value, before) in reversed(outputs.items()):
+        earlier = dict(shapes)
+        shapes.pop(name, None)
+        if name not in shallowest:
             continue
-        candidates.append(Candidate((name,), tuple(value.shape[1:]), before))
+        try:
+            found = stage(name, following, skip=earlier)(value)
+        except Exception:  # The model's own code may need more of a skipped module than its shape.
+            found, earlier = stage(name, following)(value), {}
+        if agree(found, wanted):
+            skips[name], following, wanted = earlier, name, value
+            candidates.insert(0, Candidate((name,), tuple(value.shape[1:]), before))
     cuts = choose([*candidates, Candidate((), tuple(expected.shape[1:]), depth)])
     ends = [None, *(candidates[index].names[0] for index in list(cuts)[:-1]), None]
     return list(cuts.values()), [stage(start, stop, skip=skips.get(start)) for start, stop in pairwise(ends)]
-
-
-def _reproduces(stage: nn.Module, value: torch.Tensor, expected: torch.Tensor) -> bool:
-    try:
-        return agree(stage(value), expected)
-    except Exception:  # The model's own code may need more of a skipped module than its shape.
-        return False
 
 
 def _module_outputs(

@@ -90,7 +90,8 @@ def match(labels: Sequence[str], classes: Sequence[str], spec: Spec, *, several:
 
 
 def mismatch(labels: Sequence[str], classes: Sequence[str]) -> str:
-    return f"The model's labels ({listing(labels, 6)}) are not the target's classes ({listing(classes, 6)})"
+    own = listing(labels, 6 if len(labels) < _PRETRAINING else 2)
+    return f"The model's labels ({own}) are not the target's classes ({listing(classes, 6)})"
 
 
 def unmatched(labels: Sequence[str], classes: Sequence[str]) -> DetoxError:

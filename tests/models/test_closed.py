@@ -203,12 +203,19 @@ def test_unusable_programs_are_refused(name, plain, spec, tmp_path):
             Study(replace(spec, model=write(tmp_path / name, training)))
 
 
-@pytest.mark.parametrize(("method", "name"), [("leace", "saved.zip"), ("group-thresholds", "saved")])
-def test_an_export_is_audited_afresh_with_the_same_predictions(method, name, planted_files, tmp_path):
-    result = Study(replace(planted_files, model=write_model(tmp_path / "model", "resnet"))).debias(method)
+@pytest.mark.parametrize(
+    ("method", "name", "threshold"), [("leace", "saved.zip", 0.3), ("group-thresholds", "saved", None)]
+)
+def test_an_export_is_audited_afresh_with_the_same_predictions(
+    method, name, threshold, planted_files, tmp_path
+):
+    result = Study(
+        replace(planted_files, model=write_model(tmp_path / "model", "resnet"), threshold=threshold)
+    ).debias(method)
     study = Study(replace(planted_files, model=result.save(tmp_path / name)))
-    np.testing.assert_allclose(study.logits(study.rows("test")), result.trial.logits("test", 1.0), atol=1e-3)
-    assert study.audit("test").to_dict()["accuracy"] != result.before.to_dict()["accuracy"]
+    expected = detox_core.load(tmp_path / name).predict(planted_files.data).table["prediction"]
+    assert list(np.array(study.dataset.classes)[study.predictions(study.rows("all"))]) == list(expected)
+    assert study.audit("test").accuracy.value == result.after.accuracy.value != result.before.accuracy.value
     assert with_code(study.warnings("test", study.audit()), "corrected-on-this-data")
 
     shutil.copytree(Path(planted_files.data).parent, table := tmp_path / "renamed")

@@ -9,6 +9,7 @@ import torch
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice
 from detox_core.data.samples import Samples
+from detox_core.metrics.decisions import barred, lowered
 from detox_core.models import labels
 from detox_core.models.closed import ClosedModel
 from detox_core.models.heads import readout
@@ -35,14 +36,29 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
     if manifest["digests"]["data"] == samples.digest and manifest["settings"]["method"] != "original":
         text = "The correction learnt from rows of this data, so only the test split judges it fairly."
         notes.append(Caution("corrected-on-this-data", text))
-    common, lead = manifest["thresholds"]["common"], matrix[manifest["positive"]]
+    common, positive, point = (
+        manifest["thresholds"]["common"],
+        manifest["positive"],
+        manifest.get("operating_point"),
+    )
+    bar = point["bar"] if point and spec.threshold is None and spec.sensitivity is None else None
+    if point and bar is not None:
+        text = f"The export's own threshold of {point['threshold']:.6g} is built into its scores."
+        notes.append(Caution("export-threshold", text, "{threshold} sets another."))
+
+    def classifier(pictures: torch.Tensor) -> torch.Tensor:
+        logits = barred(lowered(saved.logits(pictures), positive, common), positive, bar)
+        return torch.from_numpy(logits).float() @ matrix
+
     return ClosedModel(
-        lambda pictures: torch.from_numpy(saved.logits(pictures)).float() @ matrix - common * lead,
+        classifier,
         samples,
         Preprocessing(**recipe).under(spec),
-        key=json.dumps([manifest[part] for part in ("files", "network", "thresholds")] + matrix.tolist()),
+        key=json.dumps(
+            [manifest[part] for part in ("files", "network", "thresholds")] + [bar, matrix.tolist()]
+        ),
         description=f"{path.name}, a Detox export ({manifest['settings']['method']})",
         kind="a Detox export",
         notes=tuple(notes),
-        shifts=np.outer(thresholds - common, lead.numpy()) if saved.needs_groups else None,
+        shifts=np.outer(thresholds - common, matrix[positive].numpy()) if saved.needs_groups else None,
     )

@@ -33,7 +33,9 @@ def sealed(manifest: Mapping[str, Any], tensors: Files, readme: str) -> dict[str
     """Every file of a saved model, by name."""
     checksums = {name: _checksum(content) for name, content in tensors.items()}
     # Earlier releases open what format 1 can hold. They would ignore an operating point, so that takes 2.
-    version = VERSION if "operating_point" in manifest else 1
+    # So do a program and a transformers model, which they could not rebuild.
+    is_new = "operating_point" in manifest or {"program", "config"} & set(manifest.get("network") or ())
+    version = VERSION if is_new else 1
     whole = {"format": FORMAT, "version": version, **manifest, "files": checksums}
     text = json.dumps(whole | {"checksum": _checksum(whole)}, indent=1, allow_nan=False)
     return {MANIFEST: text.encode(), README: readme.encode(), **tensors}
