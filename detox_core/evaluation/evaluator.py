@@ -21,7 +21,7 @@ from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Change, Grouping, determines_target, group_rows
-from detox_core.metrics.decisions import barred, decide, lowered
+from detox_core.metrics.decisions import barred, decide
 from detox_core.models.correction import Correction
 from detox_core.models.predictor import Model, Predictor
 
@@ -234,8 +234,8 @@ class Evaluator:
         if correction.thresholds is None:
             return logits
         grouping = self.grouping()
-        by_row = correction.thresholds.of(grouping.keys)[grouping.codes[rows]]
-        return lowered(logits, self.samples.positive, strength * by_row)
+        offsets = correction.thresholds.offsets(grouping.keys, self.samples.positive, logits.shape[1])
+        return logits - strength * offsets[grouping.codes[rows]]
 
     def obstacle(self, method: Method) -> Notice | None:
         """Why a method cannot run here, if it cannot."""

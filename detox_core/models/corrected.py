@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from detox_core.base.errors import DetoxError
-from detox_core.models.correction import Correction, Edit
+from detox_core.models.correction import Correction, Edit, Thresholds, class_offsets
 from detox_core.models.cuts import HEAD
 from detox_core.models.network import Network
 from detox_core.models.store import ActivationStore
@@ -72,9 +72,8 @@ class Corrected:
 
     def classifier(self, positive: int) -> nn.Sequential:
         """Pictures to class logits, with a common threshold applied."""
-        shift = torch.zeros(self.network.readout.matrix.shape[1])
-        if self.correction.thresholds is not None:
-            shift[positive] = self.strength * self.correction.thresholds.common
+        rule, n_classes = self.correction.thresholds or Thresholds(0.0), self.network.readout.matrix.shape[1]
+        shift = torch.tensor(self.strength * class_offsets(rule.common, positive, n_classes)).float()
         return self.segment(None, None).append(Shift(shift)).eval()
 
     def replacement(self, positive: int) -> nn.Module:

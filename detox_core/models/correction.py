@@ -8,6 +8,7 @@ import numpy as np
 from detox_core.base.errors import DetoxError
 
 GroupKey = tuple[str, ...]
+Threshold = float | Sequence[float]
 MAX_STRENGTH = 1.5
 
 
@@ -35,17 +36,30 @@ class Edit:
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
-    """How far the positive class's logit must lead. A group that is not listed gets `common`."""
+    """How far the positive class's logit must lead, or else what is taken off each class's logit.
 
-    common: float
-    by_group: Mapping[GroupKey, float] = field(default_factory=dict)
+    A group that is not listed gets `common`.
+    """
 
-    def of(self, keys: Sequence[GroupKey]) -> np.ndarray:
-        return np.array([self.by_group.get(key, self.common) for key in keys])
+    common: Threshold
+    by_group: Mapping[GroupKey, Threshold] = field(default_factory=dict)
+
+    def offsets(self, keys: Sequence[GroupKey], positive: int, n_classes: int) -> np.ndarray:
+        """What is taken off the logits, (groups, classes)."""
+        return np.array(
+            [class_offsets(self.by_group.get(key, self.common), positive, n_classes) for key in keys]
+        )
 
     def above(self, bar: float) -> "Thresholds":
         """The same, measured from `bar`."""
-        return Thresholds(self.common - bar, {key: own - bar for key, own in self.by_group.items()})
+        common, *own = np.subtract([self.common, *self.by_group.values()], bar).tolist()
+        return Thresholds(common, dict(zip(self.by_group, own, strict=True)))
+
+
+def class_offsets(threshold: Threshold, positive: int, n_classes: int) -> np.ndarray:
+    """What a threshold takes off each class's logit."""
+    offsets = np.asarray(threshold, dtype=float)
+    return offsets if offsets.ndim else np.where(np.arange(n_classes) == positive, offsets, 0.0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

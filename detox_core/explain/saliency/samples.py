@@ -18,10 +18,9 @@ from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.explain.saliency.explainers import EXPLAINERS, Explainable, at_once, classifier_of
 from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.regions import Region
-from detox_core.metrics.decisions import lowered
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected import Corrected
-from detox_core.models.correction import Correction, Thresholds
+from detox_core.models.correction import Correction, Thresholds, class_offsets
 from detox_core.models.inputs import Inputs
 
 SHOWN = 6
@@ -108,7 +107,7 @@ def pairs_of_files(result: Outcome, kind: str, files: Sequence[tuple[str, bytes]
     with torch.no_grad():
         first, second = (classifier_of(models[at])(pictures.clone()).numpy() for at in (0, -1))
     rule = result.trial.correction.thresholds or Thresholds(0.0)
-    second = lowered(second, positive, result.strength * rule.common)
+    second = second - result.strength * class_offsets(rule.common, positive, second.shape[1])
     answers: tuple[np.ndarray | None, np.ndarray | None]
     answers = (evaluator.decide(first), None if rule.by_group else evaluator.decide(second))
     if isinstance(closed := models[0], ClosedModel) and closed.needs_groups:

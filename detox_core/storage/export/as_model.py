@@ -3,13 +3,12 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice
 from detox_core.data.samples import Samples
-from detox_core.metrics.decisions import barred, lowered
+from detox_core.metrics.decisions import barred
 from detox_core.models import labels
 from detox_core.models.closed import ClosedModel
 from detox_core.models.heads import readout
@@ -36,18 +35,14 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
     if manifest["digests"]["data"] == samples.digest and manifest["settings"]["method"] != "original":
         text = "The correction learnt from rows of this data, so only the test split judges it fairly."
         notes.append(Caution("corrected-on-this-data", text))
-    common, positive, point = (
-        manifest["thresholds"]["common"],
-        manifest["positive"],
-        manifest.get("operating_point"),
-    )
+    common, positive, point = (saved.common_offsets, manifest["positive"], manifest.get("operating_point"))
     bar = point["bar"] if point and spec.threshold is None and spec.sensitivity is None else None
     if point and bar is not None:
         text = f"The export's own threshold of {point['threshold']:.6g} is built into its scores."
         notes.append(Caution("export-threshold", text, "{threshold} sets another."))
 
     def classifier(pictures: torch.Tensor) -> torch.Tensor:
-        logits = barred(lowered(saved.logits(pictures), positive, common), positive, bar)
+        logits = barred(saved.logits(pictures) - common, positive, bar)
         return torch.from_numpy(logits).float() @ matrix
 
     return ClosedModel(
@@ -60,5 +55,5 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         description=f"{path.name}, a Detox export ({manifest['settings']['method']})",
         kind="a Detox export",
         notes=tuple(notes),
-        shifts=np.outer(thresholds - common, matrix[positive].numpy()) if saved.needs_groups else None,
+        shifts=(thresholds - common) @ matrix.numpy() if saved.needs_groups else None,
     )

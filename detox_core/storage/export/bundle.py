@@ -35,7 +35,8 @@ def sealed(manifest: Mapping[str, Any], tensors: Files, readme: str) -> dict[str
     # Earlier releases open what format 1 can hold. They would ignore an operating point, so that takes 2.
     # So do a program and a transformers model, which they could not rebuild.
     is_new = "operating_point" in manifest or {"program", "config"} & set(manifest.get("network") or ())
-    version = VERSION if is_new else 1
+    has_class_offsets = isinstance(manifest["thresholds"]["common"], list)
+    version = VERSION if is_new or has_class_offsets else 1
     whole = {"format": FORMAT, "version": version, **manifest, "files": checksums}
     text = json.dumps(whole | {"checksum": _checksum(whole)}, indent=1, allow_nan=False)
     return {MANIFEST: text.encode(), README: readme.encode(), **tensors}

@@ -73,8 +73,7 @@ def _exported_elsewhere(saved: Path) -> bytes:
 
 def _exported(saved: SavedModel) -> bytes:
     manifest, buffer = saved.manifest, io.BytesIO()
-    shape, shift = manifest["network"]["input_shape"], torch.zeros(len(saved.classes))
-    shift[manifest["positive"]] = manifest["thresholds"]["common"]
+    shape, shift = manifest["network"]["input_shape"], torch.tensor(saved.common_offsets).float()
     model = nn.Sequential(cast(nn.Module, saved.network), Shift(shift)).eval()
     if point := manifest.get("operating_point"):
         model.append(_Barred(manifest["positive"], point["bar"], len(saved.classes)))

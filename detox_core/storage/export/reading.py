@@ -25,7 +25,8 @@ from detox_core.data.scores import Scores, check_logits, merged_predictions, rea
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec
-from detox_core.metrics.decisions import barred, decide, lowered, score_columns
+from detox_core.metrics.decisions import barred, decide, score_columns
+from detox_core.models.correction import Threshold, class_offsets
 from detox_core.storage.export import bundle
 
 if TYPE_CHECKING:
@@ -98,6 +99,14 @@ class SavedModel:
     def needs_groups(self) -> bool:
         return bool(self.manifest["thresholds"]["by_group"])
 
+    @property
+    def common_offsets(self) -> np.ndarray:
+        """What the common threshold takes off each class's logit."""
+        return self._offsets(self.manifest["thresholds"]["common"])
+
+    def _offsets(self, threshold: Threshold) -> np.ndarray:
+        return class_offsets(threshold, self.manifest["positive"], len(self.classes))
+
     def predict(self, data: "bundle.Place | torch.Tensor", groups: Groups | None = None) -> Predictions:
         """Predict a table, a folder of pictures or a prepared batch.
 
@@ -114,10 +123,8 @@ class SavedModel:
             thresholds = self._thresholds(table, len(names))
         else:
             names, logits, thresholds, intake = self._of_pictures(os.fspath(data))
-        positive, unlisted = self.manifest["positive"], np.isnan(thresholds)
-        logits = lowered(
-            logits, positive, np.where(unlisted, self.manifest["thresholds"]["common"], thresholds)
-        )
+        positive, unlisted = self.manifest["positive"], np.isnan(thresholds[:, 0])
+        logits = logits - np.where(unlisted[:, None], self.common_offsets, thresholds)
         point = self.manifest.get("operating_point", {})
         shown = score_columns(logits, self.classes, positive, point.get("scale", "probability"))
         predicted = np.array(self.classes, object)[
@@ -201,16 +208,17 @@ class SavedModel:
         return reader.names[kept], logits[kept], table.iloc[kept], reader.close()
 
     def thresholds(self, table: pd.DataFrame, n: int) -> tuple[np.ndarray, list[Notice]]:
-        """The threshold of each row of a table, and a note if some lack one of their own."""
+        """What is taken off each row's logits, and a note if some lack a threshold of their own."""
         own = self._thresholds(table, n)
-        unlisted = np.isnan(own)
+        unlisted = np.isnan(own[:, 0])
         notes = _fallback_notes(int(unlisted.sum()) if self.needs_groups else 0)
-        return np.where(unlisted, self.manifest["thresholds"]["common"], own), notes
+        return np.where(unlisted[:, None], self.common_offsets, own), notes
 
     def _thresholds(self, table: pd.DataFrame, n: int) -> np.ndarray:
-        """Each row's own threshold; NaN where the common one applies."""
+        """Each row's own offsets, (rows, classes); NaN where the common ones apply."""
+        none = np.full(len(self.classes), np.nan)
         if not self.needs_groups:
-            return np.full(n, np.nan)
+            return np.tile(none, (n, 1))
         listed = self.manifest["thresholds"]["by_group"]
         given, known = [], []
         for place, (name, edges) in enumerate(self.manifest["groups"].items()):
@@ -221,5 +229,8 @@ class SavedModel:
             known.append(portable_keys([entry["group"][place] for entry in listed], edges))
         if len(table) != n:
             raise DetoxError(f"There are {len(table)} groups for {n} pictures. Give one for each.")
-        own = {key: entry["threshold"] for key, entry in zip(zip(*known, strict=True), listed, strict=True)}
-        return np.array([own.get(key, np.nan) for key in zip(*given, strict=True)])
+        own = {
+            key: self._offsets(entry["threshold"])
+            for key, entry in zip(zip(*known, strict=True), listed, strict=True)
+        }
+        return np.array([own.get(key, none) for key in zip(*given, strict=True)]).reshape(n, len(none))

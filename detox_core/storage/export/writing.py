@@ -4,6 +4,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.base.version import __version__
@@ -130,8 +132,11 @@ def _thresholds(correction: Correction, strength: float) -> dict[str, Any]:
     rule = correction.thresholds
     by_group = rule.by_group.items() if rule else ()
     return {
-        "common": float(strength * rule.common) if rule else 0.0,
-        "by_group": [{"group": list(key), "threshold": float(strength * value)} for key, value in by_group],
+        "common": np.multiply(strength, rule.common).tolist() if rule else 0.0,
+        "by_group": [
+            {"group": list(key), "threshold": np.multiply(strength, value).tolist()}
+            for key, value in by_group
+        ],
     }
 
 
