@@ -21,7 +21,7 @@ from detox_core.base.errors import DetoxError
 DEFAULT_CAP_MB = 8192
 ACTIVATIONS = "activations"
 _DATA = ("unpacked", "downloads")
-_USERS_WORK = ("uploads", "addresses", "reconstruction")
+_USERS_WORK = ("uploads", "addresses", "attributes", "reconstruction")
 _SLACK = 0.1
 _leases: dict[Path, BaseFileLock] = {}
 

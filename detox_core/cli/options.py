@@ -16,7 +16,7 @@ from detox_core.models import consent
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
-_FIELD_OF = {"split_role": "split_roles", "merge": "merges", "keep": "filters"}
+_FIELD_OF = {"split_role": "split_roles", "merge": "merges", "keep": "filters", "hide": "hidden"}
 _MADE_STALE_BY = {
     "target": ("positive", "outputs", "phrases"),
     "threshold": ("sensitivity",),
@@ -95,6 +95,11 @@ def _spec(
     skew: Annotated[
         float | None, option("SHARE", "For teaching: tie class to group on this share of non-test rows.")
     ] = None,
+    hide: Annotated[list[str] | None, option("COL[,COL...]", "Treat these columns as absent.")] = None,
+    added: Annotated[
+        list[str] | None, option("NAME=DIGEST", "An attribute added on this machine, as a report names it.")
+    ] = None,
+    dealt_by: Annotated[str | None, option("COL[,COL...]", "The groups from before it was added.")] = None,
 ) -> Spec:
     return Spec(
         data=data,
@@ -129,6 +134,9 @@ def _spec(
         filters=_filters(keep or ()),
         sample=sample,
         skew=skew,
+        hidden=tuple(name for text in hide or () for name in comma_separated(text)),
+        added=_pairs(added or (), "the command in a report"),
+        dealt_by=tuple(comma_separated(dealt_by or "")),
     )
 
 
@@ -149,7 +157,9 @@ def _from_saved(path: str, flags: Spec, typed: set[str]) -> Spec:
         changes[name] = value = getattr(flags, name)
         if isinstance(value, dict):
             replaced = set(map(words, value))
-            changes[name] = {k: v for k, v in getattr(found.spec, name).items() if words(k) not in replaced}
+            changes[name] = {
+                k: v for k, v in (getattr(found.spec, name) or {}).items() if words(k) not in replaced
+            }
             changes[name] |= value
     return dataclasses.replace(found.spec, **changes)
 

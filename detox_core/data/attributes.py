@@ -28,7 +28,7 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
     other_uses.update(score_columns(table, spec), guesses.score_columns(table), guesses.id_columns(table))
     columns, bins, notes = {}, {}, Notes()
     for column in table.columns:
-        chosen = column in spec.groups
+        chosen = column in spec.groups or column in spec.strata
         if column in other_uses and not chosen:
             continue
         try:

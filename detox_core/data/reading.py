@@ -10,7 +10,7 @@ import pandas as pd
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, listing
-from detox_core.data import guesses, shaping
+from detox_core.data import added, guesses, shaping
 from detox_core.data.archives import is_zip
 from detox_core.data.attributes import Attributes, read_attributes
 from detox_core.data.categories import positive_class
@@ -34,7 +34,8 @@ class Reader(Ledger):
     """
 
     def __init__(self, source: Source, spec: Spec) -> None:
-        self.source, self.spec, self.table = source, spec, source.table
+        self.source, self.spec = source, spec
+        self.table = source.table.drop(columns=list(spec.hidden)) if spec.hidden else source.table
         column = spec.image_column or next(iter(guesses.id_columns(self.table)), None)
         names = self.table[column] if column else self.table.index.astype(str)
         used = {column, spec.target, spec.split_column, spec.identity_column, *spec.groups, *spec.filters}
@@ -72,7 +73,7 @@ class Reader(Ledger):
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
         """The label × group cell of each kept row, from `labels` for the whole table."""
-        return strata_of(labels[self.kept], self.attributes().values[list(self.spec.groups)])
+        return strata_of(labels[self.kept], self.attributes().values[list(self.spec.strata)])
 
     def check_pictures(self) -> Pictures:
         """Read the picture of every kept row, leave out the unusable ones, and return the rest."""
@@ -138,12 +139,12 @@ def read_samples(spec: Spec, source: Source | None = None) -> Samples:
     if spec.skew is not None or spec.split_roles:
         raise DetoxError("A planted skew and the roles of splits belong to a task.", "Name its {target} too.")
     source = source or (open_source(spec.data) if spec.groups else open_pictures(spec))
-    reader = Reader(source, source.spelt(spec))
+    reader = Reader(source, source.spelt(added.of_table(spec)))
     reader.draw_sample(reader.strata(np.zeros(len(source.table), int)))
     reader.check_pictures()
     reader.note_losses()
     reader.notes += reader.attributes().notes + reader.tie_duplicates()
-    return reader.samples()
+    return added.attached(reader.samples(), spec)
 
 
 def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake]:
@@ -156,6 +157,10 @@ def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake
 
 def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
     """Read, clean and split the task of `spec`. `needs_train` sets rows aside to fit a head."""
+    return added.attached(_read_first_label(added.of_table(spec), needs_train=needs_train), spec)
+
+
+def _read_first_label(spec: Spec, *, needs_train: bool) -> Samples:
     source = open_source(spec.data)
     if not (specs := label_specs(spec, source)):
         return _read_task(source, spec, needs_train=needs_train)
@@ -178,7 +183,11 @@ def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
 def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
     scores_named = bool(spec.scores)
     reader = Reader(source, spec := source.complete(spec))
-    table = source.table
+    table = reader.table
+    if source.found.advice and not (spec.groups or spec.added):
+        reader.notes.add("no-groups", source.found.advice)
+    if spec.skew is not None and not spec.strata:
+        raise DetoxError("A planted skew ties the class to a group.", "Give {groups}, or leave out {skew}.")
 
     target = shaping.shaped_target(table, spec)
     classes, labels = tuple(target.names), target.values.codes.astype(np.int64)
@@ -226,7 +235,7 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
     notes += crossing_note(units, given.codes[kept], reader.names[kept])
     splits = given.deal(kept, strata, spec.seed, units)
     if spec.skew is not None:
-        group = reader.attributes().values[spec.groups[0]]
+        group = reader.attributes().values[spec.strata[0]]
         stay, note = shaping.plant_skew(labels[kept], classes, positive, group, splits, spec)
         reader.exclude(kept[~stay], "a skew was planted")
         kept, splits, notes = kept[stay], splits[stay], [*notes, note]

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.errors import DetoxError
+from detox_core.base.notices import with_code
 from detox_core.base.text import listing, words
 from detox_core.data.categories import categorised
 from detox_core.data.files import Stamp, stamp
@@ -32,6 +33,7 @@ class Origin(enum.StrEnum):
     TABLE = "table"
     MEASURED = "measured"
     MODEL_LABELLED = "model-labelled"
+    GIVEN = "labelled by hand"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,6 +134,22 @@ class Samples(_Fields):
             )
         return np.flatnonzero(self.splits != "train" if split == "held-out" else self.splits == split)
 
+    def require_groups(self) -> tuple[str, ...]:
+        if not self.spec.groups:
+            others = ": one or more of the columns {others}" if self.attributes.columns.size else ""
+            raise DetoxError(
+                " ".join(with_code(self.intake.notes, "no-groups")) or "This study has no groups yet.",
+                f"Name the groups to compare with {{groups}}{others}. If nobody labelled any, Discover "
+                "(`detox discover`) looks for groups on which the model fails.",
+                code="no-groups",
+                others=listing(self.attributes, 50),
+            )
+        return self.spec.groups
+
+    def check_new_name(self, name: str) -> None:
+        if not words(name) or words(name) in {words(str(taken)) for taken in (*self.attributes, *self.table)}:
+            raise DetoxError(f"The name '{name}' is empty or taken. Give the attribute a name of its own.")
+
     def with_attribute(
         self,
         name: str,
@@ -144,8 +162,7 @@ class Samples(_Fields):
         """
         if origin not in tuple(Origin):
             raise DetoxError(f"There is no origin '{origin}'. Choose from {listing(Origin)}.")
-        if not words(name) or words(name) in {words(str(taken)) for taken in (*self.attributes, *self.table)}:
-            raise DetoxError(f"The name '{name}' is empty or taken. Give the attribute a name of its own.")
+        self.check_new_name(name)
         if np.shape(values) != (len(self),):
             raise DetoxError(
                 f"'{name}' has the shape {np.shape(values)}. Give {len(self):,} values, one a row."

@@ -153,8 +153,16 @@ class Source:
                 raise DetoxError(
                     "A column is binned, merged or filtered under two spellings. Spell it one way."
                 )
-        groups = tuple(dict.fromkeys(find_column(name, self.columns, "a group") for name in spec.groups))
-        return self.with_columns(dataclasses.replace(spec, groups=groups, **shapes))
+        for kind, use in (("groups", "a group"), ("dealt_by", "a group"), ("hidden", "a hidden column")):
+            own = spec.added or () if kind == "groups" else ()
+            names = (n if n in own else find_column(n, self.columns, use) for n in getattr(spec, kind) or ())
+            shapes[kind] = tuple(dict.fromkeys(names))
+        spec = self.with_columns(dataclasses.replace(spec, **shapes))
+        used = {spec.target, spec.image_column, spec.split_column, spec.identity_column, *spec.groups}
+        used.update(spec.strata, spec.filters, spec.merges, spec.bins)
+        if both := [name for name in spec.hidden or () if name in used]:
+            raise DetoxError(f"{listing(both)} cannot be both in use and hidden.", "Change {hide}.")
+        return spec
 
     def complete(self, spec: Spec) -> Spec:
         """`spec` with every column as the table spells it. Only a known layout supplies a task."""
@@ -164,12 +172,11 @@ class Source:
             raise DetoxError(advice or Notice("no-target", "", remedy, columns=listing(self.columns, 50)))
         targets = split_columns(wanted, self.columns, "the target")
         target = join_columns(targets)
-        groups = spec.groups or tuple(name for name in task.groups if name not in targets)
+        hidden = [find_column(name, self.columns, "a hidden column") for name in spec.hidden or ()]
+        usual = () if spec.added else tuple(name for name in task.groups if name not in (*targets, *hidden))
+        groups = spec.groups or usual
         spec = self.spelt(dataclasses.replace(spec, target=target, groups=groups))
         others = listing((column for column in self.columns if column != target), 50)
-        if not groups:
-            remedy = "Name the groups to compare with {groups}: one or more of the columns {others}."
-            raise DetoxError(advice or Notice("no-groups", "", remedy, others=others))
         if both := [name for name in targets if name in spec.groups]:
             remedy = "Choose {groups} from {others}."
             raise DetoxError(f"'{both[0]}' cannot be both the target and a group.", remedy, others=others)

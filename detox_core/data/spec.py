@@ -14,7 +14,7 @@ from detox_core.base.errors import DetoxError
 
 DEMO = "demo"
 MODEL_OPTIONS = ("mean", "std", "bgr", "output", "weights_key", "phrases")
-SINCE_FORMAT_2 = ("threshold", "sensitivity", *MODEL_OPTIONS)
+SINCE_FORMAT_2 = ("threshold", "sensitivity", "hidden", "added", "dealt_by", *MODEL_OPTIONS)
 Size = int | tuple[int, int]  # A square's side, or height and width.
 
 
@@ -80,6 +80,11 @@ class Spec:
     filters: dict[str, tuple[str, ...]] = field(default_factory=dict)
     sample: int | None = None
     skew: float | None = None
+
+    hidden: tuple[str, ...] | None = None  # Columns to treat as if the table lacked them.
+    # Attributes that are not in the table, and the groups from before they were added: see `data.added`.
+    added: dict[str, str] | None = None
+    dealt_by: tuple[str, ...] | None = None
 
     # What the data and the model were when a saved study was written, and for which `task_key`.
     saved_digests: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
@@ -164,6 +169,9 @@ class Spec:
             column: (values,) if isinstance(values, str) else tuple(map(str, values))
             for column, values in self.filters.items()
         }
+        object.__setattr__(self, "added", self.added or None)
+        for name, given in (("hidden", self.hidden), ("dealt_by", self.added and self.dealt_by)):
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given or ()) or None)
         object.__setattr__(self, "merges", merges)
         object.__setattr__(self, "filters", filters)
         if empty := [column for column, values in filters.items() if not values]:
@@ -174,6 +182,11 @@ class Spec:
             raise DetoxError(
                 f"The skew is {self.skew}. Choose a share from 0.5 (class and group unrelated) to 1."
             )
+
+    @property
+    def strata(self) -> tuple[str, ...]:
+        """The columns within whose values rows are sampled and dealt. Adding an attribute keeps them."""
+        return (self.dealt_by or ()) if self.added else self.groups
 
     @property
     def task_key(self) -> str:

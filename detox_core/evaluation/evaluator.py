@@ -12,6 +12,7 @@ import numpy as np
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice, with_code
+from detox_core.data.added import PICKED
 from detox_core.data.samples import Samples
 from detox_core.evaluation import operating_point
 from detox_core.evaluation.mixing import evenly_drawn
@@ -38,7 +39,8 @@ class Evaluator:
         self.samples, self.predictor, self.spec = samples, predictor, samples.spec
         self.model = predictor if isinstance(predictor, Model) else None
         only_test_is_fair = samples.has_named_test or predictor.fitted_head or self.spec.skew is not None
-        self.default_split = "test" if only_test_is_fair else "all"
+        picked = with_code(samples.intake.notes, PICKED)
+        self.default_split = "test" if only_test_is_fair or picked else "all"
         self.changes_since_saved: list[Notice] = []
         self._logits = np.full((len(samples), len(samples.classes)), np.nan)
         self._rows: dict[str, np.ndarray] = {}
@@ -84,7 +86,7 @@ class Evaluator:
         return None if self.samples.units is None else self.samples.units[rows]
 
     def grouping(self, by: Columns = None) -> Grouping:
-        columns = (by,) if isinstance(by, str) else tuple(by or self.spec.groups)
+        columns = (by,) if isinstance(by, str) else tuple(by or self.samples.require_groups())
         with self._lock:
             if columns not in self._groupings:
                 self._groupings[columns] = group_rows(

@@ -12,14 +12,14 @@ from typing import Any, Protocol, get_args, get_origin, get_type_hints
 from detox_core.base.cache import atomic
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
-from detox_core.data import fairface_hub
+from detox_core.data import added, fairface_hub
 from detox_core.data.spec import DEMO, SINCE_FORMAT_2, Spec, own_class
 from detox_core.methods.registry import Settings, all_options
 from detox_core.models.choice import model_kind
 from detox_core.models.predictor import Model
 
 FORMAT, VERSION = "detox-study", 2
-MAX_BYTES = 5_000_000
+MAX_BYTES = 100_000_000  # Added attributes name every row.
 _REMEDY = "Correct the file, or save the study again."
 _PARTS = {
     "format": str,
@@ -28,6 +28,7 @@ _PARTS = {
     "relative_paths": dict[str, str],
     "digests": dict[str, str],
     "correction": dict | None,
+    "attributes": dict[str, dict],
 }
 
 Place = str | os.PathLike[str]
@@ -86,7 +87,7 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
         "relative_paths": relative,
         "digests": digests,
         "correction": correction and correction[0].to_dict() | {"strength": float(correction[1])},
-    }
+    } | ({"attributes": added.packed(spec)} if spec.added else {})
     return json.dumps(content, indent=1) + "\n"
 
 
@@ -135,6 +136,7 @@ def loads(text: str | bytes, folder: Place | None = None) -> Saved:
         if setup.get(name) and _exists(file) and _same_name(setup[name], path):
             setup[name] = moved
     spec = Spec.from_dict(setup)
+    added.unpack(content.get("attributes", {}))
     if digests:
         spec = replace(spec, saved_digests=digests | {"task": spec.task_key})
     if (correction := content.get("correction")) is None:

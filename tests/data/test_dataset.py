@@ -26,7 +26,6 @@ def test_suggestions_decode_no_picture(tmp_path, draw, write, monkeypatch):
     ("spec", "cause"),
     [
         ({"target": None}, "Name the target.*'y', 'g'"),
-        ({"groups": ()}, "Name the groups.*'g'"),
         ({"groups": ("sex",)}, "no column 'sex'.*'y', 'g', 'score'"),
         ({"groups": ("y",)}, "both the target and a group"),
         ({"positive": "maybe"}, "no value 'maybe'.*'no', 'yes'"),
@@ -40,6 +39,11 @@ def test_suggestions_decode_no_picture(tmp_path, draw, write, monkeypatch):
 def test_refusals_say_what_there_is(scored, spec, cause):
     with pytest.raises(DetoxError, match=cause):
         scored(spec)
+
+
+def test_with_no_groups_whatever_needs_them_says_what_there_is(scored):
+    with pytest.raises(DetoxError, match=r"Name the groups.*'g'"):
+        scored({"groups": ()}).require_groups()
 
 
 def test_a_folder_must_hold_one_table(tmp_path, write):

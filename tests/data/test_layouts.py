@@ -75,7 +75,7 @@ def test_a_missing_picture_is_not_taken_from_a_folder_of_masks(tmp_path, draw, w
 def test_class_folders_with_no_group_say_what_to_add(tmp_path, draw):
     draw("cat/1.png", "dog/2.png")
     with pytest.raises(DetoxError, match="class/group/"):
-        load(tmp_path)
+        load(tmp_path).require_groups()
 
 
 def test_utkface_names(tmp_path, draw):

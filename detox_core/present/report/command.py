@@ -7,7 +7,7 @@ from detox_core.data.spec import Spec, size_text
 from detox_core.evaluation.outcome import Outcome
 from detox_core.methods.registry import all_options
 
-_REPEATED = {"split_roles": "--split-role", "bins": "--bins", "filters": "--filter"}
+_REPEATED = {"split_roles": "--split-role", "bins": "--bins", "filters": "--filter", "added": "--added"}
 
 
 def listed(values: Iterable[object]) -> str:
@@ -33,6 +33,7 @@ def study_flags(spec: Spec) -> list[str]:
     changed = {name: value for name, value in spec.to_dict().items() if value != usual.get(name)}
     if spec.image_size:
         changed["image_size"] = size_text(spec.image_size)
+    changed["hide"] = changed.pop("hidden", None)
     words = flags({name: value for name, value in changed.items() if not isinstance(value, dict)})
     for name, flag in _REPEATED.items():
         for column, value in changed.get(name, {}).items():
