@@ -22,7 +22,7 @@ from detox_core.metrics.counts import (
 )
 from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.intervals import UNDEFINED, Estimate, Tally
-from detox_core.metrics.repeats import design_effects, spill
+from detox_core.metrics.repeats import design_effects, relative_error, spill
 from detox_core.metrics.significance import Chance, chance_gap, worse_than_the_rest
 
 T = TypeVar("T")
@@ -268,7 +268,10 @@ class Figures:
             else:
                 hits, rows = ((part / self.cell_effects)[order][:, used] for part in (hits, n))
             rates.append((hits, rows))
-        return chance_gap(rates, values[:, order])
+        doubt = 0.0
+        if self.units is not None and rates:
+            doubt = relative_error(self.cell_effects[n > 0], self.cell_of_row, self.units)
+        return chance_gap(rates, values[:, order], doubt)
 
     @cached_property
     def stands_out(self) -> np.ndarray:

@@ -45,3 +45,10 @@ def spill(outcome: np.ndarray, strata: np.ndarray, units: np.ndarray) -> float:
     of_draws = np.bincount(draw, (outcome - np.bincount(strata, outcome)[strata] / n) / n)
     apart = (of_draws**2).sum()
     return max(float((np.bincount(units[first], of_draws) ** 2).sum() / apart), 1.0) if apart > 1e-18 else 1.0
+
+
+def relative_error(effects: np.ndarray, strata: np.ndarray, units: np.ndarray) -> float:
+    """Of the occupied strata's design effects. One that counts a whole unit as one row has none."""
+    draws = len(_draws(strata, units)[0])
+    estimated = max(1 - effects.mean() * draws / len(units), 0)
+    return float(estimated * np.sqrt(2 / max(draws - len(effects), _FEWEST_TO_COMPARE)))

@@ -42,12 +42,13 @@ def canonical(table: np.ndarray) -> np.ndarray:
     return table[order[flat[order].any(axis=1)]]
 
 
-def chance_gap(rates: Sequence[Tally], values: np.ndarray) -> Chance:
+def chance_gap(rates: Sequence[Tally], values: np.ndarray, doubt: float = 0.0) -> Chance:
     """Each rate's hits and rows (groups, strata) are dealt afresh within strata. `values` as in a Grouping.
 
     The plain gap is a poor test, as tiny groups set it. So three things are set against their shuffles: the
     group furthest from what its strata lead one to expect, all groups together, and each attribute alone.
-    The p-value is that of the most unusual of these, against the same shuffles.
+    The p-value is that of the most unusual of these, against the same shuffles. `doubt` is the relative
+    standard error of the design effects, by which the shuffles then vary too.
     """
     if not rates:
         return Chance(math.nan, math.nan, math.nan, False)
@@ -66,6 +67,7 @@ def chance_gap(rates: Sequence[Tally], values: np.ndarray) -> Chance:
         surprises[1] += by_group.sum(axis=1)
         for place, member in enumerate(members, 2):
             surprises[place] += _deviance(dealt @ member, expected @ member, total @ member).sum(axis=1)
+    surprises[:, 1:] *= random.lognormal(0, doubt, draws)
     ranks = np.array([_as_large(row) for row in surprises])
     # Among equally unusual shuffles, the other signs decide.
     p_value = float(_as_large(-ranks.min(axis=0) - np.log(ranks).mean(axis=0) / 100)[0] / (draws + 1))
