@@ -20,7 +20,7 @@ def bands(ages, *edges):
     )
 
 
-# Each gives a target and the attributes. The model's constants were chosen on the first two of each table.
+# Each gives a target and the attributes.
 TASKS = {
     "faces": {
         "gender by race × age": lambda t: (t.gender, [t.race, bands(t.age, 26, 32, 40, 50, 60, 70)]),
