@@ -29,6 +29,7 @@ from detox_core.methods import Method, find_method
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 from detox_core.metrics import Audit, Grouping
+from detox_core.models import consent
 from detox_core.models.correction import checked_strength
 from detox_core.models.loaders import load_predictor, needs_train
 from detox_core.models.predictor import Model, Predictor, ScoreColumn
@@ -130,10 +131,14 @@ class Study:
         return study
 
     @classmethod
-    def open(cls, path: Place, *, device: str | None = None) -> Self:
-        """Load a saved study. `debias()` then starts from the correction that was saved with it."""
+    def open(cls, path: Place, *, device: str | None = None, code: Place | None = None) -> Self:
+        """Load a saved study. `debias()` then starts from the correction that was saved with it.
+
+        If it names code (FILE.py:NAME, or a program), that runs only when `code` names it too.
+        """
         found = saved_study.read(path)
-        study = cls(found.spec, device=device)
+        with consent.named(code):
+            study = cls(found.spec, device=device)
         study.saved = found
         return study
 
@@ -147,6 +152,12 @@ class Study:
         moved = copy.copy(self)
         moved._adopt(self.evaluator.at(threshold))
         return moved
+
+    def dashboard(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
+        """Open the dashboard on this study, and return its address. A script waits here until Ctrl+C."""
+        from detox_core.present.serving import show
+
+        return show(self, port, browser, wait)
 
     def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
         """The original model's results per group. `by` slices by other columns than the study's groups."""

@@ -1,8 +1,7 @@
-"""`detox`: the launcher, and the only part of the core that knows of Streamlit."""
+"""`detox`: the launcher."""
 
 import json
 import os
-import socket
 from pathlib import Path
 from typing import Annotated
 
@@ -14,22 +13,9 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.version import __version__
 from detox_core.cli.device import given_device
 from detox_core.cli.options import with_study
-from detox_core.data.limits import MAX_UPLOAD_BYTES
-from detox_core.data.spec import Spec
-
-STUDY_VARIABLE, SAVED_VARIABLE = "DETOX_STUDY", "DETOX_SAVED_STUDY"
-LOOPBACK = "127.0.0.1"
-# As flags, these outrank every Streamlit config file and environment variable.
-_FIXED_SETTINGS = {
-    "server.address": LOOPBACK,
-    "browser.serverAddress": LOOPBACK,
-    "browser.gatherUsageStats": "false",
-    "server.showEmailPrompt": "false",
-    "server.enableCORS": "true",
-    "server.enableXsrfProtection": "true",
-    "server.fileWatcherType": "none",
-    "server.maxUploadSize": str(MAX_UPLOAD_BYTES // 2**20),
-}
+from detox_core.data.spec import Spec, own_class
+from detox_core.models import consent
+from detox_core.present import serving
 
 
 @with_study()
@@ -55,14 +41,14 @@ def dashboard(
         return
     if spec != Spec():
         _check(spec)
-    settings = _FIXED_SETTINGS | {"server.headless": str(no_browser).lower()}
+    settings = serving.FIXED_SETTINGS | {"server.headless": str(no_browser).lower()}
     if port:
-        _require_free(port)
+        serving.require_free(port)
         settings["server.port"] = str(port)
     # Streamlit hands a script no arguments. These are set before any page or job has started.
     os.environ[DEVICE_VARIABLE] = wanted_device(given_device())
-    os.environ[STUDY_VARIABLE] = json.dumps(spec.to_dict())
-    os.environ[SAVED_VARIABLE] = context.params["study"] or ""
+    os.environ[serving.STUDY_VARIABLE] = json.dumps(spec.to_dict())
+    os.environ[serving.SAVED_VARIABLE] = context.params["study"] or ""
     _serve(settings)
 
 
@@ -78,14 +64,10 @@ def _check(spec: Spec) -> None:
         raise DetoxError("There is nothing to audit yet.", "Give {model}, or a column of its {scores}.")
     if spec.model and model_kind(spec.model) == "checkpoint" and not Path(spec.model).expanduser().exists():
         raise DetoxError(f"There is no checkpoint file {spec.model}. Check the path.")
-
-
-def _require_free(port: int) -> None:
-    try:
-        socket.create_server((LOOPBACK, port)).close()
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise DetoxError(f"Cannot listen on port {port}: {reason}.", "Choose another {port}.") from error
+    if own := own_class(spec.arch):
+        consent.require(spec, "arch")
+        if not Path(own[0]).expanduser().is_file():
+            raise DetoxError(f"There is no file {own[0]}.", "Check the path in {arch}.")
 
 
 def _serve(settings: dict[str, str]) -> None:

@@ -116,7 +116,7 @@ def _spec(
         output=output,
         phrases=None if phrases is None else tuple(comma_separated(phrases)),
         outputs=None if outputs is None else _numbers(outputs, int, "--outputs 0,1"),
-        scores=",".join(scores) if scores else None,
+        scores=",".join(filter(None, scores)) if scores and scores[-1] else None,
         threshold=threshold,
         sensitivity=sensitivity,
         seed=seed,

@@ -17,6 +17,7 @@ def predict(
     data: Annotated[str, option("PATH", "A table that names pictures, or a folder of them.")],
     out: Annotated[Path, option("FILE.csv", "Where to write file, score and prediction.")],
     model: Annotated[str | None, option("FILE", "The program that a saved rule was fitted for.")] = None,
+    arch: Annotated[str | None, option("FILE.py:NAME", "Your own class, if the model is one.")] = None,
 ) -> None:
     """Predict with a saved model."""
     from detox_core.data.sources import find_source, locate
@@ -37,7 +38,7 @@ def predict(
             raise DetoxError(
                 f"{out} is an input of this command, and would be lost.", "Name another file in {out}."
             )
-    predictions = load(saved, model, device=given_device()).predict(data)
+    predictions = load(saved, model or arch, device=given_device()).predict(data)
     write_csv(predictions.table, out)
     output.tell(predictions.intake.summary())
     for row in predictions.intake.excluded.to_dict("records"):

@@ -21,8 +21,9 @@ def cells_of(evaluator: Evaluator, rows: np.ndarray) -> np.ndarray:
 
 
 def sample_rows(evaluator: Evaluator, n: int) -> np.ndarray:
-    """Pictures from as many label × group cells as there is room for."""
+    """Pictures from as many label × group cells as there is room for. Those of the test split come last."""
     rows = shuffled(evaluator, evaluator.rows("all"))
+    rows = rows[np.argsort(evaluator.samples.splits[rows] == "test", kind="stable")]
     _, first, cells = np.unique(cells_of(evaluator, rows), return_index=True, return_inverse=True)
     return taking_turns(rows, first[cells])[:n]
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,13 +12,13 @@ from torch import nn
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
 from detox_core.data.spec import Size
+from detox_core.models import refitting
+from detox_core.models.checkpoints import State, is_bookkeeping, plain_name
 from detox_core.models.demo_net import PREPROCESSING, DemoNet
 from detox_core.models.preprocessing import Preprocessing
 
 DEMO_ARCH = "demo"
-State = Mapping[str, torch.Tensor]
 
-_IMAGENET_CLASSES = 1000
 
 # Tried in order when no architecture is named, each family only if the checkpoint has its telltale key.
 _FAMILIES = {
@@ -25,7 +26,7 @@ _FAMILIES = {
         *(f"torchvision/resnet{depth}" for depth in (18, 50, 34, 101, 152)),
         *(f"torchvision/{name}" for name in ("resnext50_32x4d", "wide_resnet50_2")),
     ],
-    "classifier.6.weight": [
+    "features.0.weight": [
         *(f"torchvision/vgg{depth}{norm}" for depth in (16, 19, 11, 13) for norm in ("", "_bn")),
         "torchvision/alexnet",
     ],
@@ -133,7 +134,7 @@ def _build(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module,
 
         try:
             model = timm.create_model(
-                name, num_classes=_IMAGENET_CLASSES, **timm_size_option(name, image_size)
+                name, num_classes=refitting.STANDARD_CLASSES, **timm_size_option(name, image_size)
             )
         except RuntimeError as error:
             raise DetoxError(
@@ -155,49 +156,69 @@ def _build(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module,
         preprocessing = torchvision_preprocessing(torchvision.models.get_model_weights(name).DEFAULT)
     if image_size and image_size != preprocessing.size:
         preprocessing = preprocessing.whole_picture(image_size)
-    for path, module in list(model.named_modules()):
-        saved = state.get(f"{path}.weight")
-        if saved is None or saved.ndim < 2 or not isinstance(module, nn.Linear | nn.Conv2d):
-            continue
-        if len(module.weight) == _IMAGENET_CLASSES:
-            _resize(module, len(saved))
+    if refitting.make_grey(model, state):
+        preprocessing = replace(preprocessing, grey=True)
+        if hasattr(model, "transform_input"):
+            model.transform_input = False
+    refitting.refit_heads(model, state)
     return model, preprocessing
 
 
-def _resize(layer: nn.Linear | nn.Conv2d, width: int) -> None:
-    layer.weight = nn.Parameter(layer.weight.new_empty(width, *layer.weight.shape[1:]))
-    if layer.bias is not None:
-        layer.bias = nn.Parameter(layer.bias.new_empty(width))
-    setattr(layer, "out_features" if isinstance(layer, nn.Linear) else "out_channels", width)
-
-
-def _mismatches(model: nn.Module, state: State) -> list[str]:
-    expected = model.state_dict()
+def mismatches(model: nn.Module, state: State) -> list[str]:
+    expected = {plain_name(key): value for key, value in model.state_dict().items() if torch.is_tensor(value)}
     problems = []
     for key, value in expected.items():
         if key not in state:
             # Checkpoints from before PyTorch 0.4.1 have no such counter, and it changes no result.
             if not key.endswith("num_batches_tracked"):
                 problems.append(f"it has no “{key}”")
-        elif state[key].shape != value.shape:
+        elif not nn.parameter.is_lazy(value) and state[key].shape != value.shape:
             problems.append(f"its “{key}” has shape {list(state[key].shape)}, not {list(value.shape)}")
-    return problems + [f"it has an extra “{key}”" for key in state if key not in expected]
+    return problems + [
+        f"it has an extra “{key}”" for key in state if key not in expected and not is_bookkeeping(key)
+    ]
 
 
 def _misfit(arch: str, state: State, image_size: Size | None) -> list[str]:
     with torch.device("meta"), jobs.hushing():
         try:
-            return _mismatches(_build(arch, state, image_size)[0], state)
+            return mismatches(_build(arch, state, image_size)[0], state)
         except (RuntimeError, NotImplementedError):
             pass  # A few architectures compute with real numbers while they are built.
         except AssertionError as error:
             return [f"it cannot take pictures of {image_size} pixels ({error})"]
-    return _mismatches(_build(arch, state, image_size)[0], state)
+    return mismatches(_build(arch, state, image_size)[0], state)
+
+
+def anchors(arch: str | None) -> list[str]:
+    """Names of which the architecture's weights hold at least one."""
+    if arch is None:
+        return list(_FAMILIES)
+    found = []
+    for name in [arch] if arch == DEMO_ARCH else _spellings(arch):
+        with jobs.hushing():
+            try:
+                with torch.device("meta"):
+                    model = DemoNet() if name == DEMO_ARCH else _build(name, {}, None)[0]
+            except (RuntimeError, NotImplementedError, DetoxError):
+                model = _build(name, {}, None)[0]
+        found.append(next(iter(model.state_dict())))
+    return found
+
+
+def knows_size(arch: str, state: State) -> bool:
+    """Whether the weights themselves fix the size of the pictures."""
+    library, _, name = arch.rpartition("/")
+    if arch == DEMO_ARCH or _trained_size(name, state):
+        return True
+    return library == "timm" and bool(timm_size_option(name, 1))
 
 
 def identify(state: State, arch: str | None, image_size: Size | None) -> str:
     """The library-qualified architecture that the weights fit exactly."""
     if arch == DEMO_ARCH:
+        if problems := mismatches(DemoNet(), state):
+            raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}.", "Correct {arch}.")
         return arch
     misfits = []
     likely = [name for key, family in _FAMILIES.items() if key in state for name in family]
@@ -209,23 +230,31 @@ def identify(state: State, arch: str | None, image_size: Size | None) -> str:
         _, closest, problem = min(misfits)
         raise DetoxError(
             f"The checkpoint does not fit {closest}: {problem}.",
-            "Set {arch} to the architecture that it was trained with, or leave it out to have it guessed.",
+            "If it is another architecture, correct {arch} or leave it out. If you changed "
+            "this one, give your own class there, as FILE.py:NAME.",
         )
     hint = " (closest is {1}, but {2})".format(*min(misfits)) if misfits else ""
     raise DetoxError(
         f"The checkpoint fits none of the common architectures{hint}.",
-        "Name its torchvision or timm architecture ({arch}), or pass your own nn.Module from Python.",
+        "Set {arch} to its name in torchvision or timm, or to your own class, as FILE.py:NAME.",
     )
 
 
 def restore(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:
     """An identified architecture holding exactly these weights, and its own preprocessing."""
     model, preprocessing = _unfilled(arch, state, image_size)
-    if problems := _mismatches(model, state):
+    if problems := mismatches(model, state):
         raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}.", "Correct {arch}.")
-    counters = {key: torch.tensor(0) for key in model.state_dict() if key.endswith("num_batches_tracked")}
-    model.load_state_dict(counters | dict(state))
-    return model, preprocessing
+    return filled(model, state), preprocessing
+
+
+def filled(model: nn.Module, state: State) -> nn.Module:
+    """With weights that have no `mismatches`."""
+    own = model.state_dict()  # It also carries the versions of its layers.
+    for key in [key for key, value in own.items() if torch.is_tensor(value)]:
+        own[key] = state.get(plain_name(key), torch.tensor(0))
+    model.load_state_dict(own)
+    return model
 
 
 def _unfilled(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:

@@ -16,10 +16,10 @@ from torch import nn
 from detox_core.base import jobs
 from detox_core.base.cache_space import Space
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice
+from detox_core.base.notices import Caution, Notice, with_code
 from detox_core.data.samples import Samples
 from detox_core.data.spec import Spec
-from detox_core.models import consent, labels
+from detox_core.models import checkup, consent, labels
 from detox_core.models.choice import PROGRAMS, model_format
 from detox_core.models.heads import Pick, parts, readout
 from detox_core.models.inputs import PictureInputs
@@ -252,7 +252,7 @@ def load_program(samples: Samples, device: str | None = None) -> ClosedModel:
     matrix = readout(width, outputs, len(samples.classes), samples.positive).tolist()
     scale = "logits" if names else _scale(Wired(program, wiring), pictures)
     wiring, digest = replace(wiring, scale=scale, matrix=tuple(map(tuple, matrix))), program.digest()
-    return ClosedModel(
+    model = ClosedModel(
         Wired(program, wiring),
         samples,
         preprocessing,
@@ -262,6 +262,15 @@ def load_program(samples: Samples, device: str | None = None) -> ClosedModel:
         notes=(*notes, *_guesses(program, spec, preprocessing, wiring)),
         portable={"path": str(path), "format": kind, "digest": digest, "wiring": asdict(wiring)},
     )
+
+    def under(other: Preprocessing, rows: np.ndarray) -> np.ndarray:
+        alike = ClosedModel(model.classifier, samples, other, key=model.digest, description="", kind="")
+        return alike.logits(rows)
+
+    assumed = bool(with_code(model.notes, "size-assumed"))
+    subject = checkup.Subject(model.logits, outputs or range(width), preprocessing, under, assumed)
+    model.notes = checkup.offers(samples, subject) + model.notes
+    return model
 
 
 def reopen(portable: dict[str, Any], given: Any) -> Wired:

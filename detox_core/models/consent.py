@@ -36,6 +36,6 @@ def require(spec: Spec, setting: str) -> None:
         # The flag is spelt out, since a page's field cannot stand in for it.
         raise DetoxError(
             f"{name} holds code, which runs only when you name it on the command line or in Python. If you "
-            f"trust it, start detox with --{setting} {name}, or pass {setting}= in Python.",
+            f"trust it, start detox with --{setting} {name}, or give it to Study.open as `code`.",
             code="code-not-named",
         )

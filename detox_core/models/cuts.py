@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from typing import TypeVar
 
@@ -12,19 +12,32 @@ from torch import nn
 
 HEAD = "head"
 _ENOUGH_CUTS = 4
+_MOST_EXTRA_TOKENS = 8
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 @dataclass(frozen=True)
 class Cut:
-    """A layer's output. `shape` is per picture: (C, H, W), (H, W, C), (tokens, C) or (C,)."""
+    """A layer's output. `shape` is per picture: (C, H, W), (H, W, C), (tokens, C) or (C,).
+
+    `axis` and `token_grid` are set where they were measured to be other than the shape suggests.
+    """
 
     name: str
     shape: tuple[int, ...]
     aliases: tuple[str, ...] = ()
+    axis: int | None = field(default=None, repr=False)
+    token_grid: tuple[int, int] | None = field(default=None, repr=False)
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The rows and columns of a transformer's patches, which follow its class and register tokens."""
+        return self.token_grid or (math.isqrt(self.positions),) * 2
 
     @property
     def channel_axis(self) -> int:
+        if self.axis is not None:
+            return self.axis
         channels_last = len(self.shape) != 3 or self.shape[0] == self.shape[1] != self.shape[2]
         return len(self.shape) if channels_last else 1
 
@@ -87,6 +100,30 @@ def _unique_names(cuts: dict[int, Cut]) -> dict[int, Cut]:
         seen.append(cut.name)
         unique[index] = Cut(f"{cut.name}#{repeats + 1}", cut.shape) if repeats else cut
     return unique
+
+
+def measured(cut: Cut, flat: torch.Tensor, picture: tuple[int, ...]) -> Cut:
+    """The cut with its true layout, from its activations `flat` on pictures of one colour each.
+
+    On those, neighbouring places are alike and neighbouring channels are not.
+    """
+    if len(picture) != 3 or cut.positions == 1:
+        return cut
+    height, width = picture[1:]
+    if len(cut.shape) == 2 and height != width:
+        grids = ((height // patch, width // patch) for patch in range(1, min(height, width) + 1))
+        fitting = (grid for grid in grids if 0 <= cut.positions - math.prod(grid) <= _MOST_EXTRA_TOKENS)
+        return replace(cut, token_grid=next(fitting, None))
+    if len(cut.shape) != 3:
+        return cut
+    first, middle, last = cut.shape
+    along = [float(flat.diff(dim=axis).abs().mean().nan_to_num()) for axis in (1, 3)]
+    if middle > 4 and min(first, last) > 4 and max(along) > 2 * min(along):
+        axis = 1 if along[0] > along[1] else 3
+    else:  # Borders rule so small a map. Its two sides keep to the picture's proportions.
+        off = [abs(math.log(ratio * width / height)) for ratio in (middle / last, first / middle)]
+        axis = 1 if off[0] <= off[1] else 3
+    return cut if axis == cut.channel_axis else replace(cut, axis=axis)
 
 
 def has_matrix(module: nn.Module) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from detox_core.base.errors import DetoxError
 from detox_core.models.cuts import twin
@@ -66,6 +67,47 @@ class Pick:
         )
 
 
+@dataclasses.dataclass(frozen=True)
+class Undo:
+    """From what a finish gave back to logits. Also a forward hook."""
+
+    finish: str
+
+    def __call__(self, module: nn.Module, args: Any, output: Any) -> torch.Tensor:
+        values = logits_of(output)
+        if self.finish == "softmax":
+            return values.clamp(min=1e-37).log()
+        return values.logit(eps=1e-7) if self.finish == "sigmoid" else values
+
+
+def read_from(model: nn.Module, output: str | None, undone: str | None = None) -> None:
+    """Make the model return one part of its output, or logits in place of probabilities, and only that."""
+    for number, hook in list(model._forward_hooks.items()):
+        if isinstance(hook, Pick | Undo):
+            del model._forward_hooks[number]
+    if output is not None:
+        model.register_forward_hook(Pick(output))
+    if undone:
+        model.register_forward_hook(Undo(undone))
+
+
+class _LastSquashing(TorchFunctionMode):
+    last: tuple[str, torch.Tensor] | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if (name := getattr(func, "__name__", "").strip("_")) in ("softmax", "sigmoid"):
+            self.last = name, result.flatten()
+        return result
+
+
+def final_squashing(model: nn.Module, probe: torch.Tensor) -> str | None:
+    """The softmax or sigmoid that ends a model with no linear head, such as one with a cosine head."""
+    with _LastSquashing() as watch:
+        output = logits_of(model(probe.clone()))
+    return watch.last[0] if watch.last and agree(watch.last[1], output.flatten()) else None
+
+
 def agree(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Equal up to round-off, however large or small the values are."""
     if first.shape != second.shape:
@@ -82,7 +124,9 @@ def find_head(model: nn.Module, probe: torch.Tensor) -> tuple[str | None, str, t
             module.register_forward_hook(lambda _, __, out, name=name: seen.append((name, out.clone())))
     try:
         output = logits_of(watched(probe.clone()))
-    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+    except DetoxError:
+        raise
+    except Exception as error:  # A user's forward code can fail in any way.
         size = " × ".join(map(str, probe.shape[1:]))
         raise DetoxError(
             f"The model does not run on inputs of {size}: {str(error).strip()[:200]}",

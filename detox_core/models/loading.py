@@ -1,5 +1,8 @@
 """From a study's set-up to a network with its stored activations."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,16 +14,15 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.base.notices import Caution, Notice
 from detox_core.data.images import Pictures
 from detox_core.data.samples import Samples
-from detox_core.data.spec import Size, Spec, size_text
-from detox_core.models import architectures
-from detox_core.models.checkpoints import read_weights
+from detox_core.data.spec import DEMO, Size, Spec, size_text
+from detox_core.models import architectures, checkup
 from detox_core.models.choice import is_published, model_format, model_kind
 from detox_core.models.cuts import HEAD
-from detox_core.models.demo_net import load_demo_net
-from detox_core.models.heads import Pick
+from detox_core.models.demo_net import PREPROCESSING, load_demo_net
+from detox_core.models.heads import read_from
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
@@ -28,6 +30,8 @@ from detox_core.models.preprocessing import Preprocessing, sides
 from detox_core.models.published import read_published
 from detox_core.models.ready import Ready
 from detox_core.models.store import ActivationStore
+from detox_core.models.traced_key import traced_key
+from detox_core.models.trained import read_trained
 
 IMAGE_SIZES = range(16, 1025)
 
@@ -44,8 +48,7 @@ class Opened(Model):
 def read_model(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> Ready:
     """The checkpoint, backbone or demo model that a set-up names. Its labels are matched to `classes`."""
     name = str(spec.model)
-    size: Any = spec.image_size
-    check_size(size)
+    check_size(spec.image_size)
     jobs.report("Loading the model", 0, 1)
     if is_published(name):
         return read_published(spec, n_classes, classes)
@@ -56,12 +59,10 @@ def read_model(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> Ready
             code="closed-model",
         )
     if model_kind(name) == "demo":
-        state, arch = load_demo_net().state_dict(), architectures.DEMO_ARCH
-    else:
-        state = read_weights(Path(name).expanduser())
-        arch = architectures.identify(state, spec.arch, size)
-    module, preprocessing = architectures.restore(arch, state, size)
-    return Ready(module, preprocessing, _describe(name, spec.arch, arch), arch)
+        return Ready(
+            load_demo_net(), PREPROCESSING, "the demo's small smile detector", architectures.DEMO_ARCH
+        )
+    return read_trained(spec, n_classes)
 
 
 def check_size(size: Size | None) -> None:
@@ -82,19 +83,36 @@ def load_module(
 
 def _opened(ready: Ready, spec: Spec, pictures: Pictures, device: str | None, **task: Any) -> Opened:
     check_size(spec.image_size)
-    preprocessing = ready.preprocessing.under(spec)
-    if spec.output is not None:
-        ready.module.register_forward_hook(Pick(spec.output))
+    preprocessing, notes = ready.preprocessing.under(spec), ready.notes
+    read_from(ready.module, spec.output)
     network = Network(ready.module, preprocessing.shape, key=ready.key + (spec.output or ""), **task)
+    store = _store(ready, network, PictureInputs(pictures, preprocessing), device)
+    if "size" in ready.guessed and not spec.image_size:
+        size = " × ".join(map(str, preprocessing.shape[1:]))
+        text = f"A checkpoint does not say what size its pictures were, so {size} pixels is assumed."
+        notes += (Caution("size-assumed", text, "Give the size that it was trained on as {image_size}."),)
     return Opened(
-        ActivationStore(network, PictureInputs(pictures, preprocessing), device=device),
+        store,
         ready.description,
         ready.arch,
         preprocessing,
-        notes=ready.notes,
+        notes=notes,
         config=ready.config,
         output=spec.output,
     )
+
+
+def _store(ready: Ready, network: Network, inputs: PictureInputs, device: str | None) -> ActivationStore:
+    """Own code may change while its weights do not, so the lasting cache needs a key for it."""
+    if not ready.own_code:
+        return ActivationStore(network, inputs, device=device)
+    # Its source may read a setting from elsewhere, which the fingerprint would show.
+    if key := traced_key(network) or (ready.key and network.fingerprint):
+        return ActivationStore(network, inputs, device=device, key=key)
+    folder = Path(tempfile.mkdtemp(prefix="detox-"))
+    store = ActivationStore(network, inputs, folder, device=device)
+    weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
+    return store
 
 
 def open_backbone(
@@ -125,20 +143,25 @@ def load_model(samples: Samples, device: str | None = None, ready: Ready | None 
     model = _opened(
         ready, spec, pictures, device, n_classes=n_classes, positive=samples.positive, outputs=outputs
     )
-    if not ready.blank_head:
+    if ready.blank_head:
+        _fit_head(model.store, samples)
+        fitted = f", with a head fitted on {len(samples.rows('train')):,} training pictures"
+        return replace(model, description=model.description + fitted, fitted_head=True)
+    if spec.model == DEMO:
         return model
-    _fit_head(model.store, samples)
-    fitted = f", with a head fitted on {len(samples.rows('train')):,} training pictures"
-    return replace(model, description=model.description + fitted, fitted_head=True)
 
+    def under(preprocessing: Preprocessing, rows: np.ndarray) -> np.ndarray:
+        return model.store.logits_of(PictureInputs(pictures, preprocessing), rows)
 
-def _describe(name: str, named_arch: str | None, arch: str) -> str:
-    if (kind := model_kind(name)) != "checkpoint":
-        return "the demo's small smile detector" if kind == "demo" else name
-    text = f"{Path(name).name}, read as {arch}"
-    if not named_arch and (other := architectures.lookalike(arch)):
-        text += f" (a guess: the weights also fit {other}, so name that architecture if it is the one)"
-    return text
+    in_doubt = ready.guessed or spec.image_size or spec.mean or spec.std or spec.bgr
+    subject = checkup.Subject(
+        model.logits,
+        outputs or range(model.network.head.out_features),
+        ready.preprocessing.under(spec),
+        under if in_doubt else None,
+        size_assumed="size" in ready.guessed and not spec.image_size,
+    )
+    return replace(model, notes=checkup.offers(samples, subject) + model.notes)
 
 
 def require_pictures(samples: Samples) -> Pictures:

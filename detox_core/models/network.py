@@ -11,9 +11,18 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.models import hooking, tracing
-from detox_core.models.cuts import HEAD, Cut, twin
+from detox_core.models.cuts import HEAD, Cut, measured, twin
 from detox_core.models.extraction import Body
-from detox_core.models.heads import FINISHES, Readout, agree, find_head, logits_of, readout
+from detox_core.models.heads import (
+    FINISHES,
+    Readout,
+    Undo,
+    agree,
+    final_squashing,
+    find_head,
+    logits_of,
+    readout,
+)
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -58,6 +67,11 @@ class Network:
         self._probe = torch.randn(3, *input_shape, generator=torch.Generator().manual_seed(0))
         with torch.no_grad():
             head_name, self._finish, output = find_head(self.model, self._probe)
+            # With no linear head to read logits from, probabilities are turned back into them.
+            self.undone = None if head_name else final_squashing(self.model, self._probe)
+            if self.undone:
+                self.model.register_forward_hook(Undo(self.undone))
+                output = self.model(self._probe.clone())
             self._flat_output = output.ndim == 1
             self._layout, output = self._fastest_layout(output)
             self.head, added = _own_head(self.model, head_name, output.numel() // len(output))
@@ -94,7 +108,7 @@ class Network:
                     if entering._version != version:
                         stages[index] = nn.Sequential(_Copy(), stage)
                 if agree(FINISHES[self._finish]()(self.head(h)), expected):
-                    return cuts, stages
+                    return self._measured(cuts, stages), stages
                 failure = None
             except Exception as error:  # A user's forward code can fail on a proxy in any way.
                 logging.getLogger("detox").debug("%s could not cut the model", split, exc_info=error)
@@ -107,6 +121,26 @@ class Network:
             "The model gives different results each time it sees a picture, so it cannot be audited. "
             "Turn off randomness in its forward code (dropout needs training=self.training)."
         )
+
+    def _measured(self, cuts: list[Cut], stages: list[nn.Module]) -> list[Cut]:
+        if len(self.input_shape) != 3:
+            return cuts
+        h, found = self.prepare((1 + self._probe[:1, :, :1, :1]).repeat(1, 1, *self.input_shape[1:])), []
+        for cut, stage in zip(cuts, stages, strict=True):
+            h = stage(h)
+            found.append(measured(cut, h, self.input_shape))
+        return found
+
+    def whole_logits(self, model: nn.Module, pictures: torch.Tensor) -> torch.Tensor:
+        """Class logits from `self.model`, or a copy on another device, on pictures of any size."""
+        outputs = Undo(self._finish)(model, (), model(self.prepare(pictures)))
+        return self.readout(outputs.reshape(len(pictures), -1).cpu())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Its behaviour on the probe, to three digits. It differs between machines only at times."""
+        with torch.no_grad():
+            return self.whole_logits(self.model, self._probe.clone()).half().numpy().tobytes().hex()
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -148,7 +182,9 @@ class Network:
 
     def finish(self) -> nn.Module:
         """From the head's output to what the original model returns."""
-        return nn.Sequential(FINISHES[self._finish](), *([nn.Flatten(0)] if self._flat_output else []))
+        return nn.Sequential(
+            FINISHES[self.undone or self._finish](), *([nn.Flatten(0)] if self._flat_output else [])
+        )
 
     @property
     def body(self) -> Body:
@@ -193,12 +229,13 @@ class Network:
     def body_digest(self) -> str:
         """Identifies everything before the head, so that a new head reuses stored activations."""
         digest = hashlib.sha256(f"{self.cuts}{[str(stage) for stage in self._stages]}{self._key}".encode())
+        digest.update("".join(f"{cut.name} {cut.axis}" for cut in self.cuts if cut.axis).encode())
         for stage in self._stages:
             digest.update(getattr(stage, "code", "").encode())
         of_head = {id(self.head.weight), id(self.head.bias)}
         for tensor in self.model.state_dict(keep_vars=True).values():
-            if id(tensor) not in of_head:
-                digest.update(tensor.contiguous().numpy())
+            if isinstance(tensor, torch.Tensor) and id(tensor) not in of_head:
+                digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
 
     @property

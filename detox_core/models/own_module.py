@@ -16,13 +16,14 @@ from detox_core.data.batches import read_batches
 from detox_core.data.reading import load_dataset
 from detox_core.data.samples import Samples
 from detox_core.data.spec import Spec
-from detox_core.models.inputs import PictureInputs
-from detox_core.models.loading import require_pictures
+from detox_core.models.loading import load_model
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.models.private_copy import private_copy
+from detox_core.models.ready import Ready
 from detox_core.models.store import ActivationStore
+from detox_core.models.trained import inspected
 
 
 @torch.inference_mode(False)
@@ -62,17 +63,9 @@ def with_table(
             "Give your module together with the preprocessing that it was trained with, as in "
             "Study(spec, module=model, preprocessing=Preprocessing(224, resize=256))."
         )
-    if clash := next(
-        (name for name in ("model", "scores", "arch", "image_size") if getattr(spec, name)), None
-    ):
-        raise DetoxError(f"Your module and its preprocessing take the place of `{clash}`. Leave that out.")
+    if clash := next((name for name in ("model", "scores", "arch") if getattr(spec, name)), None):
+        raise DetoxError(f"Your module takes the place of `{clash}`. Leave that out.")
     module, samples = private_copy(module), load_dataset(spec)
-    inputs = PictureInputs(require_pictures(samples), preprocessing)
-    shape, n_classes = preprocessing.shape, len(samples.classes)
-    network = Network(module, shape, n_classes=n_classes, positive=samples.positive, outputs=spec.outputs)
-    # Not the lasting cache: its key covers the weights, but not the user's forward code.
-    folder = Path(tempfile.mkdtemp(prefix="detox-"))
-    store = ActivationStore(network, inputs, folder, device=device)
-    weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
-    model = Model(store, f"your own {type(module).__name__}", preprocessing=preprocessing)
-    return replace(samples, spec=replace(samples.spec, model=None)), model
+    samples = replace(samples, spec=replace(samples.spec, model=None))
+    ready = Ready(module, preprocessing, f"your own {type(module).__name__}", guessed=("colours",))
+    return samples, load_model(samples, device, inspected(ready, spec, len(samples.classes)))

@@ -26,3 +26,5 @@ class Ready:
     notes: tuple[Notice, ...] = ()
     blank_head: bool = False  # If so, `load_model` fits it on the train split.
     outputs: tuple[int, ...] | None = None  # The output for each class, unless the set-up says.
+    own_code: bool = False  # If so, the library's name and the weights do not say all that it computes.
+    guessed: tuple[str, ...] = ()  # Of its preprocessing: "size", "colours", or both.

@@ -1,5 +1,6 @@
 """Run the network once: pooled features of every cut, and whole maps of the cuts in use."""
 
+import copy
 import hashlib
 import math
 import threading
@@ -14,6 +15,7 @@ import torch
 
 from detox_core.base import jobs
 from detox_core.base.cache_space import Space, cap
+from detox_core.base.device import chosen_device, inference
 from detox_core.models.extraction import Extractor
 from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.network import Network
@@ -29,15 +31,21 @@ PASS_STEP = "Showing the pictures to the model"
 
 
 class ActivationStore:
-    """Activations by row, keyed on disk by weights, preprocessing and each picture's bytes."""
+    """Activations by row, keyed on disk by weights, preprocessing and each picture's bytes, and by `key`."""
 
     def __init__(
-        self, network: Network, inputs: Inputs, root: Path | None = None, *, device: str | None = None
+        self,
+        network: Network,
+        inputs: Inputs,
+        root: Path | None = None,
+        *,
+        device: str | None = None,
+        key: str = "",
     ) -> None:
         self.network, self.inputs, self.device = network, inputs, device
         self._space = Space(root)
-        key = f"{_STORE_VERSION} {network.body_digest} {inputs.recipe}"
-        folder = self._space.activations / hashlib.sha256(key.encode()).hexdigest()[:32]
+        key = f"{_STORE_VERSION} {network.body_digest} {inputs.recipe}{key}"
+        self._folder = folder = self._space.activations / hashlib.sha256(key.encode()).hexdigest()[:32]
         ends = np.cumsum([cut.channels for cut in network.cuts]).tolist()
         self._columns = {
             cut.name: slice(end - cut.channels, end) for cut, end in zip(network.cuts, ends, strict=True)
@@ -123,6 +131,22 @@ class ActivationStore:
         for start in range(0, len(rows), size):
             jobs.report(step, start, len(rows))
             yield self.whole(layer, rows[start : start + size])
+
+    def logits_of(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        """Class logits on the same pictures, prepared in another way. Only these are stored."""
+        network, width = self.network, self.network.readout.matrix.shape[1]
+        name = hashlib.sha256(f"{network.digest} {inputs.recipe}".encode()).hexdigest()[:16]
+        shelf, values = (
+            Shelf(self._folder / f"logits-{name}", (width,)),
+            np.empty((len(rows), width), np.float32),
+        )
+        if len(missing := np.flatnonzero(~shelf.read(self._digests(rows), values))):
+            with inference(device := chosen_device(self.device)):
+                model = network.model if device.type == "cpu" else copy.deepcopy(network.model).to(device)
+                for places in np.array_split(missing, math.ceil(len(missing) / 8)):
+                    values[places] = network.whole_logits(model, inputs.tensor(rows[places]).to(device))
+            self._keep(shelf, rows[missing], values[missing])
+        return values
 
     def _keep(self, shelf: Shelf, rows: np.ndarray, values: np.ndarray) -> None:
         size = len(rows) * shelf.row_bytes

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from detox_core.base import scheduler
+from detox_core.base.errors import DetoxError
 from detox_core.base.text import listing
 from detox_core.data.categories import MISSING
 from detox_core.data.files import stamp
 from detox_core.data.numbers import checked_edges, number_text
 from detox_core.data.shaping import portable_keys
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Size, Spec
+from detox_core.data.spec import Spec
 from detox_core.models.choice import model_kind
 from pages.state.kinds import READING
 
@@ -53,16 +54,25 @@ class Checkpoint:
     outputs: int
 
 
-def inspect_checkpoint(path: str, arch: str | None, image_size: Size | None) -> Checkpoint:
+def inspect_checkpoint(spec: Spec, n_classes: int) -> Checkpoint:
     import torch
 
-    from detox_core.models.heads import find_head
-    from detox_core.models.loading import load_module
+    from detox_core.models.heads import find_head, read_from
+    from detox_core.models.loading import read_model
 
-    module, arch, preprocessing = load_module(path, arch, image_size, n_classes=2)
+    ready = read_model(replace(spec, second_hand=True), n_classes)
+    read_from(ready.module, spec.output)
     with torch.no_grad():
-        output = find_head(module.eval(), torch.zeros(1, *preprocessing.shape))[2]
-    return Checkpoint(str(arch), output.numel())
+        output = find_head(ready.module.eval(), torch.zeros(2, *ready.preprocessing.under(spec).shape))[2]
+    return Checkpoint(ready.arch or Path(str(spec.arch)).name, output[0].numel())
+
+
+def read_numbers(text: str) -> tuple[float, ...] | None:
+    """A mean or deviation as typed, or as pasted from code."""
+    try:
+        return tuple(float(part) for part in re.findall(r"[^,;\s()\[\]]+", text)) or None
+    except ValueError:
+        raise DetoxError(f"“{text}” is not a list of numbers. Write it as in 0.5, 0.5, 0.5.") from None
 
 
 def outputs_sentence(outputs: Sequence[int], classes: Sequence[str], positive: str | None) -> str:

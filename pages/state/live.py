@@ -6,6 +6,7 @@ import os
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 from weakref import WeakKeyDictionary
 
 from detox_core.base import scheduler
@@ -14,29 +15,30 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.jobs import publish
 from detox_core.base.scheduler import Job, Tab
 from detox_core.data.files import Stamp, stamp
-from detox_core.data.spec import Spec
+from detox_core.data.spec import DEMO, Spec, own_class
 from detox_core.evaluation.comparison import Goal
 from detox_core.methods.registry import Settings
+from detox_core.present import serving
 from detox_core.storage import saved_study
 from detox_core.study import Comparison, Study
 from pages.state.kinds import STUDY
 
 # Looking at every file of a large data set on each rerun would slow the sliders.
 _SHARE_OF_TIME_CHECKING = 0.02
-_model_stamps: WeakKeyDictionary[Study, Stamp | None] = WeakKeyDictionary()
+_stamps_at_load: WeakKeyDictionary[Study, tuple[Spec, list[Stamp | None]]] = WeakKeyDictionary()
 _next_check: WeakKeyDictionary[Study, float] = WeakKeyDictionary()
 
 
 def launch_spec() -> Spec:
     """The set-up that `detox` was started with."""
-    given = os.environ.get("DETOX_STUDY")
+    given = os.environ.get(serving.STUDY_VARIABLE)
     return Spec.from_dict(json.loads(given)) if given else Spec()
 
 
 def launch_correction() -> tuple[Settings, float] | None:
     """The correction in the saved study that `detox` was started with, if there is one."""
     with contextlib.suppress(DetoxError):
-        if (path := os.environ.get("DETOX_SAVED_STUDY")) and (found := saved_study.read(path)).settings:
+        if (path := os.environ.get(serving.SAVED_VARIABLE)) and (found := saved_study.read(path)).settings:
             return found.settings, found.strength
     return None
 
@@ -48,21 +50,43 @@ def study_job(spec: Spec, tab: Tab | None = None, slot: str = "study") -> Job[St
 
 
 def _load(spec: Spec) -> Study:
-    before = _model_stamp(spec)
-    study = Study(replace(spec, second_hand=True))
-    _model_stamps[study] = before
+    before = model_stamps(spec)
+    study = _from_python(spec) or Study(replace(spec, second_hand=True))
+    _stamps_at_load[study] = spec, before
     return study
 
 
-def _model_stamp(spec: Spec) -> Stamp | None:
-    return stamp(Path(spec.model).expanduser()) if spec.model and spec.model != "demo" else None
+def _from_python(spec: Spec) -> Study | None:
+    """The study that `Study.dashboard` was called on, or another set-up of the module that it holds."""
+    _, study = serving.shown.get(spec.key, (None, None))
+    in_memory = (spec.model or "").startswith(serving.IN_MEMORY)
+    if study and (in_memory or study not in _stamps_at_load) and not study.dataset.changed_on_disk():
+        return cast(Study, study)
+    if not in_memory:
+        return None
+    holder = next((held for name, held in serving.shown.values() if name.model == spec.model), None)
+    if holder is None or holder.model is None or holder.model.preprocessing is None:
+        raise DetoxError(
+            "This set-up needs a model that was handed over from Python, and cannot be rebuilt here. "
+            "Make the study in Python, and call its dashboard()."
+        )
+    model, plain = holder.model, replace(spec, model=None)
+    return Study(plain, module=model.network.model, preprocessing=model.preprocessing, device=holder.device)
+
+
+def model_stamps(spec: Spec) -> list[Stamp | None]:
+    """Of the model's file or files, and of its code."""
+    names = [spec.model if spec.model != DEMO else None, own[0] if (own := own_class(spec.arch)) else None]
+    paths = [Path(name).expanduser() for name in names if name]
+    return [stamp(file) for path in paths for file in (path, *sorted(path.glob("*")))]
 
 
 def _is_stale(study: Study) -> bool:
     started = time.monotonic()
     if started < _next_check.get(study, 0):
         return False
-    if study.dataset.changed_on_disk() or _model_stamp(study.spec) != _model_stamps[study]:
+    spec, before = _stamps_at_load[study]
+    if study.dataset.changed_on_disk() or model_stamps(spec) != before:
         return True
     _next_check[study] = started + min((time.monotonic() - started) / _SHARE_OF_TIME_CHECKING, 5)
     return False

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -8,6 +10,7 @@ import torchvision
 from PIL import Image
 
 from detox_core.storage import saved_study
+from tests.browser import launch
 from tests.browser.driver import (
     add_choice,
     choose,
@@ -54,7 +57,8 @@ def test_a_table_is_guessed_corrected_and_kept_across_pages(page, server, table)
     assert page.locator(".dx-strip img").count() == 6
 
     give_path(page, table)
-    assert (chosen(page, "Target"), chosen(page, "Column of scores")) == ("label", "score")
+    assert chosen(page, "Target") == "label"
+    assert widget(page, "stMultiSelect", "Column of scores").inner_text().split()[-1] == "score"
     choose(page, "Positive class", "ill")
     navigate(page, "Tour")
     navigate(page, "Setup")
@@ -128,3 +132,53 @@ def test_uploads_reach_a_study_that_is_saved_with_its_correction(page, server, t
     upload(page, "Saved study", tmp_path / "study.json")
     press(page, "Reopen")
     assert metric(page, "Rows") == "60"
+
+
+SCRIPT = """
+import pickle, sys
+import numpy as np, torch
+from pathlib import Path
+from detox_core import Preprocessing, Study
+from tests.builders import biased_module, write_planted
+
+class Mine(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = biased_module()
+
+    def forward(self, pictures):
+        return self.net(2.5 * pictures + 0.5)
+
+spec = write_planted(Path(sys.argv[1]), np.r_[600:800, 1500:1520, 1800:1900])
+study = Study(spec, module=Mine(), preprocessing=Preprocessing(16, mean=0, std=1))
+study.dashboard(port=int(sys.argv[2]), browser=False, wait=False)
+input()
+pickle.dumps(Mine())
+"""
+
+
+def test_a_module_from_python_is_previewed_and_its_set_up_mended_in_one_click(page, tmp_path):
+    port, log = launch.free_port(), tmp_path / "log"
+    command = [sys.executable, "-c", SCRIPT, tmp_path, str(port)]
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, cwd=launch.ROOT, stdin=subprocess.PIPE, stderr=out) as process,
+    ):
+        server = launch.Server(f"http://127.0.0.1:{port}", process.pid, tmp_path, log)
+        launch.wait_until_healthy(server, process)
+        open_page(page, server, "setup")
+        assert "The set-up may be wrong" in main_text(page) and "Audit this study" in main_text(page)
+        button = page.get_by_role("button", name=USE).bounding_box()
+        assert button["y"] + button["height"] <= launch.VIEWPORT["height"]
+        press(page, "Use another normalisation")
+        assert "may be wrong" not in main_text(page) and "mean 0.5, 0.5, 0.5" in main_text(page)
+
+        type_into(page, "Image size", "32x16")
+        assert "Preview of your choices" in main_text(page) and "Audit this study" not in main_text(page)
+        picture = page.locator(".dx-strip img").first.bounding_box()
+        assert round(picture["height"] / picture["width"]) == 2
+        assert page.locator(".dx-strip").get_by_text("says").count() == 6
+        navigate(page, "Debias")
+        assert page.get_by_test_id("stMetric").count()
+        process.communicate(b"\n", timeout=60)
+    assert process.returncode == 0, log.read_text()

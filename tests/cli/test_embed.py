@@ -4,7 +4,7 @@ import pytest
 
 from detox_core import DetoxError, Spec, Study
 from detox_core.cli import dashboard
-from detox_core.models import loading
+from detox_core.models import hub, published
 from detox_core.models.extraction import Extractor
 from tests.builders import PREPROCESSING, TinyNet, seeded, write_planted
 
@@ -15,7 +15,8 @@ BACKBONE = "timm/resnet18.a1_in1k"
 def pictures(tmp_path, monkeypatch):
     """Options for 120 pictures and a tiny backbone, with an empty cache."""
     monkeypatch.setenv("DETOX_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(loading, "load_backbone", lambda *_: (seeded(TinyNet), "tiny", PREPROCESSING))
+    monkeypatch.setattr(published, "_config", lambda name: {})
+    monkeypatch.setattr(hub, "load_backbone", lambda *_: (seeded(TinyNet), "tiny", PREPROCESSING))
     write_planted(tmp_path, range(0, 3000, 25))
     return ["--data", tmp_path / "labels.csv", "--model", BACKBONE]
 

@@ -1,6 +1,8 @@
 import argparse
+from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
+from datetime import datetime
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from torch import nn
 
 import detox_core
 from detox_core import DetoxError, Preprocessing, Study
-from detox_core.models.checkpoints import read_weights
+from detox_core.models.checkpoints import find_weights, read_weights
 from detox_core.models.loading import load_module, open_backbone
 from tests.builders import PREPROCESSING, TinyNet, biased_module, plain_forward, seeded, write_planted
 from tests.models.test_network import Branching
@@ -31,6 +33,19 @@ SAVED = {
     "both.safetensors": prefixed("module._orig_mod."),
     "lightning.ckpt": {"state_dict": prefixed("model."), "epoch": 3, "hyper_parameters": {"lr": 0.1}},
     "script.pth.tar": {"model": STATE, "args": argparse.Namespace(out=Path("runs")), "best": np.float64(1)},
+    "any-prefix.ckpt": {"state_dict": prefixed("learner.cnn.") | {"criterion.pos_weight": torch.ones(1)}},
+    "inner-parallel.pt": {key.replace("block1.", "block1.module."): value for key, value in STATE.items()},
+    "company.pt": {
+        "best": {"net": STATE},
+        "confusion": np.eye(2),
+        "names": np.array(["a", None]),
+        "random": np.random.RandomState(0).get_state(),
+        "folder": PureWindowsPath("C:/runs"),
+        "history": defaultdict(list, loss=[1.0]),
+        "when": datetime(2020, 1, 1),
+        "version": torch.__version__,
+        "optimizer": {"state": {0: {"exp_avg": torch.ones(2)}}},
+    },
     "half.pt": {key: value.half() for key, value in STATE.items()},
     "bfloat.safetensors": {key: value.bfloat16() for key, value in STATE.items()},
 }
@@ -57,7 +72,9 @@ def checkpoint(resnet, tmp_path_factory):
 def test_every_ordinary_way_of_saving_gives_the_same_weights(name, tmp_path):
     (save_file if name.endswith(".safetensors") else torch.save)(SAVED[name], tmp_path / name)
     tolerance = 0.005 if name.startswith(("half", "bfloat")) else 0
-    torch.testing.assert_close(read_weights(tmp_path / name), dict(STATE), rtol=0, atol=tolerance)
+    found = find_weights(tmp_path / name, None, list(STATE)[:1], len)
+    torch.testing.assert_close(found.state, dict(STATE), rtol=0, atol=tolerance)
+    assert not found.notes
 
 
 class LeavesAMark:

@@ -24,9 +24,8 @@ def _as_grid(cut: Cut, h: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Activations as (n, channels, height, width), and any class tokens that have no place in it."""
     if len(cut.shape) == 3:
         return h.movedim(cut.channel_axis, 1), h[:, :0]
-    side = math.isqrt(cut.positions)
-    extra = cut.positions - side * side
-    return h[:, extra:].unflatten(1, (side, side)).movedim(-1, 1), h[:, :extra]
+    extra = cut.positions - math.prod(cut.grid)
+    return h[:, extra:].unflatten(1, cut.grid).movedim(-1, 1), h[:, :extra]
 
 
 class _FromGrid(nn.Module):

@@ -10,11 +10,11 @@ from torch import nn
 
 from detox_core.base.errors import DetoxError
 from detox_core.data.spec import Size, Spec
-from detox_core.models import architectures, transformers_models
+from detox_core.models import architectures, own_code, transformers_models
 from detox_core.models.corrected import ChannelEdit, Corrected, finite
 from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD, twin
-from detox_core.models.heads import Pick, agree
+from detox_core.models.heads import agree, read_from
 from detox_core.models.loading import Opened
 from detox_core.models.network import Network
 from detox_core.models.predictor import Model
@@ -49,9 +49,8 @@ def pack(
         "channel_axis": portable.channel_axis,
         "probe_logits": expected.tolist(),
     }
-    if isinstance(model, Opened):
-        later = {"config": model.config, "output": model.output}
-        description |= {name: value for name, value in later.items() if value is not None}
+    later = {"config": model.config, "output": model.output} if isinstance(model, Opened) else {}
+    description |= {name: value for name, value in (later | {"undone": network.undone}).items() if value}
     files = {
         WEIGHTS: _serialised(portable.model.state_dict()),
         ADDITIONS: _serialised(dict(portable.named_buffers(recurse=False))),
@@ -118,21 +117,25 @@ def _sites(network: Network, layer: str) -> list[Site]:
     return sorted(found, key=lambda site: (("output", "input", "function").index(site.kind), len(site.name)))
 
 
-def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | None) -> Portable:
-    """The saved network. A given `module` supplies only the code, and is left as it is."""
+def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | str | None) -> Portable:
+    """The saved network. A given `module`, or its FILE.py:NAME, supplies only the code."""
     state, arch = safetensors.load(files[WEIGHTS]), description["architecture"]
+    config = description.get("config", {}) if arch is None else {}
+    if isinstance(module, str):
+        built = own_code.build(Spec(arch=module), config.get("classes", 2)).modules
+        module = min(built, key=lambda module: len(architectures.mismatches(module, state)))
     if module is not None:
         module = _filled(module, state)
     elif arch is None:
         raise DetoxError(
             "This model was saved from your own module, whose code is not stored. "
-            "Open it from Python with detox_core.load(path, module)."
+            f"Name it with --arch {config.get('code', 'FILE.py:NAME')}, or open it from Python with "
+            "detox_core.load(path, module).",
+            code="code-not-named",
         )
     else:
         module = REBUILDERS.get(arch.partition("/")[0], _restored)(description, state)
-    picking = any(isinstance(hook, Pick) for hook in module._forward_hooks.values())
-    if "output" in description and not picking:
-        module.register_forward_hook(Pick(description["output"]))
+    read_from(module, description.get("output"), description.get("undone"))
     site = Site(**description["edit"]) if description["edit"] else None
     additions = safetensors.load(files[ADDITIONS])
     portable = Portable(module, additions, description["head"], site, description["channel_axis"])

@@ -14,6 +14,8 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.data.spec import own_class
+from detox_core.models import consent
 from detox_core.models.corrected import Shift
 from detox_core.storage.export.portable import probe, reproduces
 from detox_core.storage.export.reading import SavedModel, load
@@ -46,15 +48,16 @@ def program_bytes(subject: Subject) -> bytes:
     model = evaluator.require_model()
     with tempfile.TemporaryDirectory(prefix="detox-") as folder:
         saved = save(subject, Path(folder) / "model")
-        if model.arch is None:  # Another process could not import the user's own module.
+        code = [consent.resolved(str(evaluator.spec.arch))] if own_class(evaluator.spec.arch) else []
+        if model.arch is None and not code:  # Another process could not import the user's own module.
             return _exported(load(saved, model.network.model))
-        return _exported_elsewhere(saved)
+        return _exported_elsewhere(saved, code)
 
 
-def _exported_elsewhere(saved: Path) -> bytes:
+def _exported_elsewhere(saved: Path, code: list[str]) -> bytes:
     """While torch.export runs it changes torch for every thread, so it gets a process of its own."""
     program, log = saved.with_name("model.pt2"), saved.with_name("log")
-    command = [sys.executable, "-m", __name__, str(saved), str(program)]
+    command = [sys.executable, "-m", __name__, str(saved), str(program), *code]
     with (
         log.open("wb") as output,
         subprocess.Popen(command, stdout=output, stderr=output, cwd=Path(__file__).parents[3]) as process,
@@ -92,6 +95,6 @@ def _exported(saved: SavedModel) -> bytes:
 
 if __name__ == "__main__":
     try:
-        Path(sys.argv[2]).write_bytes(_exported(load(sys.argv[1])))
+        Path(sys.argv[2]).write_bytes(_exported(load(sys.argv[1], *sys.argv[3:4])))
     except DetoxError as error:
         sys.exit(str(error))

@@ -24,7 +24,7 @@ from detox_core.data.score_names import split_columns
 from detox_core.data.scores import Scores, check_logits, merged_predictions, read_scores
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.data.spec import Spec, own_class
 from detox_core.metrics.decisions import barred, decide, score_columns
 from detox_core.models.correction import Threshold, class_offsets
 from detox_core.storage.export import bundle
@@ -65,7 +65,7 @@ def _fallback_notes(rows: int) -> list[Notice]:
 def load(
     path: bundle.Place, module: "nn.Module | bundle.Place | None" = None, *, device: str | None = None
 ) -> "SavedModel":
-    """Open a saved folder or zip. One of your own module needs an instance of it, with any weights.
+    """Open a saved folder or zip. One of your own module needs an instance of it, or its FILE.py:NAME.
 
     A rule on a closed program needs that program's path as `module`.
     """
@@ -76,11 +76,13 @@ def load(
         from detox_core.models.closed import reopen
 
         return SavedModel(manifest, reopen(manifest["network"]["program"], module), "cpu")
-    if isinstance(module, str | os.PathLike):
-        raise DetoxError(f"{path} is not a rule on a program.", "Leave {model} out.")
+    given = os.fspath(module) if isinstance(module, str | os.PathLike) else module
+    if isinstance(given, str) and not own_class(given):
+        remedy = "Leave {model} out, and give {arch} only for your own class, as FILE.py:NAME."
+        raise DetoxError(f"{path} is not a rule on a program.", remedy)
     from detox_core.storage.export.packing import unpack
 
-    return SavedModel(manifest, unpack(manifest["network"], files, module), device)
+    return SavedModel(manifest, unpack(manifest["network"], files, given), device)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

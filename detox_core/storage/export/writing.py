@@ -171,5 +171,5 @@ def _readme(manifest: dict[str, Any], correction: Correction) -> str:
         return _README.format(what=what, module=", FILE")
     own = network is not None and network["architecture"] is None
     if own:
-        what += " The module's code is not stored, so it opens from Python only."
+        what += " The module's code is not stored, so name it with --arch FILE.py:NAME."
     return _README.format(what=what, module=", module" if own else "") + (_WEIGHTS_NOTE if network else "")

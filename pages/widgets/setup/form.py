@@ -20,7 +20,8 @@ _WANTED = "setup-wanted"
 _ROUND = "setup-round"
 
 
-def form(current: Spec) -> None:
+def form(current: Spec) -> Spec | None:
+    """Returns the set-up that the fields hold, unless it is unfinished or faulty."""
     top = st.container()
     try:
         wanted = _filled_in(_fields(current), current)
@@ -31,19 +32,21 @@ def form(current: Spec) -> None:
     if wanted != st.session_state.get(_WANTED, wanted):
         drop_failed_loading()
     st.session_state[_WANTED] = wanted
+    bottom = st.container(key="in-view")
     if wanted is not None:
-        # Never disabled: text that is still being typed arrives together with the click.
-        if st.button("Use this set-up", type="primary", width="stretch"):
-            _start_loading(wanted, current)
-        elif loading() is None:
-            st.caption(
-                "These choices are in use." if wanted == current else "These choices are not in use yet."
-            )
-    bottom = st.container()
+        with bottom:
+            # Never disabled: text that is still being typed arrives together with the click.
+            if st.button("Use this set-up", type="primary", width="stretch"):
+                _start_loading(wanted, current)
+            elif loading() is None:
+                st.caption(
+                    "These choices are in use." if wanted == current else "These choices are not in use yet."
+                )
     reopen()
     # Progress shows near the button that started it.
     with top if loading() == fairface_hub.spec() else bottom:
         follow_loading()
+    return wanted if wanted is None or wanted == current or not _lacking(wanted) else None
 
 
 def _fields(current: Spec) -> Fields:
@@ -68,14 +71,17 @@ def _filled_in(fields: Fields, current: Spec) -> Spec | None:
     return current if spec == start != draft.suggested else spec
 
 
-def _start_loading(wanted: Spec, current: Spec) -> None:
+def _lacking(wanted: Spec) -> list[str]:
     needed = {
         "a target": wanted.target,
         "at least one group column": wanted.groups,
         "a model or a column of scores": wanted.model or wanted.scores,
     }
-    lacking = [name for name, choice in needed.items() if not choice]
-    if lacking and wanted not in (Spec(), current):
+    return [] if wanted == Spec() else [name for name, choice in needed.items() if not choice]
+
+
+def _start_loading(wanted: Spec, current: Spec) -> None:
+    if (lacking := _lacking(wanted)) and wanted != current:
         st.error(f"Choose {' and '.join(lacking)} first.", icon=":material/error:")
         return
     load(current if wanted == current else wanted)

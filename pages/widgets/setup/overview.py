@@ -3,21 +3,19 @@
 import streamlit as st
 
 from detox_core.data.spec import DEMO
-from detox_core.explain.gallery import sample_rows
 from detox_core.present import overview
-from detox_core.present.markup import picture_strip
 from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.study import Study
 from pages.widgets.setup.saving import save_button
 from pages.widgets.text import plain, warnings
 
-_SAMPLE_PICTURES = 6
 _ROWS_WITHOUT_SCROLLING = 8
 # Ends on half a row, which shows that there are more.
 _SCROLLING_HEIGHT = 282
 
 
-def summary(study: Study) -> None:
+def summary(study: Study, *, is_chosen: bool) -> None:
+    """`is_chosen` says that the form holds this very study, and that no other is loading."""
     dataset, spec = study.dataset, study.spec
     positive = dataset.classes[dataset.positive]
     task = f"Target: {spec.target} (positive class “{positive}”). Groups: {' × '.join(spec.groups)}."
@@ -28,14 +26,8 @@ def summary(study: Study) -> None:
         st.metric("Left out", f"{len(dataset.intake.excluded):,}")
         st.metric("Groups", f"{len(study.grouping().keys):,}")
         save_button(study)
-        st.page_link("pages/audit.py", label="Audit this study", icon=":material/arrow_forward:")
-
-
-def pictures(study: Study) -> None:
-    if study.dataset.pictures is None:
-        st.caption("This study has no pictures, and an audit of scores needs none.")
-        return
-    st.html(picture_strip(study.evaluator, sample_rows(study.evaluator, _SAMPLE_PICTURES)))
+        if is_chosen:
+            st.page_link("pages/audit.py", label="Audit this study", icon=":material/arrow_forward:")
 
 
 def groups(study: Study) -> None:

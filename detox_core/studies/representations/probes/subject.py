@@ -225,8 +225,9 @@ def _backbone(
 def _shrunk(cut: Cut, batch: torch.Tensor) -> torch.Tensor:
     batch = batch.movedim(cut.channel_axis, 1)
     if batch.ndim != 4:
-        # A transformer's class and register tokens come before its square of patches.
-        side = math.isqrt(cut.positions)
-        batch = batch.reshape(len(batch), cut.channels, -1)[..., -side * side :].unflatten(2, (side, side))
+        # A transformer's class and register tokens come before its patches.
+        batch = batch.reshape(len(batch), cut.channels, -1)[..., -math.prod(cut.grid) :].unflatten(
+            2, cut.grid
+        )
     height, width = (min(side, MAP_SIDE) for side in batch.shape[2:])
     return torch.nn.functional.adaptive_avg_pool2d(batch, (height, width))

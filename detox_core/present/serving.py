@@ -1,0 +1,113 @@
+"""The dashboard's server, for the `detox` command and for `Study.dashboard`."""
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+import sys
+import threading
+import uuid
+import webbrowser
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from detox_core.base import paths
+from detox_core.base.errors import DetoxError
+from detox_core.data.limits import MAX_UPLOAD_BYTES
+from detox_core.data.spec import Spec
+from detox_core.models import consent
+
+STUDY_VARIABLE, SAVED_VARIABLE = "DETOX_STUDY", "DETOX_SAVED_STUDY"
+LOOPBACK = "127.0.0.1"
+# As flags, these outrank every Streamlit config file and environment variable.
+FIXED_SETTINGS = {
+    "server.address": LOOPBACK,
+    "browser.serverAddress": LOOPBACK,
+    "browser.gatherUsageStats": "false",
+    "server.showEmailPrompt": "false",
+    "server.enableCORS": "true",
+    "server.enableXsrfProtection": "true",
+    "server.fileWatcherType": "none",
+    "server.maxUploadSize": str(MAX_UPLOAD_BYTES // 2**20),
+}
+# Begins the name that stands for a model which only this process has.
+IN_MEMORY = "in memory: "
+
+shown: dict[str, tuple[Spec, Any]] = {}  # Each study from Python, by the key of the set-up that it goes by.
+_consents = contextlib.ExitStack()
+_ports: list[int] = []
+
+
+def require_free(port: int) -> None:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise DetoxError(f"Cannot listen on port {port}: {reason}.", "Choose another {port}.") from error
+
+
+def show(study: Any, port: int | None, browser: bool, wait: bool | None) -> str:
+    """Serve a loaded study from a thread. A process has one server, which later studies share."""
+    spec: Spec = study.spec
+    if not spec.model and not spec.scores:
+        spec = replace(spec, model=IN_MEMORY + uuid.uuid4().hex[:8])
+    if not _ports:
+        _ports.append(_start(port))
+    elif port not in (None, _ports[0]):
+        raise DetoxError(f"This process already serves the dashboard on port {_ports[0]}. Leave `port` out.")
+    # Whatever code the study names has run already, with its owner's consent.
+    _consents.enter_context(consent.named(spec.model, spec.arch))
+    shown[spec.key] = spec, study
+    os.environ[STUDY_VARIABLE], os.environ[SAVED_VARIABLE] = json.dumps(spec.to_dict()), ""
+    address = f"http://{LOOPBACK}:{_ports[0]}/audit?study={spec.key}"
+    print(f"The dashboard is at {address}", flush=True)
+    if browser:
+        webbrowser.open(address)
+    interactive = hasattr(sys, "ps1") or sys.flags.interactive or "ipykernel" in sys.modules
+    with contextlib.suppress(KeyboardInterrupt):
+        while not interactive if wait is None else wait:
+            threading.Event().wait(1)
+    return address
+
+
+class _SparingMain:
+    """`sys` for Streamlit, which would replace the caller's __main__ and so break pickling of its classes."""
+
+    def __getattr__(self, name: str) -> Any:
+        return dict(sys.modules) if name == "modules" else getattr(sys, name)
+
+
+def _start(port: int | None) -> int:
+    from streamlit import config
+    from streamlit.runtime.scriptrunner import script_runner
+    from streamlit.web import bootstrap
+    from streamlit.web.server import Server
+
+    script, started = str(paths.APP_ROOT / "app.py"), Future[int]()
+    settings: dict[str, Any] = {name: _value(text) for name, text in FIXED_SETTINGS.items()}
+    if port:
+        require_free(port)
+    config._main_script_path = script  # The theme lies beside it.
+    bootstrap.load_config_options(settings | {"server.headless": True, "server.port": port})
+    sys.path.insert(0, str(paths.APP_ROOT))
+    vars(script_runner)["sys"] = _SparingMain()
+
+    async def run() -> None:
+        try:
+            await (server := Server(script, is_hello=False)).start()
+        except BaseException as error:
+            started.set_exception(
+                DetoxError(f"The dashboard could not start: {error!r}.", "Choose a {port}.")
+            )
+            return
+        started.set_result(config.get_option("server.port"))
+        await server.stopped
+
+    threading.Thread(target=lambda: asyncio.run(run()), name="detox-dashboard", daemon=True).start()
+    return started.result()
+
+
+def _value(text: str) -> Any:
+    return text if text in (LOOPBACK, "none") else json.loads(text)

@@ -1,0 +1,63 @@
+"""The pictures as a model sees them, its first answers, and any set-up that would suit it better."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from detox_core.base.notices import Caution, with_code
+from detox_core.data.spec import Spec
+from detox_core.explain.gallery import sample_rows
+from detox_core.models.choice import model_kind
+from detox_core.present.markup import picture_strip
+from detox_core.present.overview import model_facts
+from detox_core.present.serving import IN_MEMORY
+from detox_core.study import Study
+from pages.state.kinds import VIEW
+from pages.state.live import study_job
+from pages.widgets.session import load
+from pages.widgets.text import notes, plain, warnings
+from pages.widgets.waiting import finished, follow, this_tab
+
+_PICTURES = 6
+_ASKED = "setup-preview"
+
+
+def first_look(study: Study, spec: Spec) -> None:
+    evaluator = study.evaluator
+    if study.dataset.pictures is None:
+        st.caption("This study has no pictures, and an audit of scores needs none.")
+    else:
+
+        def strip() -> str:
+            rows = sample_rows(evaluator, _PICTURES)
+            return picture_strip(evaluator, rows, evaluator.predictions(rows))
+
+        if html := finished(VIEW.of(evaluator), "first look", strip):
+            st.html(html)
+    cautions = [note for note in evaluator.predictor.notes if isinstance(note, Caution)]
+    offers = with_code(cautions, "better-set-up")
+    for offer in offers:
+        warnings([offer.text])
+        better = replace(spec, **offer.values["changes"])
+        label = plain(f"Use {offer.values['words']}")
+        st.button(label, type="primary", key=f"offer-{spec.key}", on_click=load, args=(better,))
+    warnings(note for note in cautions if not offers or note.code not in ("better-set-up", "size-assumed"))
+
+
+def preview(wanted: Spec) -> None:
+    """Loads the set-up without making it current, so that using it afterwards takes no time."""
+    with st.container(border=True):
+        st.subheader("Preview of your choices", anchor=False, help="Pictures as the model sees them.")
+        name = wanted.model or IN_MEMORY
+        from_hub = model_kind(name) == "backbone" and not name.startswith(IN_MEMORY)
+        if from_hub and st.session_state.get(_ASKED) != name:
+            st.caption("A preview downloads the model, and may fit its head.")
+            st.button("Show a preview", on_click=lambda: st.session_state.update({_ASKED: name}))
+            return
+        job = study_job(wanted, this_tab(), "preview")
+        job.wait(0.4)
+        if job.state == "failed":
+            st.markdown(f"There is no preview. {plain(job.error)}")
+        elif follow(job, patience=0):
+            first_look(job.result, wanted)
+            notes([job.result.dataset.intake.summary(), *model_facts(job.result.evaluator).values()])
