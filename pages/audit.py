@@ -16,7 +16,7 @@ begin("Audit", "How the original model does for each group, and whether the diff
 study = current_study()
 with st.sidebar:
     by = slice_control(study)
-    criterion = criterion_control()
+    criterion = criterion_control(every_class=study.dataset.every_class)
     splits = list(readable.SPLIT_NAMES)
     split = st.selectbox(
         "Pictures",
@@ -34,7 +34,7 @@ with st.container():
     notes(
         [
             f"{audit.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}.",
-            *readable.class_view(audit),
+            *readable.class_view(audit, criterion),
             overview.operating_point(study.evaluator),
         ]
     )

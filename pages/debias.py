@@ -39,8 +39,13 @@ def pictures_and_tables(result: Result, change: Change) -> None:
     left, right = st.columns([5, 6])
     with left.container(gap=None):
         draw(before_and_after(change))
-        draw(strength_curve(trial.curve(split, criterion, by), criterion, strength))
-        if not trial.is_linear:
+        if change.estimated:
+            st.caption(
+                "Small groups set the counted gap at every strength, so there is no curve. Move the slider."
+            )
+        else:
+            draw(strength_curve(trial.curve(split, criterion, by), criterion, strength))
+        if not change.estimated and not trial.is_linear:
             st.caption("At this layer the curve is estimated between the strengths that were run.")
     groups = worst_first(change.before)
     with right:
@@ -67,7 +72,7 @@ def who_got_worse(result: Result, change: Change) -> None:
         st.markdown("No group got worse on these pictures.")
     if (change.before.cells[1] > 0).sum() > MOST_CELLS:
         notes([f"The chart shows {MOST_CELLS} of the weakest and hardest hit; this list covers all."])
-    notes([*readable.class_view(change.after), *result.trial.notes(split), *change.after.notes()])
+    notes([*readable.class_view(change.after, criterion), *result.trial.notes(split), *change.after.notes()])
 
 
 # A Strength move reruns this part alone, and the headline figures come first.

@@ -33,8 +33,12 @@ def test_the_heat_map_holds_each_groups_own_rate(demo):
     smiling = rows[demo.dataset.labels[rows] == demo.dataset.positive]
     found = pd.Series(demo.predictions(smiling) == demo.dataset.positive)
     names = np.array(audit.grouping.labels)[demo.grouping(audit.grouping.columns).codes[smiling]]
-    rates = found.groupby(names).mean()
-    assert table["value"][rates.index].to_numpy() == pytest.approx(rates.to_numpy())
+    counts = found.groupby(names).agg(lambda own: f"{own.sum()}/{len(own)}")
+    assert audit.estimated and table["counted"][counts.index].tolist() == counts.tolist()
+    assert table["value"].to_numpy() == pytest.approx(audit.pooled.cells[0][:, audit.positive], nan_ok=True)
+    large = demo.audit("tune")
+    counted = large.cells[0][:, large.positive] / large.cells[1][:, large.positive]
+    assert heat_map(large, "true_positive_rate").table["value"].to_numpy() == pytest.approx(counted)
     assert not table.duplicated(["down", "across"]).any()
 
 

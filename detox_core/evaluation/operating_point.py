@@ -79,7 +79,7 @@ def hints(point: OperatingPoint, audit: Audit) -> list[Notice]:
     return [
         Notice(
             "threshold-unsuited",
-            f"At the usual threshold of {point.threshold:g}, only {right[missed]:,} of {n[missed]:,} "
+            f"At the usual threshold of {point.threshold:g}, {right[missed]:,} of {n[missed]:,} "
             f"“{audit.classes[missed]}” pictures are right, although the scores rank them well (AUC "
             f"{audit.curves.auc().value:.2f}). Gaps at this threshold say little.",
             "Set {threshold} to the one that you use, or give {sensitivity}.",

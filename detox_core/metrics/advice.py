@@ -9,10 +9,9 @@ from scipy.special import ndtri
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import ODDS, TINY
 from detox_core.metrics.curves import Curves
-from detox_core.metrics.estimates import Assessment
+from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
 from detox_core.metrics.intervals import Estimate, Z
 
-HIDDEN_GAP = 0.1  # when a gap this large cannot be ruled out, the groups are too small to tell
 _NOTABLE_AUC, _SAME_AUC = 0.03, 0.1
 
 
@@ -60,7 +59,7 @@ def cause(audit: Assessment) -> Cause | None:
 def more_pictures(audit: Assessment, criterion: str) -> np.ndarray:
     """For each group, about how many more would rule out `HIDDEN_GAP` if the groups are in truth alike."""
     needed, contrasts = np.zeros(len(audit.counts)), audit.contrasts(criterion)
-    if audit.chance(criterion).exceeded or not audit.shown.gap(criterion).high > HIDDEN_GAP:
+    if audit.chance(criterion).exceeded or not audit.gap_limit(criterion) > HIDDEN_GAP:
         return needed.astype(int)
     for contrast in contrasts:
         if contrast.rate == "false_positive_rate" and audit.every_class:

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, Contrast, ratio, tally
+from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, TINY, Contrast, ratio, tally
 from detox_core.metrics.figures import Figures
-from detox_core.metrics.intervals import ALPHA, UNDEFINED, Estimate, Limits, json_number
+from detox_core.metrics.intervals import ALPHA, UNDEFINED, Estimate, Limits, Tally, json_number, wilson
 from detox_core.metrics.pooling import DRAWS, Cells, Pool
 
 _MOST_AT_ONCE = 320  # cells; the work grows with the cube
+HIDDEN_GAP = 0.1  # when a gap this large cannot be ruled out, the groups are too small to tell
 _ENDS = (ALPHA / 2, 1 - ALPHA / 2)
-_FEWEST_TO_LEAD = 3  # rows, or unrelated rows' worth
+_FEWEST_TO_LEAD = 3  # pictures
+_FEW_CELLS = 12
 _CLEAR_EVIDENCE = math.log(10)
 
 
@@ -40,8 +42,9 @@ class _Table:
     """Estimates for the `kept` entries of a (groups, classes) table. A large one is pooled in parts."""
 
     def __init__(
-        self, figures: Figures, hits: np.ndarray, n: np.ndarray, confidence: np.ndarray | None
+        self, figures: Figures, tally: Tally, effect: np.ndarray, confidence: np.ndarray | None
     ) -> None:
+        hits, n = tally
         kept, grouping = (n > 0) & figures.grouping.counted[:, None], figures.grouping
         self.codes, self.labels = codes, labels = np.nonzero(kept)
         self.place = np.cumsum(kept).reshape(kept.shape) - 1
@@ -52,8 +55,9 @@ class _Table:
         for inside in (np.flatnonzero(part == number) for number in np.unique(part)):
             at = codes[inside], labels[inside]
             cells = Cells(
-                hits=hits[at],
-                n=n[at],
+                hits=(hits / effect)[at],
+                n=(n / effect)[at],
+                pictures=n[at],
                 classes=labels[inside],
                 values=grouping.values[:, codes[inside]],
                 ordered=grouping.ordered,
@@ -80,7 +84,7 @@ class Pooled:
 
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
-        self._table = _Table(figures, *figures.effective_cells, _confidence(figures))
+        self._table = _Table(figures, figures.cells, figures.cell_effects, _confidence(figures))
         self._gaps: dict[str, tuple[Estimate, Widest | None]] = {}
 
     @property
@@ -91,26 +95,44 @@ class Pooled:
 
     @cached_property
     def groups(self) -> Limits:
-        """Each group's class-balanced accuracy."""
+        """Each group's class-balanced accuracy. A class that it lacks is taken to do as in other groups."""
         table, found = self._table, np.full((3, len(self._figures.counts)), np.nan)
-        codes, first, sizes = np.unique(table.codes, return_index=True, return_counts=True)
+        codes, first = np.unique(table.codes, return_index=True)
         if len(codes):
-            found[0, codes] = np.add.reduceat(table.rates, first) / sizes
-            found[1:, codes] = np.quantile(np.add.reduceat(table.draws, first, axis=1) / sizes, _ENDS, axis=0)
+            sizes = np.bincount(table.labels)
+            usual = np.bincount(table.labels, table.rates) / sizes.clip(1)
+            beyond = np.vstack([table.rates, table.draws]) - usual[table.labels]
+            means = (usual.sum() + np.add.reduceat(beyond, first, axis=1)) / np.count_nonzero(sizes)
+            found[:, codes] = means[0], *np.quantile(means[1:], _ENDS, axis=0)
         return found[0], np.minimum(found[1], found[0]), np.maximum(found[2], found[0])
 
     @cached_property
     def mean_cell_accuracy(self) -> Estimate:
         if not (counted := self._figures.mean_cell_accuracy).defined:
             return UNDEFINED
+        figures, value = self._figures, self._table.rates.mean()
+        across = figures.design_effects(lambda rows: rows.right, "cell", mean=True) / figures.cell_effects
         low, high = np.quantile(self._table.draws.mean(axis=1), _ENDS)
-        return _around(self._table.rates.mean(), low, high, counted.n)
+        if (
+            across.max() > 1.1
+        ):  # People who appear in several cells tie them together, which draws do not know.
+            low, high = (
+                min(low, value + counted.low - counted.value),
+                max(high, value + counted.high - counted.value),
+            )
+        return _around(value, max(low, 0), min(high, 1), counted.n)
 
     @cached_property
     def leading(self) -> np.ndarray:
         """The accuracies of the cells that may set a headline or a rank; nan for the others."""
-        enough = self._figures.compared_cells & (self._figures.effective_cells[1] >= _FEWEST_TO_LEAD)
+        enough = self._figures.compared_cells & (self._figures.cells[1] >= _FEWEST_TO_LEAD)
         return np.where(enough, self.cells[0], np.nan) if enough.sum() > 1 else self.cells[0]
+
+    @cached_property
+    def worst_cell(self) -> tuple[int, int]:
+        """One without a single mistake is passed over."""
+        right, n = self._figures.cells
+        return divmod(int(np.nanargmin(self.leading + (right == n))), n.shape[1])
 
     @cached_property
     def worst_cell_accuracy(self) -> Estimate:
@@ -118,8 +140,9 @@ class Pooled:
         if not len(self._table.codes):
             return UNDEFINED
         value, low, high = self.cells
-        at = divmod(int(np.nanargmin(self.leading)), value.shape[1])
-        lowest = min(low[at], np.quantile(self._table.draws.min(axis=1), _ENDS[0]))
+        at = self.worst_cell
+        own = wilson(*(part[at] for part in self._figures.effective_cells))[1]
+        lowest = min(low[at], own, np.quantile(self._table.draws.min(axis=1), _ENDS[0]))
         return _around(value[at], lowest, high[at], self._figures.cells[1][at])
 
     def gap(self, criterion: str) -> Estimate:
@@ -136,9 +159,9 @@ class Pooled:
 
     def _widest_gap(self, criterion: str) -> tuple[Estimate, Widest | None]:
         contrasts = self._figures.contrasts(criterion)
-        enough = [contrast.effective[1] >= _FEWEST_TO_LEAD for contrast in contrasts]
+        enough = [contrast.n >= _FEWEST_TO_LEAD for contrast in contrasts]
         all_tiny = all(mask.sum() < 2 for mask in enough)
-        gap, widest, low, ranges = -1.0, None, 0.0, np.zeros(DRAWS)
+        gap, widest, low, unshrunk, ranges = -1.0, None, 0.0, 0.0, np.zeros(DRAWS)
         for contrast, mask in zip(contrasts, enough, strict=True):
             # Estimates lie closer together than counts, so this spares fits that cannot set the gap.
             if not self._from_cells(contrast.rate) and np.ptp(contrast.hits / contrast.n) <= gap:
@@ -152,11 +175,18 @@ class Pooled:
             ranges = np.maximum(ranges, np.ptp(draws, axis=1))
             if len(rates) > 1 and np.ptp(rates) > gap:
                 gap, widest, draws = np.ptp(rates), Widest(contrast.only(leading), rates), draws[:, leading]
+                ends = [rates.argmax(), rates.argmin()]
+                own = [part[ends] for part in wilson(*widest.contrast.effective)]
+                # Either end may be the one exception, which only its own count can speak for.
+                unshrunk = max(rates.max() - own[1][1], own[2][0] - rates.min())
                 low = np.quantile(draws[:, rates.argmax()] - draws[:, rates.argmin()], _ENDS[0])
         if widest is None:
             return UNDEFINED, None
         low = max(low, 0) if self._figures.chance(criterion).exceeded else 0
-        return _around(gap, low, np.quantile(ranges, _ENDS[1]), self._figures.rows_behind(criterion)), widest
+        high = max(np.quantile(ranges, _ENDS[1]), unshrunk)
+        if len(self._table.codes) <= _FEW_CELLS:  # Too few to learn how alike they are.
+            high = max(high, self._figures.gap(criterion).high)
+        return _around(gap, low, high, self._figures.rows_behind(criterion)), widest
 
     def rate(self, rate: str) -> Limits:
         """Each group's rate of the positive class."""
@@ -175,8 +205,8 @@ class Pooled:
             mirrored = rate == "false_positive_rate"
             return self._table, 1 - about if mirrored else about, mirrored
         effect = self._figures.rate_effects(rate, about)
-        hits, n = ((part / effect)[:, None] for part in tally(self._figures.counts, rate, about))
-        return _Table(self._figures, hits, n, None), 0, False
+        hits, n = tally(self._figures.counts, rate, about)
+        return _Table(self._figures, (hits[:, None], n[:, None]), effect[:, None], None), 0, False
 
     @cached_property
     def _differ(self) -> bool:
@@ -250,8 +280,12 @@ class Assessment(Figures):
 
     @cached_property
     def estimated(self) -> bool:
+        """A handful of cells have little to lend each other, so there only tiny ones call for estimates."""
         n = self.effective_cells[1][self.compared_cells]
-        return bool((n < SMALL).any()) and int(self.compared_cells.any(axis=1).sum()) > 1
+        return (
+            bool((n < (SMALL if len(n) > _FEW_CELLS else TINY)).any())
+            and int(self.compared_cells.any(axis=1).sum()) > 1
+        )
 
     @property
     def shown(self) -> Figures | Pooled:
@@ -272,7 +306,14 @@ class Assessment(Figures):
         """Its group and class."""
         if not self.compared_cells.any():
             return None
+        if self.estimated:
+            return self.pooled.worst_cell
         return divmod(int(np.nanargmin(self.cell_accuracies)), len(self.classes))
+
+    def gap_limit(self, criterion: str) -> float:
+        """The widest gap that cannot be ruled out. Only counts can show that it is small."""
+        shown = self.shown.gap(criterion).high
+        return shown if shown > HIDDEN_GAP else max(shown, self.gap(criterion).high)
 
     def widest(self, criterion: str) -> Widest | None:
         if self.estimated:

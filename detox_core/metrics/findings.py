@@ -7,7 +7,8 @@ import numpy as np
 from detox_core.base.notices import Notice
 from detox_core.metrics import advice
 from detox_core.metrics.counts import ODDS
-from detox_core.metrics.estimates import Assessment
+from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
+from detox_core.metrics.intervals import ALPHA
 from detox_core.metrics.wording import contrast_sentence, listing, points, verdict
 
 _NAMED = 3
@@ -18,13 +19,16 @@ def findings(audit: Assessment, criterion: str) -> list[Notice]:
     """Where the groups differ only by chance, nothing here names one as worse off."""
     found: list[Notice] = []
     if audit.chance(criterion).exceeded:
-        found += [*_drivers(audit), *_unexpected(audit), *_cause(audit)]
-    return [*found, *_other_class(audit), *_more_pictures(audit, criterion)]
+        found += [*_drivers(audit), *_unexpected(audit), *_too_few_to_rank(audit), *_cause(audit)]
+    return [*found, *_other_class(audit, criterion), *_more_pictures(audit, criterion)]
 
 
-def _other_class(audit: Assessment) -> Iterator[Notice]:
+def _other_class(audit: Assessment, criterion: str) -> Iterator[Notice]:
     every = audit.over_every_class
-    if every is not audit and (widest := every.widest(ODDS)) and widest.contrast.about != audit.positive:
+    if len(audit.classes) == 2 or audit.covers_every_class(criterion) or not every.chance(ODDS).exceeded:
+        return
+    wider = not every.shown.gap(ODDS).value <= audit.shown.gap(criterion).value
+    if wider and (widest := every.widest(ODDS)) and widest.contrast.about != audit.positive:
         text = f"Another class has a wider gap. {contrast_sentence(every, widest)}. {verdict(every, ODDS)}."
         yield Notice("wider-in-another-class", text)
 
@@ -51,6 +55,19 @@ def _unexpected(audit: Assessment) -> Iterator[Notice]:
             "worse-than-its-attributes",
             f"“{audit.grouping.labels[code]}” does worse than its attributes explain: {right:,} of its {n:,} "
             f"pictures labelled “{audit.classes[label]}” are right, where they would predict {expected:.0%}.",
+        )
+
+
+def _too_few_to_rank(audit: Assessment) -> Iterator[Notice]:
+    right, n = audit.cells
+    usual = right.sum(axis=0) / n.sum(axis=0).clip(1)
+    unranked = audit.compared_cells & np.isnan(audit.cell_accuracies) & (right == 0)
+    # Each would happen by luck in under one audit of twenty.
+    for code, label in np.argwhere(unranked & ((1 - usual) ** n * unranked.sum() < ALPHA))[:_NAMED]:
+        yield Notice(
+            "too-few-to-rank",
+            f"“{audit.grouping.labels[code]}” has too few pictures labelled “{audit.classes[label]}” to be "
+            f"ranked, but 0 of {n[code, label]} are right. Look at more of them.",
         )
 
 
@@ -82,8 +99,8 @@ def _more_pictures(audit: Assessment, criterion: str) -> Iterator[Notice]:
     which = listing([f"{roughly(needed[code])} of “{audit.grouping.labels[code]}”" for code in most])
     yield Notice(
         "more-pictures",
-        f"Ruling out a gap of {points(advice.HIDDEN_GAP)} would take roughly "
-        f"{roughly(needed.sum())} more pictures"
+        f"Ruling out a gap of {points(HIDDEN_GAP)} would take roughly "
+        f"{roughly(needed.sum())} more pictures{' of other people' * (audit.units is not None)}"
         + (", most of all " if np.count_nonzero(needed) > _NAMED else ": ")
         + f"{which}."
         + " Fewer attributes would need far fewer." * (len(audit.grouping.columns) > 1),

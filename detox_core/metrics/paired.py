@@ -163,6 +163,11 @@ class Paired:
         order = np.lexsort((table["label"], table["group"], -table["n"], table["change"].round(12)))
         return order[(table["broken"] > table["fixed"])[order]]
 
+    @cached_property
+    def surest_falls(self) -> np.ndarray:
+        """`fallen`, with the falls least likely to be luck first, so that one picture does not lead."""
+        return self.fallen[np.argsort(self.cell_columns["change_high"][self.fallen], kind="stable")]
+
     def levelled_down(self, criterion: str) -> bool:
         """Whether the gap narrowed because the better group fell, with next to no gain for the worse one."""
         if not self.after.gap(criterion).value < self.before.gap(criterion).value - ROUND_OFF:

@@ -20,10 +20,11 @@ DRAWS = 600
 _ROUNDS = 6
 # Typical standard deviations, in log-odds.
 _CLASS, _ALIKE, _OPPOSED, _PAIRS, _OWN, _EXCEPTION = 1.4, 0.25, 0.5, 0.25, 0.25, 2.5
-_EXCEPTIONS = 0.01  # the share of cells that owe nothing to the others
+_EXCEPTIONS = 0.01  # the least share of cells that owe nothing to the others
 # Of confidence on log-odds: the usual slope, its doubt, and what confidence may show besides.
 _SLOPE, _SLOPE_DOUBT, _STRAY, _FLOOR = 0.3, 0.15, 0.12, 0.05
 _FULL_SAY = 5  # rows
+_ALONE = 10  # With this many cells, an exception is as likely as not.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _SCORES = np.linspace(-3.5, 3.5, 36)
 _MOST_UNEXPECTED, _NOTABLE = 5, 0.05
@@ -39,6 +40,7 @@ class Cells:
 
     hits: np.ndarray
     n: np.ndarray
+    pictures: np.ndarray  # `n` is what they are worth
     classes: np.ndarray
     values: np.ndarray
     ordered: tuple[bool, ...]
@@ -181,8 +183,9 @@ class Pool:
 
     def _settle(self) -> None:
         # A lone picture has no say in its own cell's estimate, and a few have little.
-        say = ((self.cells.n[:, None] - 1) / (_FULL_SAY - 1)).clip(0, 1)
-        points, weights = self._posterior(_EXCEPTIONS, say)
+        say = ((self.cells.pictures[:, None] - 1) / (_FULL_SAY - 1)).clip(0, 1)
+        # A few cells cannot show how alike cells are, so there each is left largely to itself.
+        points, weights = self._posterior(max(_EXCEPTIONS, (_ALONE / len(say)) ** 2), say)
         self.rates = (weights * expit(points)).sum(axis=1)
         below, wanted = weights.cumsum(axis=1) - weights / 2, np.r_[ALPHA / 2, 1 - ALPHA / 2, ndtr(_SCORES)]
         found = np.array([np.interp(wanted, *pair) for pair in zip(below, points, strict=True)])

@@ -15,11 +15,19 @@ def _draws(strata: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return first, draw
 
 
+def _likeness(*parts: np.ndarray) -> np.ndarray:
+    """The correlation within draws, from the sums of squares between and within them; nan if undefined."""
+    between, between_df, within, within_df, spread = parts
+    between, within = ratio(between, between_df), ratio(within, within_df)
+    total = between + (ratio(spread, between_df) - 1) * within
+    return np.clip(ratio(between - within, np.where(total > 1e-12, total, 0)), 0, 1)
+
+
 def design_effects(outcome: np.ndarray, strata: np.ndarray, units: np.ndarray, size: int) -> np.ndarray:
     """For the mean `outcome` of each stratum, (size,).
 
-    How alike one unit's rows are is estimated over all strata at once, by analysis of variance. Where it
-    cannot be, a unit counts as a single row.
+    How alike one unit's rows are is estimated over all strata at once, unless a stratum's are clearly
+    more alike. Where it cannot be, a unit counts as a single row.
     """
     first, draw = _draws(strata, units)
     outcome, rows, n = outcome.astype(float), np.bincount(draw), np.bincount(strata, minlength=size)
@@ -29,11 +37,15 @@ def design_effects(outcome: np.ndarray, strata: np.ndarray, units: np.ndarray, s
     between_df = len(first) - np.count_nonzero(n)
     if between_df < _FEWEST_TO_COMPARE:
         return typical
-    of_draws = (np.bincount(draw, outcome) ** 2 / rows).sum()
-    between = (of_draws - np.nansum(ratio(np.bincount(strata, outcome, size) ** 2, n))) / between_df
-    within = ((outcome**2).sum() - of_draws) / (len(draw) - len(first))
-    total = between + ((n - typical)[n > 0].sum() / between_df - 1) * within
-    alike = np.clip((between - within) / total, 0, 1) if total > 1e-12 else 1.0
+    draws = np.bincount(strata[first], minlength=size)
+    of_draws = np.bincount(strata[first], np.bincount(draw, outcome) ** 2 / rows, size)
+    between = of_draws - np.nan_to_num(ratio(np.bincount(strata, outcome, size) ** 2, n))
+    within = np.bincount(strata, outcome**2, size) - of_draws
+    parts = np.stack([between, draws - 1, within, n - draws, n - typical]) * (n > 0)
+    common, own = np.nan_to_num(_likeness(*parts.sum(axis=1)), nan=1.0), _likeness(*parts)
+    # One group's pictures may be video frames while another's are not.
+    scatter = (1 - common) * (common + 1 / typical) * np.sqrt(2 / (draws - 1).clip(1))
+    alike = np.where(own > common + 3 * scatter, own, common)
     # That likeness is itself uncertain when there are few units.
     doubt = (stdtrit(between_df, 1 - ALPHA / 2) / Z) ** 2
     return np.minimum((1 + (typical - 1) * alike) * doubt, typical)

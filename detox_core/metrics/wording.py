@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detox_core.metrics.advice import HIDDEN_GAP
-from detox_core.metrics.counts import CRITERIA, SMALL, TINY, tally
-from detox_core.metrics.estimates import Assessment, Widest
+from detox_core.metrics.counts import CRITERIA, SMALL, TINY, rates_of, tally
+from detox_core.metrics.estimates import HIDDEN_GAP, Assessment, Widest
 from detox_core.metrics.glossary import ACCURACY
 from detox_core.metrics.intervals import Estimate
 from detox_core.metrics.paired import Paired
@@ -72,20 +71,28 @@ def contrast_sentence(audit: Assessment, widest: Widest) -> str:
 
 
 def verdict(audit: Assessment, criterion: str) -> str:
-    gap, chance = audit.shown.gap(criterion), audit.chance(criterion)
+    gap, chance, limit = audit.shown.gap(criterion), audit.chance(criterion), audit.gap_limit(criterion)
     that_gap = f"That {'estimated ' * audit.estimated}gap of {points(gap.value)}"
+    luck = f"{'about ' * (not 0 < chance.typical < 0.005)}{points(chance.typical)}"
     if audit.covers_every_class(criterion):
         that_gap += f", the widest in {len(audit.classes):,} classes,"
     if chance.exceeded and not audit.estimated and gap.value > chance.high:
-        return f"{that_gap} is more than chance explains (chance alone gives about {points(chance.typical)})"
+        return f"{that_gap} is more than chance explains (chance alone gives {luck})"
+    if chance.exceeded and gap.low > 0:
+        return f"{that_gap} is more than chance explains"
     if chance.exceeded:
-        return f"{that_gap} is part of a pattern that is more than chance explains"
-    luck = "" if audit.estimated else f" (about {points(chance.typical)})"
-    return f"{that_gap} is no more than chance gives at these group sizes{luck}" + (
-        f", but the groups are too small to rule out a real gap of up to {points(gap.high)}"
-        if gap.high > HIDDEN_GAP
-        else f", and any real gap here is probably no more than {points(np.ceil(100 * gap.high) / 100)}"
+        return (
+            f"{that_gap} is unsure by itself, but taken together the groups differ more than chance explains"
+        )
+    within = f"{that_gap} is no more than chance gives at these group sizes" + f" ({luck})" * (
+        not audit.estimated
     )
+    if len(measured := {contrast.rate for contrast in audit.contrasts(criterion)}) < len(rates_of(criterion)):
+        unmeasured = "false alarms" if "true_positive_rate" in measured else "misses"
+        return f"{within}, but {unmeasured} could not be compared: too few groups have the pictures"
+    if limit > HIDDEN_GAP:
+        return f"{within}, but the groups are too small to rule out a real gap of up to {points(limit)}"
+    return f"{within}, and any real gap here is probably no more than {points(np.ceil(100 * limit) / 100)}"
 
 
 def audit_summary(audit: Assessment, criterion: str) -> str:
@@ -196,7 +203,7 @@ def _who_fell(change: Paired) -> str:
     if not fallen.size:
         return "No group got worse on these pictures."
     clear = fallen[table["clearly_worse"][fallen]]
-    row = (clear if clear.size else fallen)[0]
+    row = clear[0] if clear.size else change.surest_falls[0]
     n, right = table["n"][row], [audit.cells[0].ravel()[row] for audit in (change.before, change.after)]
     old, new = (share(hits, n) for hits in right)
     if ("every" in old) != ("every" in new) or old == new:

@@ -145,13 +145,15 @@ def too_fine(audit: Audit) -> list[str]:
     ]
 
 
-def class_view(audit: Audit) -> list[str]:
+def class_view(audit: Audit, criterion: str = "equalized_odds") -> list[str]:
     """With more than two classes, says which ones the rates are about."""
     if len(audit.classes) == 2:
         return []
     name = audit.classes[audit.positive]
-    if audit.every_class:
+    if audit.covers_every_class(criterion):
         return [
             f"The error gap is the widest of the {len(audit.classes):,} classes, each set against the rest."
         ]
+    if criterion == "accuracy" and audit.every_class:
+        return []
     return [f"Misses, false alarms and picks set “{name}” against the rest."]

@@ -202,3 +202,18 @@ def labels_table(labels: Labels) -> Table:
             Column.of(GLOSSARY["auc"].title, [audit.curves.auc() for audit in audits]),
         ]
     )
+
+
+def mistakes_table(audit: Audit, code: int | None, most: int = 10) -> Table:
+    """The commonest confusions, where a table of all would not fit."""
+    counts = audit.confusion(code) * ~np.eye(len(audit.classes), dtype=bool)
+    order = np.argsort(-counts, axis=None, kind="stable")[: min(most, np.count_nonzero(counts))]
+    true, said = np.unravel_index(order, counts.shape)
+    names = np.array(audit.classes)
+    return Table(
+        [
+            Column("Labelled", names[true]),
+            Column("Model says", names[said]),
+            Column("Pictures", counts[true, said]),
+        ]
+    )

@@ -54,19 +54,18 @@ def _cell_dots(audit: Audit, cell: int, heading: str) -> Dots:
 
 
 def _extremes(audit: Audit) -> tuple[int, int]:
-    """The cells that most surely do worst and best, so that luck in a tiny one cannot lead.
+    """The worst and best cell, by the figures that the Audit page shows.
 
     Both have one label: a label that is hard for everyone is no gap between groups.
     """
-    table = audit.cell_table().query("n > 0")
-    table = table[table["counted"]] if table["counted"].any() else table
-    labels = table.index % len(audit.classes)
-    gaps = table["low"].groupby(labels).max() - table["high"].groupby(labels).min()
-    label = gaps.idxmax() if gaps.max() > 0 else table["high"].idxmin() % len(audit.classes)
-    alike = table[labels == label]
-    worst = int(alike["high"].idxmin())
-    others = alike.drop(worst) if len(alike) > 1 else table
-    return worst, int(others["low"].idxmax())
+    if audit.worst_cell is None:
+        return (fullest := int(audit.cells[1].argmax())), fullest
+    widest, (code, label) = audit.class_table().iloc[0], audit.worst_cell
+    if widest["spread"] > 0 and audit.chance("equalized_odds").exceeded:
+        code, label = widest["worst"], widest["number"]
+    others = np.nan_to_num(audit.cell_accuracies[:, label], nan=-2)
+    others[code] = -1
+    return int(code * len(audit.classes) + label), int(others.argmax() * len(audit.classes) + label)
 
 
 def weakest_rows(evaluator: Evaluator, n: int) -> np.ndarray:
@@ -111,11 +110,7 @@ def overall(evaluator: Evaluator) -> Step:
 def failures(evaluator: Evaluator) -> Step:
     audit = evaluator.audit(SPLIT)
     worst, best = _extremes(audit)
-    clear = (
-        audit.chance("equalized_odds").exceeded
-        or audit.gap("equalized_odds").low > 0
-        or audit.stands_out.any()
-    )
+    clear = audit.chance("equalized_odds").exceeded
     return Step(
         "It fails these people" if clear else "No group clearly fares worse on these pictures",
         audit.summary(),
@@ -176,7 +171,7 @@ def outcome(result: Outcome) -> Step:
         worst = _extremes(change.before)[0]
     shown = _before_and_after(change, worst, "Worst served")
     if len(change.fallen):
-        surest = change.fallen[change.cell_columns["change_high"][change.fallen].argmin()]
+        surest = change.surest_falls[0]
         shown += _before_and_after(change, int(surest), "Got worse")
     needs = " This correction must be told each person's group." if result.trial.method.needs_groups else ""
     return Step(

@@ -89,6 +89,8 @@ def groups_view(shown: Shown) -> None:
     dash = (
         f"Colour shows {measure_term(audit, measure).title.lower()}. A dash means nothing to measure it on."
     )
+    if len(audit.grouping.columns) == 1 and len(audit.classes) > MOST_CLASSES:
+        dash += f" Of {len(audit.classes):,} classes, the {MOST_CLASSES} that matter most are shown."
     notes([dash, *[_ESTIMATES] * audit.estimated, *readable.too_fine(audit)])
     show_table(tables.groups_table(audit))
     notes(["The worst-served groups come first. Click a heading to sort.", *audit.notes()])
@@ -121,7 +123,7 @@ def intersections_view(shown: Shown) -> None:
 def classes_view(shown: Shown) -> None:
     audit = shown.audit
     draw(class_map(audit))
-    many = [f"The chart shows the {MOST_CLASSES} classes that differ most."] * (
+    many = [f"The chart shows the {MOST_CLASSES} classes that matter most."] * (
         len(audit.classes) > MOST_CLASSES
     )
     notes(["Right answers for each class and group.", *many, *[_ESTIMATES] * audit.estimated])

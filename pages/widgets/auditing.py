@@ -6,13 +6,15 @@ from detox_core.explain.gallery import confusion_rows
 from detox_core.metrics import Audit
 from detox_core.present.markup import confusion_tables, picture_strip
 from detox_core.present.markup.confusion import commonest_mistake, group_name, worst_first
+from detox_core.present.tables import mistakes_table
 from detox_core.study import Study
 from pages.state.kinds import VIEW
+from pages.widgets.figures import show_table
 from pages.widgets.text import plain
 from pages.widgets.waiting import required
 
 PER_PAGE = 15
-MOST_CLASSES_AS_BUTTONS = 3
+MOST_CLASSES_AS_BUTTONS, MOST_CLASSES_IN_TABLE = 3, 6
 
 
 def current_audit(study: Study, split: str, by: tuple[str, ...]) -> Audit:
@@ -71,7 +73,10 @@ def _cell_buttons(audit: Audit, group: int | None, key: str) -> tuple[int, int]:
 
 
 def _cell_lists(audit: Audit, group: int | None, key: str) -> tuple[int, int]:
-    st.html(confusion_tables(audit, [group]))
+    if len(audit.classes) <= MOST_CLASSES_IN_TABLE:
+        st.html(confusion_tables(audit, [group]))
+    else:
+        show_table(mistakes_table(audit, group))
     label, predicted = (
         st.selectbox(
             title,

@@ -17,10 +17,11 @@ from pages.widgets.text import plain
 KEPT: dict[str, Any] = {"persist_state": "session", "bind": "query-params"}
 
 
-def criterion_control() -> str:
+def criterion_control(*, every_class: bool = False) -> str:
+    """Over every class, the measures that concern one class are not offered."""
     return st.selectbox(
         "Fairness measure",
-        list(CRITERIA),
+        [key for key in CRITERIA if not every_class or key in ("equalized_odds", "accuracy")],
         format_func=lambda key: CRITERIA[key].title,
         help="\n\n".join(f"**{c.title}** ({c.term}). {c.help}" for c in CRITERIA.values()),
         key="criterion",

@@ -41,6 +41,39 @@ def test_the_control_taking_pictures_for_people_raises_many():
     assert alarms(fair_audits("2 groups, 20 pictures", 60, aware=False)) > 0.3
 
 
+def test_video_frames_in_one_group_alone_raise_no_more():
+    random, found = np.random.default_rng(0), []
+    units = np.r_[np.repeat(np.arange(400), 5), np.repeat(np.arange(400, 440), 20)]
+    for _ in range(200):
+        right = np.where(units < 400, random.random(len(units)), random.random(440)[units]) < 0.8
+        labels, grouping = units % 2, grouped((units >= 400) * 1)
+        found.append(Audit.of(labels, np.where(right, labels, 1 - labels), grouping, CLASSES, 1, units=units))
+    assert alarms(found) <= 0.09
+
+
+def test_a_failing_group_of_two_people_leads_the_summary():
+    labels, predictions, grouping, units = people(
+        np.random.default_rng(0), crossed(3), 10, 20, rates=[[0.9], [0.9], [0]]
+    )
+    units = np.where(grouping.codes == 2, 1000 + labels, units)
+    audit = Audit.of(labels, predictions, grouping, CLASSES, 1, units=units)
+    assert audit.worst_cell[0] == 2 and "in “au”" in audit.summary().split("against")[0]
+
+
+def test_the_estimated_accuracy_allows_for_people_in_many_groups():
+    random, units, held = np.random.default_rng(0), np.repeat(np.arange(40), 10), []
+    for _ in range(100):
+        labels, right = units % 2, (random.random(40) < 0.75)[units]
+        audit = Audit.of(
+            labels, np.where(right, labels, 1 - labels), grouped(np.arange(400) % 10), CLASSES, 1, units=units
+        )
+        held.append(
+            audit.estimated
+            and audit.shown.mean_cell_accuracy.low <= 0.75 <= audit.shown.mean_cell_accuracy.high
+        )
+    assert np.mean(held) >= 0.9
+
+
 def test_text_json_and_marks_follow_one_verdict():
     verdicts = set()
     for audit in fair_audits("2 groups, 20 pictures", 60, rates=[[0.8, 0.8], [0.8, 0.65]]):

@@ -129,3 +129,37 @@ def test_a_table_too_large_for_one_fit_is_pooled_in_parts():
     audit = audit_cells(correct := random.binomial(4, truth), 4, grouping)
     assert abs(audit.pooled.cells[0] - truth).mean() < 0.3 * abs(correct / 4 - truth).mean()
     assert audit.pooled.drivers[0].attribute == "c"
+
+
+@pytest.mark.parametrize(("groups", "positives"), [(2, 6), (2, 20), (3, 8), (6, 8), (10, 12)])
+def test_a_real_gap_among_few_groups_is_not_talked_down(groups, positives):
+    random, n = np.random.default_rng(0), np.tile([500, positives], (groups, 1))
+    rates = np.tile([0.95, 0.9], (groups, 1))
+    rates[0, 1] = 0.5
+    audits = [audit_cells(random.binomial(n, rates), n) for _ in range(120)]
+    gaps = [audit.shown.gap("equalized_odds") for audit in audits]
+    assert np.mean([gap.high >= 0.4 for gap in gaps]) >= 0.9
+    assert not any("probably no more than" in audit.summary() for audit in audits)
+    assert groups > 3 or np.mean([gap.value for gap in gaps]) > 0.28
+
+
+def test_a_few_right_answers_do_not_declare_a_gap_small():
+    audit = audit_cells([[980, 980], [3, 3]], np.array([[1000, 1000], [3, 3]]))
+    assert "too small to rule out" in audit.summary()
+    assert (
+        "misses could not be compared"
+        in audit_cells([[950, 950], [950, 0]], np.array([[1000, 1000], [1000, 0]])).summary()
+    )
+
+
+def test_a_failing_cell_that_is_too_small_to_rank_is_still_named():
+    audit = audit_cells([[90, 95], [90, 0]], np.array([[100, 100], [100, 2]]))
+    assert "“g1” has too few pictures labelled “smiling” to be ranked, but 0 of 2" in " ".join(
+        audit.findings()
+    )
+
+
+def test_lacking_the_easy_class_does_not_make_a_group_the_worst():
+    n = np.array([[40, 40]] * 6 + [[0, 4]])
+    audit = audit_cells([[38, 20]] * 5 + [[30, 14], [0, 2]], n)
+    assert audit.group_table()["group"][0] == "g5"

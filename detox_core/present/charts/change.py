@@ -48,7 +48,7 @@ def before_and_after(change: Change) -> Chart:
     table = change.cell_columns
     occupied = np.flatnonzero(table["n"] > 0)
     weakest = occupied[np.argsort(table["before_high"][occupied], kind="stable")]
-    wanted = pd.unique(np.concatenate([change.fallen[: MOST_CELLS // 2], weakest]))[:MOST_CELLS]
+    wanted = pd.unique(np.concatenate([change.surest_falls[: MOST_CELLS // 2], weakest]))[:MOST_CELLS]
     shown = weakest[np.isin(weakest, wanted)]
     names = [f"{table['group'][row]}, {table['label'][row]} (n = {table['n'][row]:,})" for row in shown]
 

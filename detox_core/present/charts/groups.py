@@ -86,7 +86,10 @@ def class_map(audit: Audit) -> Chart:
     table = table[table.groupby("code")["n"].transform("sum") > 0]
     titles, sides = ("True label", " · ".join(audit.grouping.columns)), ["label", "group"]
     if len(audit.classes) > 2:
-        rank = {name: place for place, name in enumerate(audit.class_table()["class"][:MOST_CLASSES])}
+        shown = audit.class_table()["class"].tolist()[:MOST_CLASSES]
+        if audit.worst_cell and (worst := audit.classes[audit.worst_cell[1]]) not in shown:
+            shown[-1] = worst
+        rank = {name: place for place, name in enumerate(shown)}
         table = table[table["label"].isin(rank)].sort_values(
             "label", key=lambda c: c.map(rank), kind="stable"
         )
