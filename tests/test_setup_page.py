@@ -135,6 +135,15 @@ def test_a_set_up_becomes_current_on_another_page(table, monkeypatch):
     assert settle(app).session_state["spec"].groups == ("site",)
 
 
+def test_only_the_study_that_the_form_holds_is_offered_for_audit(table):
+    table[0].query("label != 'fox'").to_csv(table[1], index=False)
+    app = start(scores(table[1], groups=("site",)))
+    assert app.get("page_link")
+    fill(app, "selectbox", "Positive class", "cat")
+    assert not app.get("page_link")
+    assert press(app, "Use this set-up").get("page_link")
+
+
 def test_a_failed_download_leaves_the_demo_running(monkeypatch):
     def refuse(path):
         raise DetoxError("No network")

@@ -68,7 +68,11 @@ def _filled_in(fields: Fields, current: Spec) -> Spec | None:
     # A study that is only spelt differently is not loaded a second time.
     if source.path == DEMO and spec == source.suggested:
         return Spec()
-    return current if spec == start != draft.suggested else spec
+    if start is draft.suggested:
+        return spec
+    classes, usual = source.classes(str(start.target), start)
+    spelt_out = replace(start, positive=start.positive or usual) if len(classes) == 2 else start
+    return current if spec in (start, spelt_out) else spec
 
 
 def _lacking(wanted: Spec) -> list[str]:
