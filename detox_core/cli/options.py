@@ -85,6 +85,10 @@ def _spec(
             "--include-missing/--exclude-missing", help="Let rows of unknown group count in the gaps."
         ),
     ] = False,
+    infer_groups: Annotated[
+        bool,
+        typer.Option("--infer-groups/--given-groups", help="Let corrections learn from guessed groups too."),
+    ] = False,
     merge: Annotated[
         list[str] | None, option("COL:A[,B...]=NEW", "Merge values or bins under one name. Repeatable.")
     ] = None,
@@ -130,6 +134,7 @@ def _spec(
             for column, edges in _pairs(bins or (), "--bins age=30,45").items()
         },
         include_missing=include_missing,
+        infer_groups=infer_groups,
         merges=_merges(merge or ()),
         filters=_filters(keep or ()),
         sample=sample,

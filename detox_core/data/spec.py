@@ -14,7 +14,7 @@ from detox_core.base.errors import DetoxError
 
 DEMO = "demo"
 MODEL_OPTIONS = ("mean", "std", "bgr", "output", "weights_key", "phrases")
-SINCE_FORMAT_2 = ("threshold", "sensitivity", "hidden", "added", "dealt_by", *MODEL_OPTIONS)
+SINCE_FORMAT_2 = ("threshold", "sensitivity", "hidden", "added", "dealt_by", "infer_groups", *MODEL_OPTIONS)
 Size = int | tuple[int, int]  # A square's side, or height and width.
 
 
@@ -74,6 +74,7 @@ class Spec:
     split_roles: dict[str, str] = field(default_factory=dict)
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
     include_missing: bool = False
+    infer_groups: bool | None = None  # Corrections also learn from rows whose group is guessed.
 
     # Shaping, in this order after binning. A filter names values as they are once merged.
     merges: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -170,6 +171,7 @@ class Spec:
             for column, values in self.filters.items()
         }
         object.__setattr__(self, "added", self.added or None)
+        object.__setattr__(self, "infer_groups", self.infer_groups or None)
         for name, given in (("hidden", self.hidden), ("dealt_by", self.added and self.dealt_by)):
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given or ()) or None)
         object.__setattr__(self, "merges", merges)

@@ -14,7 +14,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice, with_code
 from detox_core.data.added import PICKED
 from detox_core.data.samples import Samples
-from detox_core.evaluation import operating_point
+from detox_core.evaluation import few_labels, operating_point
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.evaluation.operating_point import OperatingPoint
 from detox_core.methods import METHODS, Method, find_method
@@ -47,6 +47,8 @@ class Evaluator:
         self._groupings: OrderedDict[tuple[str, ...], Grouping] = OrderedDict()
         self._audits: OrderedDict[tuple[str, tuple[str, ...]], Audit] = OrderedDict()
         self._lock = threading.Lock()
+        self._stand_in: Grouping | None = None
+        self.guesses = few_labels.Guesses(samples, self.model.store if self.model else None)
         operating_point.check(self.spec, samples)
 
     def digests(self) -> dict[str, str]:
@@ -85,7 +87,20 @@ class Evaluator:
         """Numbers shared by rows that must stay together: duplicates and pictures of one person."""
         return None if self.samples.units is None else self.samples.units[rows]
 
+    def regrouped(self, grouping: Grouping) -> Self:
+        """The same with other groups in place of the study's own. It shares the logits."""
+        other = copy.copy(self)
+        other._stand_in, other._audits = grouping, OrderedDict()
+        return other
+
+    def for_choosing(self) -> Self:
+        """With guessed groups too, provided that the given ones alone show the scores to lean on them."""
+        guessed = self.guesses.for_choosing(self.grouping(), self.logits)
+        return self.regrouped(guessed) if guessed else self
+
     def grouping(self, by: Columns = None) -> Grouping:
+        if self._stand_in and not by:
+            return self._stand_in
         columns = (by,) if isinstance(by, str) else tuple(by or self.samples.require_groups())
         with self._lock:
             if columns not in self._groupings:
@@ -159,6 +174,7 @@ class Evaluator:
             note for note in (*self.samples.intake.notes, *self.predictor.notes) if isinstance(note, Caution)
         ]
         found += with_code(self.samples.intake.notes, "skew-planted")
+        found += self.guesses.cautions(audit.grouping, rows)
         if trained_on := int((self.samples.splits[rows] == "train").sum()):
             found.append(
                 Notice(
@@ -198,13 +214,14 @@ class Evaluator:
         positives = rows[self.samples.labels[rows] == self.samples.positive]
         return float((self.predictions(positives) == self.samples.positive).mean())
 
-    def problem(self, *, refit: bool) -> Problem:
+    def problem(self, *, refit: bool, grouped: bool = True) -> Problem:
         """What a correction may learn from: never the test split."""
-        samples, grouping = self.samples, self.grouping()
+        samples = self.samples
+        grouping = self.guesses.taught(self.grouping(), refit=refit) if grouped else self.guesses.everyone
         rows = np.sort(np.concatenate([self.rows("fit"), self.rows("tune")])) if refit else self.rows("fit")
         rows = rows[grouping.counted[grouping.codes[rows]]]
         sizes = np.bincount(samples.labels[rows], minlength=len(samples.classes))
-        if sizes.min() < 4 or len(np.unique(grouping.codes[rows])) < 2:
+        if sizes.min() < 4 or len(np.unique(grouping.codes[rows])) < 1 + grouped:
             raise DetoxError(
                 "A correction needs at least two groups, and four pictures of every class, in the fit split. "
                 f"It has {sizes.min()} of “{samples.classes[sizes.argmin()]}”. Add pictures or merge values."

@@ -33,9 +33,13 @@ class Trial:
     """
 
     def __init__(self, evaluator: Evaluator, settings: Settings) -> None:
+        if not evaluator.spec.groups:
+            evaluator = evaluator.regrouped(evaluator.guesses.everyone)
         self.evaluator, self.settings = evaluator, settings
         self.method = find_method(settings.method)
-        problem = evaluator.problem(refit=settings.refit)
+        self.problem = problem = evaluator.problem(
+            refit=settings.refit, grouped=self.method.learns_from_groups
+        )
         started = time.perf_counter()
         self.correction = self._fit(problem)
         self.seconds = time.perf_counter() - started
@@ -112,7 +116,7 @@ class Trial:
         """Exact class logits of any rows, worked out afresh."""
         logits = np.empty((len(rows), len(self.evaluator.samples.classes)))
         unseen = np.ones(len(rows), dtype=bool)
-        if self.settings.refit and np.isin(rows, self.evaluator.problem(refit=True).rows).any():
+        if self.settings.refit and np.isin(rows, self.problem.rows).any():
             for left_out, correction in self._folds:
                 inside = np.isin(rows, left_out)
                 logits[inside] = self.evaluator.corrected_logits(correction, strength, rows[inside])
@@ -122,7 +126,7 @@ class Trial:
 
     @cached_property
     def _folds(self) -> list[tuple[np.ndarray, Correction]]:
-        problem, started = self.evaluator.problem(refit=True), time.perf_counter()
+        problem, started = self.problem, time.perf_counter()
         copies = list(self.correction.copies) or [
             (
                 problem.rows[fold],
@@ -162,12 +166,8 @@ class Trial:
     def notes(self, split: str) -> list[str]:
         notes = list(self.correction.notes)
         grouping = self.evaluator.grouping()
-        if unknown := int((~grouping.counted[grouping.codes[self.evaluator.rows("fit")]]).sum()):
-            notes.append(
-                Notice(
-                    "not-learnt-from", f"{unknown:,} pictures whose group is missing were not learnt from."
-                )
-            )
+        if self.method.learns_from_groups:
+            notes += self.evaluator.guesses.learning_notes(grouping, refit=self.settings.refit)
         if (rule := self.correction.thresholds) is not None and rule.by_group:
             if (samples := self.evaluator.samples).hard_predictions:
                 notes.insert(0, mixing_note(rule, samples.classes, samples.positive, samples.spec.seed))

@@ -31,6 +31,7 @@ _LABELS = {
     "filter": "Keep only",
     "sample": "Rows for a quick look",
     "skew": "Rows that follow the skew",
+    "infer_groups": "Learn from guessed groups",
     "hide": "Hidden columns",
     "method": "Method",
     "layer": "Layer",

@@ -58,7 +58,7 @@ class Search(Generic[Shown]):
         return choice.recommend(self.entries or [self._original()], self.goal)
 
     def verdict(self) -> str:
-        return choice.verdict(self.entries or [self._original()], self.goal)
+        return choice.verdict(self.entries or [self._original()], self.goal) + self.evaluator.guesses.remark
 
     def front(self, split: str = "tune") -> list[Entry[Shown]]:
         """The useful entries that no other beats on both accuracy and gap, smallest gap first."""
@@ -147,7 +147,7 @@ class Search(Generic[Shown]):
         splits = ("fit", "tune") if refit else ("tune",)
         if refit not in self._judges:
             rows = np.concatenate([self.evaluator.rows(split) for split in splits])
-            self._judges[refit] = Judge(self.evaluator, rows, self.goal)
+            self._judges[refit] = Judge(self.evaluator.for_choosing(), rows, self.goal)
         judge = self._judges[refit]
 
         def estimated(at: float) -> tuple[bool, bool, float]:

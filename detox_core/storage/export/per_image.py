@@ -17,11 +17,7 @@ def per_image(subject: Subject) -> pd.DataFrame:
     samples, grouping, rows = evaluator.samples, evaluator.grouping(), evaluator.rows("all")
     classes, positive = np.array(samples.classes, object), samples.positive
     before, after = evaluator.logits(rows), evaluator.corrected_logits(correction, strength, rows)
-    learnt = (
-        evaluator.problem(refit=subject.trial.settings.refit).rows
-        if isinstance(subject, Outcome)
-        else rows[:0]
-    )
+    learnt = subject.trial.problem.rows if isinstance(subject, Outcome) else rows[:0]
     leading = {"file": samples.names, "split": samples.splits, "label": classes[samples.labels]}
     trailing: dict[str, object] = {}
     for moment, logits in (("before", before), ("after", after)):

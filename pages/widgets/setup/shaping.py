@@ -118,4 +118,10 @@ def choose_rows(fields: Fields, spec: Spec) -> Spec:
             spec.include_missing,
             "Rows whose group is unknown are always shown. This treats them as a group like any other.",
         )
-    return replace(spec, sample=sample, skew=skew, include_missing=include_missing)
+        infer = fields.switch(
+            "Learn from guessed groups",
+            bool(spec.infer_groups),
+            "Where few pictures have a group, corrections also learn from the others, by a guess. Gaps are "
+            "still measured on given groups.",
+        )
+    return replace(spec, sample=sample, skew=skew, include_missing=include_missing, infer_groups=infer)

@@ -69,7 +69,7 @@ class Subject:
         taught = None
         if result is not None:
             units = np.arange(len(dataset)) if dataset.units is None else dataset.units
-            taught = np.isin(units, units[study.problem(refit=result.trial.settings.refit).rows])
+            taught = np.isin(units, units[result.trial.problem.rows])
         return cls(
             model=model,
             name=backbone or model.description,
