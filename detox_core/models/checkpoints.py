@@ -167,7 +167,16 @@ def _account(
 
 
 def read_weights(path: Path) -> dict[str, State]:
-    """Every state dict, in single precision, by the keys that lead to it: "" or, say, "ema.state_dict."."""
+    """As `stored_weights`, with plain names and in single precision."""
+    found: dict[str, State] = {}
+    for home, tensors in stored_weights(path).items():
+        rename = plain_name if len(set(map(plain_name, tensors))) == len(tensors) else str
+        found[home] = {rename(name): t.float() if t.is_floating_point() else t for name, t in tensors.items()}
+    return found
+
+
+def stored_weights(path: Path) -> dict[str, State]:
+    """Every state dict, by the keys that lead to it: "" or, say, "ema.state_dict."."""
     if not path.is_file():
         raise DetoxError(f"There is no checkpoint at {path}. Check the path.")
     if found := dict(_state_dicts(_read(path), "")):
@@ -180,8 +189,7 @@ def _state_dicts(content: Any, home: str, depth: int = 0) -> Iterator[tuple[str,
         return
     named = {name: value for name, value in content.items() if isinstance(name, str)}
     if tensors := {name: value for name, value in named.items() if isinstance(value, torch.Tensor)}:
-        rename = plain_name if len(set(map(plain_name, tensors))) == len(tensors) else str
-        yield home, {rename(name): t.float() if t.is_floating_point() else t for name, t in tensors.items()}
+        yield home, tensors
     for name, value in named.items():
         yield from _state_dicts(value, f"{home}{name}.", depth + 1)
 

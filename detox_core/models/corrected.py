@@ -9,6 +9,8 @@ from torch import nn
 from detox_core.base.errors import DetoxError
 from detox_core.models.correction import Correction, Edit, Thresholds, class_offsets
 from detox_core.models.cuts import HEAD
+from detox_core.models.folding import foldings
+from detox_core.models.grafting import Grafted, as_given
 from detox_core.models.network import Network
 from detox_core.models.store import ActivationStore
 
@@ -76,11 +78,45 @@ class Corrected:
         shift = torch.tensor(self.strength * class_offsets(rule.common, positive, n_classes)).float()
         return self.segment(None, None).append(Shift(shift)).eval()
 
+    def _shift(self, positive: int) -> torch.Tensor:
+        """What a common threshold takes off the head's outputs."""
+        matrix, offsets = self.network.readout.matrix, self.classifier(positive)[-1].get_buffer("shift")
+        # A single output stands against a class whose logit stays 0.
+        return matrix @ (offsets - offsets[~matrix.any(dim=0)].sum())
+
+    def grafted(self, positive: int) -> Grafted:
+        *body, _ = self.segment(None, None)
+        return Grafted(self.network, nn.Sequential(*body, Shift(self._shift(positive)))).eval()
+
+    @torch.no_grad()
+    def folded(self, positive: int, pictures: torch.Tensor) -> nn.Module:
+        """The user's own module with other weights, checked on `pictures`. Or an error says why not."""
+        network, layer, edit, step = self.network, self.correction.layer or HEAD, self.correction.edit, None
+        if edit is not None:
+            removal = torch.from_numpy(self.strength * edit.left @ edit.right).double()
+            step = torch.eye(len(removal)) - removal, removal @ torch.tensor(edit.centre).double()
+        deep, lacking = step is not None and layer != HEAD, "added_head.bias" in network.parameters
+        # Where the algebra is certain, the check need only allow for round-off.
+        tolerance, reference, found = 1e-4 if deep or lacking else 1e-3, self.grafted(positive), set()
+        for model in map(as_given, foldings(network, self.weights, layer, step, self._shift(positive))):
+            if (difference := reference.difference(model, pictures, tolerance)) is None:
+                return model
+            found.add(difference)
+        if "others" in found:
+            cause = "In the weights, it would change the model's other outputs too."
+        elif lacking:
+            cause = "The model does not end in a linear layer with a bias, which could hold it."
+        else:
+            cause = f"No linear or unpadded convolution layer next to {layer} can hold the edit exactly."
+        raise DetoxError(cause + " A correction at the head would fold." * (layer != HEAD and not lacking))
+
     def replacement(self, positive: int) -> nn.Module:
-        """An independent module that takes and returns what the original model does."""
-        *body, readout, threshold = self.classifier(positive)
-        shift = Shift(readout.get_buffer("matrix") @ threshold.get_buffer("shift"))
-        return copy.deepcopy(nn.Sequential(*body, shift, self.network.finish())).eval()
+        """An independent module that takes and returns what the original does, with other outputs kept."""
+        probe = torch.randn(3, *self.network.input_shape, generator=torch.Generator().manual_seed(0))
+        try:
+            return copy.deepcopy(self.folded(positive, probe))
+        except DetoxError:
+            return copy.deepcopy(self.grafted(positive))
 
 
 def finite(logits: torch.Tensor) -> torch.Tensor:

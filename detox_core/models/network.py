@@ -76,7 +76,7 @@ class Network:
             self._layout, output = self._fastest_layout(output)
             self.head, added = _own_head(self.model, head_name, output.numel() // len(output))
             self.cuts, self._stages = self._split(head_name, output.reshape(len(output), -1))
-        self.has_linear_head = head_name is not None
+        self.head_name, self.has_linear_head = head_name, head_name is not None
         self.parameters = dict(self.model.named_parameters()) | added
         n_classes = n_classes or max(self.head.out_features, 2)
         self.readout = Readout(readout(self.head.out_features, outputs, n_classes, positive))

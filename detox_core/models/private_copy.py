@@ -2,9 +2,12 @@
 
 import copy
 
-from torch import jit, nn
+from torch import Tensor, jit, nn
 
 from detox_core.base.errors import DetoxError
+
+# The attribute in which a copy remembers the original's keys and their dtypes, for a drop-in export.
+GIVEN_KEYS = "_detox_given_keys"
 
 
 def private_copy(model: nn.Module) -> nn.Module:
@@ -23,6 +26,8 @@ def private_copy(model: nn.Module) -> nn.Module:
         ) from error
     _unwrap_children(copied)
     copied.zero_grad()
+    given = model.state_dict().items()
+    setattr(copied, GIVEN_KEYS, {key: value.dtype for key, value in given if isinstance(value, Tensor)})
     return copied
 
 

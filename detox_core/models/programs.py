@@ -127,7 +127,8 @@ def _onnx(path: Path) -> Program:
     if (dtype := _ONNX_TYPES.get(given.type.removeprefix("tensor(").removesuffix(")"))) is None:
         raise DetoxError(f"{path.name} takes a {given.type}.", "Export it with a float or uint8 input.")
     shape = tuple(side if isinstance(side, int) and side > 0 else None for side in given.shape or [None] * 4)
-    return Program(run, (path, *(path.parent / name for name in sorted(beside))), shape, dtype)
+    manifest = json.loads(session.get_modelmeta().custom_metadata_map.get("detox.json", "{}"))
+    return Program(run, (path, *(path.parent / name for name in sorted(beside))), shape, dtype, manifest)
 
 
 def _is_numeric(value: Any) -> bool:

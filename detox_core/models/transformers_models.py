@@ -1,10 +1,12 @@
 """Classifiers and zero-shot models, built by the transformers library from its own code alone."""
 
 import contextlib
+import copy
 import importlib.util
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -229,6 +231,24 @@ def zero_shot(spec: Spec, config: Config, phrases: Sequence[str]) -> tuple[nn.Mo
         module.classifier.weight.copy_(model.logit_scale.exp() * nn.functional.normalize(texts, dim=-1))
         module.classifier.bias.fill_(float(getattr(model, "logit_bias", 0)))
         return _sized(module, built, preprocessing.under(spec).shape), preprocessing, _harmless(config)
+
+
+def resaved(
+    model: Any, folder: Path, precision: str | None, labels: Sequence[str] | None, shape: Sequence[int]
+) -> nn.Module:
+    """Write a classifier as `save_pretrained` does, and read it back."""
+    with _library(folder.name) as library:
+        model = copy.deepcopy(model).to(
+            {"float16": torch.half, "bfloat16": torch.bfloat16}.get(str(precision), torch.float)
+        )
+        for weight in model.parameters():
+            weight.data = weight.data.contiguous()
+        if labels:
+            model.config.id2label = dict(enumerate(labels))
+            model.config.label2id = {label: place for place, label in enumerate(labels)}
+        model.save_pretrained(folder)
+        built = _built_in(library, str(folder), settings(str(folder), "config.json"))
+        return _sized(_filled(library.AutoModelForImageClassification, str(folder), built), built, shape)
 
 
 def rebuild(description: Config, state: Mapping[str, torch.Tensor]) -> nn.Module:
