@@ -39,6 +39,8 @@ def report(
             raise
         output.tell_remarks(warnings=[str(error)])
         extra.append(blocks.Section("No correction", [str(error)]))
+    if result and (failure := study_report.no_help(result, result.settings()["criterion"])):
+        output.tell_remarks(warnings=[failure])
     if probes:
         from detox_core.studies.representations.report import sections
 

@@ -79,7 +79,31 @@ def _in_short(evaluator: Evaluator, audit: Audit, result: Outcome | None, criter
         warnings.append("This correction must be told each person's group whenever it decides.")
     after = f"With the correction ({result.trial.method.name}): {result.summary()}" if result else ""
     lead = f"On {audit.n:,} test pictures, with the original model: {audit.summary(criterion)}"
-    return Section("In short", [lead, after, overview.operating_point(evaluator), cautions(warnings)])
+    failure = no_help(result, criterion) if result else ""
+    return Section(
+        "In short", [lead, failure, after, overview.operating_point(evaluator), cautions(warnings)]
+    )
+
+
+def no_help(result: Outcome, criterion: str) -> str:
+    """That the correction did not help, by the figures that its summary gives; otherwise empty."""
+    change = result.change()
+    gap = change.shown_gap_change(criterion)
+    if not change.changed:
+        verdict = "did not help: it changed no prediction"
+    elif change.after.near_constant:
+        verdict = "did not help: it gives nearly every picture the same answer"
+    elif not gap.defined:
+        verdict = "is not shown to help: the gap cannot be measured"
+    elif gap.value >= 0:
+        verdict = f"did not help: the gap {'widened' if gap.value >= 0.005 else 'stayed as it was'}"
+    elif change.levelled_down(criterion):
+        verdict = "did not help: it narrowed the gap only by serving the better group worse"
+    elif gap.high >= 0:
+        verdict = "is not shown to help: the gap narrowed by no more than chance could explain"
+    else:
+        return ""
+    return f"The correction ({result.trial.method.name}) {verdict}. A comparison tries the other methods."
 
 
 def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
