@@ -34,7 +34,7 @@ from detox_core.models.correction import checked_strength
 from detox_core.models.loaders import load_predictor, needs_train
 from detox_core.models.predictor import Model, Predictor, ScoreColumn
 from detox_core.storage import saved_study
-from detox_core.storage.export import writing
+from detox_core.storage.export import bundle, writing
 from detox_core.storage.export.per_image import per_image
 
 if TYPE_CHECKING:
@@ -46,12 +46,24 @@ Place = str | os.PathLike[str]
 _CALLERS_WORK = Kind(threading.Semaphore(4), 48)
 
 
+def _save(subject: writing.Subject, place: Place) -> Path:
+    if not bundle.is_onnx(place):
+        return writing.save(subject, place)
+    from detox_core.storage.export.program import program_bytes
+
+    path = bundle.destination(place)
+    content = program_bytes(subject, onnx=True)
+    with atomic(path) as partial:
+        partial.write_bytes(content)
+    return path
+
+
 class Result(Outcome):
     """A correction at one strength, which can be saved. It stands without the study that fitted it."""
 
     def save(self, path: Place) -> Path:
-        """Write a folder, or a zip if the name ends in .zip, that `detox_core.load` opens."""
-        return writing.save(self, path)
+        """Write a folder or a .zip that `detox_core.load` opens, or an ONNX file if the name ends so."""
+        return _save(self, path)
 
     def save_program(self, path: Place) -> None:
         """Write a torch.export file (.pt2) from pictures to class logits, which runs with torch alone."""
@@ -81,7 +93,7 @@ class Comparison(Search[Result]):
 
     def save(self, path: Place) -> Path:
         """Save the recommendation, which may be the original model."""
-        return writing.save(self.recommended.result or self.evaluator, path)
+        return _save(self.recommended.result or self.evaluator, path)
 
 
 class Study:
@@ -251,7 +263,7 @@ class Study:
 
 def save(subject: Result | Study, path: Place) -> Path:
     """Save a corrected model, or a study's original one, as a folder or a .zip that `load` opens."""
-    return writing.save(subject.evaluator if isinstance(subject, Study) else subject, path)
+    return _save(subject.evaluator if isinstance(subject, Study) else subject, path)
 
 
 def debias(

@@ -57,4 +57,7 @@ def compare(
         table = comparison_table(comparison, comparison.entries, "test").text()
         output.show(output.subject(study, "test", before), table, comparison.verdict())
     if out is not None:
-        output.tell(f"Saved {chosen.name} to {comparison.save(out)}.")
+        from detox_core.storage.export.writing import serving_notes
+
+        output.tell(f"Saved {chosen.name} to {(saved := comparison.save(out))}.")
+        output.tell_remarks(serving_notes(saved))

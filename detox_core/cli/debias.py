@@ -13,12 +13,13 @@ from detox_core.data.spec import Spec
 def debias(
     spec: Spec,
     correction: Correction,
-    out: Annotated[Path | None, option("DIR", "Save the corrected model as a folder, or a .zip.")] = None,
+    out: Annotated[Path | None, option("DIR", "Save the corrected model as a folder, .zip or .onnx.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a correction, and compare before and after on the test split."""
     from detox_core.present import tables
     from detox_core.storage.export.bundle import destination
+    from detox_core.storage.export.writing import serving_notes
 
     if out is not None:
         destination(out)
@@ -29,7 +30,8 @@ def debias(
         notes.append("This correction must be told each picture's group whenever it predicts.")
     output.tell_remarks([*result.before.notes(), *notes], warnings)
     if out is not None:
-        output.tell(f"Saved the corrected model to {result.save(out)}.")
+        output.tell(f"Saved the corrected model to {(saved := result.save(out))}.")
+        output.tell_remarks(serving_notes(saved))
     if as_json:
         output.show_json(result.to_dict() | {"split": "test", "warnings": warnings})
         return

@@ -1,5 +1,7 @@
 """`detox predict`"""
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,20 @@ from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import option
 from detox_core.data.spec import DEMO
+
+# To the byte, line ending included: a column that the user has added makes the file theirs.
+_OWN_HEADING = re.compile(
+    rb'(\xef\xbb\xbf)?file,score,prediction(,probability_[^,\r]*|,"probability_([^"]|"")*")*\r\n'
+)
+
+
+def _holds_predictions(path: Path) -> bool:
+    """Or nothing at all."""
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        start = file.read(2**20)
+    return not start or bool(_OWN_HEADING.match(start))
 
 
 def predict(
@@ -38,6 +54,17 @@ def predict(
             raise DetoxError(
                 f"{out} is an input of this command, and would be lost.", "Name another file in {out}."
             )
+        if not _holds_predictions(out):
+            raise DetoxError(
+                f"{out} exists and is not a table that `detox predict` wrote, so it was left alone.",
+                "Name a new file in {out}.",
+            )
+    if not (folder := next(filter(Path.exists, out.absolute().parents))).is_dir() or not os.access(
+        folder, os.W_OK
+    ):
+        raise DetoxError(
+            f"Cannot write {out}: {folder} is not a writable folder.", "Name another place in {out}."
+        )
     predictions = load(saved, model or arch, device=given_device()).predict(data)
     write_csv(predictions.table, out)
     output.tell(predictions.intake.summary())

@@ -20,35 +20,48 @@ from pages.widgets.waiting import finished, found, this_tab
 class _Download:
     title: str
     ending: str
+    purpose: str
     help: str
     make: Callable[[Subject], bytes]
     obstacle: Callable[[Subject], str | None] = lambda subject: None
 
 
-def _program(subject: Subject) -> bytes:
+def _program(subject: Subject, onnx: bool = False) -> bytes:
     from detox_core.storage.export.program import program_bytes
 
-    return program_bytes(subject)
+    return program_bytes(subject, onnx)
 
 
 _DOWNLOADS = (
     _Download(
         "the model",
         "zip",
-        "Weights, preprocessing, settings and the test split's figures. `detox predict` opens it.",
+        "To keep, or for your own serving code",
+        "A zip that `detox predict` opens. Where the correction folds into the weights, it also holds them "
+        "under your own checkpoint's keys. Its README says how to load them, or why there are none.",
         lambda subject: bundle.zipped(saved_files(subject)),
         saving_obstacle,
     ),
     _Download(
         "the PyTorch file",
         "pt2",
+        "To run in PyTorch, with no model code",
         "One file that runs with PyTorch alone (torch.export).",
         _program,
         program_obstacle,
     ),
     _Download(
+        "the ONNX file",
+        "onnx",
+        "To run without PyTorch",
+        "One file for ONNX Runtime and other engines.",
+        partial(_program, onnx=True),
+        partial(program_obstacle, onnx=True),
+    ),
+    _Download(
         "the predictions",
         "csv",
+        "To check each picture in a spreadsheet",
         "Every picture's score and prediction before and after, the test split included (CSV).",
         lambda subject: csv_bytes(per_image(subject)),
     ),
@@ -64,6 +77,7 @@ def takeaway(result: Subject, key: str) -> None:
         with column:
             wanted = (DOWNLOAD.of(evaluator), (settings, strength, download.ending))
             _offer(download, result, wanted, f"{key}-{download.ending}", f"{name}.{download.ending}")
+            st.caption(download.purpose)
 
 
 def _offer(

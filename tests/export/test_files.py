@@ -6,6 +6,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,16 @@ import pytest
 import torch
 
 import detox_core
-from detox_core import DetoxError
+from detox_core import DetoxError, Study
 from detox_core.storage.export import bundle
 from detox_core.storage.export.program import _exported_elsewhere
 from detox_core.storage.spreadsheet import csv_bytes
+from tests.builders import PREPROCESSING, biased_module
 
 # The demo's network with p-clarc at block3. It stands for users' files: never write it again.
 VERSION_1 = Path(__file__).with_name("version-1.zip")
+# A tiny transformers ViT with leace, at a threshold of 0.3. The same holds for it.
+VERSION_2 = VERSION_1.with_name("version-2.zip")
 RAMPS = torch.linspace(-2, 2, 5 * 3 * 64 * 64).reshape(5, 3, 64, 64)
 RAMP_SCORES = [0.422827, 0.343035, 0.279336, 0.179108, 0.362769]
 
@@ -48,6 +52,13 @@ def test_version_1_opens_however_it_is_packed(folder):
         )
 
 
+def test_version_2_opens():
+    saved, ramps = detox_core.load(VERSION_2), torch.linspace(-2, 2, 3 * 3 * 16 * 16).reshape(3, 3, 16, 16)
+    assert (saved.manifest["version"], saved.manifest["operating_point"]["threshold"]) == (2, 0.3)
+    np.testing.assert_allclose(saved.logits(ramps)[:, 1], [-40.487, -18.323, 9.426], rtol=1e-3)
+    assert saved.predict(ramps).table["prediction"].tolist() == ["no", "no", "yes"]
+
+
 @pytest.mark.parametrize("name", [bundle.MANIFEST, bundle.WEIGHTS, bundle.ADDITIONS])
 def test_a_damaged_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:-4] + b"0000")
@@ -56,7 +67,7 @@ def test_a_damaged_file_is_named(folder, name):
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"), [({"version": 2}, "newer Detox"), ({"positive": 0}, "damaged")]
+    ("change", "reason"), [({"version": bundle.VERSION + 1}, "newer Detox"), ({"positive": 0}, "damaged")]
 )
 def test_a_newer_or_changed_manifest_is_refused(folder, change, reason):
     path = folder / bundle.MANIFEST
@@ -88,6 +99,29 @@ def test_the_program_runs_with_torch_alone_on_any_batch_size(folder):
     path.write_bytes(_exported_elsewhere(folder))
     run = subprocess.run([sys.executable, "-c", TORCH_ALONE, path], capture_output=True, check=True)
     np.testing.assert_allclose(json.loads(run.stdout), RAMP_SCORES, rtol=1e-3)
+
+
+def test_onnx_runtime_gives_the_same_predictions(planted_files, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    study = Study(replace(planted_files, threshold=0.3), module=biased_module(), preprocessing=PREPROCESSING)
+    result, path, rows = study.debias("leace", layer="block2"), tmp_path / "model.onnx", study.rows("test")
+    path.write_bytes(b"the user's own")
+    with pytest.raises(DetoxError, match="left alone"):
+        result.save(path)
+    path.unlink()
+    session = onnxruntime.InferenceSession(result.save(path), providers=["CPUExecutionProvider"])
+    batches = study.model.inputs.tensor(rows).split([1, len(rows) - 1])
+    logits = np.concatenate([session.run(["logits"], {"pictures": batch.numpy()})[0] for batch in batches])
+    at_point = result.trial.logits("test", 1.0) - [0, np.log(0.3 / 0.7)]
+    np.testing.assert_allclose(logits, at_point, atol=1e-3)
+    assert (
+        Study(replace(planted_files, model=path)).audit("test").counts.tolist()
+        == result.after.counts.tolist()
+    )
+    assert bundle.destination(path) == path
+    assert __file__.partition("tests")[0].encode() not in path.read_bytes()
 
 
 def test_the_program_holds_a_common_threshold_but_none_by_group(planted, tmp_path):

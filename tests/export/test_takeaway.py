@@ -17,7 +17,7 @@ def test_a_file_is_made_on_request_and_dropped_when_the_result_changes(planted):
     app.session_state["result"] = result = planted.debias("group-thresholds")
     wanted = (DOWNLOAD.of(planted.evaluator), (result.trial.settings, 1.0, "zip"))
     app.run()
-    assert [button.disabled for button in app.button] == [False, True, False]
+    assert [button.disabled for button in app.button] == [False, True, True, False]
     assert scheduler.find(*wanted) is None
 
     app.button("prepare-try-zip").click().run()

@@ -8,8 +8,9 @@ import torch
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice
 from detox_core.data.samples import Samples
+from detox_core.data.spec import own_class
 from detox_core.metrics.decisions import barred
-from detox_core.models import labels
+from detox_core.models import consent, labels, own_code
 from detox_core.models.closed import ClosedModel
 from detox_core.models.heads import readout
 from detox_core.models.preprocessing import Preprocessing
@@ -18,7 +19,9 @@ from detox_core.storage.export.reading import load
 
 def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
     spec, path = samples.spec, Path(str(samples.spec.model)).expanduser()
-    saved = load(path, device=device)
+    if code := own_class(spec.arch):
+        consent.require(spec, "arch")
+    saved = load(path, spec.arch if code else None, device=device)
     manifest = saved.manifest
     if saved.network is None:
         raise DetoxError(
@@ -41,6 +44,10 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         text = f"The export's own threshold of {point['threshold']:.6g} is built into its scores."
         notes.append(Caution("export-threshold", text, "{threshold} sets another."))
 
+    key = [*(manifest[part] for part in ("files", "network", "thresholds")), bar, matrix.tolist()]
+    if code:  # An edit to it may leave the export's own check of three inputs unmoved.
+        key.append(own_code.build(spec, len(saved.classes)).key)
+
     def classifier(pictures: torch.Tensor) -> torch.Tensor:
         logits = barred(saved.logits(pictures) - common, positive, bar)
         return torch.from_numpy(logits).float() @ matrix
@@ -49,9 +56,7 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         classifier,
         samples,
         Preprocessing(**recipe).under(spec),
-        key=json.dumps(
-            [manifest[part] for part in ("files", "network", "thresholds")] + [bar, matrix.tolist()]
-        ),
+        key=json.dumps(key),
         description=f"{path.name}, a Detox export ({manifest['settings']['method']})",
         kind="a Detox export",
         notes=tuple(notes),

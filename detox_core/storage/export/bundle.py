@@ -1,6 +1,7 @@
 """The container of a saved model: a folder or zip with a versioned manifest and checksums."""
 
 import hashlib
+import importlib.util
 import io
 import json
 import os
@@ -17,6 +18,7 @@ from detox_core.base.errors import DetoxError
 FORMAT, VERSION = "detox-model", 2
 MANIFEST, README = "detox.json", "README.md"
 WEIGHTS, ADDITIONS = "weights.safetensors", "additions.safetensors"
+DROP_IN, DROP_IN_FOLDER = "drop-in.safetensors", "drop-in"
 _OWN_FILES = {MANIFEST, README, WEIGHTS, ADDITIONS}
 _UNREADABLE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
@@ -47,7 +49,7 @@ def zipped(files: Files) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in files.items():
             # Weights hardly shrink, and take long to try.
-            packing = zipfile.ZIP_STORED if name == WEIGHTS else zipfile.ZIP_DEFLATED
+            packing = zipfile.ZIP_STORED if name.endswith(".safetensors") else zipfile.ZIP_DEFLATED
             archive.writestr(name, content, packing)
     return buffer.getvalue()
 
@@ -56,9 +58,21 @@ def _is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip"
 
 
+def is_onnx(place: Place) -> bool:
+    return Path(place).suffix.lower() == ".onnx"
+
+
+def lacks_onnx() -> str | None:
+    if all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        return None
+    return "An ONNX file needs the extra: pip install 'detox-dashboard[onnx]'."
+
+
 def destination(place: Place) -> Path:
     """Where to save. Only an empty folder, or an earlier saved model and nothing else, may be replaced."""
     path = Path(place).expanduser().resolve()
+    if is_onnx(path) and (reason := lacks_onnx()):
+        raise DetoxError(reason)
     try:
         if path == Path.cwd():
             raise DetoxError("A saved model needs a folder of its own, not the current one. Name a new one.")
@@ -73,11 +87,18 @@ def destination(place: Place) -> Path:
 
 
 def _replaceable(path: Path) -> bool:
-    if path.is_dir() == _is_zip(path):
+    if path.is_dir() == (_is_zip(path) or is_onnx(path)):
         return False
     try:
-        names = set(_names(path))
-        return not names or (names <= _OWN_FILES and json.loads(_read(path, MANIFEST))["format"] == FORMAT)
+        if is_onnx(path):
+            return f'"format": "{FORMAT}"'.encode() in path.read_bytes()
+        if not (names := set(_names(path))):
+            return True
+        manifest = json.loads(_read(path, MANIFEST))
+        if path.is_dir() and DROP_IN_FOLDER in names:
+            names.remove(DROP_IN_FOLDER)
+            names |= {f"{DROP_IN_FOLDER}/{name}" for name in _names(path / DROP_IN_FOLDER)}
+        return manifest["format"] == FORMAT and names <= {*_OWN_FILES, *manifest["files"]}
     except (*_UNREADABLE, TypeError):
         return False
 
@@ -94,6 +115,7 @@ def write(files: Files, place: Place) -> Path:
         with atomic(path) as fresh:
             fresh.mkdir()
             for name, content in files.items():
+                (fresh / name).parent.mkdir(exist_ok=True)
                 (fresh / name).write_bytes(content)
             if path.exists():
                 path.rename(earlier)

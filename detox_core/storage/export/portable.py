@@ -125,7 +125,12 @@ def probe(shape: Collection[int]) -> torch.Tensor:
     return (torch.sin(0.37 * steps) + torch.sin(steps.sqrt())).float().reshape(3, *shape)
 
 
-def reproduces(model: nn.Module, shape: Collection[int], logits: torch.Tensor, tolerance: float) -> bool:
+def reproduces(
+    model: Callable[[torch.Tensor], torch.Tensor],
+    shape: Collection[int],
+    logits: torch.Tensor,
+    tolerance: float,
+) -> bool:
     """Whether the model gives these logits on the probe, to a share of their size."""
     try:
         with torch.no_grad():

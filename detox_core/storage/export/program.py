@@ -1,4 +1,4 @@
-"""A torch.export file, which runs with torch alone."""
+"""One file that runs without Detox or the model's code: torch.export's, or ONNX."""
 
 import io
 import json
@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -17,9 +18,11 @@ from detox_core.base.errors import DetoxError
 from detox_core.data.spec import own_class
 from detox_core.models import consent
 from detox_core.models.corrected import Shift
+from detox_core.models.programs import open_program
+from detox_core.storage.export import bundle
 from detox_core.storage.export.portable import probe, reproduces
 from detox_core.storage.export.reading import SavedModel, load
-from detox_core.storage.export.writing import Subject, parts, program_obstacle, save
+from detox_core.storage.export.writing import Subject, parts, program_obstacle, saved_files
 
 _POLL_SECONDS = 0.2
 
@@ -40,23 +43,23 @@ class _Barred(nn.Module):
         return logits - self.chosen * (rest + self.bar)
 
 
-def program_bytes(subject: Subject) -> bytes:
-    """A .pt2 file from a batch of any size to class logits, a common threshold included."""
+def program_bytes(subject: Subject, onnx: bool = False) -> bytes:
+    """A .pt2 or ONNX file from a batch of any size to class logits, a common threshold included."""
     evaluator = parts(subject)[0]
-    if reason := program_obstacle(subject):
+    if reason := program_obstacle(subject, onnx):
         raise DetoxError(reason)
     model = evaluator.require_model()
     with tempfile.TemporaryDirectory(prefix="detox-") as folder:
-        saved = save(subject, Path(folder) / "model")
+        saved = bundle.write(saved_files(subject, with_drop_in=False), Path(folder) / "model")
         code = [consent.resolved(str(evaluator.spec.arch))] if own_class(evaluator.spec.arch) else []
         if model.arch is None and not code:  # Another process could not import the user's own module.
-            return _exported(load(saved, model.network.model))
-        return _exported_elsewhere(saved, code)
+            return _exported(load(saved, model.network.model), onnx)
+        return _exported_elsewhere(saved, code, onnx)
 
 
-def _exported_elsewhere(saved: Path, code: list[str]) -> bytes:
+def _exported_elsewhere(saved: Path, code: Sequence[str] = (), onnx: bool = False) -> bytes:
     """While torch.export runs it changes torch for every thread, so it gets a process of its own."""
-    program, log = saved.with_name("model.pt2"), saved.with_name("log")
+    program, log = saved.with_name("model.onnx" if onnx else "model.pt2"), saved.with_name("log")
     command = [sys.executable, "-m", __name__, str(saved), str(program), *code]
     with (
         log.open("wb") as output,
@@ -64,7 +67,7 @@ def _exported_elsewhere(saved: Path, code: list[str]) -> bytes:
     ):
         try:
             while process.poll() is None:
-                jobs.report("Building the torch.export file", 0, 1)
+                jobs.report(f"Building the {'ONNX' if onnx else 'torch.export'} file", 0, 1)
                 time.sleep(_POLL_SECONDS)
         finally:
             process.kill()
@@ -74,7 +77,7 @@ def _exported_elsewhere(saved: Path, code: list[str]) -> bytes:
     return program.read_bytes()
 
 
-def _exported(saved: SavedModel) -> bytes:
+def _exported(saved: SavedModel, onnx: bool) -> bytes:
     manifest, buffer = saved.manifest, io.BytesIO()
     shape, shift = manifest["network"]["input_shape"], torch.tensor(saved.common_offsets).float()
     model = nn.Sequential(cast(nn.Module, saved.network), Shift(shift)).eval()
@@ -84,17 +87,44 @@ def _exported(saved: SavedModel) -> bytes:
         program = torch.export.export(
             model, (probe(shape)[:2].clone(),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
         )
-        torch.export.save(program, buffer, extra_files={"detox.json": json.dumps(manifest)})
+        if not onnx:
+            torch.export.save(program, buffer, extra_files={"detox.json": json.dumps(manifest)})
     except Exception as error:  # A model's forward code can defeat tracing in any way.
         cause = str(error).strip().partition("\n")[0][:200]
         raise DetoxError(f"torch.export cannot trace this model ({cause}). Use the saved folder.") from error
     if not reproduces(program.module(), shape, model(probe(shape)), 1e-4):
         raise DetoxError("torch.export changes this model's results. Use the saved folder.")
-    return buffer.getvalue()
+    return _as_onnx(program, manifest, model(probe(shape))) if onnx else buffer.getvalue()
+
+
+def _as_onnx(
+    program: torch.export.ExportedProgram, manifest: dict[str, Any], expected: torch.Tensor
+) -> bytes:
+    try:
+        with jobs.hushing():
+            converted: Any = torch.onnx.export(
+                program, input_names=["pictures"], output_names=["logits"], dynamo=True, verbose=False
+            )
+        proto = converted.model_proto
+        for node in proto.graph.node:  # Their stack traces name this machine's files.
+            del node.metadata_props[:]
+        proto.metadata_props.add(key=bundle.MANIFEST, value=json.dumps(manifest))
+        content: bytes = proto.SerializeToString()
+    except Exception as error:  # An operation may have no counterpart, or the file may pass 2 GB.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise DetoxError(f"ONNX cannot hold this model ({cause}). Use the saved folder.") from error
+    with tempfile.TemporaryDirectory(prefix="detox-") as folder:
+        (path := Path(folder) / "model.onnx").write_bytes(content)
+        run = open_program(path).run
+    if not reproduces(lambda batch: run(batch)["logits"], manifest["network"]["input_shape"], expected, 1e-3):
+        raise DetoxError("ONNX Runtime changes this model's results. Use the saved folder.")
+    return content
 
 
 if __name__ == "__main__":
     try:
-        Path(sys.argv[2]).write_bytes(_exported(load(sys.argv[1], *sys.argv[3:4])))
+        Path(sys.argv[2]).write_bytes(
+            _exported(load(sys.argv[1], *sys.argv[3:4]), bundle.is_onnx(sys.argv[2]))
+        )
     except DetoxError as error:
         sys.exit(str(error))

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,7 +15,7 @@ from detox_core.base.device import chosen_device, inference
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice, with_code
 from detox_core.base.text import counted, find_column
-from detox_core.data.categories import clean
+from detox_core.data.categories import MISSING, clean
 from detox_core.data.class_scores import read_class_scores
 from detox_core.data.intake import Intake
 from detox_core.data.numbers import parse_numbers
@@ -25,6 +25,7 @@ from detox_core.data.scores import Scores, check_logits, merged_predictions, rea
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.data.spec import Spec, own_class
+from detox_core.data.unknowns import without_marks
 from detox_core.metrics.decisions import barred, decide, score_columns
 from detox_core.models.correction import Threshold, class_offsets
 from detox_core.storage.export import bundle
@@ -225,8 +226,16 @@ class SavedModel:
         given, known = [], []
         for place, (name, edges) in enumerate(self.manifest["groups"].items()):
             column = find_column(name, list(table.columns), "a group, which this model needs to decide")
+            merges, own_names = (
+                self.manifest.get("merges", {}).get(name, {}),
+                {e["group"][place] for e in listed},
+            )
+            studied = sorted({*merges, *(own_names - set(merges.values()))} - {MISSING, ""})
             cleaned = clean(table[column], edges=edges, bin_numbers=False)
-            merged = merge(cleaned, self.manifest.get("merges", {}).get(name, {}), column)
+            # What a word such as NA means depends on the values beside it, and a few new rows may lack them.
+            absent = [value for value in studied if value not in cleaned.names]
+            cleaned = replace(cleaned, values=cleaned.values.add_categories(absent))
+            merged = merge(without_marks(cleaned, column, keep=studied, target=False), merges, column)
             given.append(portable_keys(list(merged.values), edges))
             known.append(portable_keys([entry["group"][place] for entry in listed], edges))
         if len(table) != n:

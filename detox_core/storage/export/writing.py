@@ -33,8 +33,15 @@ and the test split's figures before and after, with 95% intervals. They describe
 audit the model again wherever it is used.
 """
 _WEIGHTS_NOTE = """
-`weights.safetensors` is the network's state dict. Alone it may lack the correction: an edit is in
-`additions.safetensors`, and thresholds are in `detox.json`.
+## In your own serving code
+
+{drop_in}
+{loading}
+**Do not serve `weights.safetensors`.** It loads without complaint, but alone it may be the original, biased
+weights: an edit is in `additions.safetensors`, and thresholds are in `detox.json`.
+"""
+_LOADING = f"""
+    model.load_state_dict(safetensors.torch.load_file("{bundle.DROP_IN}"), strict=True)
 """
 
 
@@ -58,17 +65,18 @@ def saving_obstacle(subject: Subject) -> str | None:
     return None
 
 
-def program_obstacle(subject: Subject) -> str | None:
-    """Why there can be no torch.export file, if there cannot."""
+def program_obstacle(subject: Subject, onnx: bool = False) -> str | None:
+    """Why there can be no torch.export file, or no ONNX file, if there cannot."""
+    kind = "An ONNX file" if onnx else "A torch.export file"
     evaluator, correction, _ = parts(subject)
     if reason := saving_obstacle(subject):
         return reason
     if evaluator.model is None:
         why = evaluator.predictor.why_uncut
-        return f"A torch.export file needs the model itself, and {why}. Save the rule instead."
+        return f"{kind} needs the model itself, and {why}. Save the rule instead."
     if correction.needs_groups:
-        return "This correction needs each picture's group, which a torch.export file lacks. Save it instead."
-    return None
+        return f"{kind} takes only pictures, and this correction needs each picture's group. Save it instead."
+    return bundle.lacks_onnx() if onnx else None
 
 
 def save(subject: Subject, path: bundle.Place) -> Path:
@@ -77,7 +85,7 @@ def save(subject: Subject, path: bundle.Place) -> Path:
     return bundle.write(saved_files(subject), path)
 
 
-def saved_files(subject: Subject) -> dict[str, bytes]:
+def saved_files(subject: Subject, *, with_drop_in: bool = True) -> dict[str, bytes]:
     if reason := saving_obstacle(subject):
         raise DetoxError(reason)
     evaluator, correction, strength = parts(subject)
@@ -124,8 +132,34 @@ def saved_files(subject: Subject) -> dict[str, bytes]:
 
         manifest["network"], tensors = pack(model, correction, strength, evaluator.spec.image_size)
         manifest["saved_with"] |= {name: metadata.version(name) for name in ("torch", "torchvision", "timm")}
+        if with_drop_in:
+            files, note = _drop_in(subject)
+            manifest["drop_in"], tensors = {"files": list(files), "note": note}, {**tensors, **files}
     manifest |= _account(subject)
     return bundle.sealed(manifest, tensors, _readme(manifest, correction))
+
+
+def _drop_in(subject: Subject) -> tuple[bundle.Files, str]:
+    from detox_core.storage.export.drop_in import drop_in
+
+    evaluator, correction, strength = parts(subject)
+    try:
+        files, note = drop_in(evaluator, correction, strength)
+    except DetoxError as error:
+        return {}, f"There are no drop-in weights for this correction. {error}"
+    if (point := evaluator.operating_point).bar is not None:
+        positive = evaluator.samples.classes[evaluator.samples.positive]
+        note += (
+            f" The operating point is not in the weights: answer “{positive}” where its probability is above "
+            f"{point.threshold:.6g}."
+        )
+    return files, note
+
+
+def serving_notes(path: Path) -> list[str]:
+    """What a saved model offers the user's own serving code."""
+    drop_in = None if bundle.is_onnx(path) else bundle.read(path)[0].get("drop_in")
+    return [drop_in["note"]] if drop_in else []
 
 
 def _thresholds(correction: Correction, strength: float) -> dict[str, Any]:
@@ -172,4 +206,8 @@ def _readme(manifest: dict[str, Any], correction: Correction) -> str:
     own = network is not None and network["architecture"] is None
     if own:
         what += " The module's code is not stored, so name it with --arch FILE.py:NAME."
-    return _README.format(what=what, module=", module" if own else "") + (_WEIGHTS_NOTE if network else "")
+    text = _README.format(what=what, module=", module" if own else "")
+    if drop_in := manifest.get("drop_in"):
+        loading = _LOADING * (bundle.DROP_IN in drop_in["files"])
+        text += _WEIGHTS_NOTE.format(drop_in=drop_in["note"], loading=loading)
+    return text
