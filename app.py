@@ -9,6 +9,7 @@ PAGES = {
     "start": "Tour",
     "setup": "Setup",
     "audit": "Audit",
+    "discover": "Discover",
     "debias": "Debias",
     "compare": "Compare",
     "saliency": "Saliency",

@@ -40,6 +40,7 @@ from detox_core.storage.export.per_image import per_image
 if TYPE_CHECKING:
     from torch import nn
 
+    from detox_core.explain.discovery import Discovery
     from detox_core.models.preprocessing import Preprocessing
 
 Place = str | os.PathLike[str]
@@ -223,6 +224,12 @@ class Study:
     ) -> Comparison:
         """Try `methods` (by default all that suit), and recommend one without looking at the test split."""
         return Comparison(self, methods, Goal(criterion, accuracy_loss, allow_groups)).run()
+
+    def discover(self, words: Sequence[str] = (), *, words_model: str | None = None) -> "Discovery":
+        """Look for unlabelled groups on which the model fails. An image-text model scores any `words`."""
+        from detox_core.explain.discovery import discover
+
+        return discover(self.evaluator, words, words_model)
 
     def trial(self, settings: Settings) -> Trial:
         return self.trials.of(settings)

@@ -8,12 +8,12 @@ from pages.widgets.auditing import current_audit
 from pages.widgets.controls import KEPT, criterion_control, slice_control
 from pages.widgets.figures import headlines, let_the_browser_paint
 from pages.widgets.frame import begin
-from pages.widgets.session import current_study
+from pages.widgets.session import grouped_study
 from pages.widgets.text import notes, plain, warnings
 from pages.widgets.threshold import threshold_control
 
 begin("Audit", "How the original model does for each group, and whether the differences could be chance.")
-study = current_study()
+study = grouped_study()
 with st.sidebar:
     by = slice_control(study)
     criterion = criterion_control(every_class=study.dataset.every_class)

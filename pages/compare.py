@@ -11,12 +11,12 @@ from pages.widgets.correction import saliency_columns
 from pages.widgets.figures import draw, headlines, show_table
 from pages.widgets.frame import begin
 from pages.widgets.reporting import report_button
-from pages.widgets.session import current_study
+from pages.widgets.session import grouped_study
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
 
 begin("Compare", "Every method on the same pictures, and the one that Detox recommends.")
-study = current_study()
+study = grouped_study()
 with st.sidebar:
     methods, goal = comparison_controls(study)
     split = split_control()

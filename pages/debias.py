@@ -17,14 +17,14 @@ from pages.widgets.correction import live_preview, saliency_pairs
 from pages.widgets.figures import draw, headlines, let_the_browser_paint, show_table
 from pages.widgets.frame import begin, errors_explained
 from pages.widgets.reporting import report_button
-from pages.widgets.session import current_study, reload_if_changed
+from pages.widgets.session import grouped_study, reload_if_changed
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
 
 TABLES = 2
 
 begin("Debias", "Pick a method and move the sliders. Everything on the page compares before with after.")
-study = current_study()
+study = grouped_study()
 with st.sidebar:
     settings, strength_place = method_controls(study, links_to_probes=True)
     by = slice_control(study)

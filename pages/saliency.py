@@ -10,13 +10,13 @@ from pages.widgets.controls import KEPT, correction_controls, split_control
 from pages.widgets.correction import current_trial
 from pages.widgets.frame import begin
 from pages.widgets.saliency_views import averages_view, pictures_view, region_view
-from pages.widgets.session import current_study
+from pages.widgets.session import grouped_study
 from pages.widgets.text import notes
 
 VIEWS = {"Pictures": pictures_view, "Averages": averages_view, "Region": region_view}
 
 begin("Saliency", "Which parts of a picture the model uses, before and after the correction.")
-study = current_study()
+study = grouped_study()
 if study.evaluator.predictor.inputs is None:
     st.info("Saliency maps need the model itself, and this study has only its scores. Give a model on Setup.")
     st.stop()

@@ -14,13 +14,13 @@ from pages.widgets.figures import headlines
 from pages.widgets.frame import begin
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.reporting import report_button
-from pages.widgets.session import current_study
+from pages.widgets.session import grouped_study
 from pages.widgets.text import notes, plain, warnings
 from pages.widgets.touring import step_control, ways_on
 from pages.widgets.waiting import required
 
 begin("Does this model treat groups alike?")
-study = current_study()
+study = grouped_study()
 number = step_control()
 heading, body = st.container(), st.container()
 audit = current_audit(study, tour.SPLIT, study.spec.groups)

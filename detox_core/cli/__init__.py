@@ -19,6 +19,7 @@ from detox_core.cli import (
     compare,
     dashboard,
     debias,
+    discover,
     embed,
     portraits,
     predict,
@@ -45,6 +46,7 @@ app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND [OPTIONS]
 )
 for command in (
     audit.audit,
+    discover.discover,
     debias.debias,
     compare.compare,
     predict.predict,

@@ -17,7 +17,8 @@ def taking_turns(rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
 
 
 def cells_of(evaluator: Evaluator, rows: np.ndarray) -> np.ndarray:
-    return evaluator.grouping().codes[rows] * len(evaluator.samples.classes) + evaluator.samples.labels[rows]
+    groups = evaluator.grouping().codes[rows] if evaluator.spec.groups else np.zeros_like(rows)
+    return groups * len(evaluator.samples.classes) + evaluator.samples.labels[rows]
 
 
 def sample_rows(evaluator: Evaluator, n: int) -> np.ndarray:

@@ -33,6 +33,7 @@ _LABELS = {
     "skew": "Rows that follow the skew",
     "infer_groups": "Learn from guessed groups",
     "hide": "Hidden columns",
+    "words": "Try the phrases too",
     "method": "Method",
     "layer": "Layer",
     "strength": "Strength",

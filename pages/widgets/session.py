@@ -73,6 +73,17 @@ def current_study() -> Study:
     return _at_threshold(job.result)
 
 
+def grouped_study() -> Study:
+    """As `current_study`, and the page ends here too if there are no groups to compare."""
+    if not (study := current_study()).spec.groups:
+        st.info("This page compares groups, and the study has none yet.", icon=":material/group:")
+        with st.container(horizontal=True):
+            st.page_link("pages/discover.py", label="Discover groups", icon=":material/search:")
+            st.page_link("pages/setup.py", label="Choose a column as the groups", icon=":material/tune:")
+        st.stop()
+    return study
+
+
 def move_threshold(threshold: float | str | None) -> None:
     """For the chosen set-up. None gives it its own again."""
     st.session_state[_THRESHOLD] = threshold

@@ -43,11 +43,12 @@ def is_drawn(evaluator: Evaluator) -> bool:
 
 
 def row_tile(evaluator: Evaluator, row: int, picture: Image.Image | None, predicted: int | None) -> Tile:
-    samples, grouping = evaluator.samples, evaluator.grouping()
+    samples, grouping = evaluator.samples, evaluator.grouping() if evaluator.spec.groups else None
+    group = [grouping.labels[grouping.codes[row]]] if grouping else []
     return Tile(
         source=data_uri(thumbnail(picture)) if picture else "",
         title=str(samples.names[row]),
-        lines=(grouping.labels[grouping.codes[row]], f"labelled {samples.classes[samples.labels[row]]}"),
+        lines=(*group, f"labelled {samples.classes[samples.labels[row]]}"),
         answer="" if predicted is None else samples.classes[predicted],
         right=None if predicted is None else bool(predicted == samples.labels[row]),
     )

@@ -78,7 +78,6 @@ def _filled_in(fields: Fields, current: Spec) -> Spec | None:
 def _lacking(wanted: Spec) -> list[str]:
     needed = {
         "a target": wanted.target,
-        "at least one group column": wanted.groups,
         "a model or a column of scores": wanted.model or wanted.scores,
     }
     return [] if wanted == Spec() else [name for name, choice in needed.items() if not choice]

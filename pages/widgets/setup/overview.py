@@ -18,19 +18,24 @@ def summary(study: Study, *, is_chosen: bool) -> None:
     """`is_chosen` says that the form holds this very study, and that no other is loading."""
     dataset, spec = study.dataset, study.spec
     positive = dataset.classes[dataset.positive]
-    task = f"Target: {spec.target} (positive class “{positive}”). Groups: {' × '.join(spec.groups)}."
+    task = (
+        f"Target: {spec.target} (positive class “{positive}”). Groups: {' × '.join(spec.groups) or 'none'}."
+    )
     st.markdown(f"**{plain(dataset.layout)}.** {plain(task)}")
     warnings(study.changes_since_saved)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.metric("Rows", f"{len(dataset):,}")
         st.metric("Left out", f"{len(dataset.intake.excluded):,}")
-        st.metric("Groups", f"{len(study.grouping().keys):,}")
+        st.metric("Groups", f"{len(study.grouping().keys) if spec.groups else 0:,}")
         save_button(study)
         if is_chosen:
-            st.page_link("pages/audit.py", label="Audit this study", icon=":material/arrow_forward:")
+            page, label = ("audit", "Audit this study") if spec.groups else ("discover", "Discover groups")
+            st.page_link(f"pages/{page}.py", label=label, icon=":material/arrow_forward:")
 
 
 def groups(study: Study) -> None:
+    if not study.spec.groups:
+        return
     st.subheader("Group sizes", anchor=False, help="Rows of all splits together.")
     sizes = overview.group_sizes(study.evaluator)
     st.dataframe(

@@ -26,14 +26,18 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
         # A target of several yes-or-no columns comes from the command line or a saved study.
         targets = list(dict.fromkeys([*source.columns, *filter(None, [start.target])]))
         target = fields.one("Target", targets, start.target, "The column that the model predicts.")
+    hidden = start.hidden or ()
+    if hidden:
+        hidden = fields.several("Hidden columns", source.columns, hidden, "Treated as if they were absent.")
     groups = fields.several(
         "Groups",
-        source.columns,
+        [*(name for name in source.columns if name not in hidden), *(start.added or ())],
         start.groups,
         "The protected attributes, whose groups should be treated alike. With several columns, each "
-        "combination of their values is a group. Numbers are put into bins.",
+        "combination of their values is a group. Numbers are put into bins. "
+        "With none, Discover looks for groups.",
     )
-    spec = choose_values(fields, source, replace(start, target=target, groups=groups))
+    spec = choose_values(fields, source, replace(start, target=target, groups=groups, hidden=hidden))
     classes, usual = source.classes(target, replace(spec, positive=None)) if target else ([], None)
     labels = source.labels(spec) if target in source.columns else []
     classes = labels or classes

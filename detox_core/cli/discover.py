@@ -1,0 +1,62 @@
+"""`detox discover`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from detox_core.base.errors import DetoxError
+from detox_core.cli import output
+from detox_core.cli.options import AsJson, comma_separated, option, with_study
+from detox_core.data.spec import Spec
+
+_MISTAKES_SHOWN = 5
+
+
+@with_study()
+def discover(
+    spec: Spec,
+    words: Annotated[
+        str | None, option("A,B[,...]", "Phrases to try too, or 'built-in'. Needs an image-text model.")
+    ] = None,
+    words_model: Annotated[str | None, option("SPEC", "CLIP or SigLIP: a hub name or a folder.")] = None,
+    out: Annotated[
+        Path | None, option("FILE.csv", "Write each row's file, and yes or no for each slice.")
+    ] = None,
+    save: Annotated[
+        str | None, option("FILE.json", "Save a study whose groups are the strongest confirmed slice.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find groups that nobody labelled, on which a model fails."""
+    from detox_core.explain.discovery import PHRASES
+    from detox_core.present import discovery as told
+    from detox_core.present.table import Table
+    from detox_core.storage import saved_study
+    from detox_core.storage.spreadsheet import write_csv
+
+    if save:
+        saved_study.destination(save)
+    study = output.open_study(spec)
+    if out and out.expanduser().resolve() in {path.resolve() for path in study.dataset.stamps}:
+        raise DetoxError(f"{out} is the label table, so it was left alone.", "Give {out} another name.")
+    typed = comma_separated(words or "")
+    phrases = [phrase for text in typed for phrase in (PHRASES if text == "built-in" else [text])]
+    found = study.discover(phrases, words_model=words_model)
+    output.tell_remarks(found.notes, found.warnings)
+    if out:
+        write_csv(found.table(), out)
+        output.tell(f"Wrote {out}.")
+    if save and found.confirmed:
+        output.tell(f"Saved {saved_study.write(found.confirmed[0].as_groups(), save)}. Give it as --study.")
+    elif save:
+        output.tell(f"Nothing was confirmed, so {save} was not written.")
+    if as_json:
+        output.show_json(found.to_dict() | {"summary": told.verdict(found)})
+        return
+    parts = [f"{told.method(found)} Brackets hold 95% intervals."]
+    parts += [told.slices_table(found.slices).text()] if found.slices else []
+    parts += [f"{one.name}: {told.about(one)}" for one in found.confirmed]
+    if len(mistakes := found.mistakes_table().head(_MISTAKES_SHOWN)):
+        parts.append(
+            f"The most confident mistakes, which are often wrong labels:\n{Table.of(mistakes).text()}"
+        )
+    output.show(*parts, told.verdict(found))

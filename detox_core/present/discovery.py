@@ -1,0 +1,124 @@
+"""A search's findings, in words and pictures."""
+
+import numpy as np
+
+from detox_core.base.errors import DetoxError
+from detox_core.base.text import counted, listing
+from detox_core.evaluation.evaluator import Evaluator
+from detox_core.explain.discovery import Discovery, Finding
+from detox_core.explain.discovery.candidates import ACTIVATIONS, COLUMN, MEASURED, PAIR, WORDS
+from detox_core.explain.discovery.findings import INSIDE, OUTSIDE
+from detox_core.explain.gallery import taking_turns
+from detox_core.explain.saliency.overlay import data_uri, thumbnail
+from detox_core.present.markup.pictures import Tile, frame
+from detox_core.present.markup.templates import render
+from detox_core.present.readable import percent
+from detox_core.present.table import Column, Table
+
+_SOURCES = {
+    COLUMN: ("from the table's columns", "A value in your table."),
+    PAIR: ("from pairs of columns", "Two values in your table."),
+    MEASURED: ("from measuring the pictures", "Sorted by measured {}."),
+    WORDS: ("from phrases", "Model-labelled: sorted by how well “{}” suits them. Check that it does."),
+    ACTIVATIONS: ("from the model's activations", "Model-labelled: these look alike to the model."),
+}
+_MOST_CLASSES = 6
+
+
+def verdict(found: Discovery) -> str:
+    if not found.confirmed:
+        return (
+            "Nothing was found: no slice that was tried holds up on other pictures. That does not show that "
+            "the model is fair. A small group, or one that nothing here tells apart, would be missed."
+        )
+    number, first = len(found.confirmed), found.confirmed[0]
+    lead = (
+        "One slice holds up on other pictures:"
+        if number == 1
+        else f"{number} slices hold up on other pictures."
+    )
+    return f"{lead} {'' if number == 1 else 'The strongest is '}“{first.name}”. {what_goes_wrong(first)}"
+
+
+def method(found: Discovery) -> str:
+    tried = ", ".join(f"{number:,} {_SOURCES[source][0]}" for source, number in found.tried.items())
+    return (
+        f"Tried {counted(sum(found.tried.values()), 'slice')} on {len(found.proposing):,} rows"
+        f"{tried and f' ({tried})'}, and checked {len(found.slices)} on {len(found.checking):,} other rows. "
+        "The test split had no say."
+    )
+
+
+def what_goes_wrong(finding: Finding) -> str:
+    label, classes = finding.harmed, finding.samples.classes
+    inside, outside = finding.errors(INSIDE, label), finding.errors(OUTSIDE, label)
+    if not inside.n or not outside.n:
+        return f"Too few of the checking pictures are labelled “{classes[label]}” to compare."
+    answers = finding.audit.confusion(INSIDE)[label] * (np.arange(len(classes)) != label)
+    only = answers.any() and answers.max() == answers.sum()
+    does = f"wrongly says “{classes[answers.argmax()]}” for" if only and len(classes) == 2 else "is wrong on"
+    doubt = "" if finding.clearly_worse else " The scores differ beyond chance; this count alone may not."
+    return (
+        f"Of its {inside.n:,} checked pictures labelled “{classes[label]}”, the model {does} "
+        f"{answers.sum():,} ({percent(inside.value)}), against {percent(outside.value)} of the "
+        f"{outside.n:,} elsewhere.{doubt if finding.confirmed else ''}"
+    )
+
+
+def about(finding: Finding) -> str:
+    """Its size, and how its pictures were chosen."""
+    size = f"{finding.n:,} of {len(finding.inside):,} rows ({percent(finding.inside.mean())})."
+    also = f" Much the same as {listing(finding.also, 3)}." if finding.also else ""
+    return f"{size} {_SOURCES[finding.source][1].format(finding.detail)}{also}"
+
+
+def errors_table(finding: Finding) -> Table:
+    """On the checking rows, for the classes with the most extra mistakes."""
+    extra = finding.checked.extra_errors(finding.inside[finding.checked.rows])
+    labels = np.argsort(-extra, kind="stable")[:_MOST_CLASSES].tolist()
+    columns = [Column("Labelled", [finding.samples.classes[label] for label in labels])]
+    for side, name in ((INSIDE, "inside"), (OUTSIDE, "outside")):
+        rates = [finding.errors(side, label) for label in labels]
+        columns += [Column(f"Rows {name}", [rate.n for rate in rates]), Column.of(f"Wrong {name}", rates)]
+    return Table(columns)
+
+
+def slices_table(findings: list[Finding]) -> Table:
+    return Table(
+        [
+            Column("Slice", [finding.name for finding in findings]),
+            Column("Source", [finding.source for finding in findings]),
+            Column("Rows", [finding.n for finding in findings]),
+            Column("Confirmed", ["yes" if finding.confirmed else "no" for finding in findings]),
+            Column("Class", [finding.samples.classes[finding.harmed] for finding in findings]),
+            Column.of("Wrong inside", [finding.errors(INSIDE, finding.harmed) for finding in findings]),
+            Column.of("Wrong outside", [finding.errors(OUTSIDE, finding.harmed) for finding in findings]),
+        ]
+    )
+
+
+def typical_rows(finding: Finding, side: int, n: int) -> np.ndarray:
+    """Checking rows from the middle of one side, the classes taking turns. Mistakes get no preference."""
+    rows = finding.checked.rows[finding.inside[finding.checked.rows] == side]
+    if not len(rows):
+        return rows
+    scores = finding.score[rows]
+    rows = rows[np.argsort(np.abs(scores - np.median(scores)), kind="stable")]
+    labels = finding.samples.labels[rows]
+    return taking_turns(rows, np.where(labels == finding.harmed, -1, labels))[:n]
+
+
+def strip(evaluator: Evaluator, rows: np.ndarray) -> str:
+    """Pictures with their labels and the model's answers. A row with no picture shows its name."""
+    samples, tiles = evaluator.samples, []
+    for row, answer in zip(rows.tolist(), evaluator.predictions(rows), strict=True):
+        try:
+            source = data_uri(thumbnail(frame(evaluator, row)))
+        except DetoxError:
+            source = ""
+        label = samples.labels[row]
+        lines = (f"labelled {samples.classes[label]}",)
+        tiles.append(
+            Tile(source, str(samples.names[row]), lines, samples.classes[answer], bool(answer == label))
+        )
+    return render("strip", tiles=tiles, drawn=False)
