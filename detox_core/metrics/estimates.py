@@ -141,7 +141,7 @@ class Pooled:
             return UNDEFINED
         value, low, high = self.cells
         at = self.worst_cell
-        own = wilson(*(part[at] for part in self._figures.effective_cells))[1]
+        own = float(wilson(*(part[at] for part in self._figures.effective_cells))[1])
         lowest = min(low[at], own, np.quantile(self._table.draws.min(axis=1), _ENDS[0]))
         return _around(value[at], lowest, high[at], self._figures.cells[1][at])
 
