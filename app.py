@@ -8,6 +8,7 @@ from pages.widgets.frame import run
 PAGES = {
     "start": "Tour",
     "setup": "Setup",
+    "label": "Label",
     "audit": "Audit",
     "discover": "Discover",
     "debias": "Debias",

@@ -21,7 +21,7 @@ from detox_core.base.errors import DetoxError
 DEFAULT_CAP_MB = 8192
 ACTIVATIONS = "activations"
 _DATA = ("unpacked", "downloads")
-_USERS_WORK = ("uploads", "addresses", "attributes", "reconstruction")
+_USERS_WORK = ("uploads", "addresses", "attributes", "labels", "reconstruction")
 _SLACK = 0.1
 _leases: dict[Path, BaseFileLock] = {}
 
@@ -57,8 +57,8 @@ class Usage:
             f"The cache in {self.folder} holds {megabytes(self.used)} of at most {megabytes(self.cap)}: "
             f"{megabytes(self.activations)} of the models' activations, and {megabytes(self.data)} of "
             "unpacked or downloaded data.",
-            f"Uploads, bookmarks and finished VAE runs take another {megabytes(self.kept)}, and are never "
-            "cleared.",
+            f"Uploads, bookmarks, labels and finished VAE runs take another {megabytes(self.kept)}, and are "
+            "never cleared.",
         ]
 
 

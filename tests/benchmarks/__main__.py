@@ -8,7 +8,7 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.benchmarks import audits, corrections, pooling, scale, sessions, sliders, starting
+from tests.benchmarks import audits, corrections, few_labels, pooling, scale, sessions, sliders, starting
 from tests.benchmarks.bench import HEADER, Bench, Row, UnavailableError
 
 ROWS = {
@@ -25,9 +25,10 @@ ROWS = {
     "slider": sliders.measure,
     "sessions": sessions.measure,
     "scale": scale.measure,
+    "few-labels": few_labels.measure,
     "all-methods": corrections.all_methods,
 }
-ONLY_BY_NAME = ("all-methods",)
+ONLY_BY_NAME = ("few-labels", "all-methods")
 
 
 def parsed_options():

@@ -19,7 +19,7 @@ from detox_core.evaluation.comparison import plan
 from tests.benchmarks.bench import Row
 from tests.benchmarks.recommendation import tasks
 
-AT_THE_HEAD = ("p-clarc", "erase-retrain", "leace", "dfr", "afr", "threshold")
+AT_THE_HEAD = ("p-clarc", "erase-retrain", "leace", "afr")
 _LEAST_ACCURACY, _WIDEST_GAP = 0.76, 0.15
 
 

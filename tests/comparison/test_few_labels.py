@@ -128,10 +128,11 @@ def test_afr_runs_and_saves_with_no_groups(tmp_path):
 @pytest.mark.parametrize("labels", [80, 1200])
 def test_afr_is_recommended_only_where_groups_show_a_gain(labels):
     samples = planted_dataset()
-    samples.attributes["coin"] = np.random.default_rng(1).permutation(samples.attributes["badge"])
-    biased, fair = (study_of(blanked((name,), labels, dataset=samples)) for name in ("badge", "coin"))
-    assert biased.compare(["afr"]).recommended.method == "afr"
-    assert fair.compare(["afr"]).recommended.method == "original"
+    assert study_of(blanked(("badge",), labels)).compare(["afr"]).recommended.method == "afr"
+    for seed in range(3):
+        samples.attributes["coin"] = np.random.default_rng(seed).permutation(samples.attributes["badge"])
+        fair = study_of(blanked(("coin",), labels, dataset=samples))
+        assert fair.compare(["afr"]).recommended.method == "original"
 
 
 def test_the_flag_works_on_a_table_with_blank_groups(tmp_path):

@@ -1,0 +1,101 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from detox_core import DetoxError, Study
+from detox_core.data.reading import load_dataset
+from detox_core.evaluation.guessing import UNKNOWN
+from detox_core.evaluation.labelling import Queues
+from detox_core.storage.given_labels import UNSURE, Sheet
+from tests.builders import planted_study, write_planted
+from tests.release.support import detox
+
+SAMPLE = Path(__file__).with_name("labels-version-1.jsonl")
+
+
+@pytest.fixture
+def spec(tmp_path, monkeypatch):
+    monkeypatch.setenv("DETOX_CACHE", str(tmp_path / "cache"))
+    return replace(write_planted(tmp_path, range(0, 3000, 75)), model="demo")
+
+
+@pytest.fixture
+def sheet(spec):
+    (sheet := Sheet(load_dataset(spec), "mood")).offer(["calm", " tense", "Calm", ""])
+    return sheet
+
+
+def test_labels_outlast_a_torn_line_and_clearing_the_cache(spec, sheet):
+    table = Path(spec.data).read_bytes()
+    for row, value in [(0, "calm"), (1, "calm"), (2, UNSURE), (3, "calm"), (1, "tense"), (3, None)]:
+        sheet.put(row, value)
+    with sheet.path.open("a") as file:
+        file.write('\n{"row": "300.p')
+    sheet.put(5, "tense")
+    detox("cache --clear")
+    again = Sheet(load_dataset(spec), "Mood").read()
+    assert (again.values, again.by_row) == (("calm", "tense"), {0: "calm", 1: "tense", 2: "", 5: "tense"})
+    assert "1 line" in again.notes[0] and Path(spec.data).read_bytes() == table
+
+
+def test_a_label_stays_with_its_picture(spec, sheet):
+    sheet.put(0, "calm")
+    sheet.put(1, "tense")
+    head, *lines = Path(spec.data).read_text().splitlines()
+    Path(spec.data).write_text("\n".join([head, *reversed(lines)]))
+    Image.new("RGB", (16, 16)).save(Path(spec.data).with_name("0.png"))
+    again = Sheet(load_dataset(spec), "mood")
+    assert again.table().to_numpy().tolist() == [["75.png", "tense"]] and "1 label" in again.read().notes[0]
+
+
+def test_labels_become_the_groups(sheet):
+    for row in range(10, 30):
+        sheet.put(row, ("calm", "tense", UNSURE)[row % 3])
+    study = Study(sheet.as_groups())
+    assert study.spec.groups == ("mood",) and study.spec.infer_groups and sheet.is_in(study.spec)
+    assert study.dataset.attributes["mood"].value_counts().to_dict() == {
+        "calm": 6,
+        "tense": 7,
+        "(missing)": 27,
+    }
+    assert "labels-not-random" in {note.code for note in study.warnings("all", study.audit("all"))}
+    sheet.put(10, "calm")
+    assert not sheet.is_in(study.spec)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "said"),
+    [
+        ("badge", "ab", "taken"),
+        ("x", "aA", "different"),
+        ("x", ["a", "b", "(missing)"], "blank"),
+        (" ", "ab", "empty"),
+    ],
+)
+def test_a_sheet_that_could_not_be_used_is_not_started(spec, name, values, said):
+    with pytest.raises(DetoxError, match=said):
+        Sheet(samples := load_dataset(spec), name).offer(values)
+    assert not Sheet.names(samples)
+
+
+def test_version_1_opens_and_a_later_one_is_refused(sheet):
+    shutil.copy(SAMPLE, sheet.path)
+    assert (sheet.read().values, sheet.read().by_row) == (("calm", "tense", "wry"), {0: "wry", 1: UNSURE})
+    sheet.path.write_text(SAMPLE.read_text().replace('"version": 1', '"version": 2'))
+    with pytest.raises(DetoxError, match="newer"):
+        sheet.read()
+
+
+def test_test_pictures_come_in_one_order_and_never_among_those_to_learn_from():
+    study = planted_study()
+    queues = Queues(study.evaluator)
+    order = queues.to_test_with(())
+    assert sorted(order) == study.rows("test").tolist() != order
+    assert queues.to_test_with(set(order[:7])) == order[7:]
+    given = np.full(len(queues.learning), UNKNOWN)
+    given[:40] = study.grouping().codes[queues.learning[:40]]
+    assert set(queues.to_learn_from(given, ())) == set(queues.learning[40:])
