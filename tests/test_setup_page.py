@@ -14,6 +14,7 @@ from detox_core.data.spec import Spec
 from detox_core.methods.registry import Settings
 from detox_core.storage import saved_study
 from pages.state import drafting, live
+from pages.widgets.text import plain
 
 KINDS = ["cat", "dog", "fox"]
 
@@ -172,3 +173,27 @@ def test_three_classes_without_a_model_work_on_audit_and_debias(table, column):
 )
 def test_outputs_are_matched_to_classes(outputs, words):
     assert words in drafting.outputs_sentence(outputs, ["ill", "well"], "well")
+
+
+def test_several_targets_are_picked_and_every_class_is_not_called_positive(table, tmp_path):
+    rows, path = table
+    shown = [text.value for text in start(scores(path, scores="prediction")).markdown]
+    assert any("each of 3 classes in turn" in text for text in shown)
+
+    for kind in KINDS[:2]:
+        rows[kind], rows[f"prob_{kind}"] = (rows["label"] == kind).astype(int), rows["score"]
+    rows.to_csv(path := tmp_path / "wide.csv", index=False)
+    app = start(scores(path, target="cat", scores="prob_cat"))
+    fill(app, "multiselect", "Further targets", ["dog"])
+    fill(app, "multiselect", "Column of scores", ["prob_cat", "prob_dog"])
+    press(app, "Use this set-up")
+    assert (app.session_state["spec"].target, app.session_state["spec"].scores) == (
+        "cat,dog",
+        "prob_cat,prob_dog",
+    )
+    assert control(app, "multiselect", "Further targets").value == ["dog"]
+
+
+def test_options_can_be_copied_from_a_page():
+    assert "\u2060" not in plain('--arch net.py:Net --merge "ill:-1=0"')
+    assert all("\u2060" in plain(text) for text in ("a -- b", "a -> b", "a >= 1", ":smile:", "http://a"))

@@ -1,5 +1,6 @@
 """The columns by which a data set can be sliced."""
 
+import contextlib
 import math
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data import guesses, limits
-from detox_core.data.categories import MISSING, without_unused
+from detox_core.data.categories import MISSING, clean, without_unused
 from detox_core.data.intake import Notes
 from detox_core.data.score_choice import score_columns
 from detox_core.data.shaping import shaped
@@ -21,12 +22,16 @@ class Attributes(NamedTuple):
     values: pd.DataFrame  # ordered categories
     bins: dict[str, tuple[float, ...]]
     notes: list[Notice]
+    # For the digest, where it differs from `values`: with the columns that are not in use read literally.
+    # So a better reading of those does not make a saved study say that its data changed.
+    literal: pd.DataFrame | None
 
 
 def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attributes:
     other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column}
     other_uses.update(score_columns(table, spec), guesses.score_columns(table), guesses.id_columns(table))
     columns, bins, notes = {}, {}, Notes()
+    literal, differs = dict[str, pd.Categorical](), False
     for column in table.columns:
         chosen = column in spec.groups or column in spec.strata
         if column in other_uses and not chosen:
@@ -39,11 +44,18 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
             continue
         values = without_unused(cleaned.values[kept])
         number = len(values.categories)
-        # A column with a new value on nearly every row is free text.
-        if not chosen and (number < 2 or number > max(20, len(kept) // 2)):
+        in_use = chosen or column in spec.merges or column in spec.filters
+        if cleaned.interpreted and not in_use:
+            differs = True
+            with contextlib.suppress(DetoxError):
+                written = clean(table[column], edges=spec.bins.get(column), literal=True).values[kept]
+                literal |= {column: found} if _slices(found := without_unused(written)) else {}
+        elif chosen or _slices(values):
+            literal[column] = values
+        if not chosen and not _slices(values):
             continue
         columns[column] = values
-        if chosen or column in spec.merges or column in spec.filters:
+        if in_use:
             notes += cleaned.notes
         if cleaned.edges:
             bins[column] = cleaned.edges
@@ -59,4 +71,11 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
             f"{limits.MAX_COMBINATIONS:,}.",
             "Choose fewer {groups}, or wider {bins}.",
         )
-    return Attributes(pd.DataFrame(columns, pd.RangeIndex(len(kept))), bins, notes)
+    rows_kept = pd.RangeIndex(len(kept))
+    hashed = pd.DataFrame(literal, rows_kept) if differs else None
+    return Attributes(pd.DataFrame(columns, rows_kept), bins, notes, hashed)
+
+
+def _slices(values: pd.Categorical) -> bool:
+    """A column with a new value on nearly every row is free text."""
+    return 2 <= len(values.categories) <= max(20, len(values) // 2)

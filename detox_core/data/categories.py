@@ -47,6 +47,7 @@ class Cleaned:
     notes: list[Notice]
     edges: tuple[float, ...] | None = None
     merged: bool = False
+    interpreted: bool = False  # Whether a unit, a code or a word for no value was recognised.
 
     @property
     def names(self) -> list[str]:
@@ -62,17 +63,21 @@ def value_key(text: str) -> str:
     return key
 
 
-def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers: bool = True) -> Cleaned:
-    """Merge spellings, repair dates and bin numbers: at `edges`, or at round ones if there are many."""
+def clean(
+    cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers: bool = True, literal: bool = False
+) -> Cleaned:
+    """Merge spellings, repair dates and bin numbers: at `edges`, or at round ones if there are many.
+
+    A `literal` reading knows no units, and no columns of codes.
+    """
     column = str(cells.name)
     codes, distinct = pd.factorize(cells)
     counts = np.bincount(codes, minlength=len(distinct))
     notes = Notes()
     numbers = parse_numbers(distinct, column)
     unit = ""
-    if (edges is not None or (bin_numbers and len(distinct) > _MOST_UNBINNED)) and np.isnan(
-        numbers
-    ).mean() > 0.1:
+    may_bin = edges is not None or (bin_numbers and len(distinct) > _MOST_UNBINNED)
+    if may_bin and not literal and np.isnan(numbers).mean() > 0.1:
         numbers, unit = parse_quantities(distinct, column) or (numbers, "")
     unknown = np.asarray(distinct == "", dtype=bool)
     coded_unknown = numbers == -1
@@ -87,7 +92,7 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
     names: list[str] = []
     places = np.full(len(distinct), -1)
     whole = not unit and bool((numbers[numeric] % 1 == 0).all())
-    coded = whole and _CODED.fullmatch(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)))
+    coded = whole and not literal and _CODED.fullmatch(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)))
     if edges is not None or (bin_numbers and not coded and _is_measure(distinct, numeric)):
         if not numeric.any():
             raise DetoxError(
@@ -123,7 +128,8 @@ def clean(cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers
     places[rest] = [place_of[label] for label in labels]
     places[unknown] = place_of[MISSING]
     values = pd.Categorical.from_codes(places[codes], pd.Index(names), ordered=True)
-    return Cleaned(without_unused(values), notes, None if edges is None else tuple(edges), merged)
+    used = None if edges is None else tuple(edges)
+    return Cleaned(without_unused(values), notes, used, merged, bool(unit or coded))
 
 
 def categorised(values: pd.Series) -> Cleaned:

@@ -118,7 +118,7 @@ class Reader(Ledger):
         """The kept rows. Without `attributes`, each column that holds categories is one."""
         kept, found = self.kept, self.source.found
         bins = self.attributes().bins if attributes is None else {}
-        return Samples(
+        samples = Samples(
             names=self.names[kept],
             attributes=self.attributes().values if attributes is None else attributes,
             origins=dict.fromkeys(found.measured, Origin.MEASURED),
@@ -132,6 +132,9 @@ class Reader(Ledger):
             intake=self.close(),
             stamps=found.stamps,
         )
+        if attributes is None and (literal := self.attributes().literal) is not None:
+            return replace(samples, digest=replace(samples, attributes=literal, digest="").digest)
+        return samples
 
 
 def read_samples(spec: Spec, source: Source | None = None) -> Samples:

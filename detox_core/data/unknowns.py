@@ -45,7 +45,7 @@ def without_marks(cleaned: Cleaned, column: str, *, keep: Collection[str], targe
         f"In '{column}', {listing(gone)} is read as {MISSING} ({counted(int(rows.sum()), 'row')}).",
         "To keep it as a value, give it a name with {merge}.",
     )
-    return replace(cleaned, values=without_unused(values), notes=[*cleaned.notes, note])
+    return replace(cleaned, values=without_unused(values), notes=[*cleaned.notes, note], interpreted=True)
 
 
 def target_doubts(target: Cleaned, column: str, settled: Collection[str]) -> list[Notice]:

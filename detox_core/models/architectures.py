@@ -194,15 +194,19 @@ def anchors(arch: str | None) -> list[str]:
     """Names of which the architecture's weights hold at least one."""
     if arch is None:
         return list(_FAMILIES)
+    return [next(iter(model.state_dict())) for model in blanks(arch)]
+
+
+def blanks(arch: str) -> list[nn.Module]:
+    """Each architecture that the name can mean, as its library builds it. Only its shapes are of use."""
     found = []
     for name in [arch] if arch == DEMO_ARCH else _spellings(arch):
         with jobs.hushing():
             try:
                 with torch.device("meta"):
-                    model = DemoNet() if name == DEMO_ARCH else _build(name, {}, None)[0]
+                    found.append(DemoNet() if name == DEMO_ARCH else _build(name, {}, None)[0])
             except (RuntimeError, NotImplementedError, DetoxError):
-                model = _build(name, {}, None)[0]
-        found.append(next(iter(model.state_dict())))
+                found.append(_build(name, {}, None)[0])
     return found
 
 

@@ -66,13 +66,17 @@ def plain_name(name: str) -> str:
 
 
 def find_weights(
-    path: Path, key: str | None, anchors: Collection[str], fit: Callable[[State], T]
+    path: Path,
+    key: str | None,
+    anchors: Collection[str],
+    fit: Callable[[State], T],
+    rename: Callable[[State], State] = dict,
 ) -> Found[T]:
     """The set of weights that `fit` accepts, under whatever prefix and wrapper, or the one that `key` names.
 
     `anchors` are names of which such a set holds at least one. `fit` refuses with a DetoxError.
     """
-    homes = read_weights(path)
+    homes = {home: rename(state) for home, state in read_weights(path).items()}
     places = [
         (home, prefix)
         for home, state in homes.items()

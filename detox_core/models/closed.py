@@ -150,6 +150,9 @@ def _ways_in(program: Program, spec: Spec) -> Iterator[tuple[Preprocessing, bool
     if recipe := (program.manifest.get("network") or {}).get("preprocessing"):
         yield Preprocessing(**recipe).under(spec), False
         return
+    if not program.dtype.is_floating_point and (spec.mean or spec.std):
+        cause = "The model takes plain 8-bit pixels, which scaling or normalising would turn nearly black."
+        raise DetoxError(cause, "Leave {mean} and {std} out.")
     for channels, last in ((3, False), (3, True), (1, False), (1, True)):
         declared, height, width = (program.shape[axis] for axis in ((3, 1, 2) if last else (1, 2, 3)))
         if declared in (None, channels) and not (channels == 1 and len(set(spec.mean or ())) > 1):

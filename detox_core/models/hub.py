@@ -1,5 +1,6 @@
 """Pretrained backbones by name."""
 
+import inspect
 from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
@@ -62,6 +63,12 @@ def _timm_backbone(
     import timm
 
     arch, own = config["architecture"], config.get("pretrained_cfg", config)
+    # One of timm's own options names a file for it to unpickle.
+    if loading := set(config.get("model_args", {})) & set(inspect.signature(timm.create_model).parameters):
+        raise DetoxError(
+            f"The config.json of “{repository}” sets {', '.join(sorted(loading))}, which could run code.",
+            "Remove that from its model_args.",
+        )
     overlay = {"file": str(hub_file(repository, "model.safetensors")), "custom_load": False}
     overlay["num_classes"] = own.get("num_classes", config.get("num_classes"))
     size = image_size or own.get("input_size", [None])[-1]

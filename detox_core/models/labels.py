@@ -63,20 +63,28 @@ def match(labels: Sequence[str], classes: Sequence[str], spec: Spec, *, several:
         text = f"The model's own head is used. Classes are matched {how}: {said}."
         return Head(tuple(outputs), kind("classes-matched", text, remedy))
 
-    if spec.outputs:
-        return found(spec.outputs, "as you chose", Notice)
     keys, wanted = [_key(label) for label in labels], [_key(name) for name in classes]
     # A name that occurs twice tells nothing.
     place = {key: number for number, key in enumerate(keys) if keys.count(key) == 1}
     named = [place.get(key) for key in wanted]
+    own = place.get(_key(str(spec.target if _key(str(spec.positive)) in _YES else spec.positive)))
+    if spec.outputs:
+        # With several labels a picture, an output that nobody chose comes from the order of the labels.
+        if several and own is not None and len(spec.outputs) == 1 and spec.outputs[0] != own:
+            raise DetoxError(
+                f"The model's output for '{labels[own]}' is {own}, not {spec.outputs[0]}.",
+                "Give each label's output in {outputs}. From 0, the model's are {labels}.",
+                labels=listing(labels, 30),
+            )
+        return found(spec.outputs, "as you chose", Notice)
+    if several and own is not None and len(classes) == 2 and None in named:
+        return found([own], "by the label's name", Notice)
     as_many, asked = len(labels) == len(classes), place.get(_key(str(spec.target)))
     if as_many and len(set(named) - {None}) == len(classes):
         return found([place[key] for key in wanted], "to its labels by name", Notice)
-    if len(classes) == 2 and asked is not None and set(wanted) & _YES and set(wanted) & _NO:
-        if several and _key(str(spec.positive)) in _YES:
-            return found([asked], "by the target's name", Notice)
-        if as_many and not several:
-            return found([asked if key in _YES else 1 - asked for key in wanted], "by the target's name")
+    yes_or_no = len(classes) == 2 and set(wanted) & _YES and set(wanted) & _NO
+    if yes_or_no and asked is not None and as_many and not several:
+        return found([asked if key in _YES else 1 - asked for key in wanted], "by the target's name")
     if as_many and named.count(None) == 1:
         (left, *_) = set(range(len(labels))) - set(named)
         return found([left if n is None else n for n in named], "by name, and one by elimination")

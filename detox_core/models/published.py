@@ -6,7 +6,7 @@ from pathlib import Path
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, listing
-from detox_core.data.spec import Spec
+from detox_core.data.spec import Spec, own_class
 from detox_core.models import hub, transformers_format, transformers_models
 from detox_core.models.choice import model_format
 from detox_core.models.hub_files import settings
@@ -41,6 +41,11 @@ def fits_head(spec: Spec, classes: Sequence[str]) -> bool:
 
 def read_published(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> Ready:
     name = str(spec.model)
+    if own_class(spec.arch):
+        raise DetoxError(
+            f"“{name}” says itself how it is built, so your own class would not be used.",
+            "Give its weights file as {model}, or leave {arch} out.",
+        )
     config, title = _config(name), Path(name).name if model_format(name) else name
     arch = f"transformers/{config.get('model_type')}"
     if transformers_models.is_zero_shot(config):

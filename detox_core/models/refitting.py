@@ -1,12 +1,14 @@
 """Give a standard architecture the ends that a checkpoint has: its own head, and one channel or three."""
 
+import re
 from collections import OrderedDict
 
 from torch import nn
 
-from detox_core.models.checkpoints import State
+from detox_core.models.checkpoints import State, is_bookkeeping
 
 STANDARD_CLASSES = 1000
+_HEAD_NAME = re.compile(r"(\w+_)?(head|classifier|fc|linear|logits|out|output)(_layer)?")
 _PLAIN = (nn.Sequential, nn.Linear, nn.Dropout, nn.ReLU, nn.Identity)
 
 
@@ -29,10 +31,42 @@ def make_grey(model: nn.Module, state: State) -> bool:
     return True
 
 
+def _class_layers(model: nn.Module) -> list[tuple[str, nn.Linear | nn.Conv2d]]:
+    return [
+        (path, layer)
+        for path, layer in model.named_modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d) and len(layer.weight) == STANDARD_CLASSES
+    ]
+
+
+def head_moved_in(model: nn.Module, state: State) -> State:
+    """With the one head that lies beside each backbone renamed to be the backbone's class layer.
+
+    A backbone with a trained class layer stays as it is, since nothing says which of the two predicts.
+    """
+    anchor, moved = next(iter(model.state_dict())), dict(state)
+    for place, _ in _class_layers(model)[-1:]:
+        for backbone in [name.removesuffix(anchor) for name in state if name.endswith(f".{anchor}")]:
+            parent, inside = re.sub(r"[^.]*\.$", "", backbone), f"{backbone}{place}."
+            beside = [
+                name.removeprefix(parent)
+                for name in state
+                if name.startswith(parent) and not name.startswith(backbone)
+            ]
+            beside = [name for name in beside if "." in name and not is_bookkeeping(name)]
+            heads = {name.partition(".")[0] for name in beside}
+            own = [name for name in state if name.startswith(inside)]
+            trained = any(state[name].shape[:1] != (STANDARD_CLASSES,) for name in own)
+            if trained or len(heads) != 1 or not _HEAD_NAME.fullmatch(heads.pop()):
+                continue
+            for name in own:
+                del moved[name]
+            moved |= {inside + name.partition(".")[2]: moved.pop(parent + name) for name in beside}
+    return moved
+
+
 def refit_heads(model: nn.Module, state: State) -> None:
-    for path, layer in list(model.named_modules()):
-        if not isinstance(layer, nn.Linear | nn.Conv2d) or len(layer.weight) != STANDARD_CLASSES:
-            continue
+    for path, layer in _class_layers(model):
         if (saved := state.get(f"{path}.weight")) is not None and saved.ndim > 1:
             _resize(layer, len(saved), f"{path}.bias" in state)
         # People replace the last layer, or the whole classifier around it.

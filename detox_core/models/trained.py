@@ -1,6 +1,8 @@
 """A model that the user trained: a checkpoint of a library's architecture or of their own class."""
 
+import contextlib
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,7 +12,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution
 from detox_core.data.spec import Spec, own_class
 from detox_core.models import architectures, own_code, refitting
-from detox_core.models.checkpoints import State, find_weights, plain_name
+from detox_core.models.checkpoints import Found, State, find_weights, plain_name
 from detox_core.models.heads import parts, read_from
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.models.ready import Ready
@@ -22,12 +24,7 @@ def read_trained(spec: Spec, n_classes: int) -> Ready:
     path = Path(str(spec.model)).expanduser()
     if own_class(spec.arch):
         return inspected(_of_own_class(path, spec, n_classes), spec, n_classes)
-    found = find_weights(
-        path,
-        spec.weights_key,
-        architectures.anchors(spec.arch),
-        lambda state: architectures.identify(state, spec.arch, spec.image_size),
-    )
+    found = _of_library(path, spec)
     arch, notes = found.fit, found.notes
     module, preprocessing = architectures.restore(arch, found.state, spec.image_size)
     text = f"{path.name}, read as {arch}"
@@ -39,6 +36,22 @@ def read_trained(spec: Spec, n_classes: int) -> Ready:
         notes += (Caution("activation-assumed", cause, remedy),)
     guessed = ("colours",) if architectures.knows_size(arch, found.state) else ("size", "colours")
     return Ready(module, preprocessing, text, arch, notes=notes, guessed=guessed)
+
+
+def _of_library(path: Path, spec: Spec) -> Found[str]:
+    """The network in the checkpoint, or else a named backbone with the head that lies beside it."""
+    fit = partial(architectures.identify, arch=spec.arch, image_size=spec.image_size)
+    find = partial(find_weights, path, spec.weights_key, architectures.anchors(spec.arch), fit)
+    try:
+        return find()
+    except DetoxError:
+        for blank in architectures.blanks(spec.arch) if spec.arch else ():
+            with contextlib.suppress(DetoxError):
+                found = find(rename=partial(refitting.head_moved_in, blank))
+                text = "The head lies beside the backbone, and is assumed to take its usual features."
+                remedy = "If it pools them in another way, give your own class as {arch} FILE.py:NAME."
+                return replace(found, notes=(*found.notes, Caution("head-beside", text, remedy)))
+        raise
 
 
 def _of_own_class(path: Path, spec: Spec, n_classes: int) -> Ready:

@@ -106,7 +106,7 @@ def _built_in(library: Any, name: str, config: Config) -> Any:
     if any(key.startswith("AutoModel") for key in config.get("auto_map") or ()):
         raise DetoxError(
             f"“{name}” brings code of its own, which Detox never fetches or runs.",
-            "If you trust it, build the model in a file of yours, and give that as {arch}: FILE.py:NAME.",
+            "If you trust it, give its weights file as {model}, and its class as {arch}: FILE.py:NAME.",
         )
     known = kind in library.CONFIG_MAPPING and kind != "timm_wrapper"
     if not known or library.CONFIG_MAPPING[kind] not in library.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
@@ -141,6 +141,13 @@ def _filled(builder: Any, name: str, config: Any, *, new_head: bool = False) -> 
             f"The weights of “{name}” do not fit its config.json: {listing(absent, 3)} is missing or of "
             "another shape.",
             "Save the model again. If its class is your own, give its weights with {arch}: FILE.py:NAME.",
+        )
+    # It would also drop the layers that a subclass added. A pretraining pooler takes no part in classifying.
+    spare = sorted(key for key in report["unexpected_keys"] if key.endswith("weight") and "pooler" not in key)
+    if spare and not new_head:
+        raise DetoxError(
+            f"“{name}” has weights that its config.json has no place for: {listing(spare, 3)}.",
+            "Give its weights file as {model}, and the class that it was trained as in {arch}: FILE.py:NAME.",
         )
     for weight in model.parameters():  # They are mapped from a file, which may be written again.
         weight.data = weight.data.clone()

@@ -11,7 +11,8 @@ from pages.widgets.field_names import FIELDS
 
 _MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds emoji codes, links and arrows after it has removed escapes; a word joiner hides them.
-_AFTER_ESCAPES = re.compile(r"(:(?=[\w+/-])|(?<=www)\.|@(?=\w)|[-<>~](?=[->=]))")
+# It goes nowhere else, since it would spoil an option that is copied from the page.
+_AFTER_ESCAPES = re.compile(r"(:(?=//|[\w+/-]+:)|(?<=www)\.|@(?=\w)|[-<>~](?=[->=]+(?:\s|$)))")
 
 
 def plain(text: object) -> str:

@@ -144,3 +144,18 @@ def test_a_broken_json_line_is_named(tmp_path):
     (tmp_path / "t.jsonl").write_text(LINES[:-3])
     with pytest.raises(DetoxError, match="Line 2 of"):
         read_table(tmp_path / "t.jsonl")
+
+
+def test_units_codes_and_unknowns_in_unused_columns_keep_the_digest_of_saved_studies(tmp_path):
+    lines = ["label,sex,score,smoker,weight,site,bmi,height"] + [
+        f"{n % 2},{'fm'[n // 2 % 2]},{n % 10 / 10 + 0.05:.2f},{('yes', 'no', 'unknown')[n % 3]},"
+        f"{50 + n % 30} kg,{n % 20 + 1},{18 + n % 17 if n % 25 else 'nan'},{100 + n} cm"
+        for n in range(120)
+    ]
+    (path := tmp_path / "labels.csv").write_text("\n".join(lines))
+    spec = Spec(data=path, target="label", groups="sex", scores="score")
+    dataset = load_dataset(spec)
+    assert dataset.digest.startswith("5b97ef0f015889f5")  # As the first release gives it.
+    assert groups(dataset, "smoker") == ["no", "yes", MISSING]
+    path.write_text("\n".join(lines).replace("unknown", "yes", 1))
+    assert load_dataset(spec).digest != dataset.digest

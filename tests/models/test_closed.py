@@ -224,3 +224,11 @@ def test_an_export_is_audited_afresh_with_the_same_predictions(
     )
     with pytest.raises(DetoxError, match="are not the target's classes"):
         Study(replace(study.spec, data=table / "labels.csv", positive="up"))
+
+
+def test_8_bit_pixels_are_not_scaled_to_black(spec, tmp_path):
+    module = Dressed(before=lambda x: x.float() / 255).eval()
+    example = torch.zeros(2, 3, 16, 16, dtype=torch.uint8)
+    write(path := tmp_path / "model.pt2", module, example)
+    with pytest.raises(DetoxError, match="plain 8-bit"):
+        Study(replace(spec, model=path, mean=0, std=1))

@@ -20,6 +20,7 @@ from detox_core.explain.saliency.gradcam import evidence
 from detox_core.explain.saliency.samples import pairs_of_rows
 from detox_core.models import labels, transformers_models
 from detox_core.models.extraction import Extractor
+from detox_core.models.loading import read_model
 from detox_core.present.report import study_report
 from tests.builders import seeded
 from tests.models.published import FAMILIES, PHRASES, ZERO_SHOT, library_logits, write_model
@@ -214,3 +215,11 @@ def test_classes_are_matched_to_labels(names, classes, several, outputs, guessed
     head = labels.match(names, classes, Spec(target="Smiling", positive=classes[-1]), several=several)
     assert (head and head.outputs) == outputs
     assert (head and isinstance(head.note, Caution)) == guessed
+
+
+def test_layers_that_a_subclass_added_are_not_dropped(folder_of, tmp_path):
+    folder = Path(shutil.copytree(folder_of("vit"), tmp_path / "mine"))
+    weights = load_file(folder_of("vit") / "model.safetensors") | {"neck.weight": torch.eye(2)}
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    with pytest.raises(DetoxError, match=r"no place for: 'neck\.weight'"):
+        read_model(Spec(model=folder), 2)

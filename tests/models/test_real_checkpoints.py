@@ -1,5 +1,7 @@
 """Checkpoints and inputs as training scripts leave them, against the libraries' own results."""
 
+import json
+
 import numpy as np
 import pytest
 import timm
@@ -14,6 +16,7 @@ from detox_core.models.architectures import mismatches, timm_preprocessing
 from detox_core.models.checkpoints import find_weights
 from detox_core.models.corrected import Corrected
 from detox_core.models.correction import Correction
+from detox_core.models.labels import match
 from detox_core.models.loading import read_model
 from detox_core.models.network import Network
 from pages.state import uploads
@@ -159,3 +162,35 @@ def test_the_patches_of_an_oblong_picture_keep_their_places():
     assert grad_cam(
         corrected, network.segment(None, network.layers[0])(torch.randn(1, 3, 32, 16)), 1
     ).shape == (1, 4, 2)
+
+
+@pytest.mark.parametrize("keeps_fc", [False, True])
+def test_a_head_beside_a_named_backbone_becomes_its_class_layer(tmp_path, keeps_fc):
+    backbone = seeded(lambda: timm.create_model("test_resnet", num_classes=1000 * keeps_fc)).eval()
+    head = nn.Sequential(nn.Dropout(), nn.Linear(backbone.num_features, 2)).eval()
+    state = under("model.backbone.", backbone.state_dict()) | under("model.head.", head.state_dict())
+    spec = Spec(model=tmp_path / "model.pt", arch="timm/test_resnet")
+    torch.save({"state_dict": state}, spec.model)
+    ready, pictures = read_model(spec, 2), torch.randn(2, 3, 32, 32)
+    features = backbone.forward_head(backbone.forward_features(pictures), pre_logits=True)
+    torch.testing.assert_close(ready.module.eval()(pictures), head(features))
+    assert [note.code for note in ready.notes] == ["head-beside"]
+    torch.save(state | {"model.age_head.weight": head[1].weight}, spec.model)
+    with pytest.raises(DetoxError, match=r"FILE\.py:NAME"):
+        read_model(spec, 2)
+
+
+def test_a_timm_folder_cannot_name_a_file_to_unpickle_or_hide_your_own_class(tmp_path):
+    config = {"architecture": "test_resnet", "model_args": {"checkpoint_path": str(tmp_path / "other.pt")}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(DetoxError, match="checkpoint_path, which could run code"):
+        read_model(Spec(model=tmp_path), 2)
+    with pytest.raises(DetoxError, match="your own class would not be used"):
+        read_model(Spec(model=tmp_path, arch="net.py:Net"), 2)
+
+
+def test_a_multi_label_model_is_read_by_the_names_of_its_labels():
+    labels, spec = ["Effusion", "Edema"], Spec(target="findings", positive="Edema")
+    assert match(labels, ("not Edema", "Edema"), spec, several=True).outputs == (1,)
+    with pytest.raises(DetoxError, match="'Edema' is 1, not 0"):
+        match(labels, ("0", "1"), Spec(target="Edema", positive="1", outputs=[0]), several=True)

@@ -76,6 +76,8 @@ def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
     if name is None or not spec.target:
         return spec
     classes = source.classes(spec.target, spec)[0]
+    if not spec.positive or spec.target not in source.columns:
+        classes = source.labels(spec) or classes
     if kind:
         return type_outputs(fields.under(name), spec)
     alone = Spec(**{field: getattr(spec, field) for field in ("model", "arch", "image_size", *MODEL_OPTIONS)})

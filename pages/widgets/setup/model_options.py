@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from detox_core.base.errors import DetoxError
 from detox_core.data.sources import Source
 from detox_core.data.spec import MODEL_OPTIONS, Size, Spec, read_size, size_text
 from pages.state import drafting
@@ -68,6 +69,8 @@ def type_outputs(fields: Fields, spec: Spec) -> Spec:
     typed = drafting.read_numbers(
         fields.text("Outputs", drafting.edges_text(spec.outputs or ()), "its own", hint)
     )
+    if not all(number.is_integer() for number in typed or ()):
+        raise DetoxError("Outputs are counted in whole numbers, from 0.", "Write {outputs} as in 1, 0.")
     return replace(spec, outputs=tuple(map(int, typed)) if typed else None)
 
 

@@ -17,10 +17,9 @@ _SCROLLING_HEIGHT = 282
 def summary(study: Study, *, is_chosen: bool) -> None:
     """`is_chosen` says that the form holds this very study, and that no other is loading."""
     dataset, spec = study.dataset, study.spec
-    positive = dataset.classes[dataset.positive]
-    task = (
-        f"Target: {spec.target} (positive class “{positive}”). Groups: {' × '.join(spec.groups) or 'none'}."
-    )
+    positive = f"positive class “{dataset.classes[dataset.positive]}”"
+    classes = f"each of {len(dataset.classes):,} classes in turn" if dataset.every_class else positive
+    task = f"Target: {spec.target} ({classes}). Groups: {' × '.join(spec.groups) or 'none'}."
     st.markdown(f"**{plain(dataset.layout)}.** {plain(task)}")
     warnings(study.changes_since_saved)
     with st.container(horizontal=True, vertical_alignment="center"):

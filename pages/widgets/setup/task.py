@@ -17,15 +17,24 @@ from pages.widgets.text import plain
 
 _ROLE_CHOICES = (*ROLES, "fit+tune", "train+fit+tune")
 _MOST_SPLITS = 12
+_MOST_ANSWERS = 4  # Yes, no, uncertain and blank.
 
 
 def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
     """`start` with the chosen target, positive class and groups, any of which may still be missing."""
     left, right = st.columns(2)
+    first, *further = split_columns(start.target, source.columns, "the target") if start.target else [None]
     with left:
-        # A target of several yes-or-no columns comes from the command line or a saved study.
-        targets = list(dict.fromkeys([*source.columns, *filter(None, [start.target])]))
-        target = fields.one("Target", targets, start.target, "The column that the model predicts.")
+        target = fields.one("Target", source.columns, first, "The column that the model predicts.")
+    if target and (further or len(source.table[target].unique()) <= _MOST_ANSWERS) and source.path != DEMO:
+        with st.expander("Several labels a picture", expanded=bool(further)):
+            chosen = fields.under(target).several(
+                "Further targets",
+                [column for column in source.columns if column != target],
+                [*filter(None, further)] if target == first else [],
+                "Other yes-or-no columns that the model predicts. Each is audited in turn.",
+            )
+        target = join_columns([target, *chosen])
     hidden = start.hidden or ()
     if hidden:
         hidden = fields.several("Hidden columns", source.columns, hidden, "Treated as if they were absent.")
