@@ -20,6 +20,7 @@ from detox_core.data.scores import Scores, hard_scores, merged_predictions, read
 from detox_core.data.spec import Spec
 
 _CHECKED_ROWS = 5_000
+_FEWEST_TO_JUDGE = 20
 
 
 def score_columns(table: pd.DataFrame, spec: Spec) -> list[str]:
@@ -112,7 +113,19 @@ def read_chosen(
         text = f"'{column}' does not follow the predictions in '{other}'."
         remedy = "If it is the confidence in each prediction, give the predictions as {scores}."
         return replace(scores, notes=[*scores.notes, Caution("scores-contradicted", text, remedy)])
+    if not any_scale and _like_confidence(scores, column, classes):
+        text = f"'{column}' is read as the probability of '{classes[positive]}', but is never low."
+        remedy = "If it is the confidence in each prediction, give the predicted classes as {scores}."
+        return replace(scores, notes=[*scores.notes, Caution("scores-never-low", text, remedy)])
     return scores
+
+
+def _like_confidence(scores: Scores, column: str, classes: tuple[str, ...]) -> bool:
+    """The highest of several probabilities is never below an equal share."""
+    if scores.hard or scores.margins is None or scores.scale != "probability" or sole_class(column, classes):
+        return False
+    known = scores.margins[~scores.absent]
+    return len(known) >= _FEWEST_TO_JUDGE and known.min() >= -np.log(len(classes) - 1) - 1e-6
 
 
 def guess_scores(table: pd.DataFrame, spec: Spec) -> tuple[str | None, list[Notice]]:
@@ -131,6 +144,7 @@ def guess_scores(table: pd.DataFrame, spec: Spec) -> tuple[str | None, list[Noti
     options = _sets_by_class(table, spec, classes)
     of_class = {column: sole_class(column, classes) for column in named}
     singles = [column for column in named if not any(column in option for option in options)]
+    singles.sort(key=lambda column: not {"neg", "negative"}.isdisjoint(words(column).split()))
     singles.sort(key=lambda column: of_class[column] != classes[positive] and (1 + bool(of_class[column])))
     options += [[column] for column in singles]
     if not options:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.text import find_column, fold
-from detox_core.data.categories import value_key
+from detox_core.data.categories import YES_LIKE, value_key
 
 _SCORE_WORDS = {
     *("p", "pr", "prob", "probs", "proba", "probability", "probabilities", "softmax", "sigmoid"),
@@ -60,9 +60,13 @@ def named_in(column: str, keys: Mapping[str, str]) -> tuple[str | None, tuple[st
 def sole_class(column: str, classes: Sequence[str]) -> str | None:
     """The class of a name such as `prob_mel`, which says nothing else. `score_2` may be a second model's."""
     name, rest = named_in(column, name_keys(classes))
+    by_sign = name is None
+    if by_sign and len(classes) == 2 and len(yes := [c for c in classes if value_key(c) in YES_LIKE]) == 1:
+        no = classes[1 - classes.index(yes[0])]
+        name, rest = named_in(column, {"positive": yes[0], "pos": yes[0], "negative": no, "neg": no})
     if name is None or not set(rest) <= _SCORE_WORDS | _FILLERS:
         return None
-    numbered = not any(letter.isalpha() for letter in name)
+    numbered = not by_sign and not any(letter.isalpha() for letter in name)
     return None if numbered and not any(re.match("p$|prob|class", word) for word in rest) else name
 
 

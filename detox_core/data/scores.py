@@ -155,7 +155,12 @@ def hard_scores(cells: pd.Series, classes: tuple[str, ...], positive: int) -> Sc
     if given <= _FLAGS.keys():
         margins = np.array([HARD_LOGIT if _FLAGS.get(key) else -HARD_LOGIT for key in keys])[values.codes]
         said = f"'{column}' holds yes-or-no predictions; 1, true or yes is read as '{classes[positive]}'."
-        return Scores(absent[values.codes], True, [Notice("scores-are-answers", said)], margins=margins)
+        note = Notice("scores-are-answers", said)
+        # As a place among the classes, 1 would be the other one.
+        if given <= {"0", "1"} and len(classes) == 2 and positive == 0:
+            remedy = "If 1 means '{other}', make that the {positive}."
+            note = Caution("scores-are-answers", said, remedy, other=classes[1])
+        return Scores(absent[values.codes], True, [note], margins=margins)
     return None
 
 

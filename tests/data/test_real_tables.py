@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from PIL import Image
 
 from detox_core.base.errors import DetoxError
 from detox_core.base.notices import Caution, with_code
@@ -159,3 +160,31 @@ def test_units_codes_and_unknowns_in_unused_columns_keep_the_digest_of_saved_stu
     assert groups(dataset, "smoker") == ["no", "yes", MISSING]
     path.write_text("\n".join(lines).replace("unknown", "yes", 1))
     assert load_dataset(spec).digest != dataset.digest
+
+
+def test_a_confidence_a_negative_class_and_numbered_answers_are_not_misread_in_silence(tmp_path):
+    truth, path = np.arange(40) % 2, tmp_path / "labels.csv"
+    chance = 0.1 + 0.7 * truth + np.arange(40) / 400
+
+    def read(**columns):
+        pd.DataFrame({"y": truth, "g": list("aabb") * 10} | columns).to_csv(path, index=False)
+        dataset = load(path)
+        cautions = [note.code for note in dataset.intake.notes if isinstance(note, Caution)]
+        return (dataset.logits.argmax(1) == truth).mean(), cautions
+
+    assert read(score=chance) == read(pred=truth) == (1, [])
+    assert read(label=truth, score=np.maximum(chance, 1 - chance))[1] == ["scores-never-low"]
+    assert read(prob_negative=1 - chance, prob_positive=chance)[0] == read(score_neg=1 - chance)[0] == 1
+    assert read(y=truth + 1, pred=truth)[1] == ["scores-are-answers"]
+
+
+def test_each_split_finds_its_own_folder_where_names_repeat(tmp_path):
+    for split, shade in (("train", 0), ("test", 100)):
+        (tmp_path / split).mkdir()
+        rows = pd.DataFrame({"file": [f"{n}.png" for n in range(8)], "y": [0, 1] * 4, "g": list("aabb") * 2})
+        rows.to_csv(tmp_path / f"{split}.csv", index=False)
+        for n, name in enumerate(rows["file"]):
+            Image.new("L", (4, 4), shade + n).save(tmp_path / split / name)
+    dataset = load(tmp_path, model="model.pt")
+    shades = [dataset.pictures.open(row).getpixel((0, 0))[0] for row in dataset.rows("test")]
+    assert len(dataset) == 16 and shades == list(range(100, 108))

@@ -1,5 +1,6 @@
 """A table for each split, such as `train/metadata.csv` beside `test/metadata.csv`, read as one."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,8 +43,8 @@ def join_tables(root: Path, paths: Sequence[Path]) -> Layout:
     image = guesses.image_column(parts[0], Finder(paths[0].parent))
     split = next(filter(None, map(guesses.split_column, parts)), "split")
     for at, (path, table) in enumerate(zip(paths, parts, strict=True)):
-        if image in table and path.parent != root:
-            table = table.assign(**{image: _from_root(table[image], path.parent.relative_to(root))})
+        if image in table and (folder := _pictures_of(path, table[image])) != root:
+            table = table.assign(**{image: _from_root(table[image], folder.relative_to(root))})
         if not guesses.split_column(table) and all(split_of(path, root) for path in paths):
             table = table.assign(**{split: split_of(path, root)})
         if lacking := [name for name in spelling.values() if name not in table]:
@@ -66,6 +67,14 @@ def join_tables(root: Path, paths: Sequence[Path]) -> Layout:
     return Layout(
         name="Label tables", table=table.assign(**added), notes=notes, folder=root, stamps=stamps, task=task
     )
+
+
+def _pictures_of(table: Path, files: pd.Series) -> Path:
+    """`train/` beside `train.csv` if that holds its pictures, since another split may reuse their names."""
+    names = [name for name in guesses.sample(files) if name and not Path(name).is_absolute()]
+    places = (table.parent, table.with_suffix(""), table.with_name(f"{table.stem}_images"))
+    found = (place for place in places if any(os.path.isfile(place / name) for name in names))  # noqa: PTH113
+    return next(found, table.parent)
 
 
 def _from_root(files: pd.Series, folder: Path) -> pd.Series:
