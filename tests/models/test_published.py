@@ -61,6 +61,7 @@ def test_each_family_equals_its_library_and_is_corrected(family, folder_of, plan
 
     deep = study.debias("p-clarc", layer=study.layers[-3])
     pictures = study.model.inputs.tensor(FIRST)
+    assert (result.save(tmp_path / "saved") / "drop-in/config.json").exists() != bool(phrases)
     saved = detox_core.load(deep.save(tmp_path / "saved"))
     corrected = deep.trial.logits_of(FIRST, 1.0)
     np.testing.assert_allclose(saved.logits(pictures), corrected, atol=1e-3)

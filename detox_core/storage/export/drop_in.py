@@ -95,11 +95,8 @@ def _in_checkpoint(path: Path, own: State) -> tuple[State, dict[str, str], str]:
 
 def _places(stored: State, own: State) -> dict[str, str]:
     """Found by value, so an averaged copy with the same names is never taken for the audited network."""
-    plain, names, first = (
-        {plain_name(key): key for key in stored},
-        dict[str, str](),
-        plain_name(next(iter(own))),
-    )
+    plain, first = {plain_name(key): key for key in stored}, plain_name(next(iter(own)))
+    names: dict[str, str] = {}
     for prefix in (key.removesuffix(first) for key in plain if f".{key}".endswith(f".{first}")):
         keys = {name: plain.get(prefix + plain_name(name)) for name in own}
         if all(
