@@ -8,9 +8,9 @@ from pages.widgets.frame import run
 PAGES = {
     "start": "Tour",
     "setup": "Setup",
-    "label": "Label",
     "audit": "Audit",
     "discover": "Discover",
+    "label": "Label",
     "debias": "Debias",
     "compare": "Compare",
     "saliency": "Saliency",

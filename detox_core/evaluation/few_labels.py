@@ -82,7 +82,7 @@ class Guesses:
         if least * len(given.columns) > _LEVEL:
             self.remark = " The given groups show no lean in the scores, so no guessed group had a say."
             return None
-        self.remark = " This rests on guessed groups, so check it on test pictures whose group is given."
+        self.remark = " These figures rest on guessed groups. Check them on test pictures with given groups."
         return taught
 
     def _lean(self, given: Grouping, logits: Callable[[np.ndarray], np.ndarray]) -> float:

@@ -10,7 +10,7 @@ from detox_core.evaluation.few_labels import lean_p_value
 from detox_core.evaluation.guessing import UNKNOWN, Guesser
 from detox_core.methods.families.afr import afr_weights
 from tests.builders import planted_dataset, study_of, write_planted
-from tests.release.support import detox_json
+from tests.release.support import detox, detox_json
 
 
 def blanked(groups=("badge",), labels=80, *, on_test=0, infer=True, dataset=None):
@@ -139,7 +139,12 @@ def test_the_flag_works_on_a_table_with_blank_groups(tmp_path):
     assert Spec(infer_groups=False).key == Spec().key != Spec(infer_groups=True).key
     spec = write_planted(tmp_path, range(0, 3000, 11))
     table = pd.read_csv(spec.data)
-    table.assign(badge=table["badge"].where(table.index % 3 == 0)).to_csv(spec.data, index=False)
+    table.assign(badge=table["badge"].where((table.index % 3 == 0) & (table["split"] != "test"))).to_csv(
+        spec.data, index=False
+    )
     options = f"--data {spec.data} --target label --positive yes --groups badge --model demo"
     found = detox_json(f"debias {options} --infer-groups")
     assert any("with a guess" in note for note in found["notes"])
+    detox(f"report {options} --infer-groups --method afr --out {tmp_path / 'report.html'}")
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "--infer-groups" in report and "None of these pictures has a given group" in report

@@ -25,7 +25,8 @@ _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [1, 4]]
 
 def telling_groups(audit: Audit) -> list[int]:
     """All of a few groups; of many, the two that set the gap and then the largest."""
-    table = audit.group_table().query("counted and n > 0")
+    table = audit.group_table().query("n > 0")
+    table = table[table["counted"]] if table["counted"].any() else table  # Every group may be missing.
     if len(table) <= MOST_GROUPS or (widest := audit.widest(ODDS)) is None:
         return table["code"].head(MOST_GROUPS).tolist()
     ends = widest.contrast.codes[[widest.rates.argmin(), widest.rates.argmax()]]
