@@ -221,9 +221,11 @@ class Study:
         criterion: str = "equalized_odds",
         accuracy_loss: float = 0.02,
         allow_groups: bool = False,
+        aim: str = "gap",
+        floor: float = 0.0,
     ) -> Comparison:
         """Try `methods` (by default all that suit), and recommend one without looking at the test split."""
-        return Comparison(self, methods, Goal(criterion, accuracy_loss, allow_groups)).run()
+        return Comparison(self, methods, Goal(criterion, accuracy_loss, allow_groups, aim, floor)).run()
 
     def discover(self, words: Sequence[str] = (), *, words_model: str | None = None) -> "Discovery":
         """Look for unlabelled groups on which the model fails. An image-text model scores any `words`."""

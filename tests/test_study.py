@@ -26,12 +26,11 @@ def scores_only():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_two_columns_and_the_same_two_joined_give_one_correction(method):
-    apart = planted_study(("tint", "badge"))
-    columns = apart.dataset.attributes.astype(str)
-    joined = grouped_by(columns["badge"] + "/" + columns["tint"])
-    first, second = (study.debias(method) for study in (apart, joined))
-    np.testing.assert_array_equal(first.trial.logits("test", 1), second.trial.logits("test", 1))
+def test_the_order_of_two_columns_changes_no_correction(method):
+    first, second = (
+        planted_study(groups).debias(method) for groups in (("tint", "badge"), ("badge", "tint"))
+    )
+    np.testing.assert_allclose(first.trial.logits("test", 1), second.trial.logits("test", 1), atol=1e-6)
     assert first.after.gap("equalized_odds").value == second.after.gap("equalized_odds").value
 
 
@@ -161,8 +160,6 @@ def test_bad_settings_are_refused(options, message):
         planted_study().debias(**options)
 
 
-def test_group_thresholds_need_two_classes_and_cannot_become_a_module():
-    with pytest.raises(DetoxError, match="two classes"):
-        planted_study(n_classes=3).debias("group-thresholds")
+def test_group_thresholds_cannot_become_a_module():
     with pytest.raises(DetoxError, match="needs each picture's group"):
         _ = planted_study().debias("group-thresholds").model

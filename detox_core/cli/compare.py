@@ -18,6 +18,10 @@ def compare(
         str | None, option("M[,M...]", "The methods to try.  [default: all that suit]")
     ] = None,
     criterion: Annotated[str, option("NAME", "The gap to close.")] = "equalized_odds",
+    aim: Annotated[str, option("NAME", "gap closes it; worst-group raises the worst-served group.")] = "gap",
+    floor: Annotated[
+        float, option("SHARE", "In place of an aim: find this share of positives in every group.")
+    ] = 0.0,
     accuracy_loss: Annotated[float, option("SHARE", "The most group-balanced accuracy to give up.")] = 0.02,
     allow_groups: Annotated[
         bool, typer.Option("--allow-groups", help="Also recommend methods that need each picture's group.")
@@ -34,7 +38,7 @@ def compare(
     from detox_core.study import Comparison
 
     # A misspelt option should not wait for the pictures.
-    goal = Goal(criterion, accuracy_loss, allow_groups)
+    goal = Goal(criterion, accuracy_loss, allow_groups, aim, floor)
     names = None if methods is None else [find_method(name).name for name in comma_separated(methods)]
     if names == []:
         raise DetoxError("--methods names no method. Write it as in --methods p-clarc,leace.")

@@ -30,6 +30,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 Columns = str | Sequence[str] | None
 _INVERTED_BELOW = 0.4
+_FEWEST_OF_A_CLASS = 4
 
 
 class Evaluator:
@@ -221,10 +222,11 @@ class Evaluator:
         rows = np.sort(np.concatenate([self.rows("fit"), self.rows("tune")])) if refit else self.rows("fit")
         rows = rows[grouping.counted[grouping.codes[rows]]]
         sizes = np.bincount(samples.labels[rows], minlength=len(samples.classes))
-        if sizes.min() < 4 or len(np.unique(grouping.codes[rows])) < 1 + grouped:
+        rows, second = rows[sizes[samples.labels[rows]] >= _FEWEST_OF_A_CLASS], np.argsort(sizes)[-2]
+        if sizes[second] < _FEWEST_OF_A_CLASS or len(np.unique(grouping.codes[rows])) < 1 + grouped:
             raise DetoxError(
-                "A correction needs at least two groups, and four pictures of every class, in the fit split. "
-                f"It has {sizes.min()} of “{samples.classes[sizes.argmin()]}”. Add pictures or merge values."
+                "A correction needs at least two groups, and four pictures each of two classes, in the fit "
+                f"split. It has {sizes[second]} of “{samples.classes[second]}”. Add pictures or merge values."
             )
         if determines_target(samples.labels[rows], grouping.take(rows)):
             raise DetoxError(
@@ -240,7 +242,10 @@ class Evaluator:
             seed=self.spec.seed,
             activations=self.model.store if self.model else None,
             units=self.units(rows),
-            found=None if self.operating_point.bar is None else self.found(rows),
+            found=None
+            if self.operating_point.bar is None or sizes[samples.positive] < _FEWEST_OF_A_CLASS
+            else self.found(rows),
+            every_class=samples.require_task().every_class,
         )
         return evenly_drawn(problem) if samples.hard_predictions and problem.n_classes == 2 else problem
 
@@ -268,18 +273,25 @@ class Evaluator:
             remedy = "Give a column of probabilities or logits, or the model itself; or choose {others}."
             others = " or ".join(other.name for other in METHODS.values() if not other.needs_scores)
             return Notice("needs-scores", cause, remedy, others=others)
-        if method.binary_only and len(samples.classes) > 2:
+        if (method.binary_only or samples.hard_predictions) and len(samples.classes) > 2:
             cause = f"{name} needs a target with two classes, and this one has {len(samples.classes)}."
             return Notice("needs-two-classes", cause, "Choose another method, or use {merge} to leave two.")
         if method.learns_from_groups and not self.spec.groups:
             return Notice("needs-groups", f"{name} learns from groups, and there are none.", "Give {groups}.")
         return None
 
+    def require_positive(self) -> None:
+        if self.samples.require_task().every_class:
+            cause = f"A floor is for one class, and there are {len(self.samples.classes):,}."
+            raise DetoxError(cause, "Name it with {positive}, or aim to raise the worst group instead.")
+
     def settled(self, settings: Settings) -> Settings:
         """The settings checked, with the layer's own name, and without options that the method lacks."""
         method = find_method(settings.method)
         if obstacle := self.obstacle(method):
             raise DetoxError(obstacle)
+        if settings.floor:
+            self.require_positive()
         layer = None
         if method.kind != "rule":
             network = self.require_model().network

@@ -25,9 +25,7 @@ def mixing_note(rule: Thresholds, classes: Sequence[str], positive: int, seed: i
     flips = [
         f"{abs(bar):.0%} of the “{classes[positive if bar > 0 else 1 - positive]}” answers "
         f"in “{' × '.join(key)}”"
-        for key, bar in zip(
-            rule.by_group, rule.offsets(list(rule.by_group), positive, 2)[:, positive], strict=True
-        )
+        for key, bar in zip(rule.by_group, rule.of(list(rule.by_group)), strict=True)
         if bar
     ]
     listed = "; ".join(flips[:_MOST_NAMED]) + "; and so on" * (len(flips) > _MOST_NAMED)

@@ -13,14 +13,16 @@ from detox_core.base.notices import Notice
 from detox_core.evaluation.evaluator import Evaluator, recently_used
 from detox_core.evaluation.mixing import mixing_note
 from detox_core.methods import find_method
+from detox_core.methods.operating_points import floor_shifts
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 from detox_core.metrics import count, gap, mean_cell_accuracy
-from detox_core.metrics.decisions import bar_for, margins
+from detox_core.metrics.decisions import bar_for, barred, margins
 from detox_core.models.correction import MAX_STRENGTH, Correction, Thresholds
 
 FOLDS = 5
 _REMEMBERED = 64
+_MOST_NAMED = 5
 PREVIEW_KNOTS = (1.0, 0.5, MAX_STRENGTH)
 CURVE_STRENGTHS = np.linspace(0, MAX_STRENGTH, 31).round(2)
 
@@ -45,6 +47,9 @@ class Trial:
         self.seconds = time.perf_counter() - started
         self.total_seconds = self.seconds  # with the copies for cross-validation, once they are fitted
         self._known: dict[str, dict[float, np.ndarray]] = {}
+        self._rare = [evaluator.samples.classes[number] for number in np.flatnonzero(~problem.known_classes)]
+        if settings.floor and self.correction.thresholds is None:
+            self._meet_floor()
         self._keep_operating_point()
 
     def _fit(self, problem: Problem) -> Correction:
@@ -55,6 +60,28 @@ class Trial:
             return correction
         return replace(correction, thresholds=correction.thresholds.above(bar))
 
+    def _unflattered_rows(self) -> np.ndarray:
+        """New weights flatter the rows that they learnt from, unless copies that left those out answer."""
+        splits = ("tune",) if self.correction.weights and not self.settings.refit else ("fit", "tune")
+        return np.flatnonzero(np.isin(self.evaluator.samples.splits, splits))
+
+    def _shift(self, by: float, note: Notice) -> None:
+        if self.settings.refit:
+            self._folds = [
+                (left_out, replace(copy, thresholds=Thresholds(by))) for left_out, copy in self._folds
+            ]
+        self.correction = replace(
+            self.correction, thresholds=Thresholds(by), notes=(*self.correction.notes, note)
+        )
+
+    def _meet_floor(self) -> None:
+        samples, grouping, rows = self.evaluator.samples, self.evaluator.grouping(), self._unflattered_rows()
+        rows, floor = rows[grouping.counted[grouping.codes[rows]]], self.settings.floor
+        logits = barred(self.logits_of(rows, 1.0), samples.positive, self.evaluator.operating_point.bar)
+        shifts = floor_shifts(logits, samples.labels[rows], grouping.codes[rows], samples.positive, floor)
+        text = f"The bar for a positive answer is set to find at least {100 * floor:.3g}% in every group."
+        self._shift(-max(shifts.values()), Notice("floor-set", text))
+
     def _keep_operating_point(self) -> None:
         """Shift the corrected scores so that the chosen threshold still finds as many positives.
 
@@ -64,20 +91,16 @@ class Trial:
         bar, samples = evaluator.operating_point.bar, evaluator.samples
         if bar is None or correction.thresholds is not None or not (correction.weights or wanted):
             return
-        # New weights flatter the rows that they learnt from, unless copies that left those out answer.
-        splits = ("tune",) if correction.weights and not self.settings.refit else ("fit", "tune")
-        rows = np.flatnonzero(np.isin(samples.splits, splits))
+        rows = self._unflattered_rows()
         if not (positive := samples.labels[rows] == samples.positive).any():
             return
         found = margins(self.logits_of(rows, 1.0), samples.positive)
-        shift = Thresholds(bar_for(found[positive], wanted or evaluator.found(rows), found[~positive]) - bar)
-        if self.settings.refit:
-            self._folds = [(left_out, replace(copy, thresholds=shift)) for left_out, copy in self._folds]
+        shift = bar_for(found[positive], wanted or evaluator.found(rows), found[~positive]) - bar
         note = Notice(
             "threshold-kept",
             "The corrected scores are shifted, so that the threshold finds as many positives.",
         )
-        self.correction = replace(correction, thresholds=shift, notes=(*correction.notes, note))
+        self._shift(shift, note)
 
     @property
     def is_linear(self) -> bool:
@@ -165,6 +188,11 @@ class Trial:
 
     def notes(self, split: str) -> list[str]:
         notes = list(self.correction.notes)
+        if self._rare:
+            named = ", ".join(f"“{name}”" for name in self._rare[:_MOST_NAMED])
+            more = f" and {len(self._rare) - _MOST_NAMED:,} more" * (len(self._rare) > _MOST_NAMED)
+            text = f"Classes with too few pictures to learn from were left as they were: {named}{more}."
+            notes.append(Notice("rare-classes", text))
         grouping = self.evaluator.grouping()
         if self.method.learns_from_groups:
             notes += self.evaluator.guesses.learning_notes(grouping, refit=self.settings.refit)

@@ -17,8 +17,7 @@ from detox_core.methods.operating_points import TOLERATED_GAP
 from detox_core.methods.problem import FEWEST_ROWS, Problem
 from detox_core.methods.savani_objective import BestSoFar
 from detox_core.methods.training import Tail, floats
-from detox_core.metrics.counts import classes_in, rates_of
-from detox_core.metrics.decisions import scores
+from detox_core.metrics.counts import ODDS, classes_in, rates_of
 from detox_core.models.correction import Correction
 
 _STEPS_PER_ROUND = 12
@@ -40,11 +39,19 @@ class Slots:
         self._sizes, self._order = np.bincount(cells), np.argsort(cells, kind="stable")
         self._cells = np.repeat(np.arange(len(self._sizes)), max(1, batch_size // len(self._sizes)))
         self._starts = (np.cumsum(self._sizes) - self._sizes)[self._cells]
-        examples, unpooled = self._order[self._starts], 2 * groups + labels
+        examples, unpooled = self._order[self._starts], problem.n_classes * groups + labels
         sizes = np.bincount(unpooled)[unpooled[examples]]
         members = (groups[examples] == np.arange(groups.max() + 1)[:, None]) * sizes * (sizes >= FEWEST_ROWS)
-        rates = rates_of(criterion)
-        weights = np.stack([members * classes_in(r, 2, problem.positive)[labels[examples]] for r in rates])
+        rates, n_classes = rates_of(criterion), problem.n_classes
+        each_class = n_classes > 2 and criterion == ODDS
+        used = (
+            np.eye(n_classes) if each_class else [classes_in(r, n_classes, problem.positive) for r in rates]
+        )
+        weights = np.stack([members * classes[labels[examples]] for classes in used])
+        # The class whose probability a row's rate counts: its own for a right answer, or the positive one.
+        self.about = (
+            labels if each_class or rates == ("accuracy",) else np.full(len(labels), problem.positive)
+        )
         comparable = weights.any(axis=2).sum(axis=1) > 1
         if not comparable.any():
             raise DetoxError(
@@ -54,7 +61,6 @@ class Slots:
         weights = weights[comparable]
         self.weights = floats(weights / weights.sum(axis=2, keepdims=True).clip(1))
         self.defined = self.weights.sum(dim=2) > 0
-        self._flipped = torch.tensor((labels[examples] != problem.positive) & (rates == ("accuracy",)))
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -65,9 +71,9 @@ class Slots:
             self._starts + random.integers(self._sizes[self._cells], size=(*batches, len(self)))
         ]
 
-    def hits(self, positive_scores: torch.Tensor) -> torch.Tensor:
+    def hits(self, logits: torch.Tensor, places: np.ndarray | slice = slice(None)) -> torch.Tensor:
         """What the criterion's rates count, as a probability: a positive answer, or a right one."""
-        return torch.where(self._flipped, 1 - positive_scores, positive_scores)
+        return logits.softmax(dim=1)[torch.arange(len(logits)), torch.tensor(self.about[places])]
 
 
 class Critic(nn.Module):
@@ -133,13 +139,13 @@ def opposed(of_task: torch.Tensor, of_adversary: torch.Tensor, weight: float) ->
 
 
 def train_opponent(
-    opponent: Critic | Adversary, logits: np.ndarray, positive: int, steps: int, random: np.random.Generator
+    opponent: Critic | Adversary, logits: np.ndarray, steps: int, random: np.random.Generator
 ) -> None:
     """Learn from a frozen model's logits, which costs no run of the model."""
-    known = scores(logits, positive)
+    known = opponent.slots.hits(floats(logits)).numpy()
     for _ in range(steps):
         opponent.optimiser.zero_grad()
-        opponent.loss(opponent.slots.hits(floats(known[opponent.slots.draw(random, 16)]))).backward()
+        opponent.loss(floats(known[opponent.slots.draw(random, 16)])).backward()
         opponent.optimiser.step()
 
 
@@ -152,14 +158,13 @@ def train_against(kind: type[Critic | Adversary], problem: Problem, layer: str, 
         tail.optimiser(tail.steps),
         problem.logits.copy(),
     )
-    yes, no = problem.positive, 1 - problem.positive
     with torch.enable_grad():
-        train_opponent(opponent, logits, yes, _WARM_UP_STEPS, random)
+        train_opponent(opponent, logits, _WARM_UP_STEPS, random)
         for done in range(tail.steps):
             jobs.report("Training the model", done, tail.steps)
             batch = tail.batch(slots.draw(random))
             outputs = tail(batch.activations)
-            hits = slots.hits(torch.sigmoid(outputs[:, yes] - outputs[:, no]))
+            hits = slots.hits(outputs, batch.places)
             gradients = opponent.gradients(
                 functional.cross_entropy(outputs, batch.labels), hits, tail.trainable
             )
@@ -168,6 +173,6 @@ def train_against(kind: type[Critic | Adversary], problem: Problem, layer: str, 
             optimiser.step()
             if (tail.steps - done - 1) % _STEPS_PER_ROUND == 0:
                 logits = tail.logits()
-                best.offer(logits[:, yes] - logits[:, no], lambda: tail.correction().weights)
-                train_opponent(opponent, logits, yes, _OPPONENT_STEPS, random)
+                best.offer(logits, lambda: tail.correction().weights)
+                train_opponent(opponent, logits, _OPPONENT_STEPS, random)
     return best.correction(layer, *slots.notes)

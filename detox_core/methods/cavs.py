@@ -31,14 +31,18 @@ class Concept:
 
 def find_concept(problem: Problem, layer: str, settings: Settings) -> Concept:
     everyone, strata = problem.features(layer), problem.labels * settings.within_class
-    usable, notes = usable_rows(problem.groups, strata)
+    usable, notes = usable_rows(problem.groups, strata, problem.values)
     features, groups, strata = everyone[usable], problem.groups[usable], strata[usable]
-    directions = signal_directions(features, groups, strata, problem.random())
+    directions = signal_directions(features, groups, strata, problem.random(), problem.values)
     if settings.cav != "signal" and len(directions):
         directions = classifier_directions(settings.cav, features, groups, strata, problem.seed)[
             : len(directions)
         ]
-    offsets = group_offsets(features @ directions.T, groups, strata) if len(directions) else np.zeros((1, 0))
+    offsets = (
+        group_offsets(features @ directions.T, groups, strata, problem.values)
+        if len(directions)
+        else np.zeros((1, 0))
+    )
     return Concept(directions, everyone.mean(axis=0), offsets, notes)
 
 

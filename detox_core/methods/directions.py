@@ -6,12 +6,19 @@ from detox_core.base.errors import DetoxError
 from detox_core.methods.problem import FEWEST_ROWS
 
 _SHUFFLES = 5
+_INSEPARABLE = 0.05
+# The rows at which half of an effect is believed: of an attribute's value, and of an intersection's own.
+_VALUE_DOUBT, _OWN_DOUBT = 5.0, 100.0
 
 
-def usable_rows(groups: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Rows of the groups that are large enough to learn from, and a note on the others."""
-    sizes = np.bincount(groups)
-    usable = sizes[groups] >= FEWEST_ROWS
+def usable_rows(
+    groups: np.ndarray, strata: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Rows that share some attribute's value with enough others to learn from, and a note on the rest.
+
+    `values` (attributes, groups) are as in `Problem.values`, here and below.
+    """
+    usable = np.any([np.bincount(own)[own] >= FEWEST_ROWS for own in values[:, groups]], axis=0)
     if not any(len(np.unique(groups[usable & (strata == stratum)])) > 1 for stratum in np.unique(strata)):
         raise DetoxError(
             f"No two groups have {FEWEST_ROWS} pictures each and a class in common to learn from. "
@@ -39,12 +46,33 @@ def one_hot(codes: np.ndarray) -> np.ndarray:
     return (codes[:, None] == np.unique(codes)).astype(np.float64)
 
 
-def group_offsets(features: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
+def _effects(
+    features: np.ndarray, groups: np.ndarray, strata: np.ndarray, values: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each attribute, and last for the intersections: who has which value, and the values' effects.
+
+    That is (groups, values) and (values, d), from one ridge regression within strata.
+    """
+    present, index = np.unique(groups, return_inverse=True)
+    parts = [*(one_hot(own) for own in values[:, present]), np.eye(len(present))]
+    widths = [part.shape[1] for part in parts]
+    design = centred_within(np.hstack(parts)[index], strata)
+    doubts = np.repeat([*[_VALUE_DOUBT] * len(values), _OWN_DOUBT], widths)
+    effects = np.linalg.solve(design.T @ design + np.diag(doubts), design.T @ features)
+    return list(zip(parts, np.split(effects, np.cumsum(widths)[:-1]), strict=True))
+
+
+def group_offsets(
+    features: np.ndarray, groups: np.ndarray, strata: np.ndarray, values: np.ndarray | None = None
+) -> np.ndarray:
     """How far each group's mean lies from the others' within a stratum, averaged over strata: (groups, d).
 
     This is the additive fit to the cell means, which also copes with empty cells. Cells count equally,
-    except that tiny ones count less.
+    except that tiny ones count less. An intersection has its attributes' offsets, and as much of its own
+    as its size supports.
     """
+    if values is not None and len(values) > 1:
+        return np.sum([has @ effect for has, effect in _effects(features, groups, strata, values)], axis=0)
     cells, index, sizes = np.unique(
         strata * (groups.max() + 1) + groups, return_inverse=True, return_counts=True
     )
@@ -57,13 +85,19 @@ def group_offsets(features: np.ndarray, groups: np.ndarray, strata: np.ndarray) 
 
 
 def signal_directions(
-    features: np.ndarray, groups: np.ndarray, strata: np.ndarray, random: np.random.Generator
+    features: np.ndarray,
+    groups: np.ndarray,
+    strata: np.ndarray,
+    random: np.random.Generator,
+    values: np.ndarray | None = None,
 ) -> np.ndarray:
     """An orthonormal basis (r, d) of the differences between group means.
 
     With many groups most of that span is sampling noise, and erasing it would erase the label too. So
     past the first, only directions stronger than any found with shuffled groups are kept.
     """
+    if values is not None and len(values) > 1:
+        return _attribute_directions(features, groups, strata, random, values)
     precision = np.sqrt(np.unique(groups, return_counts=True)[1])[:, None]
 
     def spectrum(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,6 +112,49 @@ def signal_directions(
         return directions[:1]
     noise = max(spectrum(shuffled_within(groups, strata, random))[0][0] for _ in range(_SHUFFLES))
     return directions[: max(1, int((strengths > noise).sum()))]
+
+
+def _attribute_directions(
+    features: np.ndarray,
+    groups: np.ndarray,
+    strata: np.ndarray,
+    random: np.random.Generator,
+    values: np.ndarray,
+) -> np.ndarray:
+    """Each attribute's directions, and the intersections' own, against the noise that each has."""
+
+    def spectra(codes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        sizes, found = np.unique(codes, return_counts=True)[1], []
+        for has, effect in _effects(features, codes, strata, values):
+            centred = effect - np.average(effect, axis=0, weights=sizes @ has)
+            _, strengths, axes = np.linalg.svd(np.sqrt(sizes @ has)[:, None] * centred, full_matrices=False)
+            found.append((strengths, axes))
+        return found
+
+    shuffles = [spectra(shuffled_within(groups, strata, random)) for _ in range(_SHUFFLES)]
+    noises = np.max([[strengths[0] for strengths, _ in shuffle] for shuffle in shuffles], axis=0)
+    found = spectra(groups)
+    if max(strengths[0] for strengths, _ in found) <= 1e-12 * max(1.0, np.abs(features).max()):
+        return np.zeros((0, features.shape[1]))
+    ratios = np.concatenate([own[0] / max(noise, 1e-9) for own, noise in zip(found, noises, strict=True)])
+    strongest = np.argsort(-ratios)[: max(1, int((ratios > 1).sum()))]
+    return np.linalg.qr(np.concatenate([axes for _, axes in found])[strongest].T)[0].T
+
+
+def sparing(
+    directions: np.ndarray, features: np.ndarray, groups: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """What reads each of the orthonormal `directions` (r, d) without reading the classes' differences.
+
+    Several directions take in much of what tells the classes apart, which a plain projection would lose.
+    """
+    classes = group_offsets(features, labels, groups)
+    _, strengths, axes = np.linalg.svd(classes - classes.mean(axis=0), full_matrices=False)
+    axes = axes[strengths > 1e-6 * strengths[0]]
+    shared = directions @ axes.T
+    apart = axes - shared.T @ directions
+    # Where a class differs along these directions alone, it cannot be spared.
+    return directions - shared @ np.linalg.solve(apart @ apart.T + _INSEPARABLE * np.eye(len(axes)), apart)
 
 
 def shuffled_within(values: np.ndarray, strata: np.ndarray, random: np.random.Generator) -> np.ndarray:

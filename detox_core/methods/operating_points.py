@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from detox_core.methods.problem import Problem
+from detox_core.methods.problem import FEWEST_ROWS, Problem
 from detox_core.metrics import gap, mean_cell_accuracy
+from detox_core.metrics.decisions import bar_for
 
 TOLERATED_GAP = 0.05
 _MOST_THRESHOLDS = 200
@@ -44,21 +45,41 @@ def merit(counts: np.ndarray, criterion: str, found: float | None = None) -> tup
     return accuracy, np.nan_to_num(gap(counts, everyone, criterion, 1))
 
 
-def best_candidate(accuracy: np.ndarray, gaps: np.ndarray) -> tuple[int, tuple[str, ...]]:
+def best_candidate(accuracy: np.ndarray, gaps: np.ndarray, n_classes: int = 2) -> tuple[int, tuple[str, ...]]:
     """The most accurate candidate within the tolerated gap, unless that is little better than a constant.
 
     Failing that, the best trade-off among the useful ones, with a note that says so.
     """
-    useful = accuracy >= useful_accuracy(accuracy)
+    useful = accuracy >= useful_accuracy(accuracy, n_classes)
     if (feasible := useful & (gaps <= TOLERATED_GAP)).any():
         return int(np.where(feasible, accuracy, -1).argmax()), ()
     best = int(np.where(useful, accuracy - gaps, -np.inf).argmax())
     return best, gap_notes(gaps[best])
 
 
-def useful_accuracy(accuracy: np.ndarray) -> float:
+def useful_accuracy(accuracy: np.ndarray, n_classes: int = 2) -> float:
     """Halfway from a constant classifier to the most accurate candidate."""
-    return float(min(accuracy.max(), (0.5 + accuracy.max()) / 2))
+    return float(min(accuracy.max(), (1 / n_classes + accuracy.max()) / 2))
+
+
+def floor_shifts(
+    logits: np.ndarray, labels: np.ndarray, codes: np.ndarray, positive: int, floor: float
+) -> dict[int, float]:
+    """How far to raise the positive logit so that each group's positives are found at the floor's rate.
+
+    It aims a standard error higher, so as to hold on new pictures. Groups with few positives are left out,
+    and the key -1 stands for everyone.
+    """
+    leads = logits[:, positive] - np.delete(logits, positive, axis=1).max(axis=1)
+    wanted = labels == positive
+    large = np.flatnonzero(np.bincount(codes[wanted]) >= 2 * FEWEST_ROWS).tolist()
+
+    def shift(own: np.ndarray) -> float:
+        share = min(floor + np.sqrt(floor * (1 - floor) / len(own)), 1)
+        return max(-bar_for(own, share, leads), 0.0)
+
+    everyone = shift(leads[wanted]) if wanted.any() else 0.0
+    return {-1: everyone} | {code: shift(leads[wanted & (codes == code)]) for code in large}
 
 
 def gap_notes(left: float) -> tuple[str, ...]:

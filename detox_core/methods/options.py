@@ -76,6 +76,21 @@ CRITERION = Option(
     help="The gap that thresholds close, and that the summary tells of.",
     choices={key: criterion.title for key, criterion in CRITERIA.items()},
 )
+AIM = Option(
+    name="aim",
+    default="gap",
+    title="Aim",
+    help="Whether to bring the groups together, or to raise the group and class that is served worst.",
+    choices={"gap": "Close the gap", "worst-group": "Raise the worst group"},
+)
+FLOOR = Option(
+    name="floor",
+    default=0.0,
+    title="Find at least this share in every group",
+    help="Lowers the bar for a positive answer until every group's real cases are found this often "
+    "(sensitivity). It takes the place of any other aim. 0 sets no floor.",
+    bounds=(0, 0.99),
+)
 REFIT = Option(
     name="refit",
     default=False,

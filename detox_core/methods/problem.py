@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from detox_core.models.store import ActivationStore
 
 FEWEST_ROWS = 5  # below this, a group's or a cell's mean is mostly noise
+FULL_SAY = 20  # rows, from which a cell weighs as much as any other
+_BALANCING_ROUNDS = 3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,9 +30,9 @@ class Problem:
     seed: int
     activations: "ActivationStore | None" = None
     units: np.ndarray | None = None
-    found: float | None = (
-        None  # At a chosen operating point: the share of positives that a threshold must keep.
-    )
+    # At a chosen operating point: the share of positives that a threshold must keep.
+    found: float | None = None
+    every_class: bool = False  # whether the equalised-odds gap is the widest of any class
 
     @property
     def store(self) -> "ActivationStore":
@@ -53,8 +55,18 @@ class Problem:
     @property
     def groups(self) -> np.ndarray:
         """Group numbers in order of first appearance, so that no result depends on how groups are named."""
-        _, first, codes = np.unique(self.grouping.codes, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(first))[codes]
+        return _as_they_appear(self.grouping.codes)
+
+    @property
+    def values(self) -> np.ndarray:
+        """Those groups' value of each attribute, numbered and ordered by content: (attributes, groups)."""
+        codes = self.grouping.codes[np.unique(self.groups, return_index=True)[1]]
+        return np.array(sorted(_as_they_appear(own).tolist() for own in self.grouping.values[:, codes]))
+
+    @property
+    def known_classes(self) -> np.ndarray:
+        """The classes that have rows here: bool (classes,)."""
+        return np.bincount(self.labels, minlength=self.n_classes) > 0
 
     def features(self, layer: str) -> np.ndarray:
         return self.store.pooled(layer, self.rows).astype(np.float64)
@@ -72,6 +84,49 @@ class Problem:
             units=None if self.units is None else self.units[places],
         )
 
+    def against_the_rest(self) -> "Problem":
+        """The same with two classes: all the others, and the positive one."""
+        logits = np.column_stack([np.zeros(len(self.rows)), self.margins])
+        labels = (self.labels == self.positive).astype(int)
+        return replace(self, labels=labels, logits=logits, positive=1, every_class=False)
+
+    def weights(self) -> np.ndarray:
+        """Row weights with mean 1 that balance the classes, and within each class each attribute's values.
+
+        An intersection is then balanced as far as its size allows. Whatever has few rows counts for less.
+        """
+        labels, groups = self.labels, self.groups
+
+        def balancing(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            cells = labels * (codes.max() + 1) + codes
+            sizes = np.bincount(cells)[cells]
+            wanted = 1 / np.maximum(sizes, FULL_SAY)
+            wanted *= (np.bincount(labels, weights)[labels]) / np.bincount(labels, wanted)[labels]
+            return wanted * sizes / np.bincount(cells, weights)[cells], sizes
+
+        weights = np.ones(len(labels))
+        for own in [*self.values] * _BALANCING_ROUNDS:
+            weights *= balancing(own[groups])[0]
+        factors, sizes = balancing(groups)
+        weights *= factors ** (sizes / (sizes + FULL_SAY))
+        weights *= (
+            np.minimum(np.bincount(labels)[labels] / FULL_SAY, 1) / np.bincount(labels, weights)[labels]
+        )
+        return weights / weights.mean()
+
+    def completed(self, head: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """A head (known classes, d + 1) with rows for the other classes too: the original's, rescaled."""
+        if (known := self.known_classes).all():
+            return head
+        whole = np.column_stack(self.network.class_head())
+        whole -= whole[known].mean(axis=0)
+        old, new = (
+            (features @ own[:, :-1].T).std(axis=0).mean() for own in (whole[known], head - head.mean(axis=0))
+        )
+        whole = whole * new / max(old, 1e-12) + head.mean(axis=0)
+        whole[known] = head
+        return whole
+
     def folds(self, count: int) -> list[np.ndarray]:
         """Masks that share out each cell's rows. Duplicates and pictures of one person stay together."""
         dealt = deal(self.cells()[0], dict.fromkeys(map(str, range(count)), 1 / count), self.seed, self.units)
@@ -88,3 +143,8 @@ class Problem:
         )
         pooled = np.where(tiny, self.labels * (groups.max() + 2), cells)
         return np.unique(pooled, return_inverse=True)[1], (note,) if tiny.any() else ()
+
+
+def _as_they_appear(codes: np.ndarray) -> np.ndarray:
+    _, first, numbers = np.unique(codes, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[numbers]

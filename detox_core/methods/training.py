@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from PIL import Image, ImageOps
 from torch import nn
 
 from detox_core.base import jobs
@@ -16,7 +17,8 @@ from detox_core.base.errors import DetoxError
 from detox_core.methods.problem import Problem
 from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD
-from detox_core.models.linear import Scaler, balancing_weights, cell_weights
+from detox_core.models.inputs import Inputs, Rows
+from detox_core.models.linear import Scaler, balancing_weights
 
 # How far a parameter may travel over a whole run: in its tensor's typical size, and in logits.
 _BODY_TRAVEL = 0.3
@@ -36,14 +38,34 @@ class Batch:
     groups: torch.Tensor
 
 
+@dataclass(frozen=True)
+class _Mirrored:
+    """The same pictures, left for right."""
+
+    inputs: Inputs
+
+    @property
+    def recipe(self) -> str:
+        return f"{self.inputs.recipe} mirrored"
+
+    def digest(self, row: int) -> str:
+        return self.inputs.digest(row)
+
+    def frame(self, row: int) -> Image.Image:
+        return ImageOps.mirror(self.inputs.frame(row))
+
+    def tensor(self, rows: Rows) -> torch.Tensor:
+        return self.inputs.tensor(rows).flip(-1)
+
+
 class Tail(nn.Module):
     """Activations at `layer` to class logits, starting out equal to the original. Stays in eval mode.
 
     The head learns a `change` on standardised features, and every other tensor moves in proportion to
-    its own size, so that one learning rate suits any model.
+    its own size, so that one learning rate suits any model. With `mirror`, half of each batch is mirrored.
     """
 
-    def __init__(self, problem: Problem, layer: str) -> None:
+    def __init__(self, problem: Problem, layer: str, *, mirror: bool = False) -> None:
         super().__init__()
         self.problem, self.layer, network = problem, layer, problem.network
         self.cut = network.cut(layer)
@@ -54,14 +76,22 @@ class Tail(nn.Module):
         self.scaler = Scaler(problem.features(HEAD))
         self._mean, self._deviation = floats(self.scaler.mean), floats(self.scaler.deviation)
         self._weight, self._bias = map(floats, network.class_head())
+        self._unknown = torch.tensor(~problem.known_classes)
         self.change = nn.Parameter(torch.zeros_like(self._weight))
         self.shift = nn.Parameter(torch.zeros_like(self._bias))
         work = self.cut.positions * sum(value.numel() for value in self.body_weights.values())
         self.steps = int(np.clip(_WORK / max(work, 1), _FEWEST_STEPS, _MOST_STEPS))
         self.batch_size = 32 if self.body_weights else 128
-        self._held: torch.Tensor | None = None
-        if 4 * len(problem.rows) * math.prod(self.cut.shape) <= _HELD_BYTES:
-            self._held = torch.cat(list(problem.store.batches(layer, problem.rows, "Reading activations")))
+        self._stores = [problem.store]
+        if mirror and len(network.input_shape) == 3:
+            self._stores.append(problem.store.of(_Mirrored(problem.store.inputs)))
+        self._held: list[torch.Tensor] = []
+        if 4 * len(self._stores) * len(problem.rows) * math.prod(self.cut.shape) <= _HELD_BYTES:
+            self._held = [
+                torch.cat(list(store.batches(layer, problem.rows, "Reading activations")))
+                for store in self._stores
+            ]
+        self._turn = 0
 
     def forward(self, activations: torch.Tensor) -> torch.Tensor:
         return self.head(self.body(activations))
@@ -69,7 +99,8 @@ class Tail(nn.Module):
     def head(self, features: torch.Tensor) -> torch.Tensor:
         """Class logits from the output of `body`."""
         learnt = self.standardised(features) @ self.change.T + self.shift
-        return features @ self._weight.T + self._bias + learnt
+        # A class with no rows stays out of the contest, where it could only be unlearnt.
+        return (features @ self._weight.T + self._bias + learnt).masked_fill(self._unknown, -1e4)
 
     def standardised(self, features: torch.Tensor) -> torch.Tensor:
         return (features - self._mean) / self._deviation
@@ -103,20 +134,26 @@ class Tail(nn.Module):
 
     def batch(self, places: np.ndarray) -> Batch:
         problem = self.problem
-        if self._held is None:
-            activations = problem.store.whole(self.layer, problem.rows[places])
-        else:
-            activations = problem.network.prepare(self._held[torch.tensor(places)])
+        self._turn += 1
+        sides = (np.arange(len(places)) + self._turn) % len(self._stores)
+        places = places[np.argsort(sides, kind="stable")]
+        parts = [
+            self._held[side][torch.tensor(own)]
+            if self._held
+            else self._stores[side].whole(self.layer, problem.rows[own])
+            for side, own in enumerate(np.split(places, np.cumsum(np.bincount(sides))[:-1]))
+        ]
+        activations = problem.network.prepare(torch.cat(parts))
         labels, groups = (torch.tensor(values[places]).long() for values in (problem.labels, problem.groups))
         return Batch(places, activations, labels, groups)
 
     def batches(
-        self, steps: int, step: str, random: np.random.Generator, *, cells: np.ndarray | None = None
+        self, steps: int, step: str, random: np.random.Generator, *, balanced: bool = False
     ) -> Iterator[Batch]:
-        """Batches of `batch_size`, reported as `step`. Classes are balanced, and so are `cells` if given."""
-        labels = self.problem.labels
-        weights = balancing_weights(labels) if cells is None else cell_weights(cells, labels)
-        order = np.lexsort((random.random(len(labels)), labels if cells is None else cells))
+        """Batches that balance the classes, and if `balanced` their groups too. Reported as `step`."""
+        problem, labels = self.problem, self.problem.labels
+        weights = problem.weights() if balanced else balancing_weights(labels)
+        order = np.lexsort((random.random(len(labels)), problem.groups * balanced, labels))
         ends = np.cumsum(weights[order]) / weights.sum()
         for done in range(steps):
             jobs.report(step, done, steps)
@@ -147,7 +184,7 @@ def floats(values: np.ndarray) -> torch.Tensor:
 
 
 def train(
-    tail: Tail, loss: Callable[[Batch], torch.Tensor], *, cells: np.ndarray | None = None, rate: float = 1.0
+    tail: Tail, loss: Callable[[Batch], torch.Tensor], *, balanced: bool = False, rate: float = 1.0
 ) -> None:
     """Minimise `loss` for `tail.steps` steps, with a learning rate that rises briefly and falls to 0."""
     steps, optimiser = tail.steps, tail.optimiser(tail.steps, rate)
@@ -155,7 +192,7 @@ def train(
         optimiser, lambda done: 2 * min((done + 1) / (0.1 * steps), (1 - done / steps) / 0.9)
     )
     with torch.enable_grad():
-        for batch in tail.batches(steps, "Training the model", tail.problem.random(), cells=cells):
+        for batch in tail.batches(steps, "Training the model", tail.problem.random(), balanced=balanced):
             optimiser.zero_grad()
             loss(batch).backward()
             optimiser.step()

@@ -44,6 +44,9 @@ class Thresholds:
     common: Threshold
     by_group: Mapping[GroupKey, Threshold] = field(default_factory=dict)
 
+    def of(self, keys: Sequence[GroupKey]) -> np.ndarray:
+        return np.array([self.by_group.get(key, self.common) for key in keys])
+
     def offsets(self, keys: Sequence[GroupKey], positive: int, n_classes: int) -> np.ndarray:
         """What is taken off the logits, (groups, classes)."""
         return np.array(

@@ -76,17 +76,24 @@ def logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, c: f
 
 
 def cross_validated_logistic(features: np.ndarray, labels: np.ndarray, *, seed: int) -> Linear:
-    """Class-balanced logistic regression with the regularisation that predicts held-out folds best."""
+    """Class-balanced logistic regression with the regularisation that predicts held-out folds best.
+
+    It has a row for each class among the labels.
+    """
     scaler = Scaler(features)
     scaled, weights = scaler(features), balancing_weights(labels)
-    folds = StratifiedKFold(min(3, np.bincount(labels).min()), shuffle=True, random_state=seed % 2**32)
+    sizes = np.bincount(labels)
+    folds = StratifiedKFold(min(3, sizes[sizes > 1].min()), shuffle=True, random_state=seed % 2**32)
+    # A class's only picture cannot be held out.
+    rows = np.flatnonzero(sizes[labels] > 1)
+    known, numbers = np.unique(labels[rows], return_inverse=True)
 
     def held_out_loss(c: float) -> float:
-        logits = np.empty((len(labels), labels.max() + 1))
-        for inside, outside in folds.split(scaled, labels):
-            weight, bias = logistic(scaled[inside], labels[inside], weights[inside], c)
-            logits[outside] = scaled[outside] @ weight.T + bias
-        return log_loss(labels, softmax(logits, axis=1), sample_weight=weights)
+        logits = np.empty((len(rows), len(known)))
+        for inside, outside in folds.split(rows, numbers):
+            weight, bias = logistic(scaled[rows[inside]], numbers[inside], weights[rows[inside]], c)
+            logits[outside] = scaled[rows[outside]] @ weight.T + bias
+        return log_loss(numbers, softmax(logits, axis=1), sample_weight=weights[rows])
 
     best = min((0.001, 0.003, 0.01, 0.03, 0.1, 1.0), key=held_out_loss)
     return scaler.fold(*logistic(scaled, labels, weights, best))

@@ -45,6 +45,9 @@ class Opened(Model):
     output: str | None = None
 
 
+_NEVER = 10.0  # in logits
+
+
 def read_model(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> Ready:
     """The checkpoint, backbone or demo model that a set-up names. Its labels are matched to `classes`."""
     name = str(spec.model)
@@ -144,9 +147,9 @@ def load_model(samples: Samples, device: str | None = None, ready: Ready | None 
         ready, spec, pictures, device, n_classes=n_classes, positive=samples.positive, outputs=outputs
     )
     if ready.blank_head:
-        _fit_head(model.store, samples)
+        notes = (*model.notes, *_fit_head(model.store, samples))
         fitted = f", with a head fitted on {len(samples.rows('train')):,} training pictures"
-        return replace(model, description=model.description + fitted, fitted_head=True)
+        return replace(model, description=model.description + fitted, fitted_head=True, notes=notes)
     if spec.model == DEMO:
         return model
 
@@ -170,21 +173,28 @@ def require_pictures(samples: Samples) -> Pictures:
     return samples.pictures
 
 
-def _fit_head(store: ActivationStore, samples: Samples) -> None:
+def _fit_head(store: ActivationStore, samples: Samples) -> list[Caution]:
     """Fit an ordinary head on the train split: class-balanced, but blind to the groups."""
     from detox_core.models.linear import cross_validated_logistic
 
     rows = samples.rows("train")
     labels = samples.labels[rows]
     sizes = np.bincount(labels, minlength=len(samples.classes))
-    if sizes.min() < 2:
+    if sizes[second := np.argsort(sizes)[-2]] < 2:
         raise DetoxError(
-            f"The train split has {sizes.min()} pictures of “{samples.classes[sizes.argmin()]}”, too few to "
+            f"The train split has {sizes[second]} pictures of “{samples.classes[second]}”, too few to "
             "fit a head.",
             "Add pictures, leave that class out with {filter}, or give a trained checkpoint as {model}.",
         )
     features = store.pooled(HEAD, rows)
     jobs.report("Fitting the head", 0, 1)
-    weight, bias = cross_validated_logistic(features, labels, seed=samples.spec.seed)
+    fitted = cross_validated_logistic(features, labels, seed=samples.spec.seed)
+    # A class without pictures stays below the others' mean, and so is never the answer.
+    weight, bias = (np.repeat(part.mean(axis=0, keepdims=True), len(sizes), axis=0) for part in fitted)
+    bias -= _NEVER
+    weight[sizes > 0], bias[sizes > 0] = fitted
     for name, values in store.network.head_weights(weight, bias).items():
         store.network.parameters[name].copy_(torch.from_numpy(values))
+    absent = ", ".join(f"“{samples.classes[number]}”" for number in np.flatnonzero(sizes == 0))
+    text = f"The train split has no pictures of {absent}, so the fitted head never gives that answer."
+    return [Caution("class-not-learnt", text)] if absent else []

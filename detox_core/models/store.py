@@ -43,7 +43,7 @@ class ActivationStore:
         key: str = "",
     ) -> None:
         self.network, self.inputs, self.device = network, inputs, device
-        self._space = Space(root)
+        self._root, self._key, self._space = root, key, Space(root)
         key = f"{_STORE_VERSION} {network.body_digest} {inputs.recipe}{key}"
         self._folder = folder = self._space.activations / hashlib.sha256(key.encode()).hexdigest()[:32]
         ends = np.cumsum([cut.channels for cut in network.cuts]).tolist()
@@ -57,6 +57,10 @@ class ActivationStore:
         }
         self.batch_size = int(np.clip(_BATCH_PIXELS // math.prod(network.input_shape[1:]), 4, 128))
         self._computing = threading.Lock()
+
+    def of(self, inputs: Inputs) -> "ActivationStore":
+        """The same network on other inputs, in the same cache."""
+        return ActivationStore(self.network, inputs, self._root, device=self.device, key=self._key)
 
     @cached_property
     def _extractor(self) -> Extractor:

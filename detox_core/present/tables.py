@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from detox_core.evaluation.comparison import Entry, Search
+from detox_core.evaluation.comparison.judging import lowest_found
 from detox_core.metrics import CRITERIA, Audit, Change, Criterion, Estimate
 from detox_core.metrics.counts import ODDS
 from detox_core.metrics.glossary import ACCURACIES, ACCURACY, BEYOND, GLOSSARY, GROUP_MEASURES, RIGHT, Term
@@ -154,7 +155,22 @@ def comparison_table(search: Search, entries: Sequence[Entry], split: str) -> Ta
     criterion, front, best = search.goal.criterion, search.front(split), search.recommended
     audits = [None if entry.error else entry.change(split).after for entry in entries]
 
-    gaps = [audit.gap(criterion) if audit else None for audit in audits]
+    shown = [audit.shown if audit else None for audit in audits]
+    estimated = " (estimated)" * any(audit.estimated for audit in audits if audit)
+    figures = [
+        Column.of(ACCURACY + estimated, [side.mean_cell_accuracy if side else None for side in shown]),
+        Column.of(
+            CRITERIA[criterion].title + estimated,
+            [side.gap(criterion) if side else None for side in shown],
+            "gap",
+        ),
+    ]
+    if search.goal.floor:
+        found = [lowest_found(audit) if audit else None for audit in audits]
+        figures.append(Column.of("Lowest share found" + estimated, found))
+    elif not search.goal.closes_gap:
+        worst = [side.worst_cell_accuracy if side else None for side in shown]
+        figures.append(Column.of(GLOSSARY["worst_cell_accuracy"].title + estimated, worst))
 
     def note(entry: Entry, audit: Audit | None) -> str:
         marks = {
@@ -173,8 +189,7 @@ def comparison_table(search: Search, entries: Sequence[Entry], split: str) -> Ta
             Column("Note", list(map(note, entries, audits))),
             Column("Layer", [entry.layer for entry in entries]),
             Column("Strength", [entry.strength for entry in entries]),
-            Column.of(ACCURACY, [audit.mean_cell_accuracy if audit else None for audit in audits]),
-            Column.of(CRITERIA[criterion].title, gaps, "gap"),
+            *figures,
             Column("Seconds", [round(entry.seconds, 1) for entry in entries]),
         ]
     )

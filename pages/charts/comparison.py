@@ -63,7 +63,7 @@ def trade_off(comparison: Search, entries: Sequence[Entry], split: str) -> Chart
     for number, entry in enumerate(entries):
         if entry.error:
             continue
-        audit = entry.change(split).after
+        audit = entry.change(split).after.shown
         role = "Recommended" if entry is best else "Needs the group" if entry.needs_groups else "Other"
         row = {"name": entry.name, "number": number, "front": entry in front}
         row["role"] = "Original" if entry.result is None else role

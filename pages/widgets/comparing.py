@@ -7,12 +7,15 @@ import streamlit as st
 from detox_core.data.spec import Spec
 from detox_core.evaluation.comparison import DEFAULT_METHODS, Goal
 from detox_core.methods import METHODS
+from detox_core.methods.options import AIM, FLOOR
 from detox_core.methods.registry import Settings
 from detox_core.study import Comparison, Result, Study
 from pages.state import live
 from pages.state.kinds import LONG
 from pages.widgets.controls import KEPT, as_address, criterion_control
 from pages.widgets.waiting import follow, found, started
+
+_FLOOR = "floor"
 
 
 @st.cache_resource(max_entries=256, show_spinner=False)
@@ -59,6 +62,13 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
             label_visibility="collapsed",
             **KEPT,
         )
+    aims = {**AIM.choices, _FLOOR: "Find enough in every group"}
+    if study.dataset.require_task().every_class:
+        del aims[_FLOOR]
+    aim = st.selectbox(AIM.title, list(aims), format_func=aims.__getitem__, help=AIM.help, key="goal", **KEPT)
+    floor = 0
+    if aim == _FLOOR:
+        floor = st.slider("Share to find", 50, 99, 90, format="%d%%", help=FLOOR.help, key="to_find", **KEPT)
     criterion = criterion_control()
     loss = st.slider(
         "Accuracy you would give up",
@@ -76,7 +86,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
         key="allow_groups",
         **KEPT,
     )
-    return tuple(methods), Goal(criterion=criterion, accuracy_loss=loss / 100, allow_groups=allow_groups)
+    return tuple(methods), Goal(criterion, loss / 100, allow_groups, "gap" if floor else aim, floor / 100)
 
 
 def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tuple[Comparison, bool]:

@@ -26,6 +26,7 @@ ROWS = {
     "sessions": sessions.measure,
     "scale": scale.measure,
     "few-labels": few_labels.measure,
+    "oxonfair": corrections.beside_oxonfair,
     "all-methods": corrections.all_methods,
 }
 ONLY_BY_NAME = ("few-labels", "all-methods")
@@ -35,7 +36,9 @@ def parsed_options():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of: {', '.join(ROWS)}")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see that the rows run")
-    parser.add_argument("--peer", type=Path, metavar="FOLDER", help="where DetoxAI 0.3.8 is installed")
+    parser.add_argument(
+        "--peer", type=Path, metavar="FOLDER", help="where DetoxAI and OxonFair are installed"
+    )
     parser.add_argument("--model", type=Path, metavar="FILE", help="the reference model; by default built")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:

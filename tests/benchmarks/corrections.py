@@ -1,4 +1,4 @@
-"""The reference task: corrections beside DetoxAI, and activations beside a plain loop."""
+"""The reference task: corrections beside DetoxAI and OxonFair, and activations beside a plain loop."""
 
 import functools
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from detox_core import Study
+from detox_core.data.splits import redeal
 from detox_core.present import readable
 from tests.benchmarks.bench import (
     DETOX,
@@ -87,6 +88,56 @@ def all_methods(bench):
         "Best result on test: balanced accuracy, equalised-odds gap",
         "{}: {:.3f}, {:.3f}".format(chosen["method"], *figures),
         "{}: {:.3f}, {:.3f}".format(best, *theirs[best]),
+        f"{lead:+.3f} in accuracy minus gap",
+        "> 0",
+        lead > 0,
+    )
+
+
+def oxonfair_figures(study):
+    """Test accuracy and gap of OxonFair's thresholds on inferred groups, fitted on fit and tune.
+
+    The group is guessed by a logistic head on the same features, out of fold for the fitted rows.
+    """
+    import oxonfair
+    from oxonfair import group_metrics
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    problem, rows = study.problem(refit=True), study.rows("test")
+    guesser, features = make_pipeline(StandardScaler(), LogisticRegression(C=0.01)), problem.features("head")
+    guessed = cross_val_predict(guesser, features, problem.groups, method="predict_proba")[:, 1]
+    fair = oxonfair.DeepFairPredictor(
+        problem.labels, np.column_stack([problem.margins, guessed]), problem.groups
+    )
+    fair.fit(group_metrics.balanced_accuracy, group_metrics.equalized_odds, 0.02)
+    guessed = guesser.fit(features, problem.groups).predict_proba(study.model.store.pooled("head", rows))[
+        :, 1
+    ]
+    answers = fair.predict(np.column_stack([np.diff(study.logits(rows))[:, 0], guessed]))
+    audit = study.evaluator.audit_of(rows, np.eye(2)[np.asarray(answers, int)])
+    return audit.mean_cell_accuracy.value, audit.gap("equalized_odds").value
+
+
+def beside_oxonfair(bench):
+    if not bench.peer or not (bench.peer / "oxonfair").is_dir():
+        raise UnavailableError("give --peer, a folder that OxonFair is installed in")
+    sys.path.append(str(bench.peer))
+    whole, runs = Study(bench.reference), []
+    for seed in range(bench.size(5, quick=1)):
+        study = Study.of(redeal(whole.dataset, seed), whole.model)
+        ours = study.debias("erase-retrain", refit=True).after
+        runs.append(
+            [(ours.mean_cell_accuracy.value, ours.gap("equalized_odds").value), oxonfair_figures(study)]
+        )
+    ours, theirs = np.mean(runs, axis=0)
+    lead = np.subtract(*ours) - np.subtract(*theirs)
+    yield Row(
+        f"Accuracy and gap from the head alone, {len(runs)} re-deals (`oxonfair`)",
+        "`erase-retrain`: {:.3f}, {:.3f}".format(*ours),
+        "OxonFair: {:.3f}, {:.3f}".format(*theirs),
         f"{lead:+.3f} in accuracy minus gap",
         "> 0",
         lead > 0,

@@ -1,6 +1,6 @@
 """The recommendation's test results over re-deals, as rows of the table in docs/guide/comparing-methods.md.
 
-python -m tests.benchmarks.recommendation MODEL.pt [--tasks a,b] [--methods a,b] [--deals N]
+python -m tests.benchmarks.recommendation MODEL.pt [--tasks a,b] [--methods a,b] [--deals N] [--shallow]
 """
 
 import argparse
@@ -13,6 +13,7 @@ import numpy as np
 
 from detox_core import Spec, Study
 from detox_core.data.splits import redeal
+from detox_core.evaluation.comparison import plan
 from tests.conftest import SHARED
 
 
@@ -32,6 +33,16 @@ def tasks(model):
         "reference": faces,
         "demo": Spec(),
         "reference-scores": replace(faces, model=None, arch=None, image_size=None, scores="score"),
+        "reference-gender-race": replace(faces, groups=("gender", "race")),
+        "ages": replace(
+            faces, target="age", positive=None, bins={"age": (30, 45, 60)}, arch=None, **backbone
+        ),
+        "fitzpatrick": Spec(
+            data=SHARED / "data/fitzpatrick17k",
+            target="three_partition_label",
+            groups="fitzpatrick_scale",
+            **backbone,
+        ),
         "faces-race": replace(faces, groups="race"),
         "faces-gender": replace(
             faces, target="gender", positive="male", groups="older", arch=None, **backbone
@@ -42,8 +53,10 @@ def tasks(model):
 
 
 def figures(entry):
+    """As the Audit page shows them. A correction by gender × race is judged by gender."""
     audit = entry.change("test").after
-    return audit.mean_cell_accuracy.value, audit.gap("equalized_odds").value
+    shown = (audit.by("gender") if "gender" in audit.grouping.columns else audit).shown
+    return shown.mean_cell_accuracy.value, shown.gap("equalized_odds").value
 
 
 def measure(spec, methods, deals):
@@ -57,6 +70,7 @@ def measure(spec, methods, deals):
         best = comparison.recommended
         runs.append((*figures(comparison.entries[0]), *figures(best), *seconds))
         chosen[f"{best.method} at {best.layer}" if best.layer else best.method] += 1
+        print(seed, comparison.verdict(), file=sys.stderr)
         for entry in comparison.entries:
             outcome = entry.error or np.round([entry.strength, *figures(entry), entry.seconds], 3).tolist()
             print(seed, "*" * (entry is best), entry.name, entry.layer, outcome, file=sys.stderr, flush=True)
@@ -71,7 +85,10 @@ if __name__ == "__main__":
     for listed in ("--tasks", "--methods"):
         parser.add_argument(listed, type=lambda text: text.split(","))
     parser.add_argument("--deals", type=int, default=5)
+    parser.add_argument("--shallow", action="store_true", help="try nothing before the head")
     options = parser.parse_args()
+    if options.shallow:
+        plan.DEEP_BUDGET = 0
     specs = tasks(options.model)
     print("| Task | Accuracy before | Gap before | Accuracy | Gap | Recommended | Seconds | CPU seconds |")
     for task in options.tasks or specs:

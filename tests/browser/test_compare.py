@@ -14,6 +14,21 @@ from tests.browser.driver import (
 ACCURACY = "Group-balanced accuracy"
 
 
+def test_a_floor_reaches_the_verdict_and_debias(page, server):
+    open_page(page, server, "compare?methods=group-thresholds&allow_groups=true&accuracy_loss=20")
+    choose(page, "Aim", "Find enough")
+    move_slider(page, "Share to find", 5)
+    press(page, "Run the comparison")
+    page.reload()
+    settle(page)
+    assert "find at least 95% in every group" in main_text(page)
+    recommended = metric(page, ACCURACY)
+    press(page, "Open in Debias")
+    page.reload()
+    settle(page)
+    assert metric(page, ACCURACY) == recommended
+
+
 def test_pins_join_the_comparison_and_results_open_in_debias(page, server):
     open_page(page, server, "compare?methods=p-clarc&methods=erase-retrain&methods=threshold")
     navigate(page, "Debias")

@@ -11,11 +11,11 @@ def test_json_holds_every_result_and_a_failure(detox, study):
     assert results["original"]["test"]["equalized_odds_gap"] == pytest.approx(0.5)
     assert results["leace"]["test"] is None
     assert "leace failed" in run.err
-    assert run.json()["recommended"] == results["original"]
+    assert run.json()["recommended"] == results["threshold"]
 
 
 def test_the_original_is_saved_when_nothing_wins(detox, study, tmp_path):
-    run = detox("compare", *study, "--methods", "threshold", "--out", tmp_path / "kept")
+    run = detox("compare", *study, "--methods", "group-thresholds", "--out", tmp_path / "kept")
     assert run.code == 0, run.err
     assert "Nothing beats the original" in run.out
     assert any((tmp_path / "kept").iterdir())

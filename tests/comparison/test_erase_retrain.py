@@ -60,3 +60,30 @@ def test_tune_figures_come_from_copies_that_left_those_pictures_out():
     assert not np.allclose(
         trial.logits_of(rows, 1), study.evaluator.corrected_logits(trial.correction, 1, rows)
     )
+
+
+def test_the_deep_path_repeats_with_its_seed_and_learns_from_mirrored_pictures(monkeypatch):
+    monkeypatch.setattr(training, "_MOST_STEPS", 48)
+
+    def fitted(**options):
+        return planted_study().debias("erase-retrain", layer="block2", refit=True, **options)
+
+    first, again, unmirrored = fitted(), fitted(), fitted(mirror=False)
+    for name, values in first.trial.correction.weights.items():
+        np.testing.assert_array_equal(again.trial.correction.weights[name], values)
+    assert not np.allclose(first.trial.logits("test", 1), unmirrored.trial.logits("test", 1), atol=1e-3)
+    for split in ("tune", "test"):
+        change = first.change(split)
+        assert change.after.gap("equalized_odds").value < change.before.gap("equalized_odds").value / 2
+        assert change.accuracy_change.low > 0
+
+
+def test_half_of_a_batch_comes_from_mirrored_pictures():
+    problem = planted_study().problem(refit=False)
+    batch = training.Tail(problem, "block2", mirror=True).batch(np.arange(8))
+    pictures = problem.store.inputs.tensor(problem.rows[batch.places])
+    pictures[4:] = pictures[4:].flip(-1)
+    np.testing.assert_allclose(
+        batch.activations, problem.network.segment(None, "block2")(pictures), atol=1e-5
+    )
+    assert sorted(batch.places) == list(range(8))

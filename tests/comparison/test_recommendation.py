@@ -8,6 +8,7 @@ from detox_core import DetoxError, Spec, Study
 from detox_core.base import jobs
 from detox_core.data.samples import Samples
 from detox_core.evaluation.comparison import Goal, plan
+from detox_core.evaluation.comparison.judging import lowest_found
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
 from detox_core.models.correction import Correction, Thresholds
@@ -25,7 +26,7 @@ def comparison():
 @pytest.fixture(scope="module", autouse=True)
 def no_deep_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "_DEEP_BUDGET", 1e11)
+        patch.setattr(plan, "DEEP_BUDGET", 1e11)
         yield
 
 
@@ -158,25 +159,69 @@ def test_pins_keep_their_settings_and_get_names_of_their_own(comparison):
     ]
 
 
-def test_three_classes_leave_out_the_methods_for_two(monkeypatch):
-    monkeypatch.setattr(plan, "DEFAULT_METHODS", ("p-clarc", "group-thresholds"))
-    found = planted_study("tint", n_classes=3).compare()
-    assert [entry.name for entry in found.entries] == ["original", "p-clarc"]
-    assert found.recommended.change("test").accuracy_change.low > 0
+def test_only_the_better_half_goes_deeper_and_only_within_the_budget(monkeypatch, comparison):
+    def tried(budget):
+        monkeypatch.setattr(plan, "DEEP_BUDGET", budget)
+        search, asked = Comparison(comparison.study, ["p-clarc", "leace"]), []
+        fit = search._trials.of
+        with monkeypatch.context() as patch:
+            patch.setattr(search._trials, "of", lambda settings: asked.append(settings) or fit(settings))
+            search.run()
+        return search, [(settings.method, settings.layer) for settings in asked if settings.layer]
+
+    at_the_head, shallow = tried(0)
+    deep = tried(1e11)[1]
+    assert not shallow and deep[0] == (at_the_head.recommended.method, "block2")
+    assert {method for method, _ in deep} == {deep[0][0]}
+    assert plan.better_half(["leace", "dfr", "zhang", "erase-retrain"]) == ["erase-retrain", "leace", "dfr"]
 
 
-def test_deep_work_keeps_to_its_budget(monkeypatch, comparison):
-    def planned(budget):
-        monkeypatch.setattr(plan, "_DEEP_BUDGET", budget)
-        found = plan.deeper_settings(comparison.evaluator, comparison.methods, "equalized_odds")
-        return [(settings.method, settings.layer) for settings in found]
+@pytest.mark.parametrize("groups", [("race", "gender"), ("gender",)])
+def test_the_verdict_gives_the_audits_figures_and_obeys_its_limit(shared_data, groups):
+    study = Study(Spec(data=shared_data / "faces/labels.csv", target="older", groups=groups, scores="score"))
+    found = study.compare(allow_groups=True)
+    best, rows = found.recommended, np.concatenate([study.rows("fit"), study.rows("tune")])
+    logits = study.logits(rows), best.result.trial.logits_of(rows, best.strength)
+    old, new = (study.evaluator.audit_of(rows, side).shown for side in logits)
+    gaps = [100 * side.gap("equalized_odds").value for side in (old, new)]
+    accuracies = [side.mean_cell_accuracy.value for side in (old, new)]
+    assert "from {:.0f} to {:.0f} points".format(*gaps) in found.verdict()
+    assert "accuracy from {:.0%} to {:.0%}".format(*accuracies) in found.verdict()
+    assert ("estimates" in found.verdict()) == (len(groups) == 2)
+    assert gaps[1] < gaps[0] / 2 and accuracies[1] >= accuracies[0] - 0.02
+    assert found.to_dict()["recommended"]["evidence"]["after"]["accuracy"] == pytest.approx(accuracies[1])
 
-    assert planned(0) == []
-    assert planned(1e11) == [("p-clarc", "block2"), ("leace", "block2")]
-    assert planned(1e13)[0] == ("erase-retrain", "block2")
+
+def test_the_worst_group_is_raised_on_pictures_that_played_no_part():
+    found = scores_study(lean=2).compare(aim="worst-group", allow_groups=True)
+    change = found.recommended.change("test")
+    assert change.after.worst_cell_accuracy.value > change.before.worst_cell_accuracy.value + 0.2
+    assert "raise the worst-served group" in found.verdict()
+    assert scores_study(lean=0).compare(aim="worst-group", allow_groups=True).recommended.method == "original"
 
 
-@pytest.mark.parametrize("bad", [{"criterion": "nice"}, {"accuracy_loss": 2}, {"accuracy_loss": np.nan}])
+def test_a_floor_is_met_or_its_price_is_named():
+    study = scores_study(lean=2)
+    assert lowest_found(study.audit("test")).value < 0.6
+    for allowed in (False, True):
+        found = study.compare(floor=0.9, accuracy_loss=0.2, allow_groups=allowed)
+        assert found.recommended.needs_groups == allowed
+        assert found.recommended.evidence.after.found >= 0.9
+        assert lowest_found(found.recommended.change("test").after).value > 0.86
+    assert "would, if you gave up more" in study.compare(["threshold"], floor=0.9).verdict()
+    assert "already finds" in scores_study(lean=0).compare(floor=0.7).verdict()
+
+
+def test_when_nothing_helps_the_verdict_says_what_data_would(monkeypatch):
+    add_rule(monkeypatch, "idle", lambda *_: Correction(thresholds=Thresholds(0.0)))
+    assert "would take about" in scores_study(lean=0, n=400).compare().verdict()
+    assert "More pictures would help most of" in scores_study(lean=2).compare(["idle"]).verdict()
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"aim": "best"}, {"floor": 90}, {"criterion": "nice"}, {"accuracy_loss": 2}, {"accuracy_loss": np.nan}],
+)
 def test_a_bad_goal_is_refused(bad):
     with pytest.raises(DetoxError):
         Goal(**bad)
@@ -193,3 +238,16 @@ def test_a_gap_closed_at_the_worst_groups_expense_is_not_recommended(shared_data
         >= harm.before.worst_cell_accuracy.value - 0.02
     )
     assert "must be told each picture's group" in found.verdict()
+
+
+def test_rare_diagnoses_block_no_correction(shared_data, reference_model):
+    """The reference model is asked for only so that the backbone is at hand."""
+    task = {"target": "label", "groups": "fitzpatrick_scale", "sample": 800}
+    study = Study(
+        Spec(data=shared_data / "fitzpatrick17k", model="timm/resnet18.a1_in1k", image_size=32, **task)
+    )
+    sizes = np.bincount(study.dataset.labels[study.rows("fit")], minlength=21)
+    assert len(study.dataset.classes) == 21 and sizes.min() < 4
+    for method in ("p-clarc", "erase-retrain", "group-thresholds"):
+        notes = study.debias(method).trial.notes("test")
+        assert sum("left as they were" in note for note in notes) == 1

@@ -27,7 +27,7 @@ def problem_of(groups="badge"):
 
 def trained(kind, problem, criterion="equalized_odds"):
     opponent = kind(Slots(problem, criterion, 128), problem.random())
-    train_opponent(opponent, problem.logits, 1, 100, problem.random())
+    train_opponent(opponent, problem.logits, 100, problem.random())
     return opponent
 
 
@@ -103,10 +103,10 @@ def test_climbing_beats_as_many_blind_tries():
 def test_the_best_candidate_wins_and_not_the_last_or_a_constant():
     problem = problem_of()
     best = BestSoFar(problem, "equalized_odds")
-    best.offer(np.zeros(len(problem.rows)), lambda: {"constant": np.zeros(1)})
+    best.offer(0 * problem.logits, lambda: {"constant": np.zeros(1)})
     assert "are kept" in best.correction("head").notes[0]
-    best.offer(problem.labels + 3.0, lambda: {"perfect": np.zeros(1)})
-    best.offer(problem.margins, lambda: {"last": np.zeros(1)})
+    best.offer(np.outer(problem.labels + 3.0, [0, 1]), lambda: {"perfect": np.zeros(1)})
+    best.offer(problem.logits, lambda: {"last": np.zeros(1)})
     correction = best.correction("head")
     assert list(correction.weights) == ["perfect"]
     assert 3 < correction.thresholds.common < 4

@@ -89,10 +89,10 @@ def test_the_corrected_model_is_the_tail_that_was_trained():
 def test_every_batch_balances_the_cells_only_when_asked():
     problem = shared_study().problem(refit=False)
     tail, cells = Tail(problem, "head"), problem.cells()[0]
-    for balanced in (cells, None):
-        for batch in tail.batches(5, "Drawing", problem.random(), cells=balanced):
+    for balanced in (True, False):
+        for batch in tail.batches(5, "Drawing", problem.random(), balanced=balanced):
             assert batch.labels.bincount().tolist() == [64, 64]
-            assert (np.ptp(np.bincount(cells[batch.places])) <= 2) == (balanced is not None)
+            assert (np.ptp(np.bincount(cells[batch.places])) <= 2) == balanced
 
 
 def test_training_is_the_same_from_disk_and_with_gradients_switched_off(monkeypatch):

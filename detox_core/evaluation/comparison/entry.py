@@ -67,6 +67,7 @@ class Entry(Generic[Shown]):
             **{name: getattr(self, name) for name in names},
             "settings": self.settings.to_dict() if self.result else None,
             "notes": self.notes,
+            "evidence": self.evidence.to_dict() if self.evidence else None,
             **{
                 split: None if self.error else self.change(split).after.to_dict()
                 for split in ("tune", "test")

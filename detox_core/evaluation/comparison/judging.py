@@ -1,150 +1,183 @@
-"""Low-noise figures for choosing among corrections, from rows that a correction has not learnt from.
+"""The figures that a recommendation rests on, from rows that a correction has not learnt from.
 
-Counts of right answers jump about in small cells, and the largest of many noisy rates is mostly noise.
-So answers near the decision boundary count in part, and small groups are drawn towards the rest.
+They are the ones that an audit shows: counted, or estimated where cells are small.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.methods.problem import FEWEST_ROWS
-from detox_core.metrics import gap as plain_gap
-from detox_core.metrics.counts import ODDS, SMALL, cells, class_tallies, rates_of, ratio, spread
-from detox_core.metrics.decisions import barred
+from detox_core.methods.problem import FULL_SAY
+from detox_core.metrics import Audit
+from detox_core.metrics.counts import TINY, cells, class_tallies, rates_of
+from detox_core.metrics.intervals import UNDEFINED, Estimate, json_number, lowest_rate
 
-_SOFTNESS = 0.15  # of the logits' spread within a class
+UNUSUAL_STRENGTH = 0.1  # in merit, for each unit away from 1
 _RESAMPLES = 60
+_NEARLY_WORST = 0.03
+
+
+def lowest_found(audit: Audit) -> Estimate:
+    """The share of positives found in the group where that is lowest."""
+    shown = audit.cell_accuracies[:, audit.positive]
+    if not (kept := np.isfinite(shown)).any():
+        return UNDEFINED
+    if not audit.estimated:
+        return lowest_rate(*(part[kept, audit.positive] for part in (*audit.cells, audit.cell_effects)))
+    at = int(np.nanargmin(shown)), audit.positive
+    value, low, high = (float(part[at]) for part in audit.pooled.cells)
+    return Estimate(value, low, high, int(audit.cells[1][at]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Headlines:
+    """`worst` is the lowest cell's accuracy, and `found` the lowest group's share of positives found."""
+
+    accuracy: float
+    gap: float
+    worst: float
+    found: float
+
+    @classmethod
+    def of(cls, audit: Audit, criterion: str) -> "Headlines":
+        shown = audit.shown
+        return cls(
+            accuracy=shown.mean_cell_accuracy.value,
+            gap=float(np.nan_to_num(shown.gap(criterion).value)),
+            worst=shown.worst_cell_accuracy.value,
+            found=float(np.nan_to_num(lowest_found(audit).value)),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """Figures from `n` rows. Changes are paired with the original; a `noise` is a standard error.
+    """The original and a correction on the same `n` rows.
 
-    `merit` is accuracy less the weighted gap, and `gain` its change.
+    `gain` is the rise in the goal's merit, and `gain_noise` its standard error. `clearness` is how many
+    standard errors the groups came closer by, or the worst ones rose by.
     """
 
     n: int
-    accuracy_change: float
-    worst_change: float  # in the accuracy of whichever label × group cell does worst
-    plainly_narrower: bool  # by plain counts, as the user sees the gap
-    gap_change: float
-    gap_noise: float
-    merit: float
-    merit_noise: float
+    estimated: bool
+    before: Headlines
+    after: Headlines
     gain: float
     gain_noise: float
+    clearness: float
     near_constant: bool
-    gap_was_real: bool  # the original's gap is more than shuffling the groups gives
+    gap_was_real: bool  # the original's gap is more than chance gives
+
+    @property
+    def accuracy_change(self) -> float:
+        return self.after.accuracy - self.before.accuracy
+
+    @property
+    def worst_change(self) -> float:
+        return self.after.worst - self.before.worst
+
+    @property
+    def gap_change(self) -> float:
+        return self.after.gap - self.before.gap
+
+    def to_dict(self) -> dict[str, Any]:
+        sides = {
+            side: {name: json_number(value) for name, value in asdict(getattr(self, side)).items()}
+            for side in ("before", "after")
+        }
+        return {"n": self.n, "estimated": self.estimated, **sides}
 
 
 class Judge:
-    """Compares logits of `rows` with the original's."""
+    """Compares logits of `rows` with the original's. `fuller` judges more rows, these among them."""
 
-    def __init__(self, evaluator: Evaluator, rows: np.ndarray, goal: Goal) -> None:
-        self._evaluator, self._rows, self._samples, self._goal = evaluator, rows, evaluator.samples, goal
-        self._every_class = self._samples.require_task().every_class
-        self._labels, self._grouping = evaluator.samples.labels[rows], evaluator.grouping().take(rows)
-        self._cells = self._grouping.codes * len(self._samples.classes) + self._labels
-        audit = evaluator.audit_of(rows, original := evaluator.logits(rows))
-        self._weights = _resampled(self._cells, audit.units, np.random.default_rng(evaluator.spec.seed))
-        counts = audit.counts
-        self._counted_accuracy, self._worst_accuracy = self._accuracy(counts), self._worst(counts)
-        self._plain_gap = self._counted_gap(counts)
-        self._original = self._figures(original)
-        self._gap_was_real = audit.chance(goal.criterion).exceeded
+    def __init__(
+        self, evaluator: Evaluator, rows: np.ndarray, goal: Goal, fuller: "Judge | None" = None
+    ) -> None:
+        self._evaluator, self._rows, self._goal = evaluator, rows, goal
+        self.audit = audit = evaluator.audit_of(rows, original := evaluator.logits(rows))
+        self.before: Headlines = Headlines.of(audit, goal.criterion)
+        # Fewer rows may show the original as worse than it is, which must not count as a gain.
+        self._to_beat = max(self._merit(side.before) for side in (self, fuller or self))
+        self._lowest = audit.cell_accuracies[audit.grouping.counted] <= self.before.worst + _NEARLY_WORST
+        self._weights = _resampled(audit.cell_of_row, audit.units, np.random.default_rng(evaluator.spec.seed))
+        self._original = self._tallied(original, self._weights)
+
+    def _merit(self, side: Headlines, least_gap: float = 0.0) -> float:
+        return self._goal.merit(accuracy=side.accuracy, gap=max(side.gap, least_gap), worst=side.worst)
 
     def weigh(self, logits: np.ndarray) -> Evidence:
-        audit = self._evaluator.audit_of(self._rows, logits)
-        figures, worth = self._figures(logits), np.array([1, -self._goal.gap_weight])
-        accuracy, gap = changes = figures - self._original
-        merit, gain = worth @ figures, worth @ changes
-        counted_change = self._accuracy(audit.counts) - self._counted_accuracy
+        audit, goal = self._evaluator.audit_of(self._rows, logits), self._goal
+        after, changes = (
+            Headlines.of(audit, goal.criterion),
+            self._tallied(logits, self._weights) - self._original,
+        )
+        accuracy, unevenness, _, lowest, _ = changes.T
+        gains = goal.merit(accuracy=accuracy, gap=unevenness, worst=lowest)
+        signs = [gains, -unevenness] if goal.closes_gap else [gains]
+        # A counted gap below what chance gives is luck. Estimates have had that taken out.
+        luck = 0.0 if audit.estimated else float(np.nan_to_num(audit.chance(goal.criterion).typical))
         return Evidence(
             n=len(logits),
-            # Softening must not hide a loss that the plain count shows.
-            accuracy_change=float(accuracy[0] if counted_change >= 0 else min(accuracy[0], counted_change)),
-            worst_change=self._worst(audit.counts) - self._worst_accuracy,
-            plainly_narrower=self._counted_gap(audit.counts) < self._plain_gap,
-            gap_change=float(gap[0]),
-            gap_noise=float(gap[1:].std()),
-            merit=float(merit[0]),
-            merit_noise=float(merit[1:].std()),
-            gain=float(gain[0]),
-            gain_noise=float(gain[1:].std()),
+            estimated=audit.estimated or self.audit.estimated,
+            before=self.before,
+            after=after,
+            gain=self._merit(after, min(luck, self.before.gap)) - self._to_beat,
+            gain_noise=float(gains[1:].std()),
+            clearness=max(float(sign[0] / max(sign[1:].std(), 1e-9)) for sign in signs),
             near_constant=audit.near_constant,
-            gap_was_real=self._gap_was_real,
+            gap_was_real=self.audit.chance(goal.criterion).exceeded,
         )
 
-    def _figures(self, logits: np.ndarray) -> np.ndarray:
-        """Accuracy and gap, (2, 1 + resamples), the first column from the rows as they are."""
-        groups, n_classes = len(self._grouping.keys), logits.shape[1]
-        answers = self._answers(logits)
-        counts = np.array(
-            [
-                [np.bincount(self._cells, weights * answer, groups * n_classes) for answer in answers.T]
-                for weights in self._weights
-            ]
+    def screened(self, candidates: Mapping[float, np.ndarray]) -> list[float]:
+        """The strengths of these logits, the most promising first. Plain counts are quick enough for that."""
+        goal, strengths = self._goal, np.array(sorted(candidates))
+        figures = np.concatenate(
+            [self._tallied(candidates[at], self._weights[:1]) for at in strengths.tolist()]
         )
-        counts = counts.transpose(0, 2, 1).reshape(-1, groups, n_classes, n_classes)
-        return np.stack([self._accuracy(counts), self._gap(counts)])
+        accuracy, unevenness, worst, _, found = figures.T
+        loss, _, worst_loss, _, _ = (self._original[0] - figures).T
+        allowed = (loss <= goal.accuracy_loss) & (
+            found >= goal.floor if goal.floor else worst_loss <= goal.accuracy_loss
+        )
+        # Counts jump about from one strength to the next, so each is read with its neighbours.
+        merit = np.pad(goal.merit(accuracy=accuracy, gap=unevenness, worst=worst), 1, "edge")
+        merit = np.convolve(merit, [0.25, 0.5, 0.25], "valid") - UNUSUAL_STRENGTH * abs(strengths - 1)
+        return strengths[np.lexsort((-merit, ~allowed))].tolist()
 
-    def _answers(self, logits: np.ndarray) -> np.ndarray:
-        if self._samples.hard_predictions:  # Their distance from the bar is only a random draw.
-            return np.eye(logits.shape[1])[self._evaluator.decide(logits)]
-        bar = self._evaluator.operating_point.bar
-        return _soft_answers(barred(logits, self._samples.positive, bar), self._labels)
+    def _tallied(self, logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each set of row weights, what the screen and the standard errors count: (sets, 5).
 
-    def _accuracy(self, counts: np.ndarray) -> np.ndarray:
-        """Mean cell accuracy, in which cells of a few rows count for less."""
-        right, n = cells(counts[..., self._grouping.counted, :, :])
-        weights = np.minimum(n / (2 * FEWEST_ROWS), 1)
-        return ratio(np.nansum(weights * ratio(right, n), axis=(-2, -1)), weights.sum(axis=(-2, -1)))
-
-    def _counted_gap(self, counts: np.ndarray) -> float:
-        return float(
-            plain_gap(
-                counts,
-                self._grouping.counted,
-                self._goal.criterion,
-                self._samples.positive,
-                self._every_class,
+        That is accuracy, unevenness, the worst cell, the cells that were worst, and the fewest found.
+        """
+        audit, shape = self.audit, self.audit.counts.shape
+        places = audit.cell_of_row * shape[-1] + self._evaluator.decide(logits)
+        found = []
+        for own in weights:
+            counts = np.bincount(places, own, audit.counts.size).reshape(shape)[audit.grouping.counted]
+            right, n = cells(counts)
+            rates, say = right / n.clip(1e-9), np.minimum(n, FULL_SAY)
+            large = np.where(n >= min(TINY, n.max()) - 1e-6, rates, 1)
+            lowest = right[self._lowest].sum() / max(n[self._lowest].sum(), 1)
+            accuracy = (say * rates).sum() / max(say.sum(), 1)
+            found.append(
+                [accuracy, self._unevenness(counts), large.min(), lowest, large[:, audit.positive].min()]
             )
-        )
+        return np.array(found)
 
-    def _worst(self, counts: np.ndarray) -> float:
-        """The lowest cell accuracy, with small cells filled up to size at their class's rate."""
-        right, n = cells(counts[self._grouping.counted])
-        filling = np.where(n > 0, (SMALL - n).clip(0), 0)
-        return float(np.nanmin(ratio(right + filling * ratio(right.sum(axis=0), n.sum(axis=0)), n + filling)))
-
-    def _gap(self, counts: np.ndarray) -> np.ndarray:
-        gaps: list[np.ndarray] = []
-        for rate in rates_of(self._goal.criterion):
-            about = (
-                slice(None)
-                if self._every_class and self._goal.criterion == ODDS
-                else [self._samples.positive]
-            )
-            tallies = class_tallies(counts[:, self._grouping.counted], rate)
-            hits, n = (np.moveaxis(part[..., about], -1, 0) for part in tallies)
-            common = ratio(hits.sum(axis=-1), n.sum(axis=-1))[..., None]
-            # A small group is filled up to size with rows at the common rate.
-            filling = np.where(n > 0, (SMALL - n).clip(0), 0)
-            gaps.extend(spread(ratio(hits + filling * common, n + filling)))
-        return np.nan_to_num(np.fmax.reduce(gaps))
-
-
-def _soft_answers(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each row's answer as shares of the classes, whatever the scale of the logits."""
-    leads = logits - logits.mean(axis=1, keepdims=True)
-    scatter = np.concatenate([leads[labels == k] - leads[labels == k].mean(axis=0) for k in set(labels)])
-    # Quartiles, as a few saturated scores would otherwise blur all the others.
-    width = 2 * np.subtract(*np.quantile(scatter, [0.75, 0.25])) / 1.35
-    return softmax(leads / max(_SOFTNESS * width, 1e-9), axis=1)
+    def _unevenness(self, counts: np.ndarray) -> float:
+        """Twice the groups' standard deviation in the criterion's rates: for two, about their gap."""
+        criterion, variances = self._goal.criterion, []
+        about = slice(None) if self.audit.covers_every_class(criterion) else [self.audit.positive]
+        for rate in rates_of(criterion):
+            hits, n = (part[:, about] for part in class_tallies(counts, rate))
+            rates, say = hits / n.clip(1e-9), n / (n + 5 * FULL_SAY)
+            common = (say * rates).sum(axis=0) / say.sum(axis=0).clip(1e-9)
+            variances.append((say * (rates - common) ** 2).sum() / max(say.sum(), 1e-9))
+        return 2 * float(np.sqrt(np.mean(variances)))
 
 
 def _resampled(cell_of_row: np.ndarray, units: np.ndarray | None, random: np.random.Generator) -> np.ndarray:

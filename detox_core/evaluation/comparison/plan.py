@@ -3,8 +3,10 @@
 Work before the head is bounded by a count of operations, never by the clock, so results are repeatable.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.methods import METHODS, find_method
 from detox_core.methods.families.combined import DEEP_COPIES, ERASE_RETRAIN
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
 CONTROL = "random-direction"
 _KINDS_BY_COST = ("edit", "rule", "head", "trained")
 _FIRST = ("p-clarc", ERASE_RETRAIN.name)
-_DEEP_BUDGET = 8e12  # floating-point operations: about a minute on two cores
+DEEP_BUDGET = 8e12  # floating-point operations: about a minute on two cores
+_MOST_DEEPER = 2
 _TRAINING_PASSES = 48 * 32 * 3  # the shortest run: steps × pictures × (forwards + backwards)
 _LEAST_TRAINING = 1e12  # a small tail takes more steps, and uses the processor less well
 
@@ -35,38 +38,49 @@ def quickest_first(methods: tuple[str, ...]) -> tuple[str, ...]:
 DEFAULT_METHODS = quickest_first(tuple(METHODS))
 
 
-def first_settings(name: str, criterion: str, layer: str | None = None) -> Settings:
+def first_settings(name: str, goal: Goal, layer: str | None = None) -> Settings:
     """Cross-validated over fit and tune, unless the method trains step by step."""
     cheap = name in _FIRST or find_method(name).kind != "trained"
-    return Settings(method=name, layer=layer, criterion=criterion, refit=cheap)
-
-
-def deeper_settings(evaluator: Evaluator, methods: tuple[str, ...], criterion: str) -> list[Settings]:
-    """The methods again, one block of weights before their usual layer, as far as the budget goes."""
-    layered = [name for name in methods if find_method(name).has_layer and name != CONTROL]
-    if evaluator.model is None or not layered:
-        return []
-    network = evaluator.model.network
-    earlier = evaluator.layers[: evaluator.layers.index(network.default_layer)]
-    layer = next((name for name in reversed(earlier) if network.body_parameters(name)), None)
-    if layer is None:
-        return []
-    per_picture, learnt = (
-        _operations(network, layer),
-        len(evaluator.rows("fit")) + len(evaluator.rows("tune")),
+    return Settings(
+        method=name, layer=layer, criterion=goal.criterion, aim=goal.aim, floor=goal.floor, refit=cheap
     )
+
+
+def earlier_layers(evaluator: Evaluator) -> list[str]:
+    """The layers before the usual one, the nearest first, each with more weights after it than the last."""
+    if evaluator.model is None:
+        return []
+    network, by_size = evaluator.model.network, dict[int, str]()
+    for layer in reversed(evaluator.layers[: evaluator.layers.index(network.default_layer)]):
+        if size := len(network.body_parameters(layer)):
+            by_size.setdefault(size, layer)
+        if len(by_size) == _MOST_DEEPER:
+            break
+    return list(by_size.values())
+
+
+def better_half(ranked: Sequence[str]) -> list[str]:
+    """The methods that go one block earlier. erase-retrain gains most by that, so it is always first."""
+    kept = ranked[: (len(ranked) + 1) // 2]
+    return [
+        *(name for name in ranked if name == ERASE_RETRAIN.name),
+        *(name for name in kept if name != ERASE_RETRAIN.name),
+    ]
+
+
+def costs(evaluator: Evaluator, methods: Sequence[str], layer: str) -> dict[str, float]:
+    """About how many operations it takes to fit and judge each method at an earlier layer."""
+    per_picture = _operations(evaluator.require_model().network, layer)
+    learnt = len(evaluator.rows("fit")) + len(evaluator.rows("tune"))
     training = max(_TRAINING_PASSES * per_picture, _LEAST_TRAINING)
-    chosen, left = [], _DEEP_BUDGET
-    for name in sorted(layered, key=lambda name: name != ERASE_RETRAIN.name):
-        cost = (learnt + len(evaluator.rows("test"))) * per_picture
+
+    def fitting(name: str) -> float:
         if name == ERASE_RETRAIN.name:
-            cost += DEEP_COPIES * (training + learnt * per_picture)
-        elif find_method(name).kind == "trained":
-            cost += 2 * training  # most of them also try candidates or train an adversary
-        if cost <= left:
-            chosen.append(first_settings(name, criterion, layer))
-            left -= cost
-    return chosen
+            return DEEP_COPIES * (training + learnt * per_picture)
+        # Most trained methods also try candidates, or train an adversary.
+        return 2 * training if find_method(name).kind == "trained" else 0
+
+    return {name: fitting(name) + (learnt + len(evaluator.rows("test"))) * per_picture for name in methods}
 
 
 def _operations(network: "Network", layer: str) -> float:

@@ -1,4 +1,4 @@
-"""The search over method, layer and strength."""
+"""The search over method, layer and strength, by successive halving."""
 
 import threading
 import time
@@ -12,13 +12,15 @@ from detox_core.base import jobs
 from detox_core.evaluation.comparison import choice, plan
 from detox_core.evaluation.comparison.entry import ORIGINAL, Entry, Shown
 from detox_core.evaluation.comparison.goal import Goal
-from detox_core.evaluation.comparison.judging import Judge
+from detox_core.evaluation.comparison.judging import Evidence, Judge
+from detox_core.evaluation.comparison.verdict import verdict
 from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
 from detox_core.models.correction import checked_strength
 
 STRENGTHS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3, 0.6, 1.4, 0.5, 1.5, 0.4, 0.3, 0.2)
+_FINALISTS, _APART = 3, 0.15
 
 
 class Search(Generic[Shown]):
@@ -58,12 +60,15 @@ class Search(Generic[Shown]):
         return choice.recommend(self.entries or [self._original()], self.goal)
 
     def verdict(self) -> str:
-        return choice.verdict(self.entries or [self._original()], self.goal) + self.evaluator.guesses.remark
+        return verdict(self.entries, self.goal, self._judges.get(True)) + self.evaluator.guesses.remark
 
     def front(self, split: str = "tune") -> list[Entry[Shown]]:
         """The useful entries that no other beats on both accuracy and gap, smallest gap first."""
         points = {
-            entry: (np.nan_to_num(audit.gap(self.goal.criterion).value), -audit.mean_cell_accuracy.value)
+            entry: (
+                np.nan_to_num(audit.shown.gap(self.goal.criterion).value),
+                -audit.shown.mean_cell_accuracy.value,
+            )
             for entry in self.entries
             if not entry.error and not (audit := entry.change(split).after).near_constant
         }
@@ -85,22 +90,44 @@ class Search(Generic[Shown]):
         with jobs.holding(self._running):
             # A study that cannot be corrected is refused once, not per method.
             self.evaluator.problem(refit=True)
+            if self.goal.floor:
+                self.evaluator.require_positive()
             self._entries = {}
             self._show(self._original())
-            criterion = self.goal.criterion
-            steps: list[tuple[Settings, float | None]] = [
-                *((plan.first_settings(name, criterion), None) for name in self.methods),
-                *self.pinned,
-                *(
-                    (settings, None)
-                    for settings in plan.deeper_settings(self.evaluator, self.methods, criterion)
-                ),
-            ]
-            for done, (settings, strength) in enumerate(steps):
-                place = f" at {settings.layer}" if settings.layer else ""
-                with jobs.part(f"Trying {settings.method}{place}", done, len(steps)):
-                    self._try(settings, strength)
+            layers = plan.earlier_layers(self.evaluator) if self._contenders(self.methods) else []
+            first = [(plan.first_settings(name, self.goal), None) for name in self.methods]
+            with jobs.part("Comparing methods", 0, 1 + bool(layers)):
+                self._try_each([*first, *self.pinned])
+            if layers:
+                with jobs.part("Comparing methods", 1, 2):
+                    self._go_deeper(layers)
         return self
+
+    @staticmethod
+    def _contenders(methods: Iterable[str]) -> list[str]:
+        return [name for name in methods if find_method(name).has_layer and name != plan.CONTROL]
+
+    def _go_deeper(self, layers: Sequence[str]) -> None:
+        """The better half goes one block earlier, and of those that gained by it, the better half again."""
+        if self.goal.closes_gap and not self._judge(refit=True).audit.chance(self.goal.criterion).exceeded:
+            return  # No correction can be recommended, however good.
+        names, left = self._contenders(self.methods), plan.DEEP_BUDGET
+        for layer in layers:
+            names.sort(key=lambda name: choice.standing_of(self._entries[name], self.goal), reverse=True)
+            chosen = []
+            for name, cost in plan.costs(self.evaluator, plan.better_half(names), layer).items():
+                if cost <= left:
+                    chosen.append(name)
+                    left -= cost
+            self._try_each([(plan.first_settings(name, self.goal, layer), None) for name in chosen])
+            if not (names := [name for name in chosen if self._entries[name].layer == layer]):
+                return
+
+    def _try_each(self, steps: Sequence[tuple[Settings, float | None]]) -> None:
+        for done, (settings, strength) in enumerate(steps):
+            place = f" at {settings.layer}" if settings.layer else ""
+            with jobs.part(f"Trying {settings.method}{place}", done, len(steps)):
+                self._try(settings, strength)
 
     def _original(self) -> Entry[Shown]:
         return Entry(
@@ -142,29 +169,42 @@ class Search(Generic[Shown]):
     def _pin_name(self, settings: Settings) -> str:
         return f"{settings.method} (pin {1 + sum(entry.pinned for entry in self.entries)})"
 
-    def _measured(self, blank: Entry[Shown], trial: Trial, strength: float | None) -> Entry[Shown]:
-        refit = trial.settings.refit
-        splits = ("fit", "tune") if refit else ("tune",)
+    def _judge(self, *, refit: bool) -> Judge:
         if refit not in self._judges:
-            rows = np.concatenate([self.evaluator.rows(split) for split in splits])
-            self._judges[refit] = Judge(self.evaluator.for_choosing(), rows, self.goal)
-        judge = self._judges[refit]
+            rows = np.concatenate([self.evaluator.rows(split) for split in _judged_on(refit=refit)])
+            self._judges[refit] = Judge(
+                self.evaluator.for_choosing(), rows, self.goal, None if refit else self._judge(refit=True)
+            )
+        return self._judges[refit]
 
-        def estimated(at: float) -> tuple[bool, bool, float]:
-            logits = np.concatenate([trial.estimate(split, at) for split in splits])
-            return choice.standing(judge.weigh(logits), at, self.goal)
+    def _measured(self, blank: Entry[Shown], trial: Trial, strength: float | None) -> Entry[Shown]:
+        splits, judge = _judged_on(refit=trial.settings.refit), self._judge(refit=trial.settings.refit)
 
-        if strength is None:
-            # Away from the head only strength 1 is exact, and what else a trial knows depends on its past.
-            fixed = not trial.is_linear or trial.method.name == plan.CONTROL
-            strength = 1.0 if fixed else max(STRENGTHS, key=estimated)
-        strength = checked_strength(strength)
-        evidence = judge.weigh(np.concatenate([trial.logits(split, strength) for split in splits]))
+        def logits(at: float) -> np.ndarray:
+            return np.concatenate([trial.logits(split, at) for split in splits])
+
+        if strength is not None:
+            ranked = [checked_strength(strength)]
+        elif not trial.is_linear or trial.method.name == plan.CONTROL:
+            ranked = [1.0]  # Away from the head, each strength costs another run of the model.
+        else:
+            ranked = judge.screened({at: logits(at) for at in STRENGTHS})
+        finalists: dict[float, Evidence] = {}
+        for at in ranked:
+            if len(finalists) < _FINALISTS and all(abs(at - other) > _APART for other in finalists):
+                finalists[at] = judge.weigh(logits(at))
+                if choice.standing(finalists[at], at, self.goal)[0]:
+                    break
+        strength = max(finalists, key=lambda at: choice.standing(finalists[at], at, self.goal))
         return replace(
             blank,
             settings=trial.settings,
             strength=strength,
             seconds=trial.total_seconds,
             result=self._result(trial, strength, self.goal.criterion),
-            evidence=evidence,
+            evidence=finalists[strength],
         )
+
+
+def _judged_on(*, refit: bool) -> tuple[str, ...]:
+    return ("fit", "tune") if refit else ("tune",)

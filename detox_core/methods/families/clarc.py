@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detox_core.methods.cavs import find_concept
+from detox_core.methods.directions import sparing
 from detox_core.methods.options import CAV, WITHIN_CLASS
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
@@ -24,6 +25,9 @@ _REACH = 3.0  # exaggeration unlearns the direction in fewer steps
 def _fit_projection(problem: Problem, layer: str, settings: Settings) -> Correction:
     concept = find_concept(problem, layer, settings)
     edit = Edit.projection(concept.directions, concept.centre)
+    if len(problem.values) > 1 and settings.within_class:
+        reader = sparing(concept.directions, problem.features(layer), problem.groups, problem.labels)
+        edit = Edit(edit.left, reader, edit.centre)
     return Correction(layer=layer, edit=edit, notes=(*concept.notes, f"{concept.extent} erased."))
 
 
@@ -89,7 +93,8 @@ P_CLARC = Method(
     source="P-ClArC: Anders et al., 2022, as implemented by Dreyer et al., 2024",
     departures="Groups are compared within each class unless you turn that off. Pictures move to the "
     "overall mean, as no group is the “clean” one. On a map it uses channel means, not maxima, and edits "
-    "every position. With several groups it removes each direction that stands out from sampling noise.",
+    "every position. With several groups it removes each direction that stands out from sampling noise. "
+    "For intersections it finds each attribute's directions, and spares the difference between classes.",
     fit=_fit_projection,
     options=_OPTIONS,
 )

@@ -18,15 +18,23 @@ from detox_core.methods.directions import (
     signal_directions,
     usable_rows,
 )
+from detox_core.methods.options import FLOOR, Option
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
 from detox_core.models.correction import Correction
 
 HEAD_COPIES, DEEP_COPIES = 5, 3
-_C = 0.01
+_C, _LEAST_C = 0.01, 0.0015
 _READER_RIDGE = 1.0
 _SCATTER_COST = 0.05  # keeps a poor reading of the group from being amplified into noise
 _SHUFFLES = 20
+MIRROR = Option(
+    name="mirror",
+    default=True,
+    title="Learn from mirrored pictures too",
+    help="From an earlier layer, half of the training pictures are shown left for right. Turn it off where "
+    "that changes the label.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +49,30 @@ class _Copy:
 
 def erased_head(features: np.ndarray, problem: Problem) -> np.ndarray:
     """A cell-balanced head (classes, d + 1) that ignores how the groups differ within each class."""
-    from detox_core.models.linear import Scaler, cell_weights, logistic
+    from detox_core.models.linear import Scaler, logistic
 
     labels, groups, scaler = problem.labels, problem.groups, Scaler(features)
-    if len(np.unique(labels)) < problem.n_classes:
+    if problem.known_classes.sum() < 2:
         raise DetoxError("A class has too few distinct pictures to leave some out. Add pictures of it.")
-    usable, scaled = usable_rows(groups, labels)[0], scaler(features)
-    directions = signal_directions(scaled[usable], groups[usable], labels[usable], problem.random())
+    usable, scaled = usable_rows(groups, labels, problem.values)[0], scaler(features)
+    directions = signal_directions(
+        scaled[usable], groups[usable], labels[usable], problem.random(), problem.values
+    )
     erased = scaled - scaled @ directions.T @ directions
-    weight, bias = logistic(erased, labels, cell_weights(problem.cells()[0], labels), _C)
-    return np.column_stack(scaler.fold(weight - weight @ directions.T @ directions, bias))
+    # More classes, or more attributes, leave fewer rows to each cell, so the head is held back more.
+    c = max(_C / ((problem.known_classes.sum() - 1) * len(problem.values)) ** 2, _LEAST_C)
+    weight, bias = logistic(erased, labels, problem.weights(), c)
+    head = np.column_stack(scaler.fold(weight - weight @ directions.T @ directions, bias))
+    return problem.completed(head, features)
 
 
 def _group_reader(features: np.ndarray, membership: np.ndarray, problem: Problem) -> np.ndarray:
     """A linear guess (groups, d + 1) of `membership` (n, groups) within classes, 0 on average."""
     from sklearn.linear_model import Ridge
 
-    from detox_core.models.linear import Scaler, cell_weights, solver
+    from detox_core.models.linear import Scaler, solver
 
-    scaler, weights = Scaler(features), cell_weights(problem.cells()[0], problem.labels)
+    scaler, weights = Scaler(features), problem.weights()
     scaled = scaler(features)
     centred = (centred_within(part, problem.labels, weights) for part in (scaled, membership))
     with solver():
@@ -68,16 +81,16 @@ def _group_reader(features: np.ndarray, membership: np.ndarray, problem: Problem
 
 
 def _trained_features(
-    problem: Problem, seen: Problem, layer: str
+    problem: Problem, seen: Problem, layer: str, *, mirror: bool
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The head's input for every row after training the tail on `seen`, and the tail's new weights."""
     import torch
 
     from detox_core.methods.training import Tail, train
 
-    tail = Tail(seen, layer)
+    tail = Tail(seen, layer, mirror=mirror)
     loss = torch.nn.functional.cross_entropy
-    train(tail, lambda batch: loss(tail(batch.activations), batch.labels), cells=seen.cells()[0])
+    train(tail, lambda batch: loss(tail(batch.activations), batch.labels), balanced=True)
     weights = tail.correction().weights
     with torch.no_grad():
         batches = problem.store.batches(layer, problem.rows, "Checking the trained model")
@@ -85,10 +98,10 @@ def _trained_features(
     return features, {name: weights[name] for name in tail.body_weights}
 
 
-def _copy(problem: Problem, layer: str, left_out: np.ndarray) -> _Copy:
+def _copy(problem: Problem, layer: str, left_out: np.ndarray, settings: Settings) -> _Copy:
     seen, head = problem.take(~left_out), problem.network.layers[-1]
     features, body = (
-        _trained_features(problem, seen, layer)
+        _trained_features(problem, seen, layer, mirror=settings.mirror)
         if problem.network.body_parameters(layer)
         else (problem.features(head), {})
     )
@@ -102,14 +115,19 @@ def _copy(problem: Problem, layer: str, left_out: np.ndarray) -> _Copy:
 
 
 def remaining_pull(
-    logits: np.ndarray, readings: np.ndarray, groups: np.ndarray, labels: np.ndarray, seed: int
+    logits: np.ndarray,
+    readings: np.ndarray,
+    groups: np.ndarray,
+    labels: np.ndarray,
+    seed: int,
+    values: np.ndarray | None = None,
 ) -> np.ndarray:
     """The matrix (groups, classes) such that `logits - readings @ it` shifts no group within a class."""
     present, sizes = np.unique(groups, return_counts=True)
     shares, random = sizes / len(groups), np.random.default_rng(seed)
 
-    def offsets(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        found = group_offsets(values - values.mean(axis=1, keepdims=True), codes, labels)
+    def offsets(columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        found = group_offsets(columns - columns.mean(axis=1, keepdims=True), codes, labels, values)
         return found - shares @ found
 
     def overlap(first: np.ndarray, second: np.ndarray) -> float:
@@ -134,12 +152,17 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
     copies = []
     for done, left_out in enumerate(folds):
         with jobs.part("Erasing and retraining", done, len(folds)):
-            copies.append(copy := _copy(problem, layer, left_out))
+            copies.append(copy := _copy(problem, layer, left_out, settings))
         logits[left_out], readings[left_out] = copy.unseen @ copy.head.T, copy.unseen @ copy.reader.T
 
     def averaged(members: list[_Copy], judged: np.ndarray) -> Correction:
         pull = remaining_pull(
-            logits[judged], readings[judged], groups[judged], problem.labels[judged], problem.seed
+            logits[judged],
+            readings[judged],
+            groups[judged],
+            problem.labels[judged],
+            problem.seed,
+            problem.values,
         )
         head = np.mean([member.head - pull.T @ member.reader for member in members], axis=0)
         body = {name: np.mean([member.body[name] for member in members], axis=0) for name in members[0].body}
@@ -147,7 +170,7 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
 
     return replace(
         averaged(copies, np.ones(len(groups), dtype=bool)),
-        notes=(*usable_rows(groups, problem.labels)[1], *problem.cells()[1]),
+        notes=usable_rows(groups, problem.labels, problem.values)[1],
         copies=tuple(
             (problem.rows[left_out], averaged([copy], ~left_out))
             for copy, left_out in zip(copies, folds, strict=True)
@@ -168,4 +191,5 @@ ERASE_RETRAIN = Method(
     "copies (three from an earlier layer) that each left some pictures out.",
     fit=_fit,
     needs_gradients=True,
+    options=(MIRROR, FLOOR),
 )

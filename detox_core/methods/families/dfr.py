@@ -4,6 +4,7 @@ import numpy as np
 
 from detox_core.base import jobs
 from detox_core.data.splits import deal
+from detox_core.methods.options import FLOOR
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
 from detox_core.models.correction import Correction
@@ -21,19 +22,19 @@ def balanced_sample(cells: np.ndarray, labels: np.ndarray, random: np.random.Gen
 
 
 def _sparse_head(
-    features: np.ndarray, labels: np.ndarray, cells: np.ndarray, n_classes: int, c: float
+    features: np.ndarray, labels: np.ndarray, cells: np.ndarray, c: float
 ) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.linear_model import LogisticRegression
 
     from detox_core.models.linear import cell_weights, per_class, solver
 
-    weights = cell_weights(cells, labels)
+    weights, classes = cell_weights(cells, labels), np.unique(labels)
     with solver():
         fits = [
             LogisticRegression(C=c, l1_ratio=1, solver="liblinear", random_state=0).fit(
                 features, labels == label, sample_weight=weights
             )
-            for label in ([1] if n_classes == 2 else range(n_classes))
+            for label in (classes[1:] if len(classes) == 2 else classes)
         ]
     return per_class(
         np.concatenate([fit.coef_ for fit in fits]), np.concatenate([f.intercept_ for f in fits])
@@ -48,14 +49,14 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
     features = scaler(raw)
 
     def fitted(rows: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
-        return _sparse_head(features[rows], labels[rows], cells[rows], problem.n_classes, c)
+        return _sparse_head(features[rows], labels[rows], cells[rows], c)
 
     judging = deal(cells, {"learn": 0.5, "judge": 0.5}, problem.seed) == "judge"
     sample = np.flatnonzero(~judging)[balanced_sample(cells[~judging], labels[~judging], random)]
 
     def worst_cell_accuracy(c: float) -> float:
         weight, bias = fitted(sample, c)
-        right = (features @ weight.T + bias).argmax(axis=1) == labels
+        right = np.unique(labels[sample])[(features @ weight.T + bias).argmax(axis=1)] == labels
         return min(right[judging & (cells == cell)].mean() for cell in np.unique(cells[judging]))
 
     best = max(_REGULARISATIONS, key=worst_cell_accuracy)
@@ -63,8 +64,11 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
     for refit in range(_REFITS):
         jobs.report("Retraining the head", refit, _REFITS)
         heads.append(fitted(balanced_sample(cells, labels, random), best))
-    weight, bias = scaler.fold(*(np.mean(part, axis=0) for part in zip(*heads, strict=True)))
-    return Correction(layer=layer, weights=problem.network.head_weights(weight, bias), notes=notes)
+    mean = scaler.fold(*(np.mean(part, axis=0) for part in zip(*heads, strict=True)))
+    head = problem.completed(np.column_stack(mean), raw)
+    return Correction(
+        layer=layer, weights=problem.network.head_weights(head[:, :-1], head[:, -1]), notes=notes
+    )
 
 
 DFR = Method(
@@ -77,4 +81,5 @@ DFR = Method(
     departures="Features are standardised on the pictures that it learns from. Tiny cells are pooled and "
     "empty ones skipped; a sample holds about 40 pictures a class or more, weighted to balance.",
     fit=_fit,
+    options=(FLOOR,),
 )

@@ -10,9 +10,9 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
 
     from detox_core.methods.training import Tail, train
 
-    tail, (cells, notes) = Tail(problem, layer), problem.cells()
-    train(tail, lambda batch: cross_entropy(tail(batch.activations), batch.labels), cells=cells)
-    return tail.correction(notes)
+    tail = Tail(problem, layer)
+    train(tail, lambda batch: cross_entropy(tail(batch.activations), batch.labels), balanced=True)
+    return tail.correction()
 
 
 FINETUNE = Method(
@@ -23,7 +23,7 @@ FINETUNE = Method(
     "of every class equally often. It is the plain baseline that other trained methods should beat.",
     source="Group-balanced resampling, as in Idrissi et al., 2022",
     departures="It starts from the trained model and runs a fixed, small number of steps on stored "
-    "activations, without augmentation. Tiny cells are pooled and empty ones skipped.",
+    "activations, without augmentation. Small cells count for less.",
     fit=_fit,
     needs_gradients=True,
 )

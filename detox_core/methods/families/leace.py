@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detox_core.methods.directions import centred_within, one_hot, usable_rows
+from detox_core.methods.directions import centred_within, one_hot, signal_directions, usable_rows
 from detox_core.methods.options import WITHIN_CLASS
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
@@ -12,12 +12,25 @@ _EPSILON = np.finfo(np.float64).eps
 _WEAKEST_SIGNAL = 0.01
 
 
-def leace(features: np.ndarray, groups: np.ndarray, strata: np.ndarray, *, shrinkage: bool = True) -> Edit:
-    """The eraser after which, within strata, `features` (n, d) are uncorrelated with `groups` (n,)."""
+def leace(
+    features: np.ndarray,
+    groups: np.ndarray,
+    strata: np.ndarray,
+    *,
+    shrinkage: bool = True,
+    span: np.ndarray | None = None,
+) -> Edit:
+    """The eraser after which, within strata, `features` (n, d) are uncorrelated with `groups` (n,).
+
+    With `span` (r, d), it erases only the groups' differences along those directions.
+    """
     n, d = features.shape
     centre = features.mean(axis=0)
     centred = features - centre
-    cross = centred.T @ centred_within(one_hot(groups), strata) / (n - 1)
+    if span is None:
+        cross = centred.T @ centred_within(one_hot(groups), strata) / (n - 1)
+    else:
+        cross = span.T * (centred @ span.T).std(axis=0)
     # Everything happens in the span of the rows, so a thin decomposition serves wide layers too.
     if n < d:
         _, singular, axes = np.linalg.svd(centred, full_matrices=False)
@@ -40,8 +53,12 @@ def _shrunk(variances: np.ndarray, n: int, d: int) -> np.ndarray:
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
     strata = problem.labels * settings.within_class
-    usable, notes = usable_rows(problem.groups, strata)
-    edit = leace(problem.features(layer)[usable], problem.groups[usable], strata[usable])
+    usable, notes = usable_rows(problem.groups, strata, problem.values)
+    learnt = problem.features(layer)[usable], problem.groups[usable], strata[usable]
+    crossed = len(problem.values) > 1
+    edit = leace(
+        *learnt, span=signal_directions(*learnt, problem.random(), problem.values) if crossed else None
+    )
     rank = len(edit.right)
     erased = f"{rank} of {len(edit.centre):,} directions erased." if rank else "No group signal was found."
     return Correction(layer=layer, edit=edit, notes=(*notes, erased))
@@ -56,7 +73,7 @@ LEACE = Method(
     source="LEACE: Belrose et al., 2023",
     departures="Groups are compared within each class unless you turn that off. On a map, it is fitted on "
     "channel means and applied at every position. The covariance-trace constraint is left out, as it "
-    "cannot bind.",
+    "cannot bind. For intersections it erases the directions that p-clarc finds.",
     fit=_fit,
     options=(WITHIN_CLASS,),
 )

@@ -51,10 +51,9 @@ class _Weights:
             return torch.cat([segment(batch) for batch in batches]).double().numpy()
 
     def offer(self, best: BestSoFar, body: Weights, features: np.ndarray, head: np.ndarray) -> float:
-        yes, no = self.problem.positive, 1 - self.problem.positive
         # einsum keeps so small a product on one thread, where it is quicker.
-        margins = np.einsum("nd,d->n", features, head[yes] - head[no]) + self.bias[yes] - self.bias[no]
-        return best.offer(margins, lambda: {**body, **self.problem.network.head_weights(head, self.bias)})
+        logits = np.einsum("nd,kd->nk", features, head) + self.bias
+        return best.offer(logits, lambda: {**body, **self.problem.network.head_weights(head, self.bias)})
 
 
 def _perturbed(values: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
@@ -130,7 +129,6 @@ RANDOM_PERTURBATION = Method(
     "trials, with noise of up to 20 times the paper's; earlier layers get at most 20.",
     fit=_fit_perturbation,
     options=(CRITERION,),
-    binary_only=True,
 )
 
 LAYERWISE = Method(
@@ -144,7 +142,6 @@ LAYERWISE = Method(
     "layer gets 1,000 trials and earlier ones at most 20 between them, so the last usually wins.",
     fit=_fit_layerwise,
     options=(CRITERION,),
-    binary_only=True,
 )
 
 ADVERSARIAL = Method(
@@ -160,5 +157,4 @@ ADVERSARIAL = Method(
     fit=_fit_adversarial,
     needs_gradients=True,
     options=(CRITERION,),
-    binary_only=True,
 )

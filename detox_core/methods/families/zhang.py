@@ -25,5 +25,4 @@ ZHANG = Method(
     fit=_fit,
     needs_gradients=True,
     options=(CRITERION,),
-    binary_only=True,
 )
