@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from detox_core.base.notices import Caution
 from detox_core.explain.saliency.explainers import EXPLAINERS, offered
 from detox_core.present.markup.maps import THRESHOLD_NOTE
 from detox_core.present.readable import SPLIT_NAMES
@@ -11,7 +12,7 @@ from pages.widgets.correction import current_trial
 from pages.widgets.frame import begin
 from pages.widgets.saliency_views import averages_view, pictures_view, region_view
 from pages.widgets.session import grouped_study
-from pages.widgets.text import notes
+from pages.widgets.text import notes, warnings
 
 VIEWS = {"Pictures": pictures_view, "Averages": averages_view, "Region": region_view}
 
@@ -35,6 +36,7 @@ with st.container():
     trial = current_trial(study, settings, split)
     applied = f"After: {trial.method.title} at strength {strength:.2f}. Shown: {SPLIT_NAMES[split]}."
     notes([f"{EXPLAINERS[kind].description} {applied}"])
+    warnings(note for note in study.dataset.intake.notes if isinstance(note, Caution))
     if not trial.correction.changes_network:
         st.info(THRESHOLD_NOTE)
 VIEWS[view](Result(trial, strength), kind, split, opacity)

@@ -158,7 +158,8 @@ class Source:
             names = (n if n in own else find_column(n, self.columns, use) for n in getattr(spec, kind) or ())
             shapes[kind] = tuple(dict.fromkeys(names))
         spec = self.with_columns(dataclasses.replace(spec, **shapes))
-        used = {spec.target, spec.image_column, spec.split_column, spec.identity_column, *spec.groups}
+        used = {spec.target, spec.image_column, spec.split_column, spec.identity_column}
+        used.update(name for name in spec.groups if name not in (spec.added or ()))
         used.update(spec.strata, spec.filters, spec.merges, spec.bins)
         if both := [name for name in spec.hidden or () if name in used]:
             raise DetoxError(f"{listing(both)} cannot be both in use and hidden.", "Change {hide}.")

@@ -1,5 +1,6 @@
 """The study that this browser tab is looking at, and the one that is loading to replace it."""
 
+import dataclasses
 from typing import NamedTuple
 
 import streamlit as st
@@ -126,6 +127,12 @@ def load(spec: Spec, correction: tuple[Settings, float] | None = None) -> None:
     job = study_job(spec, this_tab(), _LOADING)
     if spec.key != chosen_spec().key or correction:
         st.session_state[_LOADING] = _Loading(spec, job, correction)
+
+
+def amend(study: Study, spec: Spec) -> None:
+    """Load a changed `study.spec`, with the threshold and any model from Python that this tab has."""
+    spec = dataclasses.replace(spec, threshold=study.spec.threshold, sensitivity=study.spec.sensitivity)
+    load(dataclasses.replace(spec, model=spec.model or chosen_spec().model))
 
 
 def loading() -> Spec | None:

@@ -29,5 +29,6 @@ def step_control() -> int:
 def ways_on() -> None:
     with st.container(horizontal=True):
         st.page_link("pages/audit.py", label="See every group", icon=":material/grid_on:")
+        st.page_link("pages/discover.py", label="Find groups nobody labelled", icon=":material/search:")
         st.page_link("pages/compare.py", label="Find the best correction", icon=":material/recommend:")
         st.page_link("pages/setup.py", label="Use your own data and model", icon=":material/folder_open:")

@@ -3,19 +3,21 @@
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from detox_core import Spec, Study
+from detox_core.explain.discovery import search
 from detox_core.explain.discovery.clusters import agreement
+from detox_core.explain.discovery.measures import Measures
 from detox_core.models.predictor import Model
 from detox_core.models.store import ActivationStore
 from tests.benchmarks import marks
 from tests.conftest import SHARED
 
-RUNS = 60
+RUNS = 200
 
 
 def reference():
@@ -45,15 +47,19 @@ def planted(folder, *names):
 def chance(folder):
     """The reference pictures, with the model's answers shuffled within each class."""
     study = reference()
-    labels, logits, confirmed = study.dataset.labels, study.logits(study.rows("all")), 0
+    labels, logits, listed, confirmed = study.dataset.labels, study.logits(study.rows("all")), 0, 0
+    # No candidate depends on the answers, so they are made once.
+    tried = search._candidates(study.evaluator, rows := search._halves(study.evaluator)[0], None, [])
+    tried += Measures(study.dataset.pictures).candidates(rows)
     for seed in range(RUNS):
         random, shuffled = np.random.default_rng(seed), logits.copy()
         for label in (0, 1):
             shuffled[labels == label] = random.permutation(logits[labels == label])
-        run = Study.of(replace(study.dataset, spec=replace(study.spec, seed=seed)), study.model)
-        run.evaluator._logits = shuffled
-        confirmed += bool(run.discover().confirmed)
-        print(f"Something was confirmed in {confirmed} of {seed + 1} runs.", flush=True)
+        study.evaluator._logits = shuffled
+        with mock.patch.object(search, "_candidates", return_value=list(tried)):
+            found = study.discover()
+        listed, confirmed = listed + bool(found.slices), confirmed + bool(found.confirmed)
+    print(f"Of {RUNS} runs, {listed} put a slice to the check, and {confirmed} confirmed one.")
 
 
 def fair(folder):

@@ -2,6 +2,7 @@ import json
 import shlex
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from detox_core.base.cache import cache_dir
 from detox_core.cli import main
 from detox_core.data import added
 from detox_core.data.samples import Origin
+from detox_core.data.sources import open_source
 from detox_core.present.report.command import study_flags
 
 
@@ -87,8 +89,15 @@ def test_the_command_in_a_report_gives_the_same_study(spec, capsys):
 def test_a_hidden_column_is_gone_and_its_name_is_free(spec):
     samples = Study(replace(spec, hidden=("Site",))).dataset
     assert "site" not in samples.attributes
-    samples.check_new_name("site")
+    again = added.adding(samples, "site", np.arange(200) < 50, Origin.GIVEN)
+    assert open_source(spec.data).starting_from(again).groups == ("site",)
     with pytest.raises(DetoxError, match="taken"):
         added.adding(Study(spec).dataset, "Site", np.ones(200, bool), Origin.GIVEN)
     with pytest.raises(DetoxError, match="both in use and hidden"):
         Study(replace(spec, hidden=("site",), groups=("site",)))
+
+
+def test_values_stored_in_version_1_open(spec, tmp_path):
+    path = shutil.copy(Path(__file__).parent / "added-version-1.json", tmp_path)
+    hats = Study.open(path).dataset.attributes["hat"]
+    assert hats[:4].tolist() == ["(missing)", "cap", "helmet", "cap"]

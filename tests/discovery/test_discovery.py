@@ -9,7 +9,7 @@ import torch
 from detox_core import DetoxError, Spec, Study
 from detox_core.cli import main
 from detox_core.data.samples import Origin, Samples
-from detox_core.explain.discovery import proposals, search
+from detox_core.explain.discovery import proposals, search, words
 from detox_core.explain.discovery.clusters import agreement
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
@@ -178,6 +178,19 @@ def test_a_phrase_scored_on_a_sample_names_the_mark(monkeypatch):
     assert len(asked) == 240 and any("a ghost" in note for note in found.notes)
 
 
+def test_phrases_are_scored_as_the_library_scores_them(tmp_path, monkeypatch):
+    published = pytest.importorskip("tests.models.published")
+    published.write_model(tmp_path, "siglip")
+    pictures = marked_study("dot")[0].dataset.pictures
+    for row, file in enumerate(files := [tmp_path / f"{row}.png" for row in range(6)]):
+        pictures.open(row).save(file)
+    monkeypatch.setattr(words, "_PLAIN", "a dim band")  # The tiny model knows two phrases.
+    monkeypatch.setattr(words, "_WITH", "a {} band")
+    ours = words.phrase_scorer(pictures, ["bright"], str(tmp_path), None)(np.arange(6))
+    assert np.ptp(ours) > 0.1
+    assert np.allclose(ours, np.diff(published.library_logits(tmp_path, files)), atol=1e-3)
+
+
 def test_the_demos_hidden_necktie_comes_first_and_can_be_corrected(demo):
     first = Study(Spec(hidden="necktie")).discover().confirmed[0]
     assert (first.inside == (demo.dataset.attributes["necktie"] == "necktie")).mean() > 0.98
@@ -193,9 +206,9 @@ def test_the_command_writes_each_slice_and_a_study_that_audits_by_the_first(tmp_
     score = samples.logits[:, 1] - samples.logits[:, 0]
     samples.attributes.assign(y=samples.labels, logit=score).to_csv(table, index=False)
 
-    def run(*words):
+    def run(*typed):
         with pytest.raises(SystemExit) as end:
-            main([*map(str, words), "--json"])
+            main([*map(str, typed), "--json"])
         return end.value.code or json.loads(capsys.readouterr().out)
 
     common = "discover", "--data", table, "--target", "y", "--scores", "logit"

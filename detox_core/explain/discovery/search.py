@@ -155,5 +155,15 @@ def _checked(
     passed = holm(np.array([finding.p_value for finding in findings]))
     findings = [replace(one, confirmed=bool(sure)) for one, sure in zip(findings, passed, strict=True)]
     findings.sort(key=lambda one: (not one.confirmed, -one.z))
-    numbers = itertools.count(1)
-    return [one if one.name else replace(one, name=f"look-alikes {next(numbers)}") for one in findings]
+    return _named(findings)
+
+
+def _named(findings: list[Finding]) -> list[Finding]:
+    """Each with a name of its own, which heads a column beside `file` and can be typed as an option."""
+    named: dict[str, Finding] = {}
+    for one in findings:
+        given = one.added_as or one.name.replace("–", "-")
+        numbered = (f"{given or 'look-alikes'} {number}" for number in itertools.count(2 if given else 1))
+        name = next(n for n in itertools.chain([given], numbered) if n not in ("", "file", *named))
+        named[name] = replace(one, name=name)
+    return list(named.values())

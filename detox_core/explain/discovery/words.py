@@ -37,6 +37,7 @@ PHRASES = (
     "the outdoors",
 )
 SAMPLE = 240
+_PLAIN, _WITH = "a photo", "a photo with {}"
 _LEAST_CARRIED = 0.2  # of a phrase's variance, on pictures left out of the fit
 
 
@@ -51,7 +52,7 @@ def phrase_scorer(pictures: Pictures, phrases: Sequence[str], name: str, device:
     jobs.report("Loading the image-text model", 0, 1)
     if not transformers_models.is_zero_shot(config := settings(hub.repository_of(name), "config.json")):
         raise DetoxError(f"“{name}” is not an image-text model.", "Give CLIP or SigLIP as {words_model}.")
-    texts = ["a photo", *(f"a photo with {phrase}" for phrase in phrases)]
+    texts = [_PLAIN, *map(_WITH.format, phrases)]
     module, preprocessing, _ = transformers_models.zero_shot(Spec(model=name), config, texts)
     network = Network(module, preprocessing.shape, n_classes=len(texts), positive=1)
     model = Model(ActivationStore(network, PictureInputs(pictures, preprocessing), device=device), name)

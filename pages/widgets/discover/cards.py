@@ -8,7 +8,7 @@ from detox_core.explain.discovery.findings import INSIDE, OUTSIDE
 from detox_core.present import discovery as told
 from detox_core.study import Study
 from pages.widgets.figures import show_table
-from pages.widgets.session import load
+from pages.widgets.session import amend
 from pages.widgets.text import plain
 
 _PICTURES = 4
@@ -20,7 +20,7 @@ def card(study: Study, finding: Finding) -> None:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             name = st.text_input(
                 "Name",
-                kept or finding.name,
+                finding.name,
                 max_chars=80,
                 width=420,
                 help="Say what the pictures inside have in common.",
@@ -37,7 +37,7 @@ def card(study: Study, finding: Finding) -> None:
                 key=f"use-{key}",
             )
         if clicked and not in_use:
-            _use(finding, name)
+            _use(study, finding, name)
         st.markdown(plain(told.what_goes_wrong(finding)))
         st.caption(plain(told.about(finding)))
         if study.dataset.pictures is not None:
@@ -49,9 +49,9 @@ def card(study: Study, finding: Finding) -> None:
             show_table(told.errors_table(finding))
 
 
-def _use(finding: Finding, name: str) -> None:
+def _use(study: Study, finding: Finding, name: str) -> None:
     try:
-        load(finding.as_groups(name))
+        amend(study, finding.as_groups(name))
     except DetoxError as error:
         st.error(plain(error), icon=":material/error:")
         return

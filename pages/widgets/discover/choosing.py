@@ -7,7 +7,7 @@ from detox_core.data.spec import DEMO, Spec
 from detox_core.explain.discovery import PHRASES, WORDS_MODEL
 from detox_core.study import Study
 from pages.widgets.controls import KEPT
-from pages.widgets.session import load
+from pages.widgets.session import amend, load
 from pages.widgets.text import plain
 
 _NEXT = {"audit": "Audit", "debias": "Debias", "compare": "Compare", "saliency": "Saliency"}
@@ -56,7 +56,7 @@ def added_attributes(study: Study) -> None:
         st.sidebar.button(
             plain(f"Remove “{name}”"),
             icon=":material/close:",
-            on_click=load,
-            args=(added.without(study.spec, name),),
+            on_click=amend,
+            args=(study, added.without(study.spec, name)),
             key=f"remove-{name}",
         )

@@ -18,15 +18,14 @@ _USUAL_SKEW = 0.9
 
 def choose_values(fields: Fields, source: Source, start: Spec) -> Spec:
     """`start` with the bins, merges and filters of its target, its groups and any other chosen column."""
-    main = [
-        str(column) for column in dict.fromkeys([start.target, *start.groups]) if column in source.columns
-    ]
+    shown = [column for column in source.columns if column not in (start.hidden or ())]
+    main = [str(column) for column in dict.fromkeys([start.target, *start.groups]) if column in shown]
     spec = replace(start, bins={}, merges={}, filters={})
     with st.expander("Bin, merge or filter values"):
         place = st.container()
         others = fields.several(
             "Other columns to change",
-            [column for column in source.columns if column not in main],
+            [column for column in shown if column not in main],
             list(start.bins | start.merges | start.filters),
             "Choose a column to filter rows by it, or to bin it for “Slice by”.",
         )

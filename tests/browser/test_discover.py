@@ -1,0 +1,24 @@
+from tests.browser.driver import main_text, navigate, open_page, press, settle
+
+
+def test_the_hidden_necktie_is_found_named_audited_and_kept_in_the_address(page, server):
+    open_page(page, server, "discover")
+    assert "“necktie: necktie”" in main_text(page)
+    press(page, "Hide the necktie column")
+    assert "“look-alikes 1”" in main_text(page)
+    navigate(page, "Audit")
+    assert "the study has none yet" in main_text(page)
+    press(page, "Discover groups")
+
+    name = page.get_by_label("Name", exact=True).and_(page.locator("input")).first
+    name.fill("glasses")
+    press(page, "Use as the groups")
+    assert "empty or taken" in main_text(page)
+    name.fill("necktie")
+    press(page, "Use as the groups")
+    assert "In use as the groups" in main_text(page)
+
+    press(page, "Audit")
+    page.reload()
+    settle(page)
+    assert "by necktie" in main_text(page) and "is model-labelled" in main_text(page)
