@@ -94,6 +94,10 @@ class Evaluator:
         other._stand_in, other._audits = grouping, OrderedDict()
         return other
 
+    @property
+    def is_regrouped(self) -> bool:
+        return self._stand_in is not None
+
     def for_choosing(self) -> Self:
         """With guessed groups too, provided that the given ones alone show the scores to lean on them."""
         guessed = self.guesses.for_choosing(self.grouping(), self.logits)

@@ -61,7 +61,7 @@ def results(whole, methods=AT_THE_HEAD, labels=100, deals=5, *, deep=False, only
             elif way == "no labels":
                 name, audit = "afr", study.debias("afr", refit=True).change(by="gender").after
             else:
-                with contextlib.nullcontext() if deep else mock.patch.object(plan, "_DEEP_BUDGET", 0):
+                with contextlib.nullcontext() if deep else mock.patch.object(plan, "DEEP_BUDGET", 0):
                     name, audit = recommended(study, methods)
             print(seed, way, name, np.round(figures(audit), 3), file=sys.stderr, flush=True)
             runs.setdefault(way, []).append(figures(audit))

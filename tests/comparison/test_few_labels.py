@@ -40,7 +40,8 @@ def test_a_few_labels_are_enough_to_choose_a_correction(groups):
     change = comparison.recommended.result.change(by=groups)
     assert gap(change.after) < gap(change.before) / 2.5
     assert len(study.problem(refit=True).rows) == 1200
-    assert "guessed groups" in comparison.verdict()
+    assert "guessed groups" in comparison.verdict() and "nan" not in comparison.verdict()
+    assert comparison.recommended.to_dict()["evidence"]["guessed_groups"]
     assert "learnt-from-guesses" in codes(comparison.recommended.notes)
 
 

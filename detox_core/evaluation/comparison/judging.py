@@ -69,6 +69,7 @@ class Evidence:
     gain_noise: float
     clearness: float
     near_constant: bool
+    guessed: bool = False  # whether some rows' groups were
     gap_was_real: bool  # the original's gap is more than chance gives
 
     @property
@@ -88,7 +89,7 @@ class Evidence:
             side: {name: json_number(value) for name, value in asdict(getattr(self, side)).items()}
             for side in ("before", "after")
         }
-        return {"n": self.n, "estimated": self.estimated, **sides}
+        return {"n": self.n, "estimated": self.estimated, "guessed_groups": self.guessed, **sides}
 
 
 class Judge:
@@ -129,6 +130,7 @@ class Judge:
             gain_noise=float(gains[1:].std()),
             clearness=max(float(sign[0] / max(sign[1:].std(), 1e-9)) for sign in signs),
             near_constant=audit.near_constant,
+            guessed=self._evaluator.is_regrouped,
             gap_was_real=self.audit.chance(goal.criterion).exceeded,
         )
 
