@@ -46,7 +46,9 @@ def open_in_debias(result: Result) -> None:
     # The criterion's control is on both pages, so it can be set only before the next page draws it.
     opening = {name: settings[name] for name in used} | {"strength": result.strength}
     st.session_state["opening"] = opening
-    st.switch_page("pages/debias.py", query_params=as_address(opening))
+    # Nor may the address be given a value that a control on this page already writes there.
+    address = as_address({name: value for name, value in opening.items() if name != "criterion"})
+    st.switch_page("pages/debias.py", query_params=address)
 
 
 def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
