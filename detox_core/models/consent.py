@@ -8,6 +8,7 @@ from detox_core.base.errors import DetoxError
 from detox_core.data.spec import Spec, own_class
 
 _named: list[str] = []
+_allowed: set[str] = set()
 
 
 def resolved(name: str) -> str:
@@ -39,3 +40,9 @@ def require(spec: Spec, setting: str) -> None:
             f"trust it, start detox with --{setting} {name}, or give it to Study.open as `code`.",
             code="code-not-named",
         )
+    _allowed.add(resolved(name))
+
+
+def has_run(name: str | None) -> bool:
+    """Whether this process has run it. A set-up can name code that it never needed."""
+    return name is not None and resolved(name) in _allowed

@@ -57,8 +57,7 @@ def show(study: Any, port: int | None, browser: bool, wait: bool | None) -> str:
         _ports.append(_start(port))
     elif port not in (None, _ports[0]):
         raise DetoxError(f"This process already serves the dashboard on port {_ports[0]}. Leave `port` out.")
-    # Whatever code the study names has run already, with its owner's consent.
-    _consents.enter_context(consent.named(spec.model, spec.arch))
+    _consents.enter_context(consent.named(*filter(consent.has_run, (spec.model, spec.arch))))
     shown[spec.key] = spec, study
     os.environ[STUDY_VARIABLE], os.environ[SAVED_VARIABLE] = json.dumps(spec.to_dict()), ""
     address = f"http://{LOOPBACK}:{_ports[0]}/audit?study={spec.key}"

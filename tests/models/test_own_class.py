@@ -16,6 +16,7 @@ from torchvision import transforms
 from detox_core import DetoxError, Preprocessing, Spec, Study, load
 from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.explain.saliency.samples import pairs_of_rows
+from detox_core.models import consent
 from detox_core.models.extraction import Extractor
 from detox_core.models.linear import Scaler, logistic
 from detox_core.present.report.command import study_flags
@@ -242,3 +243,11 @@ def test_released_preprocessing_keeps_its_cache_key():
         "Preprocessing(size=224, resize=256, interpolation='bicubic', mean=(0.485, 0.456, 0.406), "
         "std=(0.229, 0.224, 0.225))"
     )
+
+
+def test_code_that_a_study_names_but_never_needed_gains_no_consent(own, tmp_path):
+    unused = f"{tmp_path / 'other.py'}:Net"
+    Study(Spec(model="demo", arch=unused))
+    assert not consent.has_run(unused) and not consent.has_run(own.arch)
+    Study(own)
+    assert consent.has_run(own.arch) and not consent.has_run(unused)
