@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from detox_core.data.samples import Samples
     from detox_core.data.spec import Spec
     from detox_core.evaluation.comparison import Entry
+    from detox_core.explain.discovery.findings import Discovery, Finding
     from detox_core.methods import Settings
     from detox_core.metrics import Audit, Chance, Change, Estimate
     from detox_core.models.preprocessing import Preprocessing
@@ -24,8 +25,10 @@ __all__ = [
     "Change",
     "Comparison",
     "DetoxError",
+    "Discovery",
     "Entry",
     "Estimate",
+    "Finding",
     "Intake",
     "Notice",
     "Predictions",
@@ -50,6 +53,7 @@ _EXPORTS = {
     "data.intake": ("Intake",),
     "data.spec": ("Spec",),
     "evaluation.comparison": ("Entry",),
+    "explain.discovery.findings": ("Discovery", "Finding"),
     "methods": ("Settings",),
     "models.preprocessing": ("Preprocessing",),
     "storage.export.reading": ("Predictions", "SavedModel", "load"),

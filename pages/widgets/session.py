@@ -80,6 +80,7 @@ def grouped_study() -> Study:
         st.info("This page compares groups, and the study has none yet.", icon=":material/group:")
         with st.container(horizontal=True):
             st.page_link("pages/discover.py", label="Discover groups", icon=":material/search:")
+            st.page_link("pages/label.py", label="Label a few pictures", icon=":material/label:")
             st.page_link("pages/setup.py", label="Choose a column as the groups", icon=":material/tune:")
         st.stop()
     return study
