@@ -84,7 +84,7 @@ def test_erasing_spares_the_difference_between_classes():
 
 def test_weights_balance_each_attribute_and_hold_a_lone_picture_back():
     problem = planted_study(("badge", "tint")).problem(refit=False)
-    badge, weights = problem.values[0][problem.groups], problem.weights()
+    badge, weights = problem.grouping.values[0][problem.grouping.codes], problem.weights()
     shares = [
         np.average(badge[problem.labels == 1], weights=w[problem.labels == 1])
         for w in (weights, 0 * weights + 1)
