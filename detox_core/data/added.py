@@ -70,10 +70,16 @@ class Stored:
 
 
 def row_keys(samples: Samples) -> list[str]:
-    """A text for each row that outlasts sorting the table: its file or id, numbered where that repeats."""
+    """A text for each row that outlasts sorting the table: its file or id, numbered where that repeats.
+
+    With neither, a row's name is only its place, so a digest of its cells stands in.
+    """
     seen: Counter[str] = Counter()
-    keys = []
-    for name in map(str, samples.names):
+    keys, names, table = [], list(map(str, samples.names)), samples.table
+    if names == list(map(str, table.index)):
+        cells = table[sorted(table.columns)].to_numpy(str).tolist()
+        names = [hashlib.sha256(json.dumps(row).encode()).hexdigest()[:16] for row in cells]
+    for name in names:
         seen[name] += 1
         keys.append(name if seen[name] == 1 else f"{name}\n{seen[name]}")
     return keys

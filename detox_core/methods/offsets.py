@@ -130,7 +130,9 @@ class Offsets:
     def _solved(self, criterion: str | None, pressure: float) -> np.ndarray:
         start, limits = np.zeros(self._doubts.size), {"maxiter": _STEPS, "ftol": 1e-6}
         found = minimize(self.loss, start, (criterion, pressure), "L-BFGS-B", jac=True, options=limits)
-        return self._design @ found.x.reshape(self._doubts.shape)
+        offsets, known = self._design @ found.x.reshape(self._doubts.shape), self._problem.known_classes
+        # A rare class keeps its place among the others, however they have drifted together.
+        return (offsets - offsets[:, known].mean(axis=1, keepdims=True)) * known
 
 
 def _say(n: np.ndarray) -> np.ndarray:

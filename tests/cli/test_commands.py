@@ -104,7 +104,7 @@ def test_the_manual_names_every_option_and_every_field_has_one():
     pages = " ".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md"))
     manual = set(re.findall(r"--[a-z-]+", pages))
     assert {flag for flag in flags if flag.startswith("--")} <= manual
-    for field in vars(Spec()).keys() - {"saved_digests"}:
+    for field in vars(Spec()).keys() - {"saved_digests", "second_hand"}:
         assert {f"--{name.replace('_', '-')}" for name in (field, field.removesuffix("s"))} & flags
 
 

@@ -20,6 +20,7 @@ _KINDS_BY_COST = ("edit", "rule", "head", "trained")
 _FIRST = ("p-clarc", ERASE_RETRAIN.name)
 DEEP_BUDGET = 8e12  # floating-point operations: about a minute on two cores
 _MOST_DEEPER = 2
+_MOST_GROUPS_CROSS_VALIDATED = 4
 _TRAINING_PASSES = 48 * 32 * 3  # the shortest run: steps × pictures × (forwards + backwards)
 _LEAST_TRAINING = 1e12  # a small tail takes more steps, and uses the processor less well
 
@@ -38,9 +39,14 @@ def quickest_first(methods: tuple[str, ...]) -> tuple[str, ...]:
 DEFAULT_METHODS = quickest_first(tuple(METHODS))
 
 
-def first_settings(name: str, goal: Goal, layer: str | None = None) -> Settings:
-    """Cross-validated over fit and tune, unless the method trains step by step."""
-    cheap = name in _FIRST or find_method(name).kind != "trained"
+def first_settings(name: str, goal: Goal, layer: str | None = None, groups: int = 2) -> Settings:
+    """Cross-validated over fit and tune, unless the method trains step by step.
+
+    Nor is a rule for each of many groups: within a group, the folds' errors cancel and hide its gap.
+    """
+    method = find_method(name)
+    cheap = name in _FIRST or method.kind != "trained"
+    cheap &= not (method.needs_groups and groups > _MOST_GROUPS_CROSS_VALIDATED)
     return Settings(
         method=name, layer=layer, criterion=goal.criterion, aim=goal.aim, floor=goal.floor, refit=cheap
     )

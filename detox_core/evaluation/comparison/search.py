@@ -95,7 +95,8 @@ class Search(Generic[Shown]):
             self._entries = {}
             self._show(self._original())
             layers = plan.earlier_layers(self.evaluator) if self._contenders(self.methods) else []
-            first = [(plan.first_settings(name, self.goal), None) for name in self.methods]
+            groups = len(np.unique(self.evaluator.grouping().codes))
+            first = [(plan.first_settings(name, self.goal, groups=groups), None) for name in self.methods]
             with jobs.part("Comparing methods", 0, 1 + bool(layers)):
                 self._try_each([*first, *self.pinned])
             if layers:

@@ -67,7 +67,7 @@ def _figures(evidence: Evidence, goal: Goal) -> str:
     return (
         f"{first}, {ACCURACY.lower()} from {old.accuracy:.0%} to {new.accuracy:.0%}, and the worst-served "
         f"group from {old.worst:.0%} to {new.worst:.0%}."
-        + " These are estimates, as some groups are small."
+        + " These are estimates, as some groups are small; it takes 3 pictures of a class to count as worst."
         * evidence.estimated
     )
 

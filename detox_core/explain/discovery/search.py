@@ -96,7 +96,14 @@ def _candidates(
         notes.append(
             Notice("label-columns", f"{listing(labels)} all but gives the label, so it was not tried.")
         )
-    columns = [name for name in map(str, samples.attributes) if name not in (*labels, *(spec.added or ()))]
+    if outcomes := sources.outcome_columns(
+        samples, rows, evaluator.predictions(rows) != samples.labels[rows]
+    ):
+        text = f"{listing(outcomes)} seems to record how the model did, so it was not tried."
+        notes.append(Notice("outcome-columns", text, "To audit by it all the same, name it in {groups}."))
+    columns = [
+        name for name in map(str, samples.attributes) if name not in (*labels, *outcomes, *(spec.added or ()))
+    ]
     found = list(sources.from_columns(samples, columns, rows))
     found += measures.candidates(rows) if measures else ()
     if evaluator.model is None:

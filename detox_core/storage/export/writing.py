@@ -8,6 +8,7 @@ import numpy as np
 
 from detox_core.base import jobs
 from detox_core.base.errors import DetoxError
+from detox_core.base.text import listing
 from detox_core.base.version import __version__
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
@@ -199,7 +200,10 @@ def _readme(manifest: dict[str, Any], correction: Correction) -> str:
         positive = manifest["classes"][manifest["positive"]]
         what += f" It answers “{positive}” for scores above {point['threshold']:.6g}."
     if correction.needs_groups:
-        what += " It must be told each picture's group whenever it predicts."
+        what += (
+            " It must be told each picture's group whenever it predicts: give it a table with the columns "
+        )
+        what += f"{listing(manifest['groups'])}. Add any that was discovered or labelled in Detox yourself."
     if network is not None and "program" in network:
         what += " It is a rule on a program's answers. The program is not stored: name it with --model FILE."
         return _README.format(what=what, module=", FILE")
