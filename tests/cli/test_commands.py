@@ -14,6 +14,7 @@ from torchvision.models import resnet18
 from detox_core import Spec, Study
 from detox_core.cli import app
 
+FLAG_OF = {"hidden": "hide"}
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -105,7 +106,10 @@ def test_the_manual_names_every_option_and_every_field_has_one():
     manual = set(re.findall(r"--[a-z-]+", pages))
     assert {flag for flag in flags if flag.startswith("--")} <= manual
     for field in vars(Spec()).keys() - {"saved_digests", "second_hand"}:
-        assert {f"--{name.replace('_', '-')}" for name in (field, field.removesuffix("s"))} & flags
+        assert {
+            f"--{name.replace('_', '-')}"
+            for name in (field, field.removesuffix("s"), FLAG_OF.get(field, field))
+        } & flags
 
 
 def test_the_manuals_examples_on_scores_run(detox, table, monkeypatch):

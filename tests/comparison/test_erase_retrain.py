@@ -68,7 +68,7 @@ def test_the_deep_path_repeats_with_its_seed_and_learns_from_mirrored_pictures(m
     def fitted(**options):
         return planted_study().debias("erase-retrain", layer="block2", refit=True, **options)
 
-    first, again, unmirrored = fitted(), fitted(), fitted(mirror=False)
+    first, again, unmirrored = fitted(mirror=True), fitted(mirror=True), fitted()
     for name, values in first.trial.correction.weights.items():
         np.testing.assert_array_equal(again.trial.correction.weights[name], values)
     assert not np.allclose(first.trial.logits("test", 1), unmirrored.trial.logits("test", 1), atol=1e-3)

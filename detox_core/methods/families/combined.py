@@ -30,9 +30,9 @@ _SCATTER_COST = 0.05  # keeps a poor reading of the group from being amplified i
 _SHUFFLES = 20
 MIRROR = Option(
     name="mirror",
-    default=True,
+    default=False,
     title="Learn from mirrored pictures too",
-    help="From an earlier layer, half of the training pictures are shown left for right. Turn it off where "
+    help="From an earlier layer, half of the training pictures are shown left for right. Leave it off where "
     "that changes the label.",
 )
 
