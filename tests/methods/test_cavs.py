@@ -53,7 +53,8 @@ def test_an_unknown_kind_is_refused():
         planted_study().debias("p-clarc", cav="lasso")
 
 
-@pytest.mark.parametrize(("groups", "rank"), [("badge", 1), (("tint", "badge"), 2)])
+# Each attribute has one direction fewer than its values, and their intersections add none.
+@pytest.mark.parametrize(("groups", "rank"), [("badge", 1), (("tint", "badge"), 3)])
 def test_the_control_has_the_rank_of_p_clarc_and_follows_the_seed(groups, rank):
     def directions(method, seed):
         dataset = planted_dataset(groups)
