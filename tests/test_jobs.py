@@ -211,7 +211,7 @@ def test_jobs_leave_the_process_as_it_is(tmp_path):
     reads = [submit(kind, key, lambda: read_weights(tmp_path / "weights.pt")) for key in range(6)]
     try:
         assert gate.reached.wait(PATIENCE)
-        assert [list(ended(job).result) for job in reads] == [["weight"]] * 6
+        assert [list(ended(job).result["model."]) for job in reads] == [["weight"]] * 6
         assert process() == before
     finally:
         gate.opened.set()  # Or every later fit would wait for the solver.

@@ -18,7 +18,7 @@ from detox_core.methods.problem import Problem
 from detox_core.models.correction import Correction
 from detox_core.models.cuts import HEAD
 from detox_core.models.inputs import Inputs, Rows
-from detox_core.models.linear import Scaler, balancing_weights
+from detox_core.models.linear import Scaler, balancing_weights, cell_weights
 
 # How far a parameter may travel over a whole run: in its tensor's typical size, and in logits.
 _BODY_TRAVEL = 0.3
@@ -148,12 +148,25 @@ class Tail(nn.Module):
         return Batch(places, activations, labels, groups)
 
     def batches(
-        self, steps: int, step: str, random: np.random.Generator, *, balanced: bool = False
+        self,
+        steps: int,
+        step: str,
+        random: np.random.Generator,
+        *,
+        balanced: bool = False,
+        cells: np.ndarray | None = None,
     ) -> Iterator[Batch]:
-        """Batches that balance the classes, and if `balanced` their groups too. Reported as `step`."""
+        """Batches that balance the classes, reported as `step`.
+
+        Within each class they also balance `cells` if given, or else the groups if `balanced`.
+        """
         problem, labels = self.problem, self.problem.labels
-        weights = problem.weights() if balanced else balancing_weights(labels)
-        order = np.lexsort((random.random(len(labels)), problem.groups * balanced, labels))
+        if cells is None:
+            weights = problem.weights() if balanced else balancing_weights(labels)
+            order = np.lexsort((random.random(len(labels)), problem.groups * balanced, labels))
+        else:
+            weights = cell_weights(cells, labels)
+            order = np.lexsort((random.random(len(labels)), cells))
         ends = np.cumsum(weights[order]) / weights.sum()
         for done in range(steps):
             jobs.report(step, done, steps)
@@ -184,7 +197,12 @@ def floats(values: np.ndarray) -> torch.Tensor:
 
 
 def train(
-    tail: Tail, loss: Callable[[Batch], torch.Tensor], *, balanced: bool = False, rate: float = 1.0
+    tail: Tail,
+    loss: Callable[[Batch], torch.Tensor],
+    *,
+    balanced: bool = False,
+    cells: np.ndarray | None = None,
+    rate: float = 1.0,
 ) -> None:
     """Minimise `loss` for `tail.steps` steps, with a learning rate that rises briefly and falls to 0."""
     steps, optimiser = tail.steps, tail.optimiser(tail.steps, rate)
@@ -192,7 +210,9 @@ def train(
         optimiser, lambda done: 2 * min((done + 1) / (0.1 * steps), (1 - done / steps) / 0.9)
     )
     with torch.enable_grad():
-        for batch in tail.batches(steps, "Training the model", tail.problem.random(), balanced=balanced):
+        for batch in tail.batches(
+            steps, "Training the model", tail.problem.random(), balanced=balanced, cells=cells
+        ):
             optimiser.zero_grad()
             loss(batch).backward()
             optimiser.step()
