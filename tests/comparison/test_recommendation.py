@@ -176,11 +176,14 @@ def test_only_the_better_half_goes_deeper_and_only_within_the_budget(monkeypatch
     assert plan.better_half(["leace", "dfr", "zhang", "erase-retrain"]) == ["erase-retrain", "leace", "dfr"]
 
 
-@pytest.mark.parametrize("groups", [("race", "gender"), ("gender",)])
-def test_the_verdict_gives_the_audits_figures_and_obeys_its_limit(shared_data, groups):
+@pytest.mark.parametrize(
+    ("groups", "judged_on"), [(("race", "gender"), ["tune"]), (("gender",), ["fit", "tune"])]
+)
+def test_the_verdict_gives_the_audits_figures_and_obeys_its_limit(shared_data, groups, judged_on):
     study = Study(Spec(data=shared_data / "faces/labels.csv", target="older", groups=groups, scores="score"))
     found = study.compare(allow_groups=True)
-    best, rows = found.recommended, np.concatenate([study.rows("fit"), study.rows("tune")])
+    best, rows = found.recommended, np.concatenate([study.rows(split) for split in judged_on])
+    assert f"On {len(rows):,} " in found.verdict()
     logits = study.logits(rows), best.result.trial.logits_of(rows, best.strength)
     old, new = (study.evaluator.audit_of(rows, side).shown for side in logits)
     gaps = [100 * side.gap("equalized_odds").value for side in (old, new)]
@@ -190,6 +193,15 @@ def test_the_verdict_gives_the_audits_figures_and_obeys_its_limit(shared_data, g
     assert ("estimates" in found.verdict()) == (len(groups) == 2)
     assert gaps[1] < gaps[0] / 2 and accuracies[1] >= accuracies[0] - 0.02
     assert found.to_dict()["recommended"]["evidence"]["after"]["accuracy"] == pytest.approx(accuracies[1])
+
+
+@pytest.mark.parametrize("layer", ["head", "block2"])
+def test_the_verdict_says_when_its_figures_are_of_copies_trained_apart(layer):
+    pin = Settings(method="erase-retrain", layer=layer, refit=True), 1.0
+    found = Comparison(planted_study(), ["random-direction"], pinned=[pin])
+    found.run()
+    assert found.recommended.layer == layer
+    assert ("their average" in found.verdict()) == (layer == "block2")
 
 
 def test_the_worst_group_is_raised_on_pictures_that_played_no_part():
