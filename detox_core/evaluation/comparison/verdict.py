@@ -12,7 +12,6 @@ from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.comparison.judging import Evidence, Judge
 from detox_core.metrics import CRITERIA, Audit, advice
 from detox_core.metrics.glossary import ACCURACY
-from detox_core.models.cuts import HEAD
 
 _MOST_NAMED = 3
 
@@ -32,7 +31,11 @@ def verdict(entries: Sequence[Entry], goal: Goal, judge: Judge | None) -> str:
         f"{_purpose(goal)} while giving up {_limit(goal)}. "
         "The test pictures played no part in the choice."
     )
-    if chosen.result and chosen.result.trial.correction.copies and chosen.layer != HEAD:
+    if (
+        chosen.result
+        and chosen.result.trial.correction.copies
+        and chosen.layer != chosen.evaluator.layers[-1]
+    ):
         text += (
             " These figures are of copies trained apart. You get their average, which can do a few points "
             "worse, so go by its test figures."
