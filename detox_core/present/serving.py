@@ -1,15 +1,14 @@
-"""The dashboard's server, for the `detox` command and for `Study.dashboard`."""
+"""What the `detox` command and `Study.dashboard` hand to the dashboard: its settings and its study."""
 
-import asyncio
 import contextlib
 import json
 import os
+import runpy
 import socket
 import sys
 import threading
 import uuid
 import webbrowser
-from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
@@ -71,42 +70,8 @@ def show(study: Any, port: int | None, browser: bool, wait: bool | None) -> str:
     return address
 
 
-class _SparingMain:
-    """`sys` for Streamlit, which would replace the caller's __main__ and so break pickling of its classes."""
-
-    def __getattr__(self, name: str) -> Any:
-        return dict(sys.modules) if name == "modules" else getattr(sys, name)
-
-
 def _start(port: int | None) -> int:
-    from streamlit import config
-    from streamlit.runtime.scriptrunner import script_runner
-    from streamlit.web import bootstrap
-    from streamlit.web.server import Server
-
-    script, started = str(paths.APP_ROOT / "app.py"), Future[int]()
-    settings: dict[str, Any] = {name: _value(text) for name, text in FIXED_SETTINGS.items()}
+    """The server is the dashboard's own script, which is run by its path as app.py is."""
     if port:
         require_free(port)
-    config._main_script_path = script  # The theme lies beside it.
-    bootstrap.load_config_options(settings | {"server.headless": True, "server.port": port})
-    sys.path.insert(0, str(paths.APP_ROOT))
-    vars(script_runner)["sys"] = _SparingMain()
-
-    async def run() -> None:
-        try:
-            await (server := Server(script, is_hello=False)).start()
-        except BaseException as error:
-            started.set_exception(
-                DetoxError(f"The dashboard could not start: {error!r}.", "Choose a {port}.")
-            )
-            return
-        started.set_result(config.get_option("server.port"))
-        await server.stopped
-
-    threading.Thread(target=lambda: asyncio.run(run()), name="detox-dashboard", daemon=True).start()
-    return started.result()
-
-
-def _value(text: str) -> Any:
-    return text if text in (LOOPBACK, "none") else json.loads(text)
+    return int(runpy.run_path(str(paths.APP_ROOT / "pages" / "state" / "server.py"))["start"](port))
