@@ -4,10 +4,10 @@ import streamlit as st
 
 from detox_core.present import discovery as told
 from detox_core.present import overview
-from detox_core.storage.spreadsheet import csv_bytes
 from pages.state.kinds import LONG
 from pages.widgets.discover.cards import card
 from pages.widgets.discover.choosing import added_attributes, offer_hidden_necktie, phrases_control
+from pages.widgets.download import csv_button
 from pages.widgets.figures import show_table
 from pages.widgets.frame import begin
 from pages.widgets.session import current_study
@@ -44,13 +44,6 @@ if len(found.mistakes):
             st.html(told.strip(study.evaluator, found.mistakes))
         st.dataframe(found.mistakes_table().rename(columns=str.capitalize), hide_index=True)
 if found.slices:
-    st.download_button(
-        "Download every row's slices",
-        lambda: csv_bytes(found.table()),
-        "slices.csv",
-        "text/csv",
-        on_click="ignore",
-        icon=":material/download:",
-    )
+    csv_button("Download every row's slices", found.table, "slices.csv")
 if study.dataset.pictures is not None and study.dataset.pictures.drawn:
     st.caption("These portraits are drawn by a program and show no real people.")

@@ -6,8 +6,8 @@ from detox_core.data.samples import Samples
 from detox_core.evaluation.guessing import FEWEST, UNKNOWN
 from detox_core.evaluation.labelling import Queues
 from detox_core.storage.given_labels import Labels, Sheet
-from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.study import Study
+from pages.widgets.download import csv_button
 from pages.widgets.frame import errors_explained
 from pages.widgets.session import load
 from pages.widgets.text import plain
@@ -98,13 +98,6 @@ def takeaway(study: Study, sheet: Sheet, labels: Labels, queues: Queues) -> None
         st.caption(f"The study's groups are “{plain(sheet.name)}”.{later}")
         st.page_link("pages/audit.py", label="Audit these groups", icon=":material/query_stats:")
         st.page_link("pages/compare.py", label="Find a correction", icon=":material/recommend:")
-    st.download_button(
-        "Download the labels",
-        lambda: csv_bytes(sheet.table()),
-        "detox-labels.csv",
-        "text/csv",
-        icon=":material/download:",
-        width="stretch",
-        on_click="ignore",
-        disabled=not labels.by_row,
+    csv_button(
+        "Download the labels", sheet.table, "detox-labels.csv", width="stretch", disabled=not labels.by_row
     )

@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages.generation import PRESETS, Drawing, Grid, generate, read_folder
 from detox_core.studies.ages.generation.folder import OK
 from detox_core.studies.ages.generation.grid import parse_ages
 from detox_core.studies.ages.generation.pipeline import check_installed
 from pages.state.kinds import DRAWING
+from pages.widgets.download import csv_button
 from pages.widgets.portraits.choosing import IN_SESSION, judge_next
 from pages.widgets.text import plain
 from pages.widgets.waiting import follow, retry, started, watched
@@ -68,14 +68,11 @@ def show_prompts() -> None:
     prompts = _prompts(_grid())
     st.markdown(f"**{len(prompts):,} prompts**, each with its own seed. Edit them in the sidebar.")
     st.dataframe(prompts, hide_index=True)
-    st.download_button(
+    csv_button(
         "Download the prompts",
-        lambda: csv_bytes(prompts),
+        lambda: prompts,
         "prompts.csv",
-        "text/csv",
         help="To draw them with another tool. Add a column `file`, and the table can be judged here.",
-        on_click="ignore",
-        icon=":material/download:",
     )
 
 

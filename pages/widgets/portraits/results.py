@@ -7,9 +7,9 @@ import streamlit as st
 
 from detox_core.base.notices import with_code
 from detox_core.present.report.blocks import Section, document
-from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages import Ages, charts, tables
 from detox_core.studies.ages.report import section
+from pages.widgets.download import csv_button
 from pages.widgets.figures import draw, headlines
 from pages.widgets.portraits.choosing import IN_SESSION, View
 from pages.widgets.portraits.figures import agreement_chart, main_figures
@@ -64,14 +64,11 @@ def show_groups(ages: Ages, view: View) -> None:
         draw(charts.group_errors(chosen, view.generator, estimator))
     st.caption(tables.GROUPS_KEY)
     _table(tables.figures(chosen, view.threshold).drop(columns="Generator"))
-    st.download_button(
+    csv_button(
         "Download these figures",
-        lambda: csv_bytes(slices.drop(columns="values")),
+        lambda: slices.drop(columns="values"),
         "detox-ages.csv",
-        "text/csv",
         help="For every generator.",
-        on_click="ignore",
-        icon=":material/download:",
     )
 
 

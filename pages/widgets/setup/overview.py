@@ -4,8 +4,8 @@ import streamlit as st
 
 from detox_core.data.spec import DEMO
 from detox_core.present import overview
-from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.study import Study
+from pages.widgets.download import csv_button
 from pages.widgets.setup.saving import save_button
 from pages.widgets.text import plain, warnings
 
@@ -81,11 +81,4 @@ def intake(study: Study) -> None:
     if len(account.excluded):
         with st.expander("Every row that was left out"):
             st.dataframe(account.excluded.rename(columns=str.capitalize), hide_index=True)
-        st.download_button(
-            "Download the rows left out",
-            lambda: csv_bytes(account.excluded),
-            "left-out.csv",
-            "text/csv",
-            on_click="ignore",
-            icon=":material/download:",
-        )
+        csv_button("Download the rows left out", lambda: account.excluded, "left-out.csv")

@@ -1,0 +1,22 @@
+"""A table to take away."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from detox_core.storage.spreadsheet import csv_bytes
+
+
+def csv_button(label: str, table: Callable[[], pd.DataFrame], file: str, **options: Any) -> None:
+    """`table` is called on the click, not on every rerun."""
+    st.download_button(
+        label,
+        lambda: csv_bytes(table()),
+        file,
+        "text/csv",
+        on_click="ignore",
+        icon=":material/download:",
+        **options,
+    )
