@@ -4,21 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from detox_core.base.display import Displayed
-from detox_core.base.errors import DetoxError
 from detox_core.base.version import __version__
+from detox_core.errors import Choice, DetoxError, Notice, Question
 
 if TYPE_CHECKING:
-    from detox_core.base.notices import Notice
     from detox_core.data.intake import Intake
     from detox_core.data.samples import Samples
-    from detox_core.data.spec import Spec
+    from detox_core.evaluation.audit import Audit
+    from detox_core.evaluation.change import Change
     from detox_core.evaluation.comparison import Entry
     from detox_core.explain.discovery.findings import Discovery, Finding
+    from detox_core.gate.check import Check, check, save_baseline
     from detox_core.methods import Settings
-    from detox_core.metrics import Audit, Chance, Change, Estimate
+    from detox_core.metrics.intervals import Estimate
+    from detox_core.metrics.significance import Chance
     from detox_core.models.preprocessing import Preprocessing
-    from detox_core.present.check import Check, check, save_baseline
     from detox_core.present.diff import Diff
+    from detox_core.spec import Spec
     from detox_core.storage.export.reading import Predictions, SavedModel, load
     from detox_core.study import Comparison, Result, Study, audit, debias, save
 
@@ -27,6 +29,7 @@ __all__ = [
     "Chance",
     "Change",
     "Check",
+    "Choice",
     "Comparison",
     "DetoxError",
     "Diff",
@@ -38,6 +41,7 @@ __all__ = [
     "Notice",
     "Predictions",
     "Preprocessing",
+    "Question",
     "Result",
     "Samples",
     "SavedModel",
@@ -55,16 +59,18 @@ __all__ = [
 
 # Imported on first use, so that `detox --help` loads neither torch nor pandas.
 _EXPORTS = {
-    "metrics": ("Audit", "Chance", "Change", "Estimate"),
-    "base.notices": ("Notice",),
+    "evaluation.audit": ("Audit",),
+    "evaluation.change": ("Change",),
+    "metrics.significance": ("Chance",),
+    "metrics.intervals": ("Estimate",),
     "data.samples": ("Samples",),
     "data.intake": ("Intake",),
-    "data.spec": ("Spec",),
+    "spec": ("Spec",),
     "evaluation.comparison": ("Entry",),
     "explain.discovery.findings": ("Discovery", "Finding"),
     "methods": ("Settings",),
     "models.preprocessing": ("Preprocessing",),
-    "present.check": ("Check", "check", "save_baseline"),
+    "gate.check": ("Check", "check", "save_baseline"),
     "present.diff": ("Diff",),
     "storage.export.reading": ("Predictions", "SavedModel", "load"),
     "study": ("Comparison", "Result", "Study", "audit", "debias", "save"),

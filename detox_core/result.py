@@ -8,9 +8,10 @@ import pandas as pd
 from detox_core.base.arguments import typed
 from detox_core.base.display import Displayed
 from detox_core.base.outputs import replacing
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.outcome import Outcome
-from detox_core.metrics import Audit, Change
 from detox_core.storage.export import bundle, writing
 from detox_core.storage.export.per_image import per_image
 

@@ -1,5 +1,316 @@
-"""The public path of `Spec`."""
+"""The whole set-up of a study, as plain values."""
 
-from detox_core.data.spec import DEMO, Spec
+import dataclasses
+import hashlib
+import json
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
 
-__all__ = ["DEMO", "Spec"]
+from detox_core.base.arguments import check_type, kind_of
+from detox_core.errors import Choice, DetoxError
+
+DEMO = "demo"
+MODEL_OPTIONS = ("mean", "std", "bgr", "output", "weights_key", "phrases")
+# Saved studies and bookmarks hold a set-up's key. It covers these fields always, and the others once set.
+_ALWAYS_KEYED = [
+    "data",
+    "target",
+    "positive",
+    "groups",
+    "seed",
+    "model",
+    "arch",
+    "image_size",
+    "outputs",
+    "scores",
+    "image_column",
+    "split_column",
+    "identity_column",
+    "images_folder",
+    "split_roles",
+    "bins",
+    "include_missing",
+    "merges",
+    "filters",
+    "sample",
+    "skew",
+    "saved_digests",
+]
+Size = int | tuple[int, int]  # A square's side, or height and width.
+
+
+def read_size(text: str) -> Size:
+    if not (found := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×]\s*(\d{1,9})\s*)?", text)):
+        raise DetoxError(
+            f"“{text}” is not a size.",
+            "Set {image_size} to pixels, as in 224, or to height x width: 256x128.",
+        )
+    return int(found[1]) if found[2] is None else (int(found[1]), int(found[2]))
+
+
+def size_text(size: Size) -> str:
+    return "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
+
+
+def own_class(arch: str | None) -> tuple[str, str] | None:
+    """The file and the name in FILE.py:NAME. None for a library's architecture."""
+    found = re.fullmatch(r"(.+\.py)(?::(.*))?", arch or "", re.IGNORECASE)
+    return found and (found[1], found[2] or "")
+
+
+# What Python callers may pass for a field, where that is more than it then holds.
+_ALSO_TAKEN: dict[str, Any] = {
+    "positive": str | float | None,
+    "output": str | int | None,
+    "image_size": str | int | tuple[int, ...],
+    "mean": float | tuple[float, ...],
+    "std": float | tuple[float, ...],
+    "bins": dict[str, tuple[float | str, ...]],
+    "merges": dict[str, dict[Any, Any]],
+    "filters": dict[str, str | tuple[Any, ...]],
+    "unknown": dict[str, str | tuple[Any, ...]],
+}
+
+
+def _built_in(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's own, which JSON can hold."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {name: _built_in(part) for name, part in value.items()}
+    return tuple(map(_built_in, value)) if isinstance(value, list | tuple | range) else value
+
+
+def _listed_by_column(given: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    return {
+        column: (values,) if isinstance(values, str) else tuple(map(str, values))
+        for column, values in given.items()
+    }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Spec:
+    """What to audit. A field left at None is read from the data or the model, or else asked for."""
+
+    data: str = DEMO
+    target: str | None = None
+    positive: str | None = None
+    groups: tuple[str, ...] = ()
+    seed: int = 0
+
+    model: str | None = None
+    arch: str | None = None
+    image_size: Size | None = None
+    outputs: tuple[int, ...] | None = None
+    scores: str | None = None
+
+    # One value, or one each for red, green and blue. `bgr` puts blue first, as OpenCV does.
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    bgr: bool | None = None
+    # The key or position of the logits in what the model returns, and of the weights in a checkpoint.
+    output: str | None = None
+    weights_key: str | None = None
+    phrases: tuple[str, ...] | None = None  # For a zero-shot model: one a class, in the classes' order.
+
+    # The operating point: a score to exceed, or the share of positives to find outside the test split.
+    threshold: float | None = None
+    sensitivity: float | None = None
+
+    # For these three columns, "" means that there is none.
+    image_column: str | None = None
+    split_column: str | None = None
+    identity_column: str | None = None
+    images_folder: str | None = None
+    split_roles: dict[str, str] = field(default_factory=dict)
+    bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    include_missing: bool = False
+    infer_groups: bool | None = None  # Corrections also learn from rows whose group is guessed.
+
+    encoding: str | None = None  # Of a text table that is not UTF-8.
+    unknown: dict[str, tuple[str, ...]] | None = None  # Exactly these values of a column mean "not known".
+    read_as: dict[str, str] | None = None  # What a column's cells are, where they could be several things.
+    white: float | None = None  # The value that stands for white in pictures of more than 8 bits.
+
+    # Shaping, in this order after binning. A filter names values as they are once merged.
+    merges: dict[str, dict[str, str]] = field(default_factory=dict)
+    filters: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    sample: int | None = None
+    skew: float | None = None
+
+    hidden: tuple[str, ...] | None = None  # Columns to treat as if the table lacked them.
+    # Attributes that are not in the table, and the groups from before they were added: see `data.added`.
+    added: dict[str, str] | None = None
+    dealt_by: tuple[str, ...] | None = None
+
+    # What the data and the model were when a saved study was written, and for which `task_key`.
+    saved_digests: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    # Whether it was read from a file, an address or a page. Naming code then does not let that code run.
+    second_hand: bool = field(default=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Python callers naturally pass Paths, lists and a lone column name.
+        for name in ("data", "model", "images_folder"):
+            if isinstance(value := getattr(self, name), os.PathLike):
+                object.__setattr__(self, name, os.fspath(value))
+        self._check_types()
+        object.__setattr__(
+            self, "groups", (self.groups,) if isinstance(self.groups, str) else tuple(self.groups)
+        )
+        if self.outputs is not None:
+            object.__setattr__(self, "outputs", tuple(self.outputs))
+        if self.positive is not None:
+            object.__setattr__(self, "positive", str(self.positive))
+        self._settle_model()
+        self._settle_shaping()
+        self._check_operating_point()
+        if not 0 <= self.seed < 2**32:
+            raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
+        if self.model and self.scores:
+            raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
+
+    def _check_types(self) -> None:
+        if not isinstance(self.data, str):
+            raise DetoxError(
+                f"`data` is {kind_of(self.data)}, and a Spec holds only a path. Give data in memory to Study "
+                "itself, as in Study(frame, target=..., groups=..., scores=...)."
+            )
+        for about in dataclasses.fields(self):
+            if (value := getattr(self, about.name)) is not about.default:
+                check_type(about.name, value, _ALSO_TAKEN.get(about.name, about.type))
+        object.__setattr__(self, "seed", int(self.seed))
+        for name in (
+            "image_size",
+            "outputs",
+            "bgr",
+            "threshold",
+            "sensitivity",
+            "bins",
+            "skew",
+            "include_missing",
+            "infer_groups",
+        ):
+            object.__setattr__(self, name, _built_in(getattr(self, name)))
+
+    def __repr__(self) -> str:
+        usual, values = Spec(), {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
+        changed = (f"{name}={value!r}" for name, value in values.items() if value != getattr(usual, name))
+        return f"Spec({', '.join(changed)})"
+
+    def __hash__(self) -> int:
+        # Only what equal set-ups are sure to share: dictionaries compare whatever their order.
+        return hash((self.data, self.target, self.positive, self.groups, self.model, self.scores, self.seed))
+
+    def _settle_model(self) -> None:
+        size: Any = read_size(self.image_size) if isinstance(self.image_size, str) else self.image_size
+        if isinstance(size, tuple | list):
+            if len(size) != 2:
+                raise DetoxError("An image size has two sides.", "Set {image_size} to height x width.")
+            size = size[0] if size[0] == size[1] else tuple(size)
+        object.__setattr__(self, "image_size", size)
+        for name in ("mean", "std"):
+            if (given := getattr(self, name)) is None:
+                continue
+            values = (float(given),) if isinstance(given, Real) else tuple(map(float, given))
+            least = 0 if name == "std" else -math.inf
+            if len(values) not in (1, 3) or not all(least < value < math.inf for value in values):
+                raise DetoxError(
+                    f"A {name} of {', '.join(map(str, values))} is not usable.",
+                    "Give {mean} and {std} one number, or three for red, green and blue; {std} above 0.",
+                )
+            object.__setattr__(self, name, values)
+        object.__setattr__(self, "bgr", self.bgr or None)
+        if self.output is not None:
+            object.__setattr__(self, "output", str(self.output))
+        if self.phrases is not None:
+            phrases = (self.phrases,) if isinstance(self.phrases, str) else tuple(self.phrases)
+            object.__setattr__(self, "phrases", phrases or None)
+
+    def _check_operating_point(self) -> None:
+        if self.threshold is not None and self.sensitivity is not None:
+            raise DetoxError(
+                "There are two operating points.", "Give {threshold} or {sensitivity}, not both."
+            )
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
+        ):
+            raise DetoxError(
+                f"The threshold is {self.threshold!r}.", "Set {threshold} to a score, such as 0.1."
+            )
+        if self.sensitivity is not None and not (
+            isinstance(self.sensitivity, Real) and 0 < self.sensitivity <= 1
+        ):
+            raise DetoxError(
+                f"The sensitivity is {self.sensitivity!r}.",
+                "Set {sensitivity} to a share up to 1, such as 0.9.",
+            )
+
+    def _settle_shaping(self) -> None:
+        merges = {
+            column: {str(old): str(new) for old, new in pairs.items()}
+            for column, pairs in self.merges.items()
+            if pairs
+        }
+        filters = _listed_by_column(self.filters)
+        object.__setattr__(self, "unknown", _listed_by_column(self.unknown or {}) or None)
+        object.__setattr__(self, "read_as", self.read_as or None)
+        object.__setattr__(self, "added", self.added or None)
+        object.__setattr__(self, "infer_groups", self.infer_groups or None)
+        for name, given in (("hidden", self.hidden), ("dealt_by", self.added and self.dealt_by)):
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given or ()) or None)
+        object.__setattr__(self, "merges", merges)
+        object.__setattr__(self, "filters", filters)
+        if empty := [column for column, values in filters.items() if not values]:
+            raise DetoxError(f"The filter on '{empty[0]}' keeps no value. Name some, or remove the filter.")
+        if self.sample is not None and not (isinstance(self.sample, int) and self.sample >= 2):
+            raise DetoxError(f"The sample size is {self.sample}. Choose a whole number of rows, 2 or more.")
+        if self.skew is not None and not 0.5 <= self.skew <= 1:
+            raise DetoxError(
+                f"The skew is {self.skew}. Choose a share from 0.5 (class and group unrelated) to 1."
+            )
+
+    def answered(self, choice: Choice) -> "Spec":
+        """With a question's choice, which adds to the settings that go by column."""
+        changes = dict(choice.settings)
+        for name, value in changes.items():
+            if name == "merges":
+                changes[name] = self.merges | {col: self.merges.get(col, {}) | value[col] for col in value}
+            elif isinstance(value, dict):
+                changes[name] = (getattr(self, name) or {}) | value
+            elif name == "hidden":
+                changes[name] = (*(self.hidden or ()), *value)
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def strata(self) -> tuple[str, ...]:
+        """The columns within whose values rows are sampled and dealt. Adding an attribute keeps them."""
+        return (self.dealt_by or ()) if self.added else self.groups
+
+    @property
+    def task_key(self) -> str:
+        """Like `key`, but the same wherever the files lie."""
+        arch = own[1] if (own := own_class(self.arch)) else self.arch
+        return dataclasses.replace(
+            self, data="", model=None, arch=arch, images_folder=None, saved_digests={}
+        ).key
+
+    @property
+    def key(self) -> str:
+        """A short name that is the same for equal set-ups."""
+        text = json.dumps(self.to_dict(), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def to_dict(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        del values["second_hand"]
+        return {name: value for name, value in values.items() if name in _ALWAYS_KEYED or value is not None}
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Spec":
+        bins = {column: tuple(edges) for column, edges in values.get("bins", {}).items()}
+        fields: dict[str, Any] = values | {"bins": bins, "second_hand": True}
+        return cls(**fields)

@@ -13,18 +13,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from detox_core import saved
 from detox_core.base.arguments import check_type, naming_arguments, typed
 from detox_core.base.display import Displayed
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice, in_python, with_code
 from detox_core.base.scheduler import Kind
 from detox_core.base.text import counted, printable
+from detox_core.correction import checked_strength
+from detox_core.data.arrays.set_up import set_up
+from detox_core.data.dataset import load_dataset
 from detox_core.data.labels import label_specs
-from detox_core.data.memory import set_up
-from detox_core.data.reading import load_dataset
 from detox_core.data.samples import Samples
 from detox_core.data.sources import held_tensors
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError, Notice, in_python, with_code
+from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.comparison import Goal, Search
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.outcome import Outcome
@@ -32,20 +33,19 @@ from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import Method, find_method
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Audit, Grouping
+from detox_core.metrics.grouping import Grouping
 from detox_core.models import consent
-from detox_core.models.correction import checked_strength
 from detox_core.models.loaders import load_predictor, needs_train
 from detox_core.models.predictor import Model, Predictor, ScoreColumn
 from detox_core.result import Place, Result, export, with_context
-from detox_core.storage import saved_study
+from detox_core.spec import Spec
 
 if TYPE_CHECKING:
     from torch import nn
 
     from detox_core.explain.discovery import Discovery
+    from detox_core.gate.check import Check
     from detox_core.models.preprocessing import Preprocessing
-    from detox_core.present.check import Check
     from detox_core.present.diff import Diff
 
 _CALLERS_WORK = Kind(threading.Semaphore(4), 48)
@@ -59,7 +59,7 @@ class Comparison(Search[Result], Displayed):
         study: "Study",
         methods: Sequence[str] | None = None,
         goal: Goal | None = None,
-        pinned: Iterable[saved_study.Chosen] = (),
+        pinned: Iterable[saved.Chosen] = (),
     ) -> None:
         super().__init__(study.trials, Result, methods, goal or Goal(), pinned)
         self.study: Study = study
@@ -104,7 +104,7 @@ class Study(Displayed):
                 return
             samples = load_dataset(spec, needs_train=needs_train(spec))
             self._start(samples, load_predictor(samples, device))
-        self.changes_since_saved += saved_study.changes_since_saved(spec, self)
+        self.changes_since_saved += saved.changes_since_saved(spec, self)
 
     def __repr__(self) -> str:
         spec, model = self.spec, self.evaluator.predictor.description or "a column of scores"
@@ -113,7 +113,7 @@ class Study(Displayed):
 
     def _start(self, samples: Samples, predictor: Predictor) -> None:
         self._adopt(Evaluator(samples, predictor))
-        self.saved = saved_study.Saved(self.spec)
+        self.saved = saved.Saved(self.spec)
         self.unaudited: dict[str, Notice] = {}  # Labels that `by_label` could not load, and why.
 
     def _adopt(self, evaluator: Evaluator) -> None:
@@ -139,7 +139,7 @@ class Study(Displayed):
 
         If it names code (FILE.py:NAME, or a program), that runs only when `code` names it too.
         """
-        found = saved_study.read(path)
+        found = saved.read(path)
         with consent.named(code):
             study = cls(found.spec, device=device)
         study.saved = found
@@ -149,7 +149,7 @@ class Study(Displayed):
     def save(self, path: Place, result: Outcome | None = None) -> Path:
         """Write the set-up to a small JSON file, with `result` or else the correction it was opened with."""
         opened_with = (self.saved.settings, self.saved.strength) if self.saved.settings else None
-        return saved_study.write(self, path, result.chosen if result else opened_with)
+        return saved.write(self, path, result.chosen if result else opened_with)
 
     @typed
     def at(self, threshold: float) -> Self:
@@ -239,7 +239,7 @@ class Study(Displayed):
 
     def check(self, **rules: Any) -> "Check":
         """Hold the model to `max_gap`, `min_worst` or a `baseline`, as `detox_core.check` does."""
-        from detox_core.present.check import check
+        from detox_core.gate.check import check
 
         return check(self, **rules)
 

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from detox_core.present import overview, readable
-from pages.widgets import audit_views, kept
+from pages.widgets import audit_views, sticky
 from pages.widgets.auditing import current_audit
 from pages.widgets.controls import criterion_control, slice_control
 from pages.widgets.figures import headlines, let_the_browser_paint
@@ -17,13 +17,13 @@ study = grouped_study()
 with st.sidebar:
     by = slice_control(study)
     criterion = criterion_control(every_class=study.dataset.every_class)
-    split = kept.one(
+    split = sticky.one(
         st.selectbox,
         "Pictures",
         list(readable.SPLIT_NAMES),
         study.default_split,
         format_func=lambda name: readable.SPLIT_NAMES[name].capitalize(),
-        key=kept.of_study("split", study.dataset.spec),
+        key=sticky.of_study("split", study.dataset.spec),
     )
 
 audit = current_audit(study, split, by, criterion)
@@ -45,5 +45,5 @@ st.markdown("\n".join(f"- {plain(finding)}" for finding in audit.findings(criter
 
 views = audit_views.offered(study, audit)
 # Not tabs: those would all compute, seen or not.
-view = kept.one(st.segmented_control, "Details", list(views), label_visibility="collapsed", key="details")
+view = sticky.one(st.segmented_control, "Details", list(views), label_visibility="collapsed", key="details")
 views[view](audit_views.Shown(study, split, audit, criterion))

@@ -7,7 +7,7 @@ from detox_core.present.leaders import leaders
 from detox_core.present.names import entry_name
 from detox_core.present.tables import comparison_table
 from pages.charts.comparison import MOST_CELLS, group_changes, rankings, standings, trade_off
-from pages.widgets import another_model, kept
+from pages.widgets import another_model, sticky
 from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins
 from pages.widgets.controls import split_control
 from pages.widgets.correction import saliency_rows
@@ -78,14 +78,8 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     # The key changes with the recommendation, so that an early leader does not stay chosen.
     names, key = {name: entry_name(entry) for name, entry in usable.items()}, f"result-{best.name}"
     entry = usable[
-        kept.one(
-            st.selectbox,
-            "Result",
-            list(names),
-            best.name,
-            format_func=names.__getitem__,
-            width=480,
-            key=key,
+        sticky.one(
+            st.selectbox, "Result", list(names), best.name, format_func=names.__getitem__, width=480, key=key
         )
     ]
     if st.button("Open in Debias", icon=":material/tune:", disabled=not entry.result) and entry.result:

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
+from detox_core.evaluation.change import Change
 from detox_core.methods import METHODS
-from detox_core.metrics import Change
 from detox_core.present import overview, readable
 from detox_core.present.charts.change import MOST_CELLS, before_and_after
 from detox_core.present.markup import confusion_tables
@@ -11,7 +11,7 @@ from detox_core.present.markup.confusion import worst_first
 from detox_core.present.tables import changed_cells_table
 from detox_core.study import Result
 from pages.charts.strength import strength_curve
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control
 from pages.widgets.correction import saliency_pairs, what_was_removed
@@ -58,12 +58,12 @@ def pictures_and_tables(result: Result, change: Change) -> None:
         st.html(confusion_tables(change.after, groups[:TABLES], change.before))
         st.caption("Answers before → after, the least accurate groups first (confusion tables).")
     if len(groups) > TABLES:
-        other = kept.one(
+        other = sticky.one(
             st.selectbox,
             "Another group",
             groups[TABLES:],
             format_func=change.before.grouping.labels.__getitem__,
-            key=kept.of_study("other_group", study.dataset.spec),
+            key=sticky.of_study("other_group", study.dataset.spec),
         )
         st.html(confusion_tables(change.after, [other], change.before))
 

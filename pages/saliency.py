@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from detox_core.base.notices import Caution
+from detox_core.errors import Caution
 from detox_core.explain.saliency.explainers import EXPLAINERS, offered
 from detox_core.present.markup.maps import THRESHOLD_NOTE
 from detox_core.present.readable import SPLIT_NAMES
 from detox_core.study import Result
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.controls import correction_controls, split_control
 from pages.widgets.correction import current_trial
 from pages.widgets.frame import begin
@@ -29,9 +29,11 @@ with st.sidebar:
 kinds, obstacles = offered(study.evaluator.predictor)
 notes(obstacles)
 first, second, third = st.columns([3, 2, 2], gap="medium")
-view = kept.one(first.radio, "Show", list(VIEWS), horizontal=True, key="maps")
-kind = kept.one(second.selectbox, "Kind of map", kinds, format_func=lambda k: EXPLAINERS[k].title, key="map")
-opacity = kept.number(third.slider, "Opacity", 0.0, 1.0, 0.85, step=0.05, key="opacity")
+view = sticky.one(first.radio, "Show", list(VIEWS), horizontal=True, key="maps")
+kind = sticky.one(
+    second.selectbox, "Kind of map", kinds, format_func=lambda k: EXPLAINERS[k].title, key="map"
+)
+opacity = sticky.number(third.slider, "Opacity", 0.0, 1.0, 0.85, step=0.05, key="opacity")
 
 with st.container():
     trial = current_trial(study, settings, split)

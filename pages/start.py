@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from detox_core.data.spec import DEMO
 from detox_core.methods.registry import Settings
+from detox_core.spec import DEMO
 from detox_core.study import Result
 from pages.state import tour
 from pages.state.kinds import LIVE, VIEW

@@ -15,15 +15,15 @@ import torch
 from PIL import Image
 from torch import nn
 
-from detox_core.data.images import Pictures
+from detox_core.data.pictures.images import Pictures
 from detox_core.data.samples import Samples
-from detox_core.data.spec import Spec
+from detox_core.models.activations.store import ActivationStore
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
-from detox_core.models.network import Network
+from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing
-from detox_core.models.store import ActivationStore
+from detox_core.spec import Spec
 from detox_core.study import Study
 
 SIZE = 16

@@ -10,8 +10,8 @@ import pytest
 
 import detox_core
 from detox_core import DetoxError, Notice, Spec, Study
-from detox_core.metrics import CRITERIA
-from detox_core.metrics.glossary import GLOSSARY
+from detox_core.evaluation.words.glossary import GLOSSARY
+from detox_core.metrics.counts import CRITERIA
 from detox_core.present.tables import groups_table
 from pages.widgets.text import plain
 from tests.builders import planted_study

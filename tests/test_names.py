@@ -1,7 +1,7 @@
 import pytest
 
+from detox_core.base.class_names import spoken
 from detox_core.methods import METHODS
-from detox_core.metrics.spoken import spoken
 from detox_core.present.names import at_layer, layer_name, method_name
 
 

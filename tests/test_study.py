@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.evaluation.trial import PREVIEW_KNOTS
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice, in_python
+from detox_core.errors import DetoxError, Notice, in_python
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 PARTIAL_SUFFIX = ".partial"
 _ABANDONED_AFTER_SECONDS = 3600

@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from detox_core.base.cache import cache_dir, partial_beside, sweep, write_error
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 DEFAULT_CAP_MB = 8192
 ACTIVATIONS = "activations"

@@ -4,7 +4,7 @@ import contextlib
 import ssl
 from collections.abc import Iterable
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 
 def trusting() -> ssl.SSLContext:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 if TYPE_CHECKING:
     import torch

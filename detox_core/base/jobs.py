@@ -11,8 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.errors import DetoxError, Notice
 
 Listener = Callable[[str, float], None]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from detox_core.base.cache import atomic
 from detox_core.base.cache_space import Space
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 Arrays = dict[str, np.ndarray]
 

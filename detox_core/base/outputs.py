@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from detox_core.base.cache import PARTIAL_SUFFIX, cache_dir, delete, write_error
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 Place = str | os.PathLike[str]
 _START_BYTES = 2**20

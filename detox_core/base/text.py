@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
+# Control characters, overrides of direction, and what XML or UTF-8 cannot hold.
+UNSEEN = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u00ad\u200e\u200f"))
 _PLAIN_MARKS = str.maketrans("–—−‐’‘“”", "----''\"\"")
 

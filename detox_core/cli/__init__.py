@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import typer
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.cli import (
     ages,
     audit,
@@ -32,7 +31,8 @@ from detox_core.cli import (
 )
 from detox_core.cli.correction import Commands, listed
 from detox_core.cli.device import with_device
-from detox_core.cli.output import progress, tell
+from detox_core.cli.output import progress, show_questions, tell
+from detox_core.errors import DetoxError
 
 BAD_INPUT, UNFORESEEN = 2, 1
 
@@ -76,5 +76,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except Exception as error:
         if os.environ.get("DETOX_DEBUG"):
             raise
-        tell(f"Error: {jobs.explain(error)}")
+        if isinstance(error, DetoxError) and error.questions:
+            show_questions(error.questions, as_json="--json" in (arguments or sys.argv))
+        else:
+            tell(f"Error: {jobs.explain(error)}")
         sys.exit(BAD_INPUT if isinstance(error, DetoxError) else UNFORESEEN)

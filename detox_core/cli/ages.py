@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option
-from detox_core.data.spec import DEMO
+from detox_core.spec import DEMO
 
 if TYPE_CHECKING:
     from detox_core.studies.ages import Ages

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.spec import Spec
 
 if TYPE_CHECKING:
-    from detox_core.metrics import Audit
+    from detox_core.evaluation.audit import Audit
     from detox_core.study import Study
 
 _MOST_GROUPS, _MOST_CLASSES, _MOST_CONFUSION_ROWS = 12, 6, 16
@@ -75,7 +75,7 @@ def _tables(found: "Audit") -> list[str]:
 
 def _overview(study: "Study", split: str, as_json: bool) -> None:
     """The JSON's own figures are those of the label that comes first: the worst."""
-    from detox_core.metrics.labels import Labels
+    from detox_core.evaluation.label_overview import Labels
     from detox_core.present.tables import labels_table
 
     studies = study.by_label()

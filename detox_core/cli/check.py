@@ -7,7 +7,7 @@ import typer
 
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, Split, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.spec import Spec
 
 
 @with_study()
@@ -31,10 +31,10 @@ def check(
 ) -> None:
     """Gate a release. Exit status: 0 passed, 3 failed, 4 too few pictures to tell."""
     from detox_core.base import outputs
-    from detox_core.base.errors import DetoxError
-    from detox_core.evaluation.gate import Candidate, Gate, storing_rulings
-    from detox_core.present.check import MARK, Check
-    from detox_core.storage import baseline as baselines
+    from detox_core.errors import DetoxError
+    from detox_core.gate import baseline_file as baselines
+    from detox_core.gate.check import MARK, Check
+    from detox_core.gate.rules import Candidate, Gate, storing_rulings
 
     gate = None
     if not save_baseline or any(rule is not None for rule in (max_gap, min_worst, baseline, max_drop)):

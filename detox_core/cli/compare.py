@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 
 @with_study()

@@ -68,10 +68,10 @@ def _annotation(declared: "Option") -> Any:
 
 
 def _with_correction(command: Command) -> Command:
+    from detox_core import saved as saved_study
+    from detox_core.correction import checked_strength
     from detox_core.methods import Settings, find_method
     from detox_core.methods.registry import all_options
-    from detox_core.models.correction import checked_strength
-    from detox_core.storage import saved_study
 
     added = _FIRST | {name: _annotation(declared) for name, declared in all_options().items()}
 

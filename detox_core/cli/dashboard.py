@@ -11,13 +11,13 @@ import typer
 
 from detox_core.base import paths
 from detox_core.base.device import DEVICE_VARIABLE, wanted_device
-from detox_core.base.errors import DetoxError
 from detox_core.base.version import __version__
 from detox_core.cli.device import given_device
 from detox_core.cli.options import with_study
-from detox_core.data.spec import Spec, own_class
+from detox_core.errors import DetoxError
 from detox_core.models import consent
 from detox_core.present import serving
+from detox_core.spec import Spec, own_class
 
 
 @with_study()

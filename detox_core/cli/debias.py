@@ -6,7 +6,7 @@ from typing import Annotated
 from detox_core.cli import output
 from detox_core.cli.correction import Correction
 from detox_core.cli.options import AsJson, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.spec import Spec
 
 
 @with_study()

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from detox_core.base.errors import DetoxError
 from detox_core.cli.options import Command
+from detox_core.errors import DetoxError
 
 _given: ContextVar[str | None] = ContextVar("device", default=None)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, Split, option, with_second_model, with_study
-from detox_core.data.spec import Spec
+from detox_core.spec import Spec
 
 _MOST_CELLS, _MOST_PICTURES = 24, 5
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 from detox_core.base import outputs
-from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 _MISTAKES_SHOWN = 5
 
@@ -28,16 +28,16 @@ def discover(
     as_json: AsJson = False,
 ) -> None:
     """Find groups that nobody labelled, on which a model fails."""
+    from detox_core import saved
     from detox_core.explain.discovery import PHRASES
     from detox_core.present import discovery as told
     from detox_core.present.table import Table
-    from detox_core.storage import saved_study
     from detox_core.storage.spreadsheet import write_csv
 
     if out:
         kind = "an unchanged table of `detox discover`"
         out = outputs.destination(out, kind, outputs.is_remembered, inputs=[spec.data])
-    if save and saved_study.destination(save) == out:
+    if save and saved.destination(save) == out:
         raise DetoxError("A table and a study cannot share a file.", "Give {out} and {save} a name each.")
     study = output.open_study(spec)
     typed = comma_separated(words or "")
@@ -49,7 +49,7 @@ def discover(
         outputs.remember(out)
         output.tell(f"Wrote {out}.")
     if save and found.confirmed:
-        output.tell(f"Saved {saved_study.write(found.confirmed[0].as_groups(), save)}. Give it as --study.")
+        output.tell(f"Saved {saved.write(found.confirmed[0].as_groups(), save)}. Give it as --study.")
     elif save:
         output.tell(f"Nothing was confirmed, so {save} was not written.")
     if as_json:

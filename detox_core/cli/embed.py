@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 
 @with_study()
@@ -25,8 +25,8 @@ def embed(
         raise DetoxError("An address names a Ray cluster.", "Add {engine} ray, or leave out {address}.")
     from detox_core.base.cache import cache_dir
     from detox_core.base.text import counted
+    from detox_core.models.activations.ray_engine import RayEngine
     from detox_core.models.embedding import embed_pictures, pictures_and_model
-    from detox_core.models.ray_engine import RayEngine
 
     chosen = RayEngine(address) if engine == "ray" else None
     pictures, intake, model = pictures_and_model(spec, given_device())

@@ -10,9 +10,9 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.spec import DEMO, MODEL_OPTIONS, Spec, read_size
+from detox_core.errors import DetoxError
 from detox_core.models import consent
+from detox_core.spec import DEMO, MODEL_OPTIONS, Spec, read_size
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
@@ -83,6 +83,16 @@ def _spec(
     bins: Annotated[
         list[str] | None, option("COL=N[,N...]", "A numeric column's bin edges. Repeatable.")
     ] = None,
+    unknown: Annotated[
+        list[str] | None, option("COL=[A,B...]", "Exactly these values mean 'not known'. Repeatable.")
+    ] = None,
+    read_as: Annotated[
+        list[str] | None, option("COL=HOW", "What a column's cells are, as a question offers. Repeatable.")
+    ] = None,
+    encoding: Annotated[str | None, option("NAME", "The table's encoding, if not UTF-8: cp1252.")] = None,
+    white: Annotated[
+        float | None, option("N", "The value of white in pictures of over 8 bits: 4095.")
+    ] = None,
     include_missing: Annotated[
         bool,
         typer.Option(
@@ -137,6 +147,13 @@ def _spec(
             column: _numbers(edges, float, "--bins age=30,45")
             for column, edges in _pairs(bins or (), "--bins age=30,45").items()
         },
+        unknown={
+            column: tuple(comma_separated(values))
+            for column, _, values in (text.partition("=") for text in unknown or ())
+        },
+        read_as=_pairs(read_as or (), "--read-as ward=codes"),
+        encoding=encoding,
+        white=white,
         include_missing=include_missing,
         infer_groups=infer_groups,
         merges=_merges(merge or ()),
@@ -151,10 +168,10 @@ def _spec(
 
 def _from_saved(path: str, flags: Spec, typed: set[str]) -> Spec:
     """The saved set-up under the `typed` options."""
+    from detox_core import saved
     from detox_core.base.text import words
-    from detox_core.storage import saved_study
 
-    found = saved_study.read(path)
+    found = saved.read(path)
     fields = {_FIELD_OF.get(name, name) for name in typed - {"study"}}
     changes: dict[str, Any] = {}
     for name in fields:

@@ -3,20 +3,20 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TextIO
 
 from detox_core.base import jobs
-from detox_core.base.notices import Caution, with_code
 from detox_core.base.text import printable
 from detox_core.cli.device import given_device
 from detox_core.cli.terminal import Progress, styled
-from detox_core.data.spec import Spec
+from detox_core.errors import Caution, Question, with_code
+from detox_core.spec import Spec
 
 if TYPE_CHECKING:
-    from detox_core.metrics import Audit
+    from detox_core.evaluation.audit import Audit
     from detox_core.study import Study
 
 _ALSO_WEIGHTY = ("skew-planted", "class-order")
@@ -89,6 +89,23 @@ def show_json(values: Mapping[str, Any]) -> None:
     # Piece by piece: with many classes, the whole text would take many times the memory of its numbers.
     json.dump(values, sys.stdout, allow_nan=False, indent=2)
     print(flush=True)
+
+
+def show_questions(questions: Sequence[Question], *, as_json: bool) -> None:
+    from detox_core.present.command_line import quoted, setting_flags
+
+    asked = []
+    for question in questions:
+        tell(f"Question: {question.text}")
+        choices = [
+            {"label": str(choice), "options": setting_flags(choice.settings)} for choice in question.choices
+        ]
+        for choice in choices:
+            tell(f"  {choice['label']}\n      {quoted(choice['options'])}")
+        asked.append({"code": question.code, "text": question.text, "choices": choices})
+    tell("Run the command again with the options of your choice.")
+    if as_json:
+        show_json({"questions": asked})
 
 
 def open_study(spec: Spec) -> "Study":

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from detox_core.base import outputs
-from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import option
+from detox_core.errors import DetoxError
 
 
 def portraits(
@@ -33,10 +33,10 @@ def portraits(
     guidance: Annotated[float | None, option("G", "The guidance scale.")] = None,
 ) -> None:
     """Generate portraits of given ages."""
-    from detox_core.present.report.command import command
+    from detox_core.present.command_line import command
     from detox_core.storage.spreadsheet import write_csv
-    from detox_core.studies.ages.generation import PRESETS, Drawing, generate
-    from detox_core.studies.ages.generation.grid import parse_ages
+    from detox_core.studies.portraits import PRESETS, Drawing, generate
+    from detox_core.studies.portraits.grid import parse_ages
 
     if preset not in PRESETS:
         raise DetoxError(f"There is no preset “{preset}”. Choose from: {', '.join(PRESETS)}.")
@@ -62,7 +62,7 @@ def portraits(
 
 def _is_prompts(path: Path) -> bool:
     """A table that has gained a column, of files or of estimates, is the user's work."""
-    from detox_core.studies.ages.generation.grid import COLUMNS
+    from detox_core.studies.portraits.grid import COLUMNS
 
     heading = outputs.start_of(path).decode("utf-8-sig", "replace").splitlines()[0]
     return heading.split(",") == COLUMNS

@@ -11,7 +11,7 @@ from detox_core.base import outputs
 from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import option
-from detox_core.data.spec import DEMO
+from detox_core.spec import DEMO
 
 # To the byte, line ending included: a column that the user has added makes the file theirs.
 _OWN_HEADING = re.compile(

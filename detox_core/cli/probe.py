@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import find_column
 from detox_core.cli import output
 from detox_core.cli.correction import Correction
 from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 if TYPE_CHECKING:
     from detox_core.present.report.blocks import Section
-    from detox_core.studies.representations.probes import Probes, Subject
+    from detox_core.studies.probes import Probes, Subject
 
 
 @with_study()
@@ -41,8 +41,8 @@ def probe(
     With --method, probe before and after that correction.
     """
     from detox_core.present.report import blocks
-    from detox_core.studies.representations import probes
-    from detox_core.studies.representations.probes import report as reported
+    from detox_core.studies import probes
+    from detox_core.studies.probes import report as reported
 
     settings = probes.ProbeSettings(
         kind=kind,
@@ -75,7 +75,7 @@ def probe(
 
 
 def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
-    from detox_core.studies.representations.probes.subject import Subject, attributes_of
+    from detox_core.studies.probes.subject import Subject, attributes_of
 
     if not ("method" in correction or spec.target):
         subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups), device=given_device())
@@ -90,8 +90,8 @@ def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
 
 
 def _maps(found: "Probes", layer: str | None) -> list["Section"]:
-    from detox_core.studies.representations.topomaps import layer_maps
-    from detox_core.studies.representations.topomaps.report import maps_section
+    from detox_core.studies.topomaps import layer_maps
+    from detox_core.studies.topomaps.report import maps_section
 
     try:
         atlas = layer_maps(found.subject, layer or found.layers[-1], found.settings)
@@ -112,7 +112,7 @@ def _show_json(found: "Probes", before: "Probes | None", runs: dict[str, dict[st
 
 def _show(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
     from detox_core.present.table import Table
-    from detox_core.studies.representations.probes import tables
+    from detox_core.studies.probes import tables
 
     shown = {"Class-balanced accuracy, with 95% intervals": tables.accuracies(found)}
     where = found.subject.at(tables.error_layer(found))

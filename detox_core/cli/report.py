@@ -8,7 +8,7 @@ import typer
 from detox_core.cli import output
 from detox_core.cli.correction import Correction
 from detox_core.cli.options import comma_separated, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.spec import Spec
 
 
 @with_study()
@@ -22,7 +22,7 @@ def report(
     probes: Annotated[bool, typer.Option("--probes", help="Add where the groups are encoded.")] = False,
 ) -> None:
     """Write one self-contained HTML file on the audit and a correction."""
-    from detox_core.base.errors import DetoxError
+    from detox_core.errors import DetoxError
     from detox_core.present.report import blocks, study_report
 
     blocks.destination(out)
@@ -42,7 +42,7 @@ def report(
     if result and (failure := study_report.no_help(result, result.settings()["criterion"])):
         output.tell_remarks(warnings=[failure])
     if probes:
-        from detox_core.studies.representations.report import sections
+        from detox_core.studies.representations import sections
 
         extra = sections(study, result) + extra
     html = study_report.report(

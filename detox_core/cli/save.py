@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.correction import Correction
 from detox_core.cli.options import option, with_study
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 
 @with_study()
@@ -17,10 +17,10 @@ def save(
     correction: Correction,
 ) -> None:
     """Save the whole set-up to a file that --study opens."""
+    from detox_core import saved
     from detox_core.methods import Settings
-    from detox_core.storage import saved_study
 
-    saved_study.destination(out)
+    saved.destination(out)
     if correction and "method" not in correction:
         raise DetoxError("A correction's options were given without its method.", "Name it with {method}.")
     strength = correction.pop("strength", 1.0)
@@ -29,4 +29,4 @@ def save(
     output.tell_remarks(warnings=study.changes_since_saved)
     if chosen:
         study.settled(chosen[0])
-    output.show(f"Saved the study to {saved_study.write(study, out, chosen)}.")
+    output.show(f"Saved the study to {saved.write(study, out, chosen)}.")

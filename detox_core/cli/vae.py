@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from detox_core.base.errors import DetoxError
 from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 
 @with_study("data", "seed", "image_column", "images_folder", "identity_column", "bins", "merge", "keep")

@@ -14,10 +14,10 @@ from pathlib import Path
 from detox_core.base import jobs
 from detox_core.base.cache import atomic, cache_dir
 from detox_core.base.cache_space import Space
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import listing
 from detox_core.data import limits
 from detox_core.data.files import is_hidden, stamp
+from detox_core.errors import DetoxError
 
 _CHUNK_BYTES = 2**20
 _DEEPEST = 50

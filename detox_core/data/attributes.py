@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
-from detox_core.data import guesses, limits
-from detox_core.data.categories import MISSING, clean, without_unused
+from detox_core.data import column_roles, limits
+from detox_core.data.columns.categories import MISSING, clean, without_unused
 from detox_core.data.intake import Notes
-from detox_core.data.score_choice import score_columns
+from detox_core.data.scores.selection import score_columns
 from detox_core.data.shaping import shaped
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError, Notice
 from detox_core.metrics.counts import check_counts
+from detox_core.spec import Spec
 
 
 class Attributes(NamedTuple):
@@ -41,7 +40,9 @@ def check_sizes(values: pd.DataFrame, spec: Spec, classes: int) -> None:
 
 def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attributes:
     other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column}
-    other_uses.update(score_columns(table, spec), guesses.score_columns(table), guesses.id_columns(table))
+    other_uses.update(
+        score_columns(table, spec), column_roles.score_columns(table), column_roles.id_columns(table)
+    )
     columns, bins, notes = {}, {}, Notes()
     literal, differs = dict[str, pd.Categorical](), False
     for column in table.columns:

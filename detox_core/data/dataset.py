@@ -1,6 +1,291 @@
-"""The public path of the readers."""
+"""The one way from a table to `Samples`: filters, pictures, duplicates, and a task if there is a target."""
 
-from detox_core.data.reading import load_dataset, load_pictures
-from detox_core.data.samples import Samples as Dataset
+from dataclasses import replace
+from pathlib import Path
 
-__all__ = ["Dataset", "load_dataset", "load_pictures"]
+import numpy as np
+import pandas as pd
+
+from detox_core.base.text import counted, listing
+from detox_core.data import added_attributes, column_roles, shaping
+from detox_core.data.archives import is_zip
+from detox_core.data.attributes import Attributes, check_sizes, read_attributes
+from detox_core.data.columns.categories import positive_class
+from detox_core.data.duplicates import crossing_note, find_units
+from detox_core.data.exclusions import uneven_losses
+from detox_core.data.intake import Intake, Ledger
+from detox_core.data.labels import label_cautions, label_specs
+from detox_core.data.pictures.images import Pictures
+from detox_core.data.samples import Origin, Samples, Task
+from detox_core.data.scores.column_names import sole_class
+from detox_core.data.scores.selection import guess_scores, read_chosen, score_columns
+from detox_core.data.sources import Source, open_pictures, open_source
+from detox_core.data.splits import TableSplits, strata_of
+from detox_core.data.unanswered import NO_EMBEDDING, NO_SCORE, Unanswered
+from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.spec import Spec
+
+
+class Reader(Ledger):
+    """A source's rows, once filtered, on their way to `samples`. A caller takes the steps that it needs.
+
+    `spec` spells columns as the table does. `names`, `pictures` and `units` cover every row of the table.
+    """
+
+    def __init__(self, source: Source, spec: Spec) -> None:
+        self.source, self.spec = source, spec
+        self.table = source.table.drop(columns=list(spec.hidden)) if spec.hidden else source.table
+        column = spec.image_column or next(iter(column_roles.id_columns(self.table)), None)
+        names = self.table[column] if column else self.table.index.astype(str)
+        used = {column, spec.target, spec.split_column, spec.identity_column, *spec.groups, *spec.filters}
+        used.update(score_columns(self.table, spec))
+        notes = [note for note in source.notes if used.intersection(note.values.get("columns", used))]
+        super().__init__(self.table.index.to_numpy(), names.to_numpy(object), notes)
+        self.pictures: Pictures | None = None
+        self.units: np.ndarray | None = None
+        self._attributes: dict[int, Attributes] = {}
+        shaping.apply_filters(self.table, spec, self)
+        self._meant = self.kept
+
+    def draw_sample(self, strata: np.ndarray) -> None:
+        self.note_losses()
+        shaping.draw_sample(strata, self.spec, self)
+        self._meant = self.kept
+
+    def note_losses(self, test: np.ndarray | None = None) -> None:
+        """Caution if the rows lost since filtering or sampling fall on one group, in all or in `test`."""
+        meant, self._meant = self._meant, self.kept
+        if len(meant) == len(self.kept) or not self.spec.groups:
+            return
+        values = {column: shaping.shaped(self.table, column, self.spec).values for column in self.spec.groups}
+        groups = pd.DataFrame(values)
+        found = uneven_losses(groups.iloc[meant], self.reasons(meant))
+        if not found and test is not None and len(rows := meant[test[meant]]):
+            found = uneven_losses(groups.iloc[rows], self.reasons(rows), " in the test split")
+        self.notes += found
+
+    def unanswered(self, labels: np.ndarray, splits: TableSplits, spec: Spec) -> Unanswered | None:
+        """`labels` cover the whole table, and `spec` has the bins that the kept rows were given."""
+        reasons = pd.Series(self.reasons(np.arange(len(self.table))))
+        if not len(rows := np.flatnonzero(reasons.isin([NO_SCORE, NO_EMBEDDING]))):
+            return None
+        groups = {column: shaping.shaped(self.table, column, spec).values[rows] for column in spec.groups}
+        plan = [*splits.plan.values(), ()]
+        roles = [plan[code] for code in splits.codes[rows]]
+        return Unanswered(self.names[rows], labels[rows], pd.DataFrame(groups), roles)
+
+    def attributes(self) -> Attributes:
+        """Those of the rows kept so far."""
+        if len(kept := self.kept) not in self._attributes:
+            self._attributes = {len(kept): read_attributes(self.table, self.spec, kept)}
+        return self._attributes[len(kept)]
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """The label × group cell of each kept row, from `labels` for the whole table."""
+        return strata_of(labels[self.kept], self.attributes().values[list(self.spec.strata)])
+
+    def check_pictures(self) -> Pictures:
+        """Read the picture of every kept row, leave out the unusable ones, and return the rest."""
+        if (pictures := self.source.found.pictures(self.spec)) is None:
+            raise DetoxError(
+                f"None of the columns {listing(self.source.columns, 50)} names picture files.",
+                "Set {image_column} or {images_folder}, or audit a column of {scores} without a model.",
+            )
+        self.pictures, kept = pictures, self.kept
+        faults, notes = pictures.take(kept).check()
+        self.notes += notes + self.unnamed_pictures()
+        for reason in set(faults.values()):
+            self.exclude(kept[[row for row, fault in faults.items() if fault == reason]], reason)
+        self.require_rows("Picture paths must be absolute, or relative to the table or to {images_folder}.")
+        return pictures.take(self.kept)
+
+    def check_tensors(self) -> None:
+        assert self.source.tensors is not None
+        self.exclude(~np.array(self.source.tensors.finite)[self.table.index], NO_EMBEDDING)
+        self.require_rows("Give embeddings without NaN or infinity.")
+
+    def unnamed_pictures(self) -> list[Notice]:
+        """A count of the pictures that no row names, in a folder or zip that was given as a whole."""
+        found, spec, place = self.source.found, self.spec, Path(self.source.path)
+        if (
+            found.folder is None
+            or found.own_pictures is not None
+            or not (spec.images_folder or is_zip(place) or place.is_dir())
+        ):
+            return []
+        if not (unnamed := found.finder(spec).unnamed(self.table[str(spec.image_column)].unique())):
+            return []
+        text = f"No row of the table names {counted(len(unnamed), 'picture')}: {listing(unnamed, 3)}."
+        return [Notice("pictures-unnamed", text)]
+
+    def tie_duplicates(self) -> list[Notice]:
+        """Set `units`, and return notes on them. Content is told by checked pictures, or by tensors."""
+        kept, spec, digests = self.kept, self.spec, None
+        if self.pictures is not None:
+            digests = [self.pictures.digest(row) for row in kept]
+        elif tensors := self.source.tensors:
+            digests = [tensors.digests[row] for row in self.table.index[kept]]
+        files, people = (
+            self.table[c].iloc[kept] if c else None for c in (spec.image_column, spec.identity_column)
+        )
+        units, notes = find_units(self.names[kept], files=files, digests=digests, identities=people)
+        if units is not None:
+            self.units = np.full(len(self.table), -1, units.dtype)
+            self.units[kept] = units
+        return notes
+
+    def samples(self, attributes: pd.DataFrame | None = None, task: Task | None = None) -> Samples:
+        """The kept rows. Without `attributes`, each column that holds categories is one."""
+        kept, found = self.kept, self.source.found
+        bins = self.attributes().bins if attributes is None else {}
+        samples = Samples(
+            names=self.names[kept],
+            attributes=self.attributes().values if attributes is None else attributes,
+            origins=dict.fromkeys(found.measured, Origin.MEASURED),
+            task=task,
+            pictures=None if self.pictures is None else self.pictures.take(kept),
+            units=None if self.units is None else self.units[kept],
+            table=self.table if len(kept) == len(self.table) else self.table.iloc[kept],
+            spec=self.spec,
+            layout=found.name,
+            bins=bins,
+            intake=self.close(),
+            stamps=found.stamps,
+        )
+        if attributes is None and (literal := self.attributes().literal) is not None:
+            return replace(samples, digest=replace(samples, attributes=literal, digest="").digest)
+        return samples
+
+
+def read_samples(spec: Spec, source: Source | None = None) -> Samples:
+    """Pictures with no task, and with or without groups, from a table or a plain folder."""
+    if spec.skew is not None or spec.split_roles:
+        raise DetoxError("A planted skew and the roles of splits belong to a task.", "Name its {target} too.")
+    source = source or (open_source(spec.data) if spec.groups else open_pictures(spec))
+    reader = Reader(source, source.spelt(added_attributes.of_table(spec)))
+    reader.draw_sample(reader.strata(np.zeros(len(source.table), int)))
+    reader.check_pictures()
+    reader.note_losses()
+    reader.notes += reader.attributes().notes + reader.tie_duplicates()
+    return added_attributes.attached(reader.samples(), spec)
+
+
+def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake]:
+    """The names, pictures and table rows (text) that can be used, from a table or a plain folder."""
+    source = open_pictures(Spec(data=path))
+    reader = Reader(source, source.with_columns(Spec()))
+    pictures, kept = reader.check_pictures(), reader.kept
+    return reader.names[kept], pictures, source.table.iloc[kept].reset_index(drop=True), reader.close()
+
+
+def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
+    """Read, clean and split the task of `spec`. `needs_train` sets rows aside to fit a head."""
+    return added_attributes.attached(
+        _read_first_label(added_attributes.of_table(spec), needs_train=needs_train), spec
+    )
+
+
+def _read_first_label(spec: Spec, *, needs_train: bool) -> Samples:
+    source = open_source(spec.data)
+    if not (specs := label_specs(spec, source)):
+        return _read_task(source, spec, needs_train=needs_train)
+    refusals = []
+    for label, own in specs.items():
+        try:
+            samples = _read_task(source, own, needs_train=needs_train)
+        except DetoxError as error:
+            refusals.append(error)
+            continue
+        others = listing((other for other in specs if other != label), 30)
+        text = f"A picture has several labels. This is '{label}' alone, without {others or 'the others'}."
+        text += f" '{next(iter(specs))}' was passed over: {refusals[0].notice.text}" if refusals else ""
+        remedy = f"Choose another with {{{'positive' if own.positive == label else 'target'}}}."
+        notes = [*samples.intake.notes, Caution("first-label", text, remedy), *label_cautions(spec, source)]
+        return replace(samples, intake=replace(samples.intake, notes=notes))
+    raise refusals[0]
+
+
+def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
+    scores_named = bool(spec.scores)
+    reader = Reader(source, spec := source.complete(spec))
+    table = reader.table
+    if source.found.advice and not (spec.groups or spec.added):
+        reader.notes.add("no-groups", source.found.advice)
+    if spec.skew is not None and not spec.strata:
+        raise DetoxError("A planted skew ties the class to a group.", "Give {groups}, or leave out {skew}.")
+
+    target = source.target(spec)
+    classes, labels = tuple(target.names), target.values.codes.astype(np.int64)
+    columns = score_columns(table, spec)
+    if spec.positive is None and len(classes) > 2 and len(columns) == 1:
+        spec = replace(spec, positive=sole_class(columns[0], classes))
+    positive = positive_class(classes, spec.positive, str(spec.target))
+    reader.notes += target.notes
+    reader.exclude(labels == len(classes), "the target is empty")
+    scores = read_chosen(table, spec, classes, positive, labels < len(classes)) if columns else None
+    one_scored = scores is not None and scores.margins is not None and len(classes) > 2
+    every_class = spec.positive is None and len(classes) > 2 and not one_scored
+    if spec.positive is None and not every_class:
+        text = f"The positive class was not named, so it is '{classes[positive]}'."
+        reader.notes.append((Caution if one_scored else Notice)("positive-guessed", text))
+    if scores:
+        reader.notes += scores.notes + ([] if scores_named else guess_scores(table, reader.spec)[1])
+        reader.exclude(scores.absent, NO_SCORE)
+    spec = replace(spec, positive=None if every_class else classes[positive])
+    if one_scored:
+        reader.notes.add(
+            "one-class-scored", f"One score serves one class, so the target is '{spec.positive}' or not."
+        )
+        labels = (labels == positive).astype(np.int64)
+        classes, positive = (f"not {classes[positive]}", classes[positive]), 1
+
+    named = shaping.shaped(table, spec.split_column, spec) if spec.split_column else None
+    given = TableSplits(named, spec, reader, needs_train=needs_train)
+    reader.require_rows("Fill in the table, or choose other columns.")
+    reader.attributes()  # Cheap refusals come before the pictures are read.
+    if spec.sample:
+        reader.draw_sample(reader.strata(labels * len(given.plan) + given.codes))
+    check_sizes(reader.attributes().values, spec, len(classes))
+    if source.tensors:
+        reader.check_tensors()
+    elif not scores:
+        reader.check_pictures()
+    reader.note_losses(given.tested)
+    strata, kept = reader.strata(labels), reader.kept
+    if labels[kept].min() == labels[kept].max():
+        raise DetoxError(
+            f"Every usable row has the class '{classes[labels[kept[0]]]}', so there is nothing to compare. "
+            f"{reader.close().summary()} Add or mend rows of another class."
+        )
+
+    notes = reader.tie_duplicates()
+    units = None if reader.units is None else reader.units[kept]
+    notes += crossing_note(units, given.codes[kept], reader.names[kept])
+    splits = given.deal(kept, strata, spec.seed, units)
+    if spec.skew is not None:
+        group = reader.attributes().values[spec.strata[0]]
+        stay, note = shaping.plant_skew(labels[kept], classes, positive, group, splits, spec)
+        reader.exclude(kept[~stay], "a skew was planted")
+        kept, splits, notes = kept[stay], splits[stay], [*notes, note]
+    reader.notes += reader.attributes().notes + notes
+    if scores and source.has_pictures(spec):  # They are only shown, so they are not read now.
+        reader.pictures = source.found.pictures(spec)
+        reader.notes += reader.unnamed_pictures()
+    task = Task(
+        classes=classes,
+        positive=positive,
+        labels=labels[kept],
+        splits=splits,
+        has_named_test=bool(given.tested[kept].any()),
+        borrowed=None if needs_train else given.borrowed(kept),
+        split_mapping=given.mapping(),
+        logits=scores.take(kept).logits(len(classes), positive) if scores else None,
+        score_scale=scores.scale if scores else "probability",
+        every_class=every_class,
+        hard_predictions=bool(scores and scores.hard),
+    )
+    samples = reader.samples(task=task)
+    bins = samples.bins | ({str(spec.target): target.edges} if target.edges else {})
+    spec = replace(spec, bins=spec.bins | bins)
+    intake = replace(samples.intake, unanswered=reader.unanswered(labels, given, spec))
+    return replace(samples, bins=bins, spec=spec, intake=intake)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, listing
 from detox_core.data.intake import Notes
+from detox_core.errors import Caution, Notice
 
 
 def find_units(

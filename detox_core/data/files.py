@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.data import limits
+from detox_core.errors import DetoxError
 
 Stamp = tuple[int, int, int, int] | None
 

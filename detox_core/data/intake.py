@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
 from detox_core.data.unanswered import Unanswered
+from detox_core.errors import DetoxError, Notice
 
 
 class Notes(list[Notice]):

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import listing
-from detox_core.data.score_choice import column_by_label, score_columns, several_labels
+from detox_core.data.scores.selection import column_by_label, score_columns, several_labels
 from detox_core.data.sources import Source, open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.spec import Spec
 
 
 def label_specs(spec: Spec, source: Source | None = None) -> dict[str, Spec]:

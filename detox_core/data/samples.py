@@ -12,14 +12,13 @@ from typing import Any, Generic, Literal, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import with_code
 from detox_core.base.text import listing, words
-from detox_core.data.categories import categorised
+from detox_core.data.columns.categories import categorised
 from detox_core.data.files import Stamp, stamp
-from detox_core.data.images import Pictures
 from detox_core.data.intake import Intake
-from detox_core.data.spec import Spec
+from detox_core.data.pictures.images import Pictures
+from detox_core.errors import DetoxError, with_code
+from detox_core.spec import Spec
 
 ROLES = ("train", "fit", "tune", "test")
 

@@ -7,10 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, listing
-from detox_core.data.categories import (
+from detox_core.data.columns.categories import (
     MISSING,
     Cleaned,
     as_target,
@@ -19,13 +17,14 @@ from detox_core.data.categories import (
     value_key,
     without_unused,
 )
+from detox_core.data.columns.label_cells import label_names, presence, split_cells
+from detox_core.data.columns.numbers import bin_names
+from detox_core.data.columns.unknowns import target_doubts, without_marks
 from detox_core.data.intake import Ledger
-from detox_core.data.label_cells import label_names, presence, split_cells
-from detox_core.data.numbers import bin_names
 from detox_core.data.samples import ROLES
-from detox_core.data.spec import Spec
 from detox_core.data.splits import shuffled_within
-from detox_core.data.unknowns import target_doubts, without_marks
+from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.spec import Spec
 
 
 def portable_keys(values: Sequence[str], edges: Sequence[float] | None) -> list[str]:

@@ -12,18 +12,17 @@ from weakref import WeakValueDictionary
 
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import find_column, listing
-from detox_core.data import fairface_hub, guesses, shaping
-from detox_core.data.categories import MISSING, Cleaned, clean, positive_class, value_key
+from detox_core.data import column_roles, shaping
+from detox_core.data.columns.categories import MISSING, Cleaned, clean, positive_class, value_key
 from detox_core.data.files import stamp, visible_files
-from detox_core.data.layouts import LAYOUTS, Layout, read_demo
+from detox_core.data.layouts import LAYOUTS, Layout, fairface_hub, read_demo
 from detox_core.data.layouts.layout import text_table
-from detox_core.data.score_choice import guess_scores, several_labels, spelt_scores
-from detox_core.data.score_names import join_columns, split_columns
-from detox_core.data.spec import DEMO, Spec
-from detox_core.data.tensors import Tensors
+from detox_core.data.pictures.tensors import Tensors
+from detox_core.data.scores.column_names import join_columns, split_columns
+from detox_core.data.scores.selection import guess_scores, several_labels, spelt_scores
+from detox_core.errors import DetoxError, Notice
+from detox_core.spec import DEMO, Spec
 
 HELD = "in memory: "
 
@@ -89,7 +88,7 @@ class Source:
 
     @property
     def score_columns(self) -> list[str]:
-        return guesses.score_columns(self.table)
+        return column_roles.score_columns(self.table)
 
     def unchanged(self) -> bool:
         """Whether the tables on disk are still the ones that were read."""
@@ -108,13 +107,13 @@ class Source:
     def suggested(self) -> Spec:
         """A first filling of the form. Whatever could not be guessed is left empty."""
         spec = self.with_columns(self.found.task or Spec())
-        scores = guesses.score_columns(self.table)
+        scores = column_roles.score_columns(self.table)
         if self.found.task is None:
             taken = {spec.image_column, spec.split_column, spec.identity_column}
-            taken.update(scores, guesses.id_columns(self.table))
+            taken.update(scores, column_roles.id_columns(self.table))
             free = [column for column in self.columns if column not in taken]
-            target = guesses.target_column(self.table, free)
-            groups = guesses.group_columns([column for column in free if column != target])
+            target = column_roles.target_column(self.table, free)
+            groups = column_roles.group_columns([column for column in free if column != target])
             spec = dataclasses.replace(spec, target=target, groups=groups)
         if spec.target and spec.positive is None:
             try:
@@ -142,7 +141,7 @@ class Source:
             return False
         finder = self.found.finder(spec)
         return any(
-            finder.exists(name, search=search) for name in guesses.sample(self.table[spec.image_column])
+            finder.exists(name, search=search) for name in column_roles.sample(self.table[spec.image_column])
         )
 
     def with_columns(self, spec: Spec) -> Spec:
@@ -156,11 +155,11 @@ class Source:
         split = settle(spec.split_column, task.split_column, "the splits")
         identity = settle(spec.identity_column, task.identity_column, "the identities")
         if image is None:
-            image = guesses.image_column(self.table, self.found.finder(spec)) if folder else ""
+            image = column_roles.image_column(self.table, self.found.finder(spec)) if folder else ""
         if split is None:
-            split = guesses.split_column(self.table)
+            split = column_roles.split_column(self.table)
         if identity is None:
-            identity = guesses.identity_column(self.table)
+            identity = column_roles.identity_column(self.table)
             identity = "" if identity == spec.target else identity
         return dataclasses.replace(
             spec, data=self.path, image_column=image, split_column=split, identity_column=identity

@@ -8,13 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import listing
-from detox_core.data.categories import MISSING, Cleaned, value_key
+from detox_core.data.columns.categories import MISSING, Cleaned, value_key
 from detox_core.data.intake import Ledger, Notes
 from detox_core.data.samples import ROLES, Samples
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError, Notice
+from detox_core.spec import Spec
 
 SHARES = {"train": 2.0, "fit": 2.0, "tune": 1.0, "test": 2.0}
 

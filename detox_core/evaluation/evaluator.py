@@ -10,20 +10,21 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice, with_code
-from detox_core.data.added import PICKED
+from detox_core.correction import Correction
+from detox_core.data.added_attributes import PICKED
 from detox_core.data.samples import Samples
+from detox_core.errors import Caution, DetoxError, Notice, with_code
 from detox_core.evaluation import few_labels, operating_point
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.evaluation.operating_point import OperatingPoint
 from detox_core.methods import METHODS, Method, find_method
 from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Audit, Change, Grouping, determines_target, group_rows
 from detox_core.metrics.decisions import barred, decide
-from detox_core.models.correction import Correction
+from detox_core.metrics.grouping import Grouping, determines_target, group_rows
 from detox_core.models.predictor import Model, Predictor
 
 K = TypeVar("K")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from detox_core.base.notices import Caution, Notice
 from detox_core.data.samples import Origin, Samples
+from detox_core.errors import Caution, Notice
 from detox_core.evaluation.guessing import Guesser, filled_in
-from detox_core.metrics import Grouping
+from detox_core.metrics.grouping import Grouping
 
 if TYPE_CHECKING:
-    from detox_core.models.store import ActivationStore
+    from detox_core.models.activations.store import ActivationStore
 
 _SHUFFLES, _LEVEL = 1999, 0.01
 _MOST_SHUFFLED = 2000

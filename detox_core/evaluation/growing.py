@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from detox_core.base import jobs
+from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Columns, Evaluator
-from detox_core.metrics import Audit
-from detox_core.models.store import PASS_STEP
+from detox_core.models.activations.store import PASS_STEP
 
 FIRST_SIZE = 48
 

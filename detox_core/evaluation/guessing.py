@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detox_core.data.splits import deal
-from detox_core.metrics import Grouping
-from detox_core.metrics.grouping import MISSING
+from detox_core.metrics.grouping import MISSING, Grouping
 from detox_core.metrics.intervals import UNDEFINED, Estimate, mean_of_rates
 
 if TYPE_CHECKING:
-    from detox_core.models.store import ActivationStore
+    from detox_core.models.activations.store import ActivationStore
 
 UNKNOWN = -1
 FEWEST = 3  # given labels of each of two values, before anything is guessed

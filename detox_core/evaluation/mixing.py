@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from detox_core.correction import Thresholds
 from detox_core.methods.problem import Problem
-from detox_core.models.correction import Thresholds
 
 _MOST_NAMED = 12
 

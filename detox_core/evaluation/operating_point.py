@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.data.samples import Samples
-from detox_core.data.spec import Spec
-from detox_core.metrics import Audit
+from detox_core.errors import DetoxError, Notice
+from detox_core.evaluation.audit import Audit
 from detox_core.metrics.decisions import bar_for, margins
+from detox_core.spec import Spec
 
 _RANKS_WELL, _LOPSIDED = 0.7, 0.25
 

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from detox_core.base.errors import DetoxError
+from detox_core.correction import checked_strength
+from detox_core.errors import DetoxError
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Audit, Change
-from detox_core.models.correction import checked_strength
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from detox_core.models.corrected import Corrected
+    from detox_core.models.corrected.module import Corrected
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Outcome:
         return self._on_test.summary(self.chosen[0].criterion)
 
     def corrected(self) -> "Corrected":
-        from detox_core.models.corrected import Corrected
+        from detox_core.models.corrected.module import Corrected
 
         return Corrected(self.evaluator.require_model().network, self.trial.correction, self.strength)
 

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice, with_code
 from detox_core.base.text import counted, listing
-from detox_core.data.cells import class_key
+from detox_core.data.arrays.as_text import class_key
 from detox_core.data.samples import ROLES, Samples
-from detox_core.data.score_choice import read_chosen, score_columns, spelt_scores
-from detox_core.data.score_names import split_columns
+from detox_core.data.scores.column_names import split_columns
+from detox_core.data.scores.selection import read_chosen, score_columns, spelt_scores
 from detox_core.data.sources import open_source
-from detox_core.data.spec import DEMO, Spec, own_class
+from detox_core.errors import Caution, DetoxError, Notice, with_code
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.models.choice import model_format, model_kind
 from detox_core.models.loaders import load_predictor, needs_train
+from detox_core.spec import DEMO, Spec, own_class
 
 _BUILD = ("arch", "weights_key", "output", "outputs", "phrases")
 _PREPROCESSING = ("image_size", "mean", "std", "bgr")

@@ -9,7 +9,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from detox_core.base.notices import Notice
+from detox_core.correction import MAX_STRENGTH, Correction, Thresholds
+from detox_core.errors import Notice
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator, recently_used
 from detox_core.evaluation.growing import next_size, part_after, sampling_order
 from detox_core.evaluation.mixing import mixing_note
@@ -17,9 +19,8 @@ from detox_core.methods import find_method
 from detox_core.methods.operating_points import floor_shifts
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Change, count, gap, mean_cell_accuracy
+from detox_core.metrics.counts import count, gap, mean_cell_accuracy
 from detox_core.metrics.decisions import bar_for, barred, margins
-from detox_core.models.correction import MAX_STRENGTH, Correction, Thresholds
 
 FOLDS = 5
 _REMEMBERED = 64

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice, with_code
 from detox_core.base.text import counted, listing
-from detox_core.data.score_choice import score_columns
+from detox_core.data.scores.selection import score_columns
+from detox_core.errors import Caution, DetoxError, Notice, with_code
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.rival import Rival, of_the_second
-from detox_core.metrics import Audit, Change
 from detox_core.metrics.counts import ODDS
 
 _NAMED_IN_JSON = 1000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.methods.problem import FEWEST_ROWS
 
 _SHUFFLES = 5

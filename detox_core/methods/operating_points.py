@@ -3,7 +3,7 @@
 import numpy as np
 
 from detox_core.methods.problem import FEWEST_ROWS, Problem
-from detox_core.metrics import gap, mean_cell_accuracy
+from detox_core.metrics.counts import gap, mean_cell_accuracy
 from detox_core.metrics.decisions import bar_for
 
 TOLERATED_GAP = 0.05

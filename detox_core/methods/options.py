@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
-from detox_core.metrics import CRITERIA
+from detox_core.errors import DetoxError
+from detox_core.metrics.counts import CRITERIA
 
 Value = bool | int | float | str
 

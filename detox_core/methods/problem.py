@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from detox_core.correction import Correction
 from detox_core.data.splits import deal
-from detox_core.metrics import Grouping
 from detox_core.metrics.decisions import margins
-from detox_core.models.correction import Correction
-from detox_core.models.cuts import HEAD
-from detox_core.models.outline import Outline
+from detox_core.metrics.grouping import Grouping
+from detox_core.models.network.cuts import HEAD
+from detox_core.models.network.outline import Outline
 
 if TYPE_CHECKING:
-    from detox_core.models.network import Network
-    from detox_core.models.store import ActivationStore
+    from detox_core.models.activations.store import ActivationStore
+    from detox_core.models.network.stages import Network
 
 FEWEST_ROWS = 5  # below this, a group's or a cell's mean is mostly noise
 FULL_SAY = 20  # rows, from which a cell weighs as much as any other
@@ -84,7 +84,7 @@ class Problem:
         """The head's features with other weights, `body`, between `layer` and the head."""
         if not body:
             return self.features(HEAD)
-        from detox_core.models.corrected import Corrected
+        from detox_core.models.corrected.module import Corrected
 
         changed = Corrected(self.network, Correction(layer=layer, weights=body), 1.0)
         return changed.outputs(self.store, self.rows, HEAD)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from detox_core.base.errors import DetoxError
+from detox_core.correction import Correction
+from detox_core.errors import DetoxError
 from detox_core.methods.options import COMMON, Option, Value
 from detox_core.methods.problem import Problem
-from detox_core.models.correction import Correction
 
 Kind = Literal["edit", "trained", "head", "rule"]
 USUAL = "p-clarc"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from detox_core.correction import Correction, Thresholds
 from detox_core.methods.operating_points import (
     TOLERATED_GAP,
     candidate_thresholds,
@@ -13,9 +14,8 @@ from detox_core.methods.operating_points import (
     useful_accuracy,
 )
 from detox_core.methods.problem import FEWEST_ROWS, Problem
-from detox_core.metrics import count, gap, mean_cell_accuracy
+from detox_core.metrics.counts import count, gap, mean_cell_accuracy
 from detox_core.metrics.decisions import margins
-from detox_core.models.correction import Correction, Thresholds
 
 Weights = Mapping[str, np.ndarray]
 _THRESHOLDS = 50

@@ -14,12 +14,12 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.device import using
-from detox_core.base.errors import DetoxError
+from detox_core.correction import Correction
+from detox_core.errors import DetoxError
 from detox_core.methods.problem import Problem
-from detox_core.models.correction import Correction
-from detox_core.models.cuts import HEAD
 from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.linear import Scaler, balancing_weights, cell_weights
+from detox_core.models.network.cuts import HEAD
 
 # How far a parameter may travel over a whole run: in its tensor's typical size, and in logits.
 _BODY_TRAVEL = 0.3

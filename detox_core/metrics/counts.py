@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.metrics.grouping import Grouping
 
 SMALL = 30  # a group or cell with fewer rows is marked as small

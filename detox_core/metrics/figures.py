@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
+from detox_core.base.class_names import spoken
+from detox_core.errors import DetoxError
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import (
     ODDS,
@@ -24,7 +25,6 @@ from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.intervals import UNDEFINED, Estimate, Tally
 from detox_core.metrics.repeats import design_effects, relative_error, spill
 from detox_core.metrics.significance import Chance, chance_gap, worse_than_the_rest
-from detox_core.metrics.spoken import spoken
 
 T = TypeVar("T")
 ONE_ANSWER = 0.95  # share of predictions, with the true classes weighed equally

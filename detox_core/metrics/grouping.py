@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 MISSING = "(missing)"
 MAX_GROUPS = 2000

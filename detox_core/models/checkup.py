@@ -13,10 +13,10 @@ import pandas as pd
 from scipy import optimize, special, stats
 
 from detox_core.base import jobs
-from detox_core.base.notices import Caution
 from detox_core.data.samples import Samples
-from detox_core.data.spec import Size, Spec, size_text
+from detox_core.errors import Caution
 from detox_core.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing, sides
+from detox_core.spec import Size, Spec, size_text
 
 CODE = "better-set-up"
 Changes = dict[str, Any]

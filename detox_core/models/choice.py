@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import Literal
 
-from detox_core.data.spec import DEMO
+from detox_core.spec import DEMO
 
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pt2", ".onnx")
 SUGGESTED_BACKBONE = "timm/resnet18.a1_in1k"

@@ -15,20 +15,20 @@ from torch import nn
 
 from detox_core.base import jobs
 from detox_core.base.cache_space import Space
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice, with_code
 from detox_core.data.samples import Samples
-from detox_core.data.spec import Spec
-from detox_core.models import checkup, consent, labels
+from detox_core.errors import Caution, DetoxError, Notice, with_code
+from detox_core.models import checkup, consent
+from detox_core.models.activations.shards import Shelf
+from detox_core.models.activations.store import PASS_STEP
 from detox_core.models.choice import PROGRAMS, model_format
-from detox_core.models.heads import Pick, parts, readout
+from detox_core.models.formats import output_names
+from detox_core.models.formats.programs import Program, open_program
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.loading import check_size, require_pictures
+from detox_core.models.network.heads import Pick, parts, readout
 from detox_core.models.predictor import Predictor
 from detox_core.models.preprocessing import Preprocessing
-from detox_core.models.programs import Program, open_program
-from detox_core.models.shelf import Shelf
-from detox_core.models.store import PASS_STEP
+from detox_core.spec import Spec
 
 # Raise this when the same key would give other values.
 _STORE_VERSION = 1
@@ -249,8 +249,8 @@ def load_program(samples: Samples, device: str | None = None) -> ClosedModel:
     width = Wired(program, wiring).outputs(pictures[:1]).shape[1]
     outputs, names = spec.outputs, program.manifest.get("classes")
     if names:
-        if (head := labels.match(names, samples.classes, spec)) is None:
-            raise labels.unmatched(names, samples.classes)
+        if (head := output_names.match(names, samples.classes, spec)) is None:
+            raise output_names.unmatched(names, samples.classes)
         outputs, notes = head.outputs, [*notes, head.note]
     matrix = readout(width, outputs, len(samples.classes), samples.positive).tolist()
     scale = "logits" if names else _scale(Wired(program, wiring), pictures)

@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.spec import Spec, own_class
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec, own_class
 
 _named: list[str] = []
 _allowed: set[str] = set()

@@ -3,15 +3,15 @@
 import math
 
 from detox_core.base import cache_space
-from detox_core.base.errors import DetoxError
-from detox_core.data.images import Pictures
+from detox_core.data.dataset import load_dataset, read_samples
 from detox_core.data.intake import Intake
-from detox_core.data.reading import load_dataset, read_samples
+from detox_core.data.pictures.images import Pictures
 from detox_core.data.sources import open_source
-from detox_core.data.spec import MODEL_OPTIONS, Spec
+from detox_core.errors import DetoxError
+from detox_core.models.activations.store import Engine
 from detox_core.models.loaders import needs_train
 from detox_core.models.loading import Model, open_backbone, read_model, require_pictures
-from detox_core.models.store import Engine
+from detox_core.spec import MODEL_OPTIONS, Spec
 
 
 def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures, Intake, Model]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from PIL import Image
 
-from detox_core.data.images import Pictures, Rows
+from detox_core.data.pictures.images import Pictures, Rows
 from detox_core.models.preprocessing import Preprocessing
 
 if TYPE_CHECKING:

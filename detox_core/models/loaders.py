@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from detox_core.base.errors import DetoxError
 from detox_core.data.samples import Samples
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
 from detox_core.models.choice import PROGRAMS, is_published, model_format
 from detox_core.models.predictor import Model, Predictor, ScoreColumn
 from detox_core.models.remembered import remembered_answer, remembering
+from detox_core.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def _fits_head(spec: Spec) -> bool:
     classes, positive = source.classes(str(spec.target), spec)
 
     def ask() -> bool:
-        from detox_core.models.published import fits_head
+        from detox_core.models.formats.published import fits_head
 
         return fits_head(replace(spec, positive=positive), classes)
 

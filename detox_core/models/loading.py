@@ -13,25 +13,25 @@ import torch
 from torch import nn
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution
-from detox_core.data.images import Pictures
+from detox_core.data.pictures.images import Pictures
 from detox_core.data.samples import Samples
-from detox_core.data.spec import DEMO, Size, Spec, size_text
-from detox_core.models import architectures, checkup
+from detox_core.errors import Caution, DetoxError
+from detox_core.models import checkup
+from detox_core.models.activations.store import ActivationStore
 from detox_core.models.choice import is_published, model_format, model_kind
-from detox_core.models.cuts import HEAD
-from detox_core.models.demo_net import PREPROCESSING, load_demo_net
-from detox_core.models.heads import read_from
+from detox_core.models.formats import architectures
+from detox_core.models.formats.demo_net import PREPROCESSING, load_demo_net
+from detox_core.models.formats.loaded_module import Ready
+from detox_core.models.formats.published import read_published
+from detox_core.models.formats.trained import read_trained
 from detox_core.models.inputs import PictureInputs
-from detox_core.models.network import Network
+from detox_core.models.network.cuts import HEAD
+from detox_core.models.network.heads import read_from
+from detox_core.models.network.stages import Network
+from detox_core.models.network.traced_key import traced_key
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing, sides
-from detox_core.models.published import read_published
-from detox_core.models.ready import Ready
-from detox_core.models.store import ActivationStore
-from detox_core.models.traced_key import traced_key
-from detox_core.models.trained import read_trained
+from detox_core.spec import DEMO, Size, Spec, size_text
 
 IMAGE_SIZES = range(16, 1025)
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
+from detox_core.data.pictures.tensors import TensorInputs
 from detox_core.data.samples import Samples
 from detox_core.data.sources import held_tensors
-from detox_core.data.spec import Spec
-from detox_core.data.tensors import TensorInputs
+from detox_core.errors import DetoxError
+from detox_core.models.formats.loaded_module import Ready
+from detox_core.models.formats.private_copy import private_copy
+from detox_core.models.formats.trained import inspected
 from detox_core.models.loading import load_model
 from detox_core.models.own_tensors import on_embeddings, tensor_store
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing
-from detox_core.models.private_copy import private_copy
-from detox_core.models.ready import Ready
-from detox_core.models.trained import inspected
+from detox_core.spec import Spec
 
 
 @torch.inference_mode(False)

@@ -7,16 +7,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, with_code
+from detox_core.data.pictures.tensors import TensorInputs
 from detox_core.data.samples import Samples
-from detox_core.data.tensors import TensorInputs
+from detox_core.errors import Caution, DetoxError, with_code
 from detox_core.metrics.decisions import decide
-from detox_core.models.heads import read_from
+from detox_core.models.activations.store import ActivationStore
 from detox_core.models.loading import fit_head
-from detox_core.models.network import Network
+from detox_core.models.network.heads import read_from
+from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
-from detox_core.models.store import ActivationStore
 
 _SPARE_ROWS = 10
 _SATURATED = 9.0  # Beyond this logit, a float32 probability has too few digits.

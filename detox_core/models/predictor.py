@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.correction import OVERFLOW, Correction
 from detox_core.data.samples import Samples
+from detox_core.errors import DetoxError, Notice
 from detox_core.metrics.decisions import decide
-from detox_core.models.correction import OVERFLOW, Correction
-from detox_core.models.cuts import HEAD
-from detox_core.models.outline import Outline
+from detox_core.models.network.cuts import HEAD
+from detox_core.models.network.outline import Outline
 
 if TYPE_CHECKING:
+    from detox_core.models.activations.store import ActivationStore
     from detox_core.models.inputs import Inputs
-    from detox_core.models.network import Network
+    from detox_core.models.network.stages import Network
     from detox_core.models.preprocessing import Preprocessing
-    from detox_core.models.store import ActivationStore
 
 
 class Predictor(ABC):
@@ -92,7 +91,7 @@ class Model(Predictor):
     def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
         """Class logits before any threshold, from running only what follows the corrected layer."""
         if self.outline.cut(correction.layer or HEAD).name != HEAD:
-            from detox_core.models.corrected import Corrected
+            from detox_core.models.corrected.module import Corrected
 
             return Corrected(self.network, correction, strength).logits(self.store, rows)
         logits = self.store.through(*self.outline.corrected_head(correction, strength), rows)

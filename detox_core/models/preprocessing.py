@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from detox_core.base.arguments import check_type
-from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.data.spec import Size, Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Size, Spec
 
 if TYPE_CHECKING:
     import torch

@@ -14,24 +14,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.base.memos import Arrays, Memo
-from detox_core.base.notices import Caution, Notice
 from detox_core.base.paths import ASSETS
 from detox_core.data.files import is_settled, stamp
 from detox_core.data.samples import Samples
-from detox_core.data.spec import DEMO, Spec, own_class
+from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.models.activations.store import ActivationStore, Deferred
 from detox_core.models.choice import model_kind
-from detox_core.models.cuts import Cut
-from detox_core.models.hub_files import at_hand
+from detox_core.models.formats.hub_files import at_hand
 from detox_core.models.inputs import PictureInputs
-from detox_core.models.outline import HeadValues
+from detox_core.models.network.cuts import Cut
+from detox_core.models.network.outline import HeadValues
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import Preprocessing
-from detox_core.models.store import ActivationStore, Deferred
+from detox_core.spec import DEMO, Spec, own_class
 
 if TYPE_CHECKING:
-    from detox_core.models.network import Network
+    from detox_core.models.network.stages import Network
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers")
 _PLAIN_FIELDS = ("description", "arch", "fitted_head", "config", "output")

@@ -11,9 +11,9 @@ from torch import nn
 
 from detox_core.base.cache import atomic
 from detox_core.base.jobs import report
-from detox_core.data.demo import Sitter, sample_sitters
-from detox_core.data.portraits import draw_portrait
-from detox_core.models.demo_net import PREPROCESSING, WEIGHTS, DemoNet
+from detox_core.data.demo.drawing import draw_portrait
+from detox_core.data.demo.sitters import Sitter, sample_sitters
+from detox_core.models.formats.demo_net import PREPROCESSING, WEIGHTS, DemoNet
 
 PICTURES = 5000
 AGREEMENT = 0.97

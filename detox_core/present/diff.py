@@ -8,13 +8,13 @@ import numpy as np
 
 from detox_core.base.arguments import kind_of
 from detox_core.base.display import Displayed
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import printable
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Columns, Evaluator
-from detox_core.evaluation.gate import fair_split
 from detox_core.evaluation.rival import load_rival, matched
 from detox_core.evaluation.two_models import TwoModels
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
+from detox_core.gate.rules import fair_split
 from detox_core.models import consent
 from detox_core.present import overview
 

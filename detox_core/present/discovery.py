@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import counted, listing, words
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.discovery import Discovery, Finding
 from detox_core.explain.discovery.candidates import ACTIVATIONS, COLUMN, MEASURED, PAIR, WORDS

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.comparison import Entry, Search
 from detox_core.evaluation.comparison.plan import CONTROL
-from detox_core.metrics import CRITERIA, Change
-from detox_core.metrics.glossary import ACCURACY
-from detox_core.metrics.wording import listing, points
+from detox_core.evaluation.words.glossary import ACCURACY
+from detox_core.evaluation.words.sentences import listing, points
+from detox_core.metrics.counts import CRITERIA
 from detox_core.present.names import entry_name
 
 NEAR_ACCURACY, NEAR_GAP = 0.02, 0.05

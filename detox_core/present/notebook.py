@@ -6,18 +6,19 @@ from typing import Any
 
 from markupsafe import Markup
 
-from detox_core.base.notices import Caution, in_python
 from detox_core.base.paths import ASSETS
+from detox_core.errors import Caution, in_python
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.comparison import Search
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.discovery.findings import Discovery
-from detox_core.metrics import Audit, Change
+from detox_core.gate.check import Check
 from detox_core.metrics.counts import ODDS
 from detox_core.present import discovery, overview, readable, tables
 from detox_core.present.charts.change import before_and_after
 from detox_core.present.charts.groups import heat_map, measure_term
-from detox_core.present.check import Check
 from detox_core.present.diff import Diff
 from detox_core.present.names import at_layer, entry_name, method_name
 from detox_core.present.report import blocks

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from detox_core.base.notices import Caution
 from detox_core.base.text import listing
 from detox_core.data.splits import ROLES
+from detox_core.errors import Caution
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.present.names import spoken_classes
 

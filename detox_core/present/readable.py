@@ -5,8 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from detox_core.metrics import CRITERIA, Audit, Change, Estimate
-from detox_core.metrics.glossary import ACCURACIES, GLOSSARY
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
+from detox_core.evaluation.words.glossary import ACCURACIES, GLOSSARY
+from detox_core.metrics.counts import CRITERIA
+from detox_core.metrics.intervals import Estimate
 from detox_core.metrics.weighing import fixed_and_broken
 
 SPLIT_NAMES = {

@@ -13,10 +13,10 @@ from dataclasses import replace
 from typing import Any
 
 from detox_core.base import paths
-from detox_core.base.errors import DetoxError
 from detox_core.data.limits import MAX_UPLOAD_BYTES
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
 from detox_core.models import consent
+from detox_core.spec import Spec
 
 STUDY_VARIABLE, SAVED_VARIABLE = "DETOX_STUDY", "DETOX_SAVED_STUDY"
 LOOPBACK = "127.0.0.1"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.text import printable
-from detox_core.metrics import Estimate
+from detox_core.metrics.intervals import Estimate
 
 Kind = Literal["plain", "share", "gap", "change"]
 INTERVAL = ": interval"

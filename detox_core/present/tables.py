@@ -5,13 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.comparison import Entry, Search
 from detox_core.evaluation.comparison.judging import lowest_found
-from detox_core.metrics import CRITERIA, Audit, Change, Criterion, Estimate
-from detox_core.metrics.counts import ODDS
-from detox_core.metrics.glossary import ACCURACIES, ACCURACY, BEYOND, GLOSSARY, GROUP_MEASURES, RIGHT, Term
-from detox_core.metrics.intervals import wilson
-from detox_core.metrics.labels import Labels
+from detox_core.evaluation.label_overview import Labels
+from detox_core.evaluation.words.glossary import (
+    ACCURACIES,
+    ACCURACY,
+    BEYOND,
+    GLOSSARY,
+    GROUP_MEASURES,
+    RIGHT,
+    Term,
+)
+from detox_core.metrics.counts import CRITERIA, ODDS, Criterion
+from detox_core.metrics.intervals import Estimate, wilson
 from detox_core.present.names import entry_name, layer_name
 from detox_core.present.table import Column, Table
 

@@ -20,13 +20,13 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from detox_core.base.cache import atomic, cache_dir, write_error
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import counted, listing, words
-from detox_core.data.added import adding, read, row_keys
-from detox_core.data.categories import MISSING, categorised
+from detox_core.data.added_attributes import adding, read, row_keys
+from detox_core.data.columns.categories import MISSING, categorised
 from detox_core.data.samples import Origin, Samples
-from detox_core.data.spec import DEMO, Spec
+from detox_core.errors import DetoxError
 from detox_core.evaluation.guessing import UNKNOWN
+from detox_core.spec import DEMO, Spec
 
 FOLDER, VERSION = "labels", 1
 UNSURE = ""

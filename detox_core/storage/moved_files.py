@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
 from detox_core.models.loaders import load_predictor, needs_train
+from detox_core.spec import Spec
 
 _COVERED_BY = {"data": ("data", "images_folder"), "model": ("model",)}
 

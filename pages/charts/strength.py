@@ -4,8 +4,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from detox_core.metrics import CRITERIA
-from detox_core.metrics.glossary import ACCURACY
+from detox_core.evaluation.words.glossary import ACCURACY
+from detox_core.metrics.counts import CRITERIA
 from detox_core.present.charts.base import (
     BLUE,
     GREY,

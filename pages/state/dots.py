@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from detox_core.evaluation.words.sentences import of_every_100, shares
 from detox_core.metrics.counts import SMALL
-from detox_core.metrics.wording import of_every_100, shares
 from detox_core.present.markup.templates import render
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from detox_core.base import scheduler
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import listing
-from detox_core.data.categories import MISSING
+from detox_core.data.columns.categories import MISSING
+from detox_core.data.columns.numbers import checked_edges, number_text
 from detox_core.data.files import stamp
-from detox_core.data.numbers import checked_edges, number_text
 from detox_core.data.shaping import portable_keys
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
+from detox_core.spec import Spec
 from pages.state.kinds import READING
 
 _MOST_NAMED = 12
@@ -57,8 +57,8 @@ class Checkpoint:
 def inspect_checkpoint(spec: Spec, n_classes: int) -> Checkpoint:
     import torch
 
-    from detox_core.models.heads import find_head, read_from
     from detox_core.models.loading import read_model
+    from detox_core.models.network.heads import find_head, read_from
 
     ready = read_model(replace(spec, second_hand=True), n_classes)
     read_from(ready.module, spec.output)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.evaluation.growing import FIRST_SIZE
 from detox_core.evaluation.trial import Trial
 from detox_core.methods.registry import Settings
-from detox_core.models.store import sparing_the_cache
+from detox_core.models.activations.store import sparing_the_cache
 from detox_core.study import Study
 from pages.state.preview import preview
 

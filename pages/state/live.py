@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import cast
 from weakref import WeakKeyDictionary
 
+from detox_core import saved
 from detox_core.base import scheduler
 from detox_core.base.cache import atomic, cache_dir
-from detox_core.base.errors import DetoxError
 from detox_core.base.jobs import publish
 from detox_core.base.scheduler import Job, Tab
 from detox_core.data.files import Stamp, stamp
-from detox_core.data.spec import DEMO, Spec, own_class
+from detox_core.errors import DetoxError
 from detox_core.evaluation.comparison import Goal
 from detox_core.methods.registry import Settings
 from detox_core.present import serving
-from detox_core.storage import saved_study
+from detox_core.spec import DEMO, Spec, own_class
 from detox_core.study import Comparison, Study
 from pages.state.kinds import STUDY
 from pages.state.partial import with_glimpse
@@ -39,7 +39,7 @@ def launch_spec() -> Spec:
 def launch_correction() -> tuple[Settings, float] | None:
     """The correction in the saved study that `detox` was started with, if there is one."""
     with contextlib.suppress(DetoxError):
-        if (path := os.environ.get(serving.SAVED_VARIABLE)) and (found := saved_study.read(path)).settings:
+        if (path := os.environ.get(serving.SAVED_VARIABLE)) and (found := saved.read(path)).settings:
             return found.settings, found.strength
     return None
 

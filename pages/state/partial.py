@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
-from detox_core.data.images import CHECK_STEP
-from detox_core.data.spec import Spec
+from detox_core.data.pictures.images import CHECK_STEP
+from detox_core.errors import DetoxError, Notice
+from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.growing import growing_audits
-from detox_core.metrics import Audit
 from detox_core.models.loaders import needs_train
+from detox_core.spec import Spec
 from detox_core.study import Study
 
 _GLIMPSED_ROWS = 600

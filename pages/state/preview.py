@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from detox_core.base import jobs
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.trial import CURVE_STRENGTHS, Trial
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Change
 from detox_core.present.readable import change_headlines
 from detox_core.study import Study
 

@@ -14,7 +14,7 @@ from streamlit.web import bootstrap
 from streamlit.web.server import Server
 
 from detox_core.base import paths
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.present.serving import FIXED_SETTINGS, LOOPBACK
 
 

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
+from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
+from detox_core.evaluation.words import sentences
+from detox_core.evaluation.words.glossary import ACCURACY
+from detox_core.evaluation.words.glossary import GLOSSARY as TERMS
 from detox_core.explain.erased import erased
 from detox_core.explain.gallery import shuffled, taking_turns
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Audit, wording
 from detox_core.metrics.counts import ODDS
-from detox_core.metrics.glossary import ACCURACY
-from detox_core.metrics.glossary import GLOSSARY as TERMS
 from detox_core.present.markup import picture_strip
 from detox_core.present.markup.erased import erased_ends
 from detox_core.present.readable import SPLIT_NAMES, Headline, accuracy_headline
@@ -77,8 +78,8 @@ def overall(study: Study) -> Step:
     task = f"tells its “{spec.target}”"
     if len(audit.classes) == 2:
         task = f"says “{audit.spoken[audit.positive]}” or “{audit.spoken[1 - audit.positive]}”"
-    rate, headline = wording.of_every_100(accuracy.value), accuracy_headline(audit, "mean_cell_accuracy")
-    unweighed = f"Counted one by one, {wording.of_every_100(audit.accuracy.value)} are right."
+    rate, headline = sentences.of_every_100(accuracy.value), accuracy_headline(audit, "mean_cell_accuracy")
+    unweighed = f"Counted one by one, {sentences.of_every_100(audit.accuracy.value)} are right."
     good = accuracy.value >= LOOKS_GOOD and not audit.near_constant
     return Step(
         "The model looks good" if good else "How good is the model?",
@@ -116,14 +117,14 @@ def _difference(audit: Audit, worst: int, best: int) -> str:
     if audit.near_constant or not rates[0] < rates[1] or not (is_the_gap or len(audit.classes) > 2):
         return audit.summary()
     if audit.estimated:
-        low, high = (f"an estimated {wording.of_every_100(np.clip(rate, 0.01, 0.99))}" for rate in rates)
+        low, high = (f"an estimated {sentences.of_every_100(np.clip(rate, 0.01, 0.99))}" for rate in rates)
     else:
-        low, high = wording.shares(*(tally(audit, cell) for cell in pair))
+        low, high = sentences.shares(*(tally(audit, cell) for cell in pair))
     behind, ahead = (audit.grouping.labels[cell // len(audit.classes)] for cell in pair)
     return (
         f"Of the pictures labelled “{audit.spoken[worst % len(audit.classes)]}”, the model is right for "
         f"{low} in “{behind}”, against {high} in “{ahead}”. "
-        + (f"{wording.verdict(audit, ODDS)}." if is_the_gap else audit.summary())
+        + (f"{sentences.verdict(audit, ODDS)}." if is_the_gap else audit.summary())
         + " The dots are the counts." * audit.estimated
     )
 
@@ -180,7 +181,7 @@ def _what_was_done(result: Outcome) -> str:
 
 def correcting(result: Outcome) -> Step:
     evaluator, change = result.evaluator, result.change(SPLIT)
-    pictures, text = "", wording.short_summary(change, ODDS)
+    pictures, text = "", sentences.short_summary(change, ODDS)
     if evaluator.predictor.inputs is not None:
         from detox_core.explain.saliency.quick import marked_share
         from detox_core.present.markup.pairs import side_by_side

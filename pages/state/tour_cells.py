@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.gallery import cells_of, shuffled
-from detox_core.metrics import Audit, Change
 from pages.state.dots import Dots
 
 # Steps that help to choose stay on the tuning pictures; only the last opens the test pictures.

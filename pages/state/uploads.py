@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from detox_core.base.cache import atomic, cache_dir, sweep
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import listing
 from detox_core.data import limits
-from detox_core.data.tables import TABLE_SUFFIXES
+from detox_core.data.tables.reading import TABLE_SUFFIXES
+from detox_core.errors import DetoxError
 
 SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".zip", ".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".tar", ".onnx")
 

@@ -4,18 +4,17 @@ import os
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.data.files import stamp
-from detox_core.data.score_names import join_columns
-from detox_core.evaluation.gate import fair_split
+from detox_core.data.scores.column_names import join_columns
+from detox_core.errors import DetoxError, Notice
 from detox_core.evaluation.rival import load_rival, read_options
+from detox_core.gate.rules import fair_split
 from detox_core.present import readable, tables
 from detox_core.present.charts.change import before_and_after
 from detox_core.present.diff import STAGES, Diff
 from detox_core.study import Study
 from pages.state.kinds import LIVE, LONG
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.controls import criterion_control
 from pages.widgets.download import csv_button
 from pages.widgets.field_names import FIELDS
@@ -40,7 +39,7 @@ _PICTURES = 6
 
 
 def is_chosen() -> bool:
-    shown = kept.one(
+    shown = sticky.one(
         st.segmented_control, "Compare with", list(_VIEWS), key="with", format_func=_VIEWS.__getitem__
     )
     return shown == "model"
@@ -62,23 +61,29 @@ def show(study: Study) -> None:
 
 def _controls(study: Study) -> tuple[str, dict[str, str], bool]:
     spec, usual = study.dataset.spec, "scores" if study.spec.scores else "model"
-    key = kept.of_study("source", spec)
+    key = sticky.of_study("source", spec)
     is_model = (
-        kept.one(st.radio, "It comes from", list(_SOURCES), usual, key=key, format_func=_SOURCES.__getitem__)
+        sticky.one(
+            st.radio, "It comes from", list(_SOURCES), usual, key=key, format_func=_SOURCES.__getitem__
+        )
         == "model"
     )
     if is_model:
         hint = "A checkpoint, a Detox export or an ONNX file on this machine, or a name on the hub."
-        against = kept.text(st.text_input, "The other model", key=kept.of_study("against", spec), help=hint)
+        against = sticky.text(
+            st.text_input, "The other model", key=sticky.of_study("against", spec), help=hint
+        )
     else:
         taken = (spec.target, spec.image_column, spec.split_column, spec.identity_column, *spec.groups)
         columns = [column for column in study.dataset.table if column not in taken]
         hint = "One column of scores or predicted classes, or a column for each class."
-        key = kept.of_study("columns", spec)
-        against = join_columns(kept.several(st.multiselect, "The other model", columns, key=key, help=hint))
+        key = sticky.of_study("columns", spec)
+        against = join_columns(sticky.several(st.multiselect, "The other model", columns, key=key, help=hint))
     with st.expander("Its own options"):
         texts = {
-            name: kept.text(st.text_input, label, key=kept.of_study(f"its_{name}", spec), placeholder=example)
+            name: sticky.text(
+                st.text_input, label, key=sticky.of_study(f"its_{name}", spec), placeholder=example
+            )
             for name, (label, example) in _OPTIONS.items()
             if is_model or name == "threshold"
         }
@@ -145,7 +150,7 @@ def _pictures(found: Diff) -> None:
         return
     counts = pictures["change"].value_counts(sort=False)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        which = kept.one(
+        which = sticky.one(
             st.segmented_control, "Answers", list(counts.index), key="answers", format_func=str.capitalize
         )
         csv_button(f"All {len(pictures):,} as CSV", found.disagreements, "disagreements.csv")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from detox_core.metrics import Audit
-from detox_core.metrics.glossary import BEYOND, GLOSSARY, GROUP_MEASURES
-from detox_core.metrics.labels import Labels
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.label_overview import Labels
+from detox_core.evaluation.words.glossary import BEYOND, GLOSSARY, GROUP_MEASURES
 from detox_core.present import readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, measure_term
@@ -15,7 +15,7 @@ from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
 from detox_core.study import Study
 from pages.state.kinds import VIEW
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.auditing import confusion_browser, current_audit
 from pages.widgets.figures import draw, show_table
 from pages.widgets.session import load
@@ -36,7 +36,7 @@ class Shown(NamedTuple):
 
     def key(self, name: str) -> str:
         """For a control whose choices depend on the data and the slicing."""
-        return "-".join([kept.of_study(name, self.study.dataset.spec), *self.audit.grouping.columns])
+        return "-".join([sticky.of_study(name, self.study.dataset.spec), *self.audit.grouping.columns])
 
 
 def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
@@ -67,7 +67,7 @@ def labels_view(shown: Shown) -> None:
     for label, why in study.unaudited.items():
         st.caption(f"{plain(label)} is not audited. {plain(why)}")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        label = kept.one(st.selectbox, "Label", labels.worst_first, width=320, key=shown.key("label"))
+        label = sticky.one(st.selectbox, "Label", labels.worst_first, width=320, key=shown.key("label"))
         st.button("Work on this label", on_click=load, args=(studies[label].spec,))
 
 
@@ -75,7 +75,7 @@ def groups_view(shown: Shown) -> None:
     audit, measure = shown.audit, "mean_cell_accuracy"
     if not audit.every_class:
         terms = {name: measure_term(audit, name) for name in GROUP_MEASURES}
-        measure = kept.one(
+        measure = sticky.one(
             st.segmented_control,
             "Colour shows",
             list(terms),
@@ -101,16 +101,16 @@ def intersections_view(shown: Shown) -> None:
     by, summary, bar = audit.grouping.columns, st.container(), st.container(horizontal=True)
     if len(by) > 1:
         names = [driver.attribute for driver in audit.pooled.drivers if driver.attribute] or by
-        attribute = kept.one(bar.selectbox, "Start from", names, key=shown.key("from"))
+        attribute = sticky.one(bar.selectbox, "Start from", names, key=shown.key("from"))
     else:
         attribute, others = by[0], [name for name in study.dataset.attributes if name not in by]
-        further = kept.one(bar.selectbox, "Split further by", others, key=shown.key("further"))
+        further = sticky.one(bar.selectbox, "Split further by", others, key=shown.key("further"))
         audit = current_audit(study, shown.split, (attribute, further))
     with summary:
         show_table(tables.attributes_table(audit, shown.criterion))
     alone = audit.by(attribute)
     values = [alone.grouping.keys[code][0] for code in worst_first(alone)]
-    value = kept.one(bar.selectbox, "Look inside", values, key=shown.key(f"inside-{attribute}"))
+    value = sticky.one(bar.selectbox, "Look inside", values, key=shown.key(f"inside-{attribute}"))
     st.markdown(plain(f"By {attribute} alone"))
     show_table(tables.groups_table(alone))
     st.markdown(plain(f"Inside “{value}”"))
@@ -134,10 +134,10 @@ def scores_view(shown: Shown) -> None:
     if len(audit.classes) > 2:
         names = audit.class_table()["class"].tolist()
         first = None if audit.every_class else audit.classes[audit.positive]
-        about = kept.one(bar.selectbox, "Class", names, first, width=260, key=shown.key("class"))
+        about = sticky.one(bar.selectbox, "Class", names, first, width=260, key=shown.key("class"))
         audit = audit.of_class(audit.classes.index(about))
     labels = audit.grouping.labels
-    chosen = kept.several(
+    chosen = sticky.several(
         bar.multiselect,
         "Groups to draw",
         [labels[code] for code in sorted(worst_first(audit))],

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
+from detox_core.evaluation.audit import Audit
 from detox_core.explain.gallery import confusion_rows
-from detox_core.metrics import Audit
 from detox_core.metrics.counts import ODDS
 from detox_core.present.markup import confusion_tables, picture_strip
 from detox_core.present.markup.confusion import commonest_mistake, group_name, worst_first
@@ -12,7 +12,7 @@ from detox_core.study import Study
 from pages.state.kinds import VIEW
 from pages.state.partial import growing_audit
 from pages.state.view import Number
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.figures import show_table
 from pages.widgets.partial import partial_audit
 from pages.widgets.text import plain
@@ -34,10 +34,10 @@ def current_audit(study: Study, split: str, by: tuple[str, ...], criterion: str 
 
 def confusion_browser(study: Study, split: str, audit: Audit) -> None:
     by = audit.grouping.columns
-    view = "-".join([kept.of_study("", study.dataset.spec), *by])
+    view = "-".join([sticky.of_study("", study.dataset.spec), *by])
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        code = kept.one(
+        code = sticky.one(
             st.selectbox,
             "Group",
             [*worst_first(audit), -1],
@@ -54,7 +54,7 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
         page = 1
         if (pages := -(-len(rows) // PER_PAGE)) > 1:
             key = f"page{view}-{code}-{label}-{predicted}-{split}"
-            page = kept.number(st.number_input, f"Page (1 to {pages:,})", 1, pages, 1, key=key, width=150)
+            page = sticky.number(st.number_input, f"Page (1 to {pages:,})", 1, pages, 1, key=key, width=150)
         if len(rows):
             st.html(picture_strip(study.evaluator, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))
 
@@ -90,7 +90,7 @@ def _cell_lists(audit: Audit, group: int | None, key: str) -> tuple[int, int]:
     else:
         show_table(mistakes_table(audit, group))
     label, predicted = (
-        kept.one(
+        sticky.one(
             st.selectbox,
             title,
             range(len(audit.classes)),

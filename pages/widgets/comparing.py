@@ -4,16 +4,16 @@ import secrets
 
 import streamlit as st
 
-from detox_core.data.spec import Spec
 from detox_core.evaluation.comparison import DEFAULT_METHODS, Goal
 from detox_core.methods import METHODS
 from detox_core.methods.options import AIM, CRITERION, FLOOR
 from detox_core.methods.registry import Settings
 from detox_core.present.names import method_name, method_title
+from detox_core.spec import Spec
 from detox_core.study import Comparison, Result, Study
 from pages.state import live
 from pages.state.kinds import LONG
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.controls import as_controls, criterion_control
 from pages.widgets.text import plain
 from pages.widgets.waiting import follow, found, started
@@ -55,7 +55,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
     usable = [name for name, method in METHODS.items() if not study.obstacle(method)]
     with st.expander("Methods to try"):
         usual = [name for name in DEFAULT_METHODS if name in usable]
-        methods = kept.several(
+        methods = sticky.several(
             st.pills,
             "Methods",
             usable,
@@ -67,16 +67,16 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
     aims = {**AIM.choices, _FLOOR: "Find enough in every group"}
     if study.dataset.require_task().every_class:
         del aims[_FLOOR]
-    aim = kept.one(
+    aim = sticky.one(
         st.selectbox, AIM.title, list(aims), format_func=aims.__getitem__, help=AIM.help, key="goal"
     )
     floor = 0
     if aim == _FLOOR:
-        floor = kept.number(
+        floor = sticky.number(
             st.slider, "Share to find", 50, 99, 90, format="%d%%", help=FLOOR.help, key="to_find"
         )
     criterion = criterion_control()
-    loss = kept.number(
+    loss = sticky.number(
         st.slider,
         "Accuracy you would give up",
         0,
@@ -86,7 +86,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
         help="A correction that costs more group-balanced accuracy than this is not recommended.",
         key="accuracy_loss",
     )
-    allow_groups = kept.flag(
+    allow_groups = sticky.flag(
         st.toggle,
         "Allow methods that need the group",
         help="They must be told each person's group whenever they decide, which is often not allowed.",

@@ -7,21 +7,21 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from detox_core.correction import MAX_STRENGTH
 from detox_core.methods import METHODS, Method
 from detox_core.methods.options import CRITERION, REFIT, Option, Value
 from detox_core.methods.registry import Settings, all_options
-from detox_core.metrics import CRITERIA
-from detox_core.models.correction import MAX_STRENGTH
+from detox_core.metrics.counts import CRITERIA
 from detox_core.present.names import layer_name, method_name
 from detox_core.study import Study
 from pages.state.view import Field, Flag, Number, One, Options
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.text import plain
 
 
 def criterion_control(*, every_class: bool = False) -> str:
     """Over every class, the measures that concern one class are not offered."""
-    return kept.one(
+    return sticky.one(
         st.selectbox,
         "Fairness measure",
         [key for key in CRITERIA if not every_class or key in ("equalized_odds", "accuracy")],
@@ -32,7 +32,7 @@ def criterion_control(*, every_class: bool = False) -> str:
 
 
 def slice_control(study: Study) -> tuple[str, ...]:
-    chosen = kept.several(
+    chosen = sticky.several(
         st.multiselect,
         "Slice by",
         list(study.dataset.attributes),
@@ -40,13 +40,13 @@ def slice_control(study: Study) -> tuple[str, ...]:
         placeholder="The set-up's groups",
         help="With several attributes, every combination of them is a group (intersectional groups). This "
         "changes what is shown. What a correction works against is chosen on the Setup page.",
-        key=kept.of_study("by", study.dataset.spec),
+        key=sticky.of_study("by", study.dataset.spec),
     )
     return tuple(chosen or study.spec.groups)
 
 
 def split_control() -> str:
-    on_test = kept.flag(
+    on_test = sticky.flag(
         st.toggle,
         "Use the test pictures",
         help="Choose settings on the tuning pictures, then look here once. Settings that were chosen by "
@@ -58,7 +58,7 @@ def split_control() -> str:
 
 def strength_control(*, disabled: bool = False) -> float:
     hint = "0 is the original model, 1 is the method as fitted, and more overcorrects."
-    strength = kept.number(
+    strength = sticky.number(
         st.slider, "Strength", 0.0, MAX_STRENGTH, 1.0, step=0.05, help=hint, key="strength", disabled=disabled
     )
     return round(strength, 2)
@@ -66,7 +66,7 @@ def strength_control(*, disabled: bool = False) -> float:
 
 def method_control(study: Study, names: Sequence[str] = ()) -> Method:
     released = {f"{name} (needs the group)": name for name in METHODS}
-    name = kept.one(
+    name = sticky.one(
         st.selectbox,
         "Method",
         names or list(METHODS),
@@ -87,7 +87,7 @@ def layer_control(study: Study, method: Method) -> str | None:
         st.select_slider("Layer", ["picture", "answer"], "answer", disabled=True)
         st.caption("This model can be cut in one place only." if method.has_layer and study.model else why)
         return None
-    return kept.one(
+    return sticky.one(
         st.select_slider,
         "Layer",
         study.layers,
@@ -130,10 +130,10 @@ def own_options(method: Method) -> dict[str, Any]:
 def option_control(option: Option) -> Value:
     shared: dict[str, Any] = {"help": option.help, "key": option.name}
     if isinstance(option.default, bool):
-        return kept.flag(st.toggle, option.title, option.default, **shared)
+        return sticky.flag(st.toggle, option.title, option.default, **shared)
     if isinstance(option.default, str):
         choices = option.choices
-        return kept.one(
+        return sticky.one(
             st.selectbox,
             option.title,
             list(choices),
@@ -141,7 +141,7 @@ def option_control(option: Option) -> Value:
             format_func=choices.__getitem__,
             **shared,
         )
-    return kept.number(st.number_input, option.title, *_bounds(option), option.default, **shared)
+    return sticky.number(st.number_input, option.title, *_bounds(option), option.default, **shared)
 
 
 def _bounds(option: Option) -> tuple[Any, Any]:

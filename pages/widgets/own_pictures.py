@@ -4,7 +4,7 @@ import secrets
 
 import streamlit as st
 
-from detox_core.data.decoding import BadPicture, examine
+from detox_core.data.pictures.decoding import BadPicture, examine
 from pages.widgets import address
 from pages.widgets.text import plain, warnings
 

@@ -5,15 +5,15 @@ import functools
 import streamlit as st
 
 from detox_core.base import scheduler
+from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.methods.registry import Settings
-from detox_core.metrics import CRITERIA
-from detox_core.metrics.glossary import ACCURACY
+from detox_core.metrics.counts import CRITERIA
 from detox_core.present.names import layer_name
 from detox_core.study import Result, Study
 from pages.charts.pairs import CLICK, pair_grids
 from pages.state.kinds import LONG
 from pages.state.layers import STRENGTHS, EveryPair, every_pair
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.text import notes, warnings
 from pages.widgets.waiting import follow, is_awaited, started, this_tab
 
@@ -25,7 +25,7 @@ def layers_by_strengths(study: Study, result: Result, split: str, by: tuple[str,
     slow = " This method trains anew at each layer, which can take many minutes." * (method.kind == "trained")
     hint = f"Accuracy and gap for each pair of layer and strength. A click sets both sliders.{slow}"
     offered = method.has_layer and len(study.layers) > 1
-    if not (offered and kept.flag(st.toggle, "Try every layer at every strength", help=hint, key="pairs")):
+    if not (offered and sticky.flag(st.toggle, "Try every layer at every strength", help=hint, key="pairs")):
         scheduler.vacate(this_tab(), _SLOT)
         return
     # The same work, wherever the Layer slider stands.

@@ -3,9 +3,9 @@
 import streamlit as st
 
 from detox_core.base import scheduler
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.trial import PREVIEW_KNOTS, Trial
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Change
 from detox_core.present.names import method_name
 from detox_core.present.readable import SPLIT_NAMES, change_headlines
 from detox_core.study import Study

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.data import fairface_hub
+from detox_core.data.layouts import fairface_hub
 from pages.widgets.session import load
 from pages.widgets.text import plain
 

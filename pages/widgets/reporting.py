@@ -7,7 +7,7 @@ import streamlit as st
 
 from detox_core.study import Result, Study
 from pages.state.kinds import VIEW
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.session import chosen_spec
 from pages.widgets.waiting import finished, found
 
@@ -55,9 +55,11 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
     with st.container(horizontal=True, vertical_alignment="center"):
         place = st.container(width=330)
         hint = "Only charts and figures remain, so the report can go to people who may not see the data."
-        pictures = not kept.flag(st.checkbox, "Leave out people's pictures", key="no_pictures", help=hint)
+        pictures = not sticky.flag(st.checkbox, "Leave out people's pictures", key="no_pictures", help=hint)
         extras = [
-            name for name in offered if kept.flag(st.checkbox, f"Add {name}", True, key=f"report-with-{name}")
+            name
+            for name in offered
+            if sticky.flag(st.checkbox, f"Add {name}", True, key=f"report-with-{name}")
         ]
     chosen = (result.trial, result.strength, result.criterion) if result else None
     wanted = ("report", chosen, by, pictures, *(offered[name].identity for name in extras))

@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 import pandas as pd
 import streamlit as st
 
-from detox_core.base.notices import Caution
 from detox_core.data.sources import Source, open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import Caution
 from detox_core.present.report.blocks import Section, document
+from detox_core.spec import Spec
 from detox_core.studies.papers import Paper
 from pages.state.kinds import READING
 from pages.state.view import Field, Texts
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.text import plain, warnings
 from pages.widgets.waiting import finished, found, retry
 
@@ -58,11 +58,11 @@ def ask(request: str) -> NoReturn:
 
 def part_control(parts: Sequence[str], key: str) -> str:
     """Not tabs: those would all compute, seen or not."""
-    return kept.one(st.segmented_control, "Show", parts, label_visibility="collapsed", key=key)
+    return sticky.one(st.segmented_control, "Show", parts, label_visibility="collapsed", key=key)
 
 
 def path_control(label: str, hint: str, key: str) -> str:
-    return kept.text(st.text_input, label, help=hint, key=key).strip()
+    return sticky.text(st.text_input, label, help=hint, key=key).strip()
 
 
 def table_control(hint: str, key: str) -> str:
@@ -71,7 +71,7 @@ def table_control(hint: str, key: str) -> str:
 
 def of_table(name: str, path: str) -> str:
     """The key of a control whose choices are this table's own."""
-    return kept.of_study(name, Spec(data=path))
+    return sticky.of_study(name, Spec(data=path))
 
 
 def opened(path: str, slot: str) -> Source | None:
@@ -92,7 +92,7 @@ def read_again_button(path: str) -> None:
 
 def one_or_none(label: str, options: Sequence[str], default: str | None, none: str, **more: Any) -> str:
     """One of `options`, or "" for what `none` says."""
-    return kept.one(st.selectbox, label, ["", *options], default, format_func=lambda o: o or none, **more)
+    return sticky.one(st.selectbox, label, ["", *options], default, format_func=lambda o: o or none, **more)
 
 
 class _Words(Field[list[str]]):

@@ -15,7 +15,7 @@ from detox_core.study import Result
 from pages.charts.paired_maps import paired_maps
 from pages.state.kinds import LIVE, VIEW
 from pages.state.view import as_texts
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.own_pictures import own_pictures
 from pages.widgets.waiting import required
 
@@ -31,13 +31,13 @@ _MIDDLE = (0.3, 0.3, 0.7, 0.7)
 
 def _group(evaluator: Evaluator, codes: np.ndarray, key: str, first: int | None = None) -> int | None:
     options, names = [-1, *np.unique(codes).tolist()], evaluator.grouping().labels
-    code = kept.one(
+    code = sticky.one(
         st.selectbox,
         "Group",
         options,
         first,
         format_func=lambda code: "Everyone" if code < 0 else names[code],
-        key=kept.of_study(key, evaluator.samples.spec),
+        key=sticky.of_study(key, evaluator.samples.spec),
     )
     return None if code < 0 else code
 
@@ -45,18 +45,18 @@ def _group(evaluator: Evaluator, codes: np.ndarray, key: str, first: int | None 
 def _class(evaluator: Evaluator, title: str) -> int:
     classes, key = (
         spoken_classes(evaluator.samples),
-        kept.of_study(f"maps-{title.split()[-1].lower()}", evaluator.samples.spec),
+        sticky.of_study(f"maps-{title.split()[-1].lower()}", evaluator.samples.spec),
     )
-    return kept.one(st.selectbox, title, range(len(classes)), format_func=classes.__getitem__, key=key)
+    return sticky.one(st.selectbox, title, range(len(classes)), format_func=classes.__getitem__, key=key)
 
 
 def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None:
     evaluator, version = result.evaluator, (result.trial, result.strength)
     bar = st.container(horizontal=True, vertical_alignment="bottom")
-    choice = kept.one(
+    choice = sticky.one(
         bar.selectbox, "Which pictures", list(CHOICES), format_func=CHOICES.__getitem__, key="which"
     )
-    difference = kept.flag(bar.toggle, "Show the difference", key="difference")
+    difference = sticky.flag(bar.toggle, "Show the difference", key="difference")
     sources: np.ndarray | list[str]
     if choice == "uploaded":
         if not (files := own_pictures(SHOWN)):
@@ -83,9 +83,9 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
             return
         pages = -(-len(rows) // SHOWN)
         place = "-".join(
-            [kept.of_study("maps-page", evaluator.samples.spec), *as_texts([split, code, which])]
+            [sticky.of_study("maps-page", evaluator.samples.spec), *as_texts([split, code, which])]
         )
-        page = kept.number(
+        page = sticky.number(
             bar.number_input, f"Page ({len(rows):,} pictures)", 1, pages, 1, width=170, key=place
         )
         sources = shown = rows[(page - 1) * SHOWN : page * SHOWN]
@@ -105,7 +105,7 @@ def _sample(result: Result, kind: str, split: str) -> samples.Sample:
 
 def averages_view(result: Result, kind: str, split: str, opacity: float) -> None:
     hint = "Evidence for and against can cancel in an average. This shows its size alone (absolute values)."
-    absolute = kept.flag(st.toggle, "Ignore for and against", help=hint, key="absolute")
+    absolute = sticky.flag(st.toggle, "Ignore for and against", help=hint, key="absolute")
     st.html(average_maps(result.evaluator, _sample(result, kind, split), absolute=absolute, opacity=opacity))
 
 
@@ -116,14 +116,14 @@ def region_view(result: Result, kind: str, split: str, opacity: float) -> None:
     with controls:
         picture = st.empty()
         (left, right), (top, bottom) = (
-            kept.span(
+            sticky.span(
                 st.slider,
                 title,
                 0,
                 100,
                 (low, high),
                 format="%d%%",
-                key=kept.of_study(key, evaluator.samples.spec),
+                key=sticky.of_study(key, evaluator.samples.spec),
             )
             for title, key, low, high in (
                 ("Left to right", "x", start[0], start[2]),

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import streamlit as st
 
 from detox_core.base import scheduler
-from detox_core.base.errors import DetoxError
 from detox_core.base.scheduler import Job
-from detox_core.data.spec import Spec
+from detox_core.correction import MAX_STRENGTH
+from detox_core.errors import DetoxError
 from detox_core.methods.registry import Settings
-from detox_core.models.correction import MAX_STRENGTH
+from detox_core.spec import Spec
 from detox_core.study import Study
 from pages.state import live
 from pages.state.kinds import STUDY
 from pages.state.live import study_job
 from pages.state.thresholds import at_threshold
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.controls import as_controls
 from pages.widgets.partial import partial_audit
 from pages.widgets.text import plain, warnings
@@ -56,7 +56,9 @@ def chosen_spec() -> Spec:
 def choose(spec: Spec) -> None:
     """Choices that were the earlier study's own go with it."""
     if (earlier := chosen_spec()).key != spec.key:
-        address.update({name: None for name in address.names() if name in _OWN or kept.is_of(name, earlier)})
+        address.update(
+            {name: None for name in address.names() if name in _OWN or sticky.is_of(name, earlier)}
+        )
     address.update(_naming(spec) | {_THRESHOLD: None})
 
 

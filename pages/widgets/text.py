@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
+from detox_core.errors import DetoxError, Notice
 from pages.widgets.field_names import FIELDS
 
 _MARKUP = re.compile(r"[!-/:-@\[-`{-~]")

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.metrics import Audit
+from detox_core.evaluation.audit import Audit
 from detox_core.study import Study
 from pages.widgets.session import move_threshold
 

@@ -4,13 +4,13 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from pages.state.tour import GLOSSARY, STEPS
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 
 
 def step_control() -> tuple[int, DeltaGenerator]:
     """The current step, counted from 0, and the place beside its buttons."""
     with (bar := st.container(horizontal=True, vertical_alignment="center")):
-        chosen = kept.one(st.segmented_control, "Step", STEPS, key="step", label_visibility="collapsed")
+        chosen = sticky.one(st.segmented_control, "Step", STEPS, key="step", label_visibility="collapsed")
         number = STEPS.index(chosen)
         for label, goal in (("Back", number - 1), ("Next", number + 1)):
             st.button(

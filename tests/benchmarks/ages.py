@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from detox_core.data.reading import load_pictures
+from detox_core.data.dataset import load_pictures
 from detox_core.studies.ages import DECADE, AgeSpec, audit_ages
 from tests.conftest import SHARED
 

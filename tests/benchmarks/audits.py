@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from detox_core import Spec, Study
-from detox_core.metrics import CRITERIA, Audit, count, group_rows
+from detox_core.evaluation.audit import Audit
+from detox_core.metrics.counts import CRITERIA, count
+from detox_core.metrics.grouping import group_rows
 from detox_core.present import readable
 from detox_core.present.charts.groups import heat_map
 from detox_core.present.tables import groups_table

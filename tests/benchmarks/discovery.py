@@ -12,8 +12,8 @@ from detox_core import Spec, Study
 from detox_core.explain.discovery import search
 from detox_core.explain.discovery.clusters import agreement
 from detox_core.explain.discovery.measures import Measures
+from detox_core.models.activations.store import ActivationStore
 from detox_core.models.predictor import Model
-from detox_core.models.store import ActivationStore
 from tests.benchmarks import marks
 from tests.conftest import SHARED
 

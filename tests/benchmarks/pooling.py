@@ -7,7 +7,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import scale
 
 from detox_core.data.dataset import load_pictures
-from detox_core.metrics import Audit, group_rows
+from detox_core.evaluation.audit import Audit
+from detox_core.metrics.grouping import group_rows
 from detox_core.models.loading import open_backbone
 from tests.benchmarks.bench import Row, faces_folder
 

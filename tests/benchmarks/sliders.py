@@ -9,7 +9,7 @@ from pathlib import Path
 from detox_core import Study
 from detox_core.evaluation.trial import CURVE_STRENGTHS
 from detox_core.methods.registry import Settings
-from detox_core.models.store import ActivationStore
+from detox_core.models.activations.store import ActivationStore
 from detox_core.present import readable
 from detox_core.present.charts.change import before_and_after
 from pages.charts.strength import strength_curve

@@ -3,11 +3,11 @@
 import sys
 import time
 
-from detox_core.data.spec import Spec
-from detox_core.studies.representations.probes import Subject
-from detox_core.studies.representations.topomaps import layer_maps
-from detox_core.studies.representations.topomaps.charts import similarity_matrix
-from detox_core.studies.representations.topomaps.markup import map_grid
+from detox_core.spec import Spec
+from detox_core.studies.probes import Subject
+from detox_core.studies.topomaps import layer_maps
+from detox_core.studies.topomaps.charts import similarity_matrix
+from detox_core.studies.topomaps.markup import map_grid
 
 
 def main(data, model):

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from scipy.special import expit
 
-from detox_core.data.spec import Spec
+from detox_core.spec import Spec
 from pages.state import live
 from tests.builders import seeded
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from detox_core.data.spec import Spec
+from detox_core.spec import Spec
 from tests.browser.driver import (
     add_choice,
     choose,

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
 from detox_core.storage.given_labels import Sheet
 from tests.browser import studies
 from tests.browser.walker import walk

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from detox_core.studies.ages.generation import PRESETS
+from detox_core.studies.portraits import PRESETS
 from tests.browser.driver import main_text, metric_number, open_page, press, settle, type_into, widget
 
 

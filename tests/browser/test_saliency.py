@@ -1,4 +1,4 @@
-from detox_core.data.demo import draw_demo
+from detox_core.data.demo.sitters import draw_demo
 from detox_core.present.names import method_name
 from tests.browser.driver import (
     choose,

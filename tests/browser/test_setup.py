@@ -9,7 +9,7 @@ import torch
 import torchvision
 from PIL import Image
 
-from detox_core.storage import saved_study
+from detox_core import saved
 from tests.browser import launch
 from tests.browser.driver import (
     add_choice,
@@ -128,7 +128,7 @@ def test_uploads_reach_a_study_that_is_saved_with_its_correction(page, server, t
     navigate(page, "Debias")
     move_slider(page, "Strength", -2)
     navigate(page, "Setup")
-    found = saved_study.read(download(page, "Save this study", tmp_path / "study.json"))
+    found = saved.read(download(page, "Save this study", tmp_path / "study.json"))
     assert (found.spec.outputs, found.settings.method, found.strength) == ((2, 0), "p-clarc", 0.9)
 
     open_page(page, server, "setup")

@@ -2,11 +2,10 @@
 
 import shutil
 
-from detox_core import Study
+from detox_core import Study, saved
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
 from detox_core.present.names import method_name
-from detox_core.storage import saved_study
 from tests.browser import studies
 from tests.browser.driver import (
     choose,
@@ -110,7 +109,7 @@ def test_a_reload_keeps_the_cell_of_an_audit_and_a_broken_address_gives_a_page(p
 def test_a_reopened_study_finds_its_own_table_and_keeps_its_correction(page, server, tmp_path):
     (own := tmp_path / "own").mkdir()
     study = Study(studies.scores(own))
-    saved_study.write(study, own / "study.json", (Settings(method="reject-option"), 0.5))
+    saved.write(study, own / "study.json", (Settings(method="reject-option"), 0.5))
     studies.scores(tmp_path, rows=90)
     open_page(page, server, "audit")
     reopen(page, shutil.copy(own / "study.json", tmp_path))
@@ -132,7 +131,7 @@ def test_each_study_compares_its_own_methods(page, server, tmp_path):
     settle(page)
     press(page, "Run the comparison")
     assert "1 correction tried" in main_text(page)
-    saved_study.write(SMALL_DEMO, tmp_path / "demo.json")
+    saved.write(SMALL_DEMO, tmp_path / "demo.json")
     reopen(page, tmp_path / "demo.json")
     navigate(page, "Compare")
     assert all(METHODS[name].title in main_text(page) for name in ("p-clarc", "leace", "threshold"))

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from detox_core import DetoxError, Spec, Study
-from detox_core.present.check import check, save_baseline
+from detox_core.gate.check import check, save_baseline
 
 GUIDE = Path(__file__).parents[2] / "docs/guide/release-gate.md"
 

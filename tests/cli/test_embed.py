@@ -5,8 +5,8 @@ import pytest
 from detox_core import DetoxError, Spec, Study
 from detox_core.base.cache import cache_dir
 from detox_core.cli import dashboard
-from detox_core.models import hub, published
-from detox_core.models.extraction import Extractor
+from detox_core.models.formats import hub, published
+from detox_core.models.network.extraction import Extractor
 from tests.builders import PREPROCESSING, TinyNet, seeded, write_planted
 
 BACKBONE = "timm/resnet18.a1_in1k"

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from detox_core.base import outputs
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.storage.export import bundle
 
 RULE = ["--method", "group-thresholds"]

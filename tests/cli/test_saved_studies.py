@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from detox_core import DetoxError, Spec, Study
+from detox_core import DetoxError, Spec, Study, saved
 from detox_core.cli import dashboard
 from detox_core.methods.registry import Settings
-from detox_core.storage import saved_study
 from pages.state import live
 
 VERSION_1 = Path(__file__).with_name("study-version-1.json")
@@ -62,7 +61,7 @@ def test_a_changed_model_is_noticed(tmp_path):
     assert Study.open(path).changes_since_saved == []
     content = json.loads(path.read_text())
     content["digests"]["model"] = "another"
-    (warning,) = Study(saved_study.loads(json.dumps(content)).spec).changes_since_saved
+    (warning,) = Study(saved.loads(json.dumps(content)).spec).changes_since_saved
     assert "The model differs" in warning
 
 
@@ -73,7 +72,7 @@ def test_other_files_are_never_replaced(detox, study, table):
 
 
 def test_version_1_still_opens(table):
-    found = saved_study.read(shutil.copy(VERSION_1, table.parent))
+    found = saved.read(shutil.copy(VERSION_1, table.parent))
     assert (found.settings, found.strength) == (Settings(method="group-thresholds"), 0.8)
     study = Study(found.spec)
     assert (study.grouping().labels[0], len(study.dataset), study.changes_since_saved) == ("up", 200, [])
@@ -92,7 +91,7 @@ def test_version_1_still_opens(table):
 )
 def test_refusals(change, cause):
     with pytest.raises(DetoxError, match=cause):
-        saved_study.loads(json.dumps(json.loads(VERSION_1.read_text()) | change))
+        saved.loads(json.dumps(json.loads(VERSION_1.read_text()) | change))
 
 
 ODD = [
@@ -118,7 +117,7 @@ def test_no_damaged_or_odd_file_ends_in_a_traceback(file):
                 texts.append(json.dumps(content))
     for odd in texts:
         try:
-            found = saved_study.loads(odd, file.parent)
+            found = saved.loads(odd, file.parent)
             study = Study(found.spec)
             if found.settings:
                 study.settled(found.settings)

@@ -8,8 +8,8 @@ import sys
 import termios
 
 from detox_core.base import jobs
-from detox_core.base.notices import Caution
 from detox_core.cli import output, terminal
+from detox_core.errors import Caution
 
 
 def work():

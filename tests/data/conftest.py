@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from detox_core.data.reading import load_dataset
-from detox_core.data.spec import Spec
+from detox_core.data.dataset import load_dataset
+from detox_core.spec import Spec
 
 
 @pytest.fixture

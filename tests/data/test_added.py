@@ -11,10 +11,10 @@ import pytest
 from detox_core import DetoxError, Spec, Study
 from detox_core.base.cache import cache_dir
 from detox_core.cli import main
-from detox_core.data import added
+from detox_core.data import added_attributes
 from detox_core.data.samples import Origin
 from detox_core.data.sources import open_source
-from detox_core.present.report.command import study_flags
+from detox_core.present.command_line import study_flags
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def spec(tmp_path, monkeypatch):
 
 def marked(study):
     inside = np.arange(200) % 3 == 0
-    return inside, added.adding(study.dataset, "dark", inside, Origin.MODEL_LABELLED, picked=True)
+    return inside, added_attributes.adding(study.dataset, "dark", inside, Origin.MODEL_LABELLED, picked=True)
 
 
 @pytest.mark.parametrize("work", [Study.audit, Study.debias, Study.compare])
@@ -53,7 +53,7 @@ def test_adding_an_attribute_moves_no_row_to_another_split(spec, groups):
     assert ((after.dataset.attributes["dark"] == "yes") == inside).all()
     assert after.spec.groups == ("dark",) and after.default_split == "test"
     assert any("model-labelled" in warning for warning in after.warnings("test", after.audit()))
-    assert added.without(after.spec, "dark") == before.spec
+    assert added_attributes.without(after.spec, "dark") == before.spec
 
 
 def test_a_saved_study_carries_the_values_to_an_empty_cache(spec, tmp_path):
@@ -70,7 +70,9 @@ def test_a_saved_study_carries_the_values_to_an_empty_cache(spec, tmp_path):
 
 
 def test_values_follow_their_rows_when_the_table_is_sorted(spec):
-    wider = added.adding(Study(spec).dataset, "hat", {"r1": "cap", "r7": "none at all"}, Origin.GIVEN)
+    wider = added_attributes.adding(
+        Study(spec).dataset, "hat", {"r1": "cap", "r7": "none at all"}, Origin.GIVEN
+    )
     pd.read_csv(spec.data)[::-1].to_csv(spec.data, index=False)
     samples = Study(wider).dataset
     hats = dict(zip(samples.names, samples.attributes["hat"], strict=True))
@@ -89,10 +91,10 @@ def test_the_command_in_a_report_gives_the_same_study(spec, capsys):
 def test_a_hidden_column_is_gone_and_its_name_is_free(spec):
     samples = Study(replace(spec, hidden=("Site",))).dataset
     assert "site" not in samples.attributes
-    again = added.adding(samples, "site", np.arange(200) < 50, Origin.GIVEN)
+    again = added_attributes.adding(samples, "site", np.arange(200) < 50, Origin.GIVEN)
     assert open_source(spec.data).starting_from(again).groups == ("site",)
     with pytest.raises(DetoxError, match="taken"):
-        added.adding(Study(spec).dataset, "Site", np.ones(200, bool), Origin.GIVEN)
+        added_attributes.adding(Study(spec).dataset, "Site", np.ones(200, bool), Origin.GIVEN)
     with pytest.raises(DetoxError, match="both in use and hidden"):
         Study(replace(spec, hidden=("site",), groups=("site",)))
 

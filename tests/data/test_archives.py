@@ -6,11 +6,11 @@ import zipfile
 import pytest
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.data.reading import load_dataset, load_pictures
+from detox_core.data.dataset import load_dataset, load_pictures
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 from pages.state import uploads
 
 TABLE = "file,y,g\n" + "".join(f"{row}.png,{row % 2},{'ab'[row // 3]}\n" for row in range(6))

@@ -1,9 +1,9 @@
 import pandas as pd
 import pytest
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.categories import MISSING
-from detox_core.data.numbers import parse_numbers
+from detox_core.data.columns.categories import MISSING
+from detox_core.data.columns.numbers import parse_numbers
+from detox_core.errors import DetoxError
 
 AGES = ["0-2", "3-9", "10-19", "20-29", "more than 70"]
 

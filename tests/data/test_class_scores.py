@@ -3,11 +3,10 @@ import pytest
 from scipy.special import softmax
 
 import detox_core
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, with_code
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import Caution, DetoxError, with_code
+from detox_core.spec import Spec
 
 DX = ["bcc", "mel", "nv"]
 CHANCES = np.random.default_rng(0).dirichlet([1, 1, 1], 12)

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core.base.errors import DetoxError
-from detox_core.data import images
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
+from detox_core.data.pictures import images
 from detox_core.data.samples import Samples
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 
 def test_suggestions_decode_no_picture(tmp_path, draw, write, monkeypatch):
@@ -89,7 +89,7 @@ def test_a_dataset_can_be_built_directly():
 
 
 def test_the_demo_supplies_its_task():
-    from detox_core.data.demo import demo_digest, draw_demo
+    from detox_core.data.demo.sitters import demo_digest, draw_demo
 
     dataset = load_dataset(Spec())
     assert (dataset.spec.model, dataset.spec.groups) == ("demo", ("necktie",))

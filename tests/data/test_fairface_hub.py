@@ -7,13 +7,13 @@ import urllib.request
 import huggingface_hub
 import pytest
 
+from detox_core import saved
 from detox_core.base import certificates, jobs
-from detox_core.base.errors import DetoxError
-from detox_core.data import fairface_hub
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
+from detox_core.data.layouts import fairface_hub
 from detox_core.data.sources import open_source
-from detox_core.models import hub_files
-from detox_core.storage import saved_study
+from detox_core.errors import DetoxError
+from detox_core.models.formats import hub_files
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_a_local_folder_of_that_name_comes_first(hub, draw):
 
 def test_a_saved_study_names_the_download_and_no_path(hub, tmp_path):
     spec = load_dataset(fairface_hub.spec()).spec
-    reopened = saved_study.read(saved_study.write(spec, tmp_path / "study.json")).spec
+    reopened = saved.read(saved.write(spec, tmp_path / "study.json")).spec
     assert reopened.data == "fairface"
     assert len(load_dataset(reopened)) == 12
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from detox_core import DetoxError, Study
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
 from detox_core.evaluation.guessing import UNKNOWN
 from detox_core.evaluation.labelling import Queues
 from detox_core.storage.given_labels import UNSURE, Sheet

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.data.decoding import decode
-from detox_core.data.reading import load_pictures
+from detox_core.data.dataset import load_pictures
+from detox_core.data.pictures.decoding import decode
+from detox_core.errors import DetoxError
 
 ORANGE = (200, 100, 50)
 

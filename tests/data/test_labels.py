@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import with_code
+from detox_core.data.dataset import load_dataset
 from detox_core.data.labels import label_cautions, label_specs
-from detox_core.data.reading import load_dataset
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError, with_code
+from detox_core.spec import Spec
 
 FINDINGS = [["Effusion"], ["Mass", "Effusion"], ["Mass"], ["No Finding"], ["Edema", "Mass"], ["Edema"]]
 LABELS = ["Edema", "Effusion", "Mass"]

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 
 def load(path, **settings):

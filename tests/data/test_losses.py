@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from detox_core.base.notices import Caution, with_code
+from detox_core.errors import Caution, with_code
 
 GROUPS = np.repeat(["a", "b", "c"], 100)
 ROW = np.arange(300)

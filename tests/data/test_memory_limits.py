@@ -11,10 +11,11 @@ import pytest
 from openpyxl.xml.constants import SHARED_STRINGS
 from PIL import Image, PngImagePlugin
 
-from detox_core.base.errors import DetoxError
-from detox_core.data import decoding, limits
+from detox_core.data import limits
+from detox_core.data.pictures import decoding
 from detox_core.data.sources import open_source
-from detox_core.data.tables import read_table
+from detox_core.data.tables.reading import read_table
+from detox_core.errors import DetoxError
 from detox_core.metrics import counts
 from detox_core.models.preprocessing import Preprocessing
 

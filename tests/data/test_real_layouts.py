@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detox_core.base.notices import Caution, with_code
-from detox_core.data.reading import load_dataset
-from detox_core.data.spec import Spec
+from detox_core.data.dataset import load_dataset
+from detox_core.errors import Caution, with_code
+from detox_core.spec import Spec
 
 
 def load(path, **spec):

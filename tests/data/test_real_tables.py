@@ -9,12 +9,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, with_code
-from detox_core.data.categories import MISSING
-from detox_core.data.reading import load_dataset
-from detox_core.data.spec import Spec
-from detox_core.data.tables import read_table
+from detox_core.data.columns.categories import MISSING
+from detox_core.data.dataset import load_dataset
+from detox_core.data.tables.reading import read_table
+from detox_core.errors import Caution, DetoxError, with_code
+from detox_core.spec import Spec
 
 
 def groups(dataset, column="g"):

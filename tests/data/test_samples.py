@@ -6,11 +6,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import with_code
-from detox_core.data.reading import read_samples
-from detox_core.data.spec import Spec
-from detox_core.data.tables import read_table
+from detox_core.data.dataset import read_samples
+from detox_core.data.tables.reading import read_table
+from detox_core.errors import DetoxError, with_code
+from detox_core.spec import Spec
 from detox_core.study import Study
 
 

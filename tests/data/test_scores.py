@@ -1,7 +1,7 @@
 import pytest
 from scipy.special import softmax
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 
 def predicted(dataset):

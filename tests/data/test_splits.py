@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detox_core.base.errors import DetoxError
 from detox_core.data.splits import deal, redeal
+from detox_core.errors import DetoxError
 
 SHARES = {"fit": 0.4, "tune": 0.2, "test": 0.4}
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detox_core.base.errors import DetoxError
 from detox_core.data import limits
-from detox_core.data.reading import load_dataset
-from detox_core.data.spec import Spec
-from detox_core.data.tables import read_table
+from detox_core.data.dataset import load_dataset
+from detox_core.data.tables.reading import read_table
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 CLEAN = "id,older,origin,score\n007,yes,Côte,0.75\n008,no,None,0.25\n009,no,NA,0.625\n010,yes,Côte,0.125\n"
 HEADER, BODY = CLEAN.split("\n", 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.methods import CAVS
 from detox_core.methods.cavs import classifier_directions
 from detox_core.methods.directions import signal_directions

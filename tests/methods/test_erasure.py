@@ -3,9 +3,9 @@ import pytest
 import torch
 from concept_erasure import LeaceFitter
 
+from detox_core.correction import Edit
 from detox_core.methods.directions import signal_directions
 from detox_core.methods.families.leace import leace
-from detox_core.models.correction import Edit
 
 
 def sample(n=600, d=12, n_groups=3, skew=0.6):

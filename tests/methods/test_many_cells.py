@@ -13,7 +13,7 @@ from detox_core.methods import METHODS
 from detox_core.methods.directions import group_offsets, signal_directions, sparing
 from detox_core.methods.families.group_dro import reweighted
 from detox_core.methods.offsets import Offsets
-from detox_core.metrics import CRITERIA
+from detox_core.metrics.counts import CRITERIA
 from tests.builders import planted_dataset, planted_study, study_of
 
 ODDS = "equalized_odds"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.methods import METHODS
 from detox_core.methods.adversarial import Adversary, Critic, Slots, opposed, train_opponent
 from detox_core.methods.families import savani

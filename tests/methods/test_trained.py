@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from detox_core.base import jobs
+from detox_core.correction import Correction, Edit
 from detox_core.methods import METHODS, training
 from detox_core.methods.cavs import find_concept
 from detox_core.methods.registry import Settings
 from detox_core.methods.training import Tail
-from detox_core.models.correction import Correction, Edit
 from tests.builders import LAYERS, biased_module, plain_forward, planted_dataset, planted_study, study_of
 
 TRAINED = ("finetune", "a-clarc", "rr-clarc")

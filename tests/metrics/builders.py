@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from detox_core.metrics import Audit, Change, count, group_rows
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
+from detox_core.metrics.counts import count
+from detox_core.metrics.grouping import group_rows
 
 CLASSES = ("neutral", "smiling")
 

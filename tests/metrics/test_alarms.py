@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core.metrics import Audit, Change
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from tests.metrics.builders import CLASSES, crossed, grouped, people
 
 # Groups, people in a cell, and pictures of each.

@@ -6,8 +6,9 @@ import pytest
 from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
-from detox_core.base.errors import DetoxError
-from detox_core.metrics import CRITERIA, count, gap, group_rows, mean_cell_accuracy
+from detox_core.errors import DetoxError
+from detox_core.metrics.counts import CRITERIA, count, gap, mean_cell_accuracy
+from detox_core.metrics.grouping import group_rows
 from tests.metrics.builders import audit_cells, audit_rows, grouped, random_rows
 
 

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from detox_core.metrics import CRITERIA
+from detox_core.metrics.counts import CRITERIA
 from tests.metrics.builders import change_cells, change_rows, grouped, random_rows
-from tests.test_display import change_of
+from tests.present.test_display import change_of
 
 
 def test_counts_and_differences_match_the_rows():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core.metrics import gap
+from detox_core.metrics.counts import gap
 from tests.metrics.builders import audit_cells, change_rows, grouped
 
 SIZES = {

@@ -7,8 +7,8 @@ from scipy.special import expit, ndtr, softmax
 from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
-from detox_core.metrics import Audit
-from detox_core.metrics.advice import cause
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.words.advice import cause
 from tests.metrics.builders import CLASSES, grouped
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core.base.errors import DetoxError
-from detox_core.metrics import MISSING, determines_target, group_rows
+from detox_core.errors import DetoxError
+from detox_core.metrics.grouping import MISSING, determines_target, group_rows
 from tests.metrics.builders import grouped
 
 

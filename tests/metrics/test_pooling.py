@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from detox_core.metrics import Audit
+from detox_core.evaluation.audit import Audit
 from tests.metrics.builders import CLASSES, audit_cells, crossed, grouped
 
 GROUPS = crossed(7, 5)

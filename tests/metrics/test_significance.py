@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from detox_core.metrics import CRITERIA, count, gap
+from detox_core.metrics.counts import CRITERIA, count, gap
 from detox_core.metrics.significance import clearly_fell, holm, worse_than_the_rest
 from tests.metrics.builders import audit_cells, audit_rows, grouped, random_rows
 

@@ -8,14 +8,14 @@ import torchvision
 from PIL import Image
 from torch import nn
 
+from detox_core.correction import Correction, Edit
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam, map_layer
-from detox_core.models import architectures
-from detox_core.models.corrected import Corrected
-from detox_core.models.correction import Correction, Edit
+from detox_core.models.activations.store import ActivationStore
+from detox_core.models.corrected.module import Corrected
+from detox_core.models.formats import architectures
 from detox_core.models.inputs import PictureInputs
-from detox_core.models.network import Network
+from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
-from detox_core.models.store import ActivationStore
 from tests.builders import ArrayPictures, seeded
 
 ROWS = np.arange(3)

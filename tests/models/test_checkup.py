@@ -10,8 +10,8 @@ from PIL import Image
 from torch import nn
 
 from detox_core import Preprocessing, Spec, Study
-from detox_core.base.notices import with_code
 from detox_core.data.samples import Samples
+from detox_core.errors import with_code
 from detox_core.models import checkup
 from tests.builders import ArrayPictures, biased_module, write_planted
 

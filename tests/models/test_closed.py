@@ -15,7 +15,7 @@ from torch import nn
 
 import detox_core
 from detox_core import DetoxError, Study
-from detox_core.base.notices import with_code
+from detox_core.errors import with_code
 from detox_core.explain.saliency.samples import pairs_of_files, pairs_of_rows
 from detox_core.models.closed import Wired
 from detox_core.present.overview import model_facts

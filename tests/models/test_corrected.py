@@ -3,9 +3,9 @@ import pytest
 import torch
 from torch import nn
 
+from detox_core.correction import Correction
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam, map_layer
-from detox_core.models.corrected import Corrected
-from detox_core.models.correction import Correction
+from detox_core.models.corrected.module import Corrected
 from tests.builders import LAYERS, biased_module, plain_forward, planted_dataset, planted_study, study_of
 
 CASES = [*((method, layer) for method in ("p-clarc", "leace") for layer in LAYERS), ("dfr", None)]

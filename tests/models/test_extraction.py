@@ -6,10 +6,10 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from detox_core.base.errors import DetoxError
-from detox_core.models import extraction
-from detox_core.models.extraction import Extractor
-from detox_core.models.network import Network
+from detox_core.errors import DetoxError
+from detox_core.models.network import extraction
+from detox_core.models.network.extraction import Extractor
+from detox_core.models.network.stages import Network
 from tests.builders import seeded
 
 PICTURES = torch.randn(5, 3, 8, 8, generator=torch.Generator().manual_seed(0))

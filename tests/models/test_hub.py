@@ -19,8 +19,8 @@ from huggingface_hub import constants, file_download
 from safetensors.torch import save_file
 
 from detox_core import DetoxError, Preprocessing, Study
-from detox_core.models import architectures, transformers_models
 from detox_core.models.choice import PRESET_BACKBONES
+from detox_core.models.formats import architectures, transformers_models
 from detox_core.models.loading import load_module
 from tests.builders import seeded, write_planted
 

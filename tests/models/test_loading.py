@@ -13,7 +13,7 @@ from torch import nn
 
 import detox_core
 from detox_core import DetoxError, Preprocessing, Study
-from detox_core.models.checkpoints import find_weights, read_weights
+from detox_core.models.formats.checkpoints import find_weights, read_weights
 from detox_core.models.loading import load_module, open_backbone
 from tests.builders import PREPROCESSING, TinyNet, biased_module, plain_forward, seeded, write_planted
 from tests.models.test_network import Branching

@@ -5,9 +5,9 @@ import torchvision
 from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
-from detox_core.models.network import Network
+from detox_core.models.network.stages import Network
 from tests.builders import SIZE, TinyNet, plain_forward, planted_dataset, seeded, study_of
 
 

@@ -13,14 +13,13 @@ from PIL import Image
 from torch import nn
 from torchvision import transforms
 
-from detox_core import DetoxError, Preprocessing, Spec, Study, load
+from detox_core import DetoxError, Preprocessing, Spec, Study, load, saved
 from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.explain.saliency.samples import pairs_of_rows
 from detox_core.models import consent
-from detox_core.models.extraction import Extractor
 from detox_core.models.linear import Scaler, logistic
-from detox_core.present.report.command import study_flags
-from detox_core.storage import saved_study
+from detox_core.models.network.extraction import Extractor
+from detox_core.present.command_line import study_flags
 from pages.state import live
 from tests.builders import PREPROCESSING, TinyNet, biased_module, planted_dataset, seeded, write_planted
 from tests.cli.conftest import detox  # noqa: F401
@@ -230,8 +229,8 @@ def test_the_new_options_survive_a_saved_study_and_a_reported_command(detox, mon
         weights_key="ema",
         phrases=("a, b", "c"),
     )
-    text = saved_study.dumps(spec)
-    assert saved_study.loads(text).spec == spec and json.loads(text)["version"] == 2
+    text = saved.dumps(spec)
+    assert saved.loads(text).spec == spec and json.loads(text)["version"] == 2
     monkeypatch.setattr("detox_core.cli.dashboard._serve", lambda settings: None)
     monkeypatch.setenv("DETOX_STUDY", "")
     assert detox(*study_flags(spec)).code == 0

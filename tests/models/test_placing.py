@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from detox_core.methods import training
-from detox_core.models import placing
+from detox_core.models.network import placing
 from tests.builders import planted_study
 
 

@@ -14,13 +14,13 @@ from safetensors.torch import load_file, save_file
 
 import detox_core
 from detox_core import DetoxError, Spec, Study
-from detox_core.base.notices import Caution, with_code
+from detox_core.errors import Caution, with_code
 from detox_core.explain.saliency.explainers import EXPLAINERS, integrated_gradients, offered
 from detox_core.explain.saliency.gradcam import evidence
 from detox_core.explain.saliency.samples import pairs_of_rows
-from detox_core.models import labels, transformers_models
-from detox_core.models.extraction import Extractor
+from detox_core.models.formats import output_names, transformers_models
 from detox_core.models.loading import read_model
+from detox_core.models.network.extraction import Extractor
 from detox_core.present.report import study_report
 from tests.builders import seeded
 from tests.models.published import FAMILIES, PHRASES, ZERO_SHOT, library_logits, write_model
@@ -213,7 +213,7 @@ def test_phrases_that_cannot_serve(family, phrases, message, folder_of, planted_
     ],
 )
 def test_classes_are_matched_to_labels(names, classes, several, outputs, guessed):
-    head = labels.match(names, classes, Spec(target="Smiling", positive=classes[-1]), several=several)
+    head = output_names.match(names, classes, Spec(target="Smiling", positive=classes[-1]), several=several)
     assert (head and head.outputs) == outputs
     assert (head and isinstance(head.note, Caution)) == guessed
 

@@ -9,9 +9,9 @@ import numpy as np
 import psutil
 import pytest
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.reading import load_dataset
-from detox_core.models import ray_cluster, ray_engine
+from detox_core.data.dataset import load_dataset
+from detox_core.errors import DetoxError
+from detox_core.models.activations import ray_cluster, ray_engine
 from tests.builders import study_of, write_planted
 from tests.conftest import unavailable
 
@@ -22,7 +22,7 @@ def dying_once(marker):
     """The engine's task, except that the first worker to finish row 20 is killed before it can answer."""
 
     def task(*arguments):
-        from detox_core.models.ray_engine import _pooled
+        from detox_core.models.activations.ray_engine import _pooled
 
         values = _pooled(*arguments)
         if any(name == "20.png" for _, name in arguments[-1]) and not marker.exists():

@@ -11,14 +11,14 @@ from PIL import Image
 from torch import nn
 
 from detox_core import DetoxError, Preprocessing, Spec
+from detox_core.correction import Correction
 from detox_core.explain.saliency.gradcam import grad_cam
-from detox_core.models.architectures import mismatches, timm_preprocessing
-from detox_core.models.checkpoints import find_weights
-from detox_core.models.corrected import Corrected
-from detox_core.models.correction import Correction
-from detox_core.models.labels import match
+from detox_core.models.corrected.module import Corrected
+from detox_core.models.formats.architectures import mismatches, timm_preprocessing
+from detox_core.models.formats.checkpoints import find_weights
+from detox_core.models.formats.output_names import match
 from detox_core.models.loading import read_model
-from detox_core.models.network import Network
+from detox_core.models.network.stages import Network
 from pages.state import uploads
 from tests.builders import TinyNet, seeded
 

@@ -10,10 +10,10 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.reading import load_dataset
+from detox_core.data.dataset import load_dataset
+from detox_core.errors import DetoxError
+from detox_core.models.activations.shards import Shelf
 from detox_core.models.inputs import PictureInputs
-from detox_core.models.shelf import Shelf
 from tests.builders import (
     biased_module,
     plain_forward,
@@ -28,7 +28,7 @@ KILLED_WHILE_WRITING = """
 import os, signal, sys
 from pathlib import Path
 import numpy as np
-from detox_core.models.shelf import Shelf
+from detox_core.models.activations.shards import Shelf
 
 def half_then_die(path, content):
     with path.open("wb") as file:

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.studies.ages import DECADE, AgeSpec, audit_ages, tables
-from detox_core.studies.ages.generation import PRESETS
 from detox_core.studies.ages.years import output_ages, read_years
+from detox_core.studies.portraits import PRESETS
 
 # The estimator shrinks ages, and differently for each group: (slope, intercept).
 LINES = {"woman": (0.6, 12), "man": (0.8, 12)}

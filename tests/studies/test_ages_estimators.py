@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.linear_model import RidgeCV
 from torchvision.models import shufflenet_v2_x0_5
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.studies.ages import AgeSpec, audit_ages
 from detox_core.studies.ages.demo import DRIFT_YEARS, DRIFTING, FEATURES, measure

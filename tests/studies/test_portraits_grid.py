@@ -3,10 +3,10 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from detox_core.base.errors import DetoxError
 from detox_core.cli import main
-from detox_core.studies.ages.generation import PRESETS, Grid
-from detox_core.studies.ages.generation.grid import parse_ages
+from detox_core.errors import DetoxError
+from detox_core.studies.portraits import PRESETS, Grid
+from detox_core.studies.portraits.grid import parse_ages
 
 KEY = ["prompted_age", "country", "gender"]
 

@@ -8,25 +8,17 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import nn
 
-from detox_core.base.errors import DetoxError
-from detox_core.models.cuts import Cut
-from detox_core.models.network import Network
+from detox_core.errors import DetoxError
+from detox_core.models.activations.store import ActivationStore
+from detox_core.models.network.cuts import Cut
+from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
-from detox_core.models.store import ActivationStore
 from detox_core.present.report import blocks
-from detox_core.studies.representations.probes import (
-    ProbeSettings,
-    Subject,
-    answers,
-    charts,
-    probe,
-    probe_views,
-    tables,
-)
-from detox_core.studies.representations.probes.classifiers import Components, discriminant
-from detox_core.studies.representations.probes.report import section
-from detox_core.studies.representations.probes.sampling import draw
-from detox_core.studies.representations.probes.subject import _shrunk, target_name, usual_columns
+from detox_core.studies.probes import ProbeSettings, Subject, answers, charts, probe, probe_views, tables
+from detox_core.studies.probes.classifiers import Components, discriminant
+from detox_core.studies.probes.report import section
+from detox_core.studies.probes.sampling import draw
+from detox_core.studies.probes.subject import _shrunk, target_name, usual_columns
 from tests.builders import LAYERS, planted_study, seeded
 
 N = 900

@@ -7,9 +7,9 @@ from PIL import Image
 from scipy import stats
 from streamlit.testing.v1 import AppTest
 
-from detox_core.data.categories import MISSING
-from detox_core.data.spec import Spec
+from detox_core.data.columns.categories import MISSING
 from detox_core.present.report import blocks
+from detox_core.spec import Spec
 from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, verdicts
 from detox_core.studies.reconstruction.analysis import Analysis
 from detox_core.studies.reconstruction.analysis_intervals import excess, gap

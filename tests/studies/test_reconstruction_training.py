@@ -14,16 +14,16 @@ from PIL import Image
 
 from detox_core.base import scheduler
 from detox_core.base.device import chosen_device
-from detox_core.base.errors import DetoxError
-from detox_core.data.spec import Spec
-from detox_core.models import hub
+from detox_core.errors import DetoxError
+from detox_core.models.formats import hub
 from detox_core.models.preprocessing import Preprocessing
+from detox_core.spec import Spec
 from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, storage, training
 from detox_core.studies.reconstruction.network import Vae, kl_divergence
 from detox_core.studies.reconstruction.perceptual import PerceptualLoss
 from pages.state.kinds import LONG
+from tests.base.test_jobs import Tab
 from tests.cli.conftest import detox  # noqa: F401
-from tests.test_jobs import Tab
 
 # ruff: noqa: F811
 

@@ -6,18 +6,18 @@ import pytest
 from scipy.interpolate import griddata
 from scipy.spatial.distance import cdist, pdist
 
-from detox_core.base.errors import DetoxError
-from detox_core.metrics import group_rows
+from detox_core.errors import DetoxError
+from detox_core.metrics.grouping import group_rows
 from detox_core.present.report.blocks import document
-from detox_core.studies.representations.probes import ProbeSettings, Subject
-from detox_core.studies.representations.topomaps import atlas_of, layer_maps
-from detox_core.studies.representations.topomaps.atlas import profiles_of
-from detox_core.studies.representations.topomaps.charts import similarity_matrix
-from detox_core.studies.representations.topomaps.layout import PIXELS, lay_out, spread
-from detox_core.studies.representations.topomaps.likeness import likeness
-from detox_core.studies.representations.topomaps.markup import map_grid
-from detox_core.studies.representations.topomaps.report import maps_section
-from detox_core.studies.representations.topomaps.variation import explained
+from detox_core.studies.probes import ProbeSettings, Subject
+from detox_core.studies.topomaps import atlas_of, layer_maps
+from detox_core.studies.topomaps.atlas import profiles_of
+from detox_core.studies.topomaps.charts import similarity_matrix
+from detox_core.studies.topomaps.layout import PIXELS, lay_out, spread
+from detox_core.studies.topomaps.likeness import likeness
+from detox_core.studies.topomaps.markup import map_grid
+from detox_core.studies.topomaps.report import maps_section
+from detox_core.studies.topomaps.variation import explained
 from detox_core.study import Study
 
 

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from detox_core.base.notices import Notice
 from detox_core.data.archives import is_zip, unzip
-from detox_core.data.demo import demo_table
+from detox_core.data.demo.sitters import demo_table
 from detox_core.data.files import stamp, visible_files
-from detox_core.data.images import DemoPictures
 from detox_core.data.layouts.celeba import read_celeba
 from detox_core.data.layouts.fairface import read_fairface
 from detox_core.data.layouts.folders import read_class_folders, read_utkface
@@ -18,7 +16,9 @@ from detox_core.data.layouts.hub_parquet import read_hub_parquet
 from detox_core.data.layouts.label_tables import read_label_table
 from detox_core.data.layouts.layout import Layout, text_table
 from detox_core.data.layouts.torchvision_sets import read_caltech101, read_cifar
-from detox_core.data.spec import DEMO, Spec
+from detox_core.data.pictures.images import DemoPictures
+from detox_core.errors import Notice
+from detox_core.spec import DEMO, Spec
 
 __all__ = ["LAYOUTS", "Layout", "read_demo"]
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import counted, find_column, fold
 from detox_core.data.files import stamp
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout
-from detox_core.data.spec import Spec
-from detox_core.data.tables import read_spaced_table, read_table
+from detox_core.data.tables.reading import read_spaced_table, read_table
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 _ATTRIBUTES = "list_attr_celeba"
 _EXTRAS = {"partition": "list_eval_partition", "identity": "identity_celeba"}

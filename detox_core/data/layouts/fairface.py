@@ -8,8 +8,8 @@ from detox_core.base.text import find_column, listing
 from detox_core.data.files import stamp
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout
-from detox_core.data.spec import Spec
-from detox_core.data.tables import TEXT, read_table
+from detox_core.data.tables.reading import TEXT, read_table
+from detox_core.spec import Spec
 
 _FAIRFACE_TABLES = {"train": "fairface_label_train.csv", "val": "fairface_label_val.csv"}
 _FAIRFACE_COLUMNS = ("file", "age", "gender", "race")

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from detox_core.base.notices import Notice
 from detox_core.base.text import counted, listing
-from detox_core.data.decoding import PICTURE_SUFFIXES
 from detox_core.data.files import stamp, visible_files
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout, order_note, text_table
-from detox_core.data.spec import Spec
+from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.splits import usual_split
+from detox_core.errors import Notice
+from detox_core.spec import Spec
 
 _NO_GROUP = (
     "These folders give each picture a class but no group to compare. Add a level of folders, as in "

@@ -12,17 +12,17 @@ import pandas as pd
 import pyarrow as pa
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import counted, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion, unpack_once
-from detox_core.data.expansion import check_parquet, rows_at_once
 from detox_core.data.files import is_hidden, stamp, visible_files
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout, check_count, order_note, text_table
-from detox_core.data.spec import Spec
 from detox_core.data.splits import usual_split
-from detox_core.data.tables import TEXT, from_arrow
+from detox_core.data.tables.reading import TEXT, from_arrow
+from detox_core.data.tables.unpacked_size import check_parquet, rows_at_once
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import fold, words
-from detox_core.data.categories import value_key
+from detox_core.data.columns.categories import value_key
 from detox_core.data.files import stamp
 from detox_core.data.layouts.celeba import celeba_task
 from detox_core.data.layouts.layout import Layout, order_note
-from detox_core.data.spec import Spec
-from detox_core.data.tables import TEXT
+from detox_core.data.tables.reading import TEXT
+from detox_core.errors import DetoxError, Notice
+from detox_core.spec import Spec
 
 _DETOXAI_MAPPING = "labels_mapping.yaml"
 _MOSTLY = 0.75

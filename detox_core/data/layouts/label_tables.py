@@ -4,18 +4,17 @@ import dataclasses
 import os
 from pathlib import Path
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import listing, words
-from detox_core.data import guesses
+from detox_core.data import column_roles
 from detox_core.data.files import is_hidden, stamp
-from detox_core.data.finder import TABLE_FOLDER, Finder
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.folders import read_class_folders
 from detox_core.data.layouts.known_tables import recognise
 from detox_core.data.layouts.layout import Layout
 from detox_core.data.layouts.split_tables import join_tables, split_of
-from detox_core.data.tables import JSON_SUFFIXES, TABLE_SUFFIXES, read_table
+from detox_core.data.pictures.finder import TABLE_FOLDER, Finder
+from detox_core.data.tables.reading import JSON_SUFFIXES, TABLE_SUFFIXES, read_table
+from detox_core.errors import DetoxError, Notice
 
 _USUAL_TABLE_NAMES = ("labels", "metadata", "annotations", "fitzpatrick17k")
 _MOST_FOLDERS = 200
@@ -49,8 +48,8 @@ def _one_a_folder(root: Path) -> list[Path]:
 
 def _covers(joined: Layout, tables: list[Path]) -> bool:
     assert joined.folder is not None
-    if not guesses.image_column(joined.table, Finder(joined.folder)):
-        return bool(guesses.score_columns(joined.table))
+    if not column_roles.image_column(joined.table, Finder(joined.folder)):
+        return bool(column_roles.score_columns(joined.table))
     return (
         len(tables) > 1 or bool(split_of(tables[0], joined.folder)) or not read_class_folders(joined.folder)
     )
@@ -92,9 +91,9 @@ def read_label_table(path: Path) -> Layout | None:
 
 def _class_folders_instead(found: Layout, folder: Path, path: Path) -> Layout | None:
     """A table with neither files nor scores, such as a list of classes, must not hide class folders."""
-    if found.task or guesses.score_columns(found.table):
+    if found.task or column_roles.score_columns(found.table):
         return None
-    if path.stem.lower() in _USUAL_TABLE_NAMES or guesses.image_column(found.table, Finder(path.parent)):
+    if path.stem.lower() in _USUAL_TABLE_NAMES or column_roles.image_column(found.table, Finder(path.parent)):
         return None
     classes = read_class_folders(folder)
     note = f"{path.name} names no picture files, so it was not read. To use it, give its own path."

@@ -7,15 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import listing
-from detox_core.data import guesses, limits
+from detox_core.data import column_roles, limits
 from detox_core.data.files import Stamp
-from detox_core.data.finder import Finder
-from detox_core.data.images import FilePictures, Pictures
-from detox_core.data.spec import Spec
-from detox_core.data.tables import TEXT
+from detox_core.data.pictures.finder import Finder
+from detox_core.data.pictures.images import FilePictures, Pictures
+from detox_core.data.tables.reading import TEXT
+from detox_core.errors import DetoxError, Notice
+from detox_core.spec import Spec
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,7 +34,7 @@ class Layout:
 
     def finder(self, spec: Spec) -> Finder:
         usual = None if self.picture_folder in (None, self.folder) else str(self.picture_folder)
-        names = guesses.sample(self.table[spec.image_column]) if spec.image_column in self.table else []
+        names = column_roles.sample(self.table[spec.image_column]) if spec.image_column in self.table else []
         return Finder(self.folder or Path(), spec.images_folder or usual, names)
 
     def pictures(self, spec: Spec) -> Pictures | None:

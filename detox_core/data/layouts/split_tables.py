@@ -7,17 +7,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import counted, listing, words
-from detox_core.data import guesses
+from detox_core.data import column_roles
 from detox_core.data.files import stamp
-from detox_core.data.finder import Finder
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.folders import folder_columns
 from detox_core.data.layouts.layout import Layout, text_table
-from detox_core.data.spec import Spec
+from detox_core.data.pictures.finder import Finder
 from detox_core.data.splits import usual_split
-from detox_core.data.tables import TEXT, read_table
+from detox_core.data.tables.reading import TEXT, read_table
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 
 def split_of(table: Path, root: Path) -> str:
@@ -40,12 +40,12 @@ def join_tables(root: Path, paths: Sequence[Path]) -> Layout:
             raise DetoxError(f"Two columns of {path.name} have nearly the same name. Rename one.")
         parts.append(table)
         notes += own
-    image = guesses.image_column(parts[0], Finder(paths[0].parent))
-    split = next(filter(None, map(guesses.split_column, parts)), "split")
+    image = column_roles.image_column(parts[0], Finder(paths[0].parent))
+    split = next(filter(None, map(column_roles.split_column, parts)), "split")
     for at, (path, table) in enumerate(zip(paths, parts, strict=True)):
         if image in table and (folder := _pictures_of(path, table[image])) != root:
             table = table.assign(**{image: _from_root(table[image], folder.relative_to(root))})
-        if not guesses.split_column(table) and all(split_of(path, root) for path in paths):
+        if not column_roles.split_column(table) and all(split_of(path, root) for path in paths):
             table = table.assign(**{split: split_of(path, root)})
         if lacking := [name for name in spelling.values() if name not in table]:
             text = f"{names[at]} lacks {listing(lacking)}, which counts as empty there."
@@ -71,7 +71,7 @@ def join_tables(root: Path, paths: Sequence[Path]) -> Layout:
 
 def _pictures_of(table: Path, files: pd.Series) -> Path:
     """`train/` beside `train.csv` if that holds its pictures, since another split may reuse their names."""
-    names = [name for name in guesses.sample(files) if name and not Path(name).is_absolute()]
+    names = [name for name in column_roles.sample(files) if name and not Path(name).is_absolute()]
     places = (table.parent, table.with_suffix(""), table.with_name(f"{table.stem}_images"))
     found = (place for place in places if any(os.path.isfile(place / name) for name in names))  # noqa: PTH113
     return next(found, table.parent)

@@ -6,12 +6,11 @@ import numpy as np
 from PIL import Image
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.data.files import stamp
-from detox_core.data.images import ArrayPictures
 from detox_core.data.layouts.layout import Layout, text_table
-from detox_core.data.spec import Spec
+from detox_core.data.pictures.images import ArrayPictures
+from detox_core.errors import DetoxError, Notice
+from detox_core.spec import Spec
 
 _CIFARS = {"cifar-10-batches-py": "CIFAR10", "cifar-100-python": "CIFAR100"}
 _CALTECH = "caltech101/101_ObjectCategories"

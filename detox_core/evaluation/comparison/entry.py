@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.comparison.judging import Evidence
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
-from detox_core.metrics import Change
 
 ORIGINAL = "original"
 Shown = TypeVar("Shown", bound=Outcome, covariant=True)

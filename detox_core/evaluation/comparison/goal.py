@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.methods.options import AIM, FLOOR
 from detox_core.metrics.counts import rates_of
 

@@ -13,7 +13,7 @@ from detox_core.methods.families.combined import DEEP_COPIES, ERASE_RETRAIN
 from detox_core.methods.registry import Settings
 
 if TYPE_CHECKING:
-    from detox_core.models.network import Network
+    from detox_core.models.network.stages import Network
 
 CONTROL = "random-direction"
 _KINDS_BY_COST = ("edit", "rule", "head", "trained")

@@ -9,6 +9,7 @@ from typing import Any, Generic, Self
 import numpy as np
 
 from detox_core.base import jobs
+from detox_core.correction import checked_strength
 from detox_core.evaluation.comparison import choice, plan
 from detox_core.evaluation.comparison.entry import ORIGINAL, Entry, Shown
 from detox_core.evaluation.comparison.goal import Goal
@@ -17,7 +18,6 @@ from detox_core.evaluation.comparison.verdict import verdict
 from detox_core.evaluation.trial import Trial, Trials
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
-from detox_core.models.correction import checked_strength
 
 STRENGTHS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3, 0.6, 1.4, 0.5, 1.5, 0.4, 0.3, 0.2)
 _FINALISTS, _APART = 3, 0.15

@@ -9,7 +9,7 @@ import numpy as np
 from detox_core.base.text import words
 from detox_core.data.samples import Origin, Samples
 from detox_core.explain.discovery.clusters import agreement, crowding, kinds
-from detox_core.metrics import determines_target, group_rows
+from detox_core.metrics.grouping import determines_target, group_rows
 from detox_core.models.predictor import Model
 
 COLUMN, PAIR, MEASURED, WORDS, ACTIVATIONS = "column", "pair", "measured", "words", "activations"

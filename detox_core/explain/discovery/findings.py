@@ -10,12 +10,15 @@ import pandas as pd
 from scipy.special import ndtr
 
 from detox_core.base.display import Displayed
-from detox_core.base.notices import Notice
-from detox_core.data import added
+from detox_core.data import added_attributes
 from detox_core.data.samples import Origin, Samples
-from detox_core.data.spec import Spec
+from detox_core.errors import Notice
+from detox_core.evaluation.audit import Audit
 from detox_core.explain.discovery.evidence import Answers
-from detox_core.metrics import Audit, Estimate, Grouping, intervals
+from detox_core.metrics import intervals
+from detox_core.metrics.grouping import Grouping
+from detox_core.metrics.intervals import Estimate
+from detox_core.spec import Spec
 
 OUTSIDE, INSIDE = 0, 1
 
@@ -94,8 +97,8 @@ class Finding:
         name, samples = " ".join((self.name if name is None else name).split()), self.samples
         if name != (earlier := self.added_as):
             samples.check_new_name(name)
-        spec = added.adding(samples, name, self.inside, self.origin, picked=True)
-        return added.without(spec, earlier) if earlier and earlier != name else spec
+        spec = added_attributes.adding(samples, name, self.inside, self.origin, picked=True)
+        return added_attributes.without(spec, earlier) if earlier and earlier != name else spec
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
-from detox_core.data.images import Pictures
+from detox_core.data.pictures.images import Pictures
+from detox_core.errors import DetoxError
 from detox_core.explain.discovery.candidates import MEASURED, MOST_CROWDED, Candidate
 from detox_core.explain.discovery.clusters import best_cuts, crowding
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, fold, listing
-from detox_core.data.added import PICKED
+from detox_core.data.added_attributes import PICKED
 from detox_core.data.splits import deal
+from detox_core.errors import Caution, DetoxError, Notice
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.discovery import candidates as sources
 from detox_core.explain.discovery.candidates import FEWEST, Candidate

@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
-from detox_core.data.images import Pictures
-from detox_core.data.spec import Spec
+from detox_core.data.pictures.images import Pictures
+from detox_core.errors import DetoxError
 from detox_core.explain.discovery.candidates import (
     MOST_CROWDED,
     WORDS,
@@ -20,6 +19,7 @@ from detox_core.explain.discovery.candidates import (
 from detox_core.explain.discovery.clusters import best_cuts, crowding
 from detox_core.models.linear import Scaler, solver
 from detox_core.models.predictor import Model
+from detox_core.spec import Spec
 
 WORDS_MODEL = "google/siglip-base-patch16-224"
 PHRASES = (
@@ -43,11 +43,11 @@ _LEAST_CARRIED = 0.2  # of a phrase's variance, on pictures left out of the fit
 
 def phrase_scorer(pictures: Pictures, phrases: Sequence[str], name: str, device: str | None) -> Scorer:
     """How much better each phrase suits a picture than no phrase does, (rows, phrases)."""
-    from detox_core.models import hub, transformers_models
-    from detox_core.models.hub_files import settings
+    from detox_core.models.activations.store import ActivationStore
+    from detox_core.models.formats import hub, transformers_models
+    from detox_core.models.formats.hub_files import settings
     from detox_core.models.inputs import PictureInputs
-    from detox_core.models.network import Network
-    from detox_core.models.store import ActivationStore
+    from detox_core.models.network.stages import Network
 
     jobs.report("Loading the image-text model", 0, 1)
     if not transformers_models.is_zero_shot(config := settings(hub.repository_of(name), "config.json")):

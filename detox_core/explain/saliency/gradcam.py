@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from detox_core.base.errors import DetoxError
-from detox_core.models.corrected import Corrected
-from detox_core.models.cuts import Cut
-from detox_core.models.network import Network
+from detox_core.errors import DetoxError
+from detox_core.models.corrected.module import Corrected
+from detox_core.models.network.cuts import Cut
+from detox_core.models.network.stages import Network
 
 _FINE = 14 * 14  # positions
 _layers: WeakKeyDictionary[Network, Cut | None] = WeakKeyDictionary()

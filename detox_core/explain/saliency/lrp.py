@@ -13,11 +13,11 @@ import torch
 from torch import fx, nn
 from torch.nn import functional
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.explain.saliency.gradcam import evidence
-from detox_core.models.corrected import ChannelEdit
-from detox_core.models.heads import Readout
-from detox_core.models.network import _Copy
+from detox_core.models.corrected.module import ChannelEdit
+from detox_core.models.network.heads import Readout
+from detox_core.models.network.stages import _Copy
 
 EPSILON = 1e-6
 Step = Callable[..., torch.Tensor]

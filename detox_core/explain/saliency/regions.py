@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.explain.saliency.overlay import enlarged
 
 Region = tuple[float, float, float, float]  # left, top, right and bottom, as fractions of the picture

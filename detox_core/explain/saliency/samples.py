@@ -9,9 +9,10 @@ from PIL import Image
 from torch.nn.functional import adaptive_avg_pool2d
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
-from detox_core.data.decoding import decode
-from detox_core.data.portraits import NECKTIE_REGION
+from detox_core.correction import Correction, Thresholds, class_offsets
+from detox_core.data.demo.drawing import NECKTIE_REGION
+from detox_core.data.pictures.decoding import decode
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
@@ -20,8 +21,7 @@ from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.placing import Explainable, placed, where_placed
 from detox_core.explain.saliency.regions import Region
 from detox_core.models.closed import ClosedModel
-from detox_core.models.corrected import Corrected
-from detox_core.models.correction import Correction, Thresholds, class_offsets
+from detox_core.models.corrected.module import Corrected
 from detox_core.models.inputs import Inputs
 
 SHOWN = 6

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import softmax
 
-from detox_core.base.notices import Caution
+from detox_core.correction import Correction
+from detox_core.errors import Caution
 from detox_core.methods.options import Option
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
-from detox_core.models.correction import Correction
 
 _C = 0.01
 _BLIND = Caution(

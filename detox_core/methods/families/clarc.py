@@ -4,18 +4,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from detox_core.correction import Correction, Edit
 from detox_core.methods.cavs import find_concept
 from detox_core.methods.directions import sparing
 from detox_core.methods.options import CAV, WITHIN_CLASS
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
-from detox_core.models.correction import Correction, Edit
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from detox_core.methods.training import Batch
-    from detox_core.models.cuts import Cut
+    from detox_core.models.network.cuts import Cut
 
 _OPTIONS = (WITHIN_CLASS, CAV)
 _PENALTY = 1.0  # per squared logit

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
+from detox_core.correction import Correction
+from detox_core.errors import DetoxError
 from detox_core.methods.directions import (
     centred_within,
     group_offsets,
@@ -21,8 +22,7 @@ from detox_core.methods.directions import (
 from detox_core.methods.options import FLOOR, Option
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
-from detox_core.models.correction import Correction
-from detox_core.models.cuts import HEAD
+from detox_core.models.network.cuts import HEAD
 
 HEAD_COPIES, DEEP_COPIES = 5, 3
 _C, _LEAST_C = 0.01, 0.0015

@@ -3,11 +3,11 @@
 import numpy as np
 
 from detox_core.base import jobs
+from detox_core.correction import Correction
 from detox_core.data.splits import deal
 from detox_core.methods.options import FLOOR
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
-from detox_core.models.correction import Correction
 
 _REGULARISATIONS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 _REFITS = 20

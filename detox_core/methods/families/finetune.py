@@ -1,8 +1,8 @@
 """The training baseline: carry on training, with every cell shown equally often."""
 
+from detox_core.correction import Correction
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
-from detox_core.models.correction import Correction
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:

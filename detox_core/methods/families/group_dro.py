@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from detox_core.correction import Correction
 from detox_core.methods.options import FLOOR
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
-from detox_core.models.correction import Correction
 
 if TYPE_CHECKING:
     from torch import Tensor

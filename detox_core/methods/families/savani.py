@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from detox_core.base import jobs
+from detox_core.correction import Correction
 from detox_core.methods.options import CRITERION
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
 from detox_core.methods.savani_objective import BestSoFar, Weights
-from detox_core.models.correction import Correction
-from detox_core.models.cuts import HEAD
+from detox_core.models.network.cuts import HEAD
 
 _SOURCE = "Savani, White and Govindarajulu, 2020"
 _OBJECTIVE = "It maximises group-balanced accuracy minus any gap over 0.05, with one threshold for everyone."

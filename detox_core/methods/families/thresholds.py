@@ -3,7 +3,8 @@
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
+from detox_core.correction import Correction, GroupKey, Thresholds
+from detox_core.errors import DetoxError
 from detox_core.methods.offsets import Offsets
 from detox_core.methods.operating_points import (
     TOLERATED_GAP,
@@ -18,7 +19,6 @@ from detox_core.methods.problem import FEWEST_ROWS, Problem
 from detox_core.methods.registry import Method, Settings
 from detox_core.metrics.counts import rates_of, ratio, tally
 from detox_core.metrics.decisions import bar_for
-from detox_core.models.correction import Correction, GroupKey, Thresholds
 
 _TARGETS = np.linspace(0, 1, 51)
 _MISS_PENALTY = 10

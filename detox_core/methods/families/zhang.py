@@ -1,9 +1,9 @@
 """Adversarial debiasing (Zhang, Lemoine and Mitchell, arXiv 1801.07593)."""
 
+from detox_core.correction import Correction
 from detox_core.methods.options import CRITERION
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
-from detox_core.models.correction import Correction
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:

@@ -4,8 +4,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from detox_core.metrics import Change
-from detox_core.metrics.glossary import RIGHT
+from detox_core.evaluation.change import Change
+from detox_core.evaluation.words.glossary import RIGHT
 from detox_core.present.charts.base import (
     BLUE,
     GREY,

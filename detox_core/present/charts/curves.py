@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import altair as alt
 import pandas as pd
 
-from detox_core.metrics import Audit
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.words.glossary import GLOSSARY
 from detox_core.metrics.counts import ODDS
-from detox_core.metrics.glossary import GLOSSARY
 from detox_core.present.charts.base import (
     GREY,
     ORANGE,

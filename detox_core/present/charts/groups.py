@@ -4,9 +4,9 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from detox_core.metrics import Audit
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.words.glossary import GLOSSARY, GROUP_MEASURES, Term
 from detox_core.metrics.counts import tally
-from detox_core.metrics.glossary import GLOSSARY, GROUP_MEASURES, Term
 from detox_core.present.charts.base import Chart, share_tips, template
 from detox_core.present.readable import percent
 

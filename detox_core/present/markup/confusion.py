@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detox_core.metrics import Audit
+from detox_core.evaluation.audit import Audit
 from detox_core.metrics.counts import ratio
 from detox_core.present.markup.templates import render
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency.overlay import data_uri, overlay, shared_scale, thumbnail
 from detox_core.present.markup.templates import render

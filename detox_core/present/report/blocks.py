@@ -13,9 +13,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from detox_core.base import outputs
-from detox_core.base.errors import DetoxError
 from detox_core.base.paths import ASSETS
 from detox_core.base.version import __version__
+from detox_core.errors import DetoxError
 from detox_core.present.charts.base import Chart
 from detox_core.present.markup.templates import render
 from detox_core.present.readable import Headline

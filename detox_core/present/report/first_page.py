@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.gate import lost_rows
 from detox_core.evaluation.outcome import Outcome
 from detox_core.evaluation.two_models import model_name
-from detox_core.metrics import CRITERIA, Audit, Change
-from detox_core.metrics.limits import cell_name, vanished_groups
-from detox_core.metrics.wording import listing, points, several, shares, short_summary
+from detox_core.evaluation.words.sentences import listing, points, several, shares, short_summary
+from detox_core.gate.bounds import cell_name, vanished_groups
+from detox_core.gate.rules import lost_rows
+from detox_core.metrics.counts import CRITERIA
 from detox_core.present import overview, readable
 from detox_core.present.names import at_layer
 from detox_core.present.readable import shown_worst_cell

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
+from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import telling_rows
-from detox_core.metrics import Audit
 from detox_core.present import overview, readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.change import before_and_after
 from detox_core.present.charts.groups import MOST_CLASSES, heat_map, measure_term
+from detox_core.present.command_line import command, correction_flags, flags, study_flags
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
 from detox_core.present.names import at_layer, method_name, spoken_classes
@@ -27,7 +28,6 @@ from detox_core.present.report.blocks import (
     subheading,
     table,
 )
-from detox_core.present.report.command import command, correction_flags, flags, study_flags
 from detox_core.present.report.first_page import first_page, no_help
 
 __all__ = ["no_help", "report"]

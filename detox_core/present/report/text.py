@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-# Control characters, overrides of direction, and what XML or UTF-8 cannot hold.
-UNSEEN = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
+from detox_core.base.text import UNSEEN
+
 _RIGHT_TO_LEFT = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
 _UNSEEN = re.compile(f"[{UNSEEN}]")
 _PHRASE = re.compile(f"[{_RIGHT_TO_LEFT}](?:[ \u200c\u200d-]*[{_RIGHT_TO_LEFT}])*")

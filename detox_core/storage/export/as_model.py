@@ -5,15 +5,15 @@ from pathlib import Path
 
 import torch
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice
 from detox_core.data.samples import Samples
-from detox_core.data.spec import own_class
+from detox_core.errors import Caution, DetoxError, Notice
 from detox_core.metrics.decisions import barred
-from detox_core.models import consent, labels, own_code
+from detox_core.models import consent
 from detox_core.models.closed import ClosedModel
-from detox_core.models.heads import readout
+from detox_core.models.formats import output_names, own_code
+from detox_core.models.network.heads import readout
 from detox_core.models.preprocessing import Preprocessing
+from detox_core.spec import own_class
 from detox_core.storage.export.reading import load
 
 _ON_THIS_DATA = Caution(
@@ -41,8 +41,8 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         )
     if (recipe := manifest["network"]["preprocessing"]) is None:
         raise DetoxError(f"{path.name} learnt from a data loader, so its preprocessing is unknown.")
-    if (head := labels.match(saved.classes, samples.classes, spec)) is None:
-        raise labels.unmatched(saved.classes, samples.classes)
+    if (head := output_names.match(saved.classes, samples.classes, spec)) is None:
+        raise output_names.unmatched(saved.classes, samples.classes)
     matrix = readout(len(saved.classes), head.outputs, len(samples.classes), samples.positive)
     thresholds, fallbacks = saved.thresholds(samples.table, len(samples))
     notes: list[Notice] = [head.note, *(Caution(note.code, note.text) for note in fallbacks)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from detox_core.base import outputs
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.storage.export.manifest import fits_format_1
 
 FORMAT, VERSION = "detox-model", 2

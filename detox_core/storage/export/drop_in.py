@@ -11,16 +11,16 @@ import torch
 from safetensors import torch as safetensors
 from torch import nn
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import listing
+from detox_core.correction import Correction
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.models import architectures, transformers_models
-from detox_core.models.checkpoints import State, plain_name, stored_weights
 from detox_core.models.choice import model_format, model_kind
-from detox_core.models.corrected import Corrected
-from detox_core.models.correction import Correction
-from detox_core.models.hub_files import at_hand, hub_file
-from detox_core.models.private_copy import GIVEN_KEYS
+from detox_core.models.corrected.module import Corrected
+from detox_core.models.formats import architectures, transformers_models
+from detox_core.models.formats.checkpoints import State, plain_name, stored_weights
+from detox_core.models.formats.hub_files import at_hand, hub_file
+from detox_core.models.formats.private_copy import GIVEN_KEYS
 from detox_core.storage.export.bundle import DROP_IN, DROP_IN_FOLDER, Files
 
 _PICTURES, _TOLERANCE = 4, 2e-3

@@ -8,16 +8,16 @@ import torch
 from safetensors import torch as safetensors
 from torch import nn
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.spec import Size, Spec
-from detox_core.models import architectures, own_code, transformers_models
-from detox_core.models.corrected import ChannelEdit, Corrected, finite
-from detox_core.models.correction import Correction
-from detox_core.models.cuts import HEAD, twin
-from detox_core.models.heads import agree, read_from
-from detox_core.models.network import Network
+from detox_core.correction import Correction
+from detox_core.errors import DetoxError
+from detox_core.models.corrected.module import ChannelEdit, Corrected, finite
+from detox_core.models.formats import architectures, own_code, transformers_models
+from detox_core.models.formats.private_copy import private_copy
+from detox_core.models.network.cuts import HEAD, twin
+from detox_core.models.network.heads import agree, read_from
+from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
-from detox_core.models.private_copy import private_copy
+from detox_core.spec import Size, Spec
 from detox_core.storage.export.bundle import ADDITIONS, WEIGHTS, Files
 from detox_core.storage.export.portable import Portable, Site, probe, reproduces, visiting
 

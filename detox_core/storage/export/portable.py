@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from detox_core.models.heads import logits_of
+from detox_core.models.network.heads import logits_of
 
 
 @dataclass(frozen=True)

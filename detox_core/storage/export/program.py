@@ -14,11 +14,11 @@ import torch
 from torch import nn
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
-from detox_core.data.spec import own_class
+from detox_core.errors import DetoxError
 from detox_core.models import consent
-from detox_core.models.corrected import Shift
-from detox_core.models.programs import open_program
+from detox_core.models.corrected.module import Shift
+from detox_core.models.formats.programs import open_program
+from detox_core.spec import own_class
 from detox_core.storage.export import bundle
 from detox_core.storage.export.portable import probe, reproduces
 from detox_core.storage.export.reading import SavedModel, load

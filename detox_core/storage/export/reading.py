@@ -14,18 +14,17 @@ import pandas as pd
 from detox_core.base import jobs
 from detox_core.base.arguments import typed
 from detox_core.base.device import chosen_device, inference
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Notice
 from detox_core.base.text import counted, find_column
-from detox_core.data.categories import MISSING, clean
+from detox_core.correction import Threshold, class_offsets
+from detox_core.data.columns.categories import MISSING, clean
+from detox_core.data.columns.unknowns import without_marks
+from detox_core.data.dataset import Reader, load_pictures
 from detox_core.data.intake import Intake
-from detox_core.data.reading import Reader, load_pictures
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
-from detox_core.data.spec import Spec, own_class
-from detox_core.data.unknowns import without_marks
+from detox_core.errors import DetoxError, Notice
 from detox_core.metrics.decisions import barred, decide, score_columns
-from detox_core.models.correction import Threshold, class_offsets
+from detox_core.spec import Spec, own_class
 from detox_core.storage.export import bundle, rule_scores
 from detox_core.storage.export.manifest import is_sound
 

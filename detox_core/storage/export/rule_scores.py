@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
-from detox_core.base.notices import Caution, Notice, with_code
-from detox_core.data.class_scores import read_class_scores
-from detox_core.data.numbers import number_text, parse_numbers
+from detox_core.data.columns.numbers import number_text, parse_numbers
 from detox_core.data.samples import Samples
-from detox_core.data.score_choice import score_columns
-from detox_core.data.score_lists import holds_lists, list_items, read_list_scores
-from detox_core.data.score_names import split_columns
-from detox_core.data.scores import Scores, merged_predictions, read_scores
+from detox_core.data.scores.column_names import split_columns
+from detox_core.data.scores.lists import holds_lists, list_items, read_list_scores
+from detox_core.data.scores.one_column import Scores, merged_predictions, read_scores
+from detox_core.data.scores.per_class import read_class_scores
+from detox_core.data.scores.selection import score_columns
+from detox_core.errors import Caution, DetoxError, Notice, with_code
 
 # By the code of the note that tells of it.
 _READINGS = {"scores-reversed": "reversed", "scores-are-logarithms": "logarithms", "scores-in-lists": "lists"}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import listing
 from detox_core.base.version import __version__
+from detox_core.correction import Correction
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.outcome import Outcome
-from detox_core.models.correction import Correction
 from detox_core.storage.export import bundle, rule_scores
 
 # An evaluator stands for its original, uncorrected model.

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
 from detox_core.data.sources import open_source
-from detox_core.data.spec import DEMO
+from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
+from detox_core.spec import DEMO
 from detox_core.studies.ages import wording
 from detox_core.studies.ages.demo import demo
 from detox_core.studies.ages.estimators import NEEDS_REAL, from_column, from_models

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 
-from detox_core.data.categories import MISSING, value_key
+from detox_core.data.columns.categories import MISSING, value_key
 from detox_core.metrics.counts import ratio
 from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.intervals import Z

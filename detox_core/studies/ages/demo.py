@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.images import HeldPictures
+from detox_core.data.demo.drawing import draw_portrait, portrait_digest
+from detox_core.data.demo.traits import PRESENTATIONS, SKIN_TONES, Traits
 from detox_core.data.layouts.layout import Layout, text_table
-from detox_core.data.portraits import PRESENTATIONS, SKIN_TONES, Traits, draw_portrait, portrait_digest
+from detox_core.data.pictures.images import HeldPictures
 from detox_core.data.sources import Source
-from detox_core.data.spec import DEMO
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO
 from detox_core.studies.ages.estimators import Estimator, from_features
 from detox_core.studies.ages.faces import Faces, Portraits, read_portraits, read_real
 from detox_core.studies.ages.settings import AgeSpec

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.images import Pictures
+from detox_core.data.pictures.images import Pictures
+from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
 from detox_core.studies.ages.faces import Faces, Portraits, optional_column
 from detox_core.studies.ages.head import FOLDS, cross_fit
@@ -125,8 +125,8 @@ def layer_features(model: "Model", count: int) -> np.ndarray:
 
 def _on(model: "Model", faces: Faces) -> "Model":
     """The same network on other pictures."""
+    from detox_core.models.activations.store import ActivationStore
     from detox_core.models.inputs import PictureInputs
-    from detox_core.models.store import ActivationStore
 
     assert model.preprocessing is not None
     inputs = PictureInputs(_pictures(faces), model.preprocessing)

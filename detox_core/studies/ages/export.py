@@ -11,9 +11,9 @@ from typing import IO
 import pandas as pd
 
 from detox_core.base import jobs, outputs
-from detox_core.base.errors import DetoxError
-from detox_core.data.decoding import PICTURE_SUFFIXES
-from detox_core.data.images import FilePictures, Pictures
+from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
+from detox_core.data.pictures.images import FilePictures, Pictures
+from detox_core.errors import DetoxError
 from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages.faces import Faces
 

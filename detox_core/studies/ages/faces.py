@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import counted, find_column, fold, listing
-from detox_core.data.categories import clean, without_unused
+from detox_core.data.columns.categories import clean, without_unused
+from detox_core.data.dataset import Reader
 from detox_core.data.intake import Ledger
-from detox_core.data.reading import Reader
 from detox_core.data.samples import Samples
 from detox_core.data.sources import Source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 from detox_core.studies.ages.settings import DECADE, AgeSpec
 from detox_core.studies.ages.years import OPEN_BRACKET_YEARS, decades, read_years
 

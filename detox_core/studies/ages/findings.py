@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import find_column, listing
 from detox_core.data.files import stamp
-from detox_core.data.spec import DEMO
+from detox_core.errors import DetoxError
 from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.significance import holm
+from detox_core.spec import DEMO
 from detox_core.studies.ages import export, statistics
 from detox_core.studies.ages.calibration import Calibration, uncalibrated
 from detox_core.studies.ages.estimators import Estimator

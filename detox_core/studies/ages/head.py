@@ -3,7 +3,7 @@
 import numpy as np
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 FOLDS = 5
 FEWEST_TO_FIT = 50

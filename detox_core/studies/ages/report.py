@@ -6,12 +6,12 @@ from dataclasses import asdict
 import pandas as pd
 from markupsafe import Markup
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
+from detox_core.present.command_line import command, flags
 from detox_core.present.markup.pictures import Tile
 from detox_core.present.markup.templates import render
 from detox_core.present.report import blocks
-from detox_core.present.report.command import command, flags
 from detox_core.studies import papers
 from detox_core.studies.ages import OUTLIER_YEARS, Ages, charts, tables
 

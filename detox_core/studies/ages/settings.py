@@ -4,8 +4,8 @@ import math
 import os
 from dataclasses import dataclass
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.spec import DEMO
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO
 
 DECADE = "decade"
 OUTLIER_YEARS = 11.0

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from detox_core.base.notices import Caution, Notice
 from detox_core.base.text import counted, listing
+from detox_core.errors import Caution, Notice
 from detox_core.studies.ages.calibration import FEWEST_FOR_A_LINE, FLATTEST_SLOPE
 from detox_core.studies.ages.demo import PLANTED
 from detox_core.studies.ages.findings import Findings

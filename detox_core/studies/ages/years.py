@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import fold, listing
-from detox_core.data.numbers import parse_numbers
-from detox_core.data.ranges import repair_dates
+from detox_core.data.columns.numbers import parse_numbers
+from detox_core.data.columns.ranges import repair_dates
+from detox_core.errors import DetoxError
 
 OLDEST = 130
 OPEN_BRACKET_YEARS = 5  # "70+" stands for 75

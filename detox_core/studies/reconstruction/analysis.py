@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
-from detox_core.data.categories import MISSING
+from detox_core.data.columns.categories import MISSING
 from detox_core.studies.reconstruction.analysis_intervals import UNKNOWN, Estimate, excess, gap, mean
 from detox_core.studies.reconstruction.runs import Runs
 from detox_core.studies.reconstruction.settings import TONES

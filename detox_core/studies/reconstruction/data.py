@@ -10,15 +10,15 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from detox_core.base import jobs
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import find_column, listing, words
 from detox_core.data import shaping
-from detox_core.data.categories import MISSING, value_key
-from detox_core.data.images import Pictures, Rows
+from detox_core.data.columns.categories import MISSING, value_key
+from detox_core.data.dataset import Reader
 from detox_core.data.intake import Intake
-from detox_core.data.reading import Reader
+from detox_core.data.pictures.images import Pictures, Rows
 from detox_core.data.sources import Source, open_source
-from detox_core.data.spec import Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 from detox_core.studies.reconstruction.settings import SKIN, TONES
 
 _FITZPATRICK_LEVELS = ("label", "nine partition label", "three partition label")

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from detox_core.base.errors import DetoxError
-from detox_core.models import hub
+from detox_core.errors import DetoxError
+from detox_core.models.formats import hub
 from detox_core.studies.reconstruction.settings import PERCEPTUAL
 
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "vgg19": "timm/vgg19.tv_in1k"}

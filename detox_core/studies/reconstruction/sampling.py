@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from detox_core.base.errors import DetoxError
 from detox_core.base.text import counted
-from detox_core.data.categories import MISSING
+from detox_core.data.columns.categories import MISSING
+from detox_core.errors import DetoxError
 from detox_core.studies.reconstruction.settings import TONES, VaeSettings
 
 GALLERY_PER_TONE = 4

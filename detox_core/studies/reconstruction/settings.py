@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 
 TONES = ("light", "dark")
 SKIN = ("light skin", "dark skin")

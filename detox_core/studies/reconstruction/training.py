@@ -10,7 +10,7 @@ import torch
 
 from detox_core.base import jobs
 from detox_core.base.device import chosen_device, layout_on, using
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.studies.reconstruction.data import ToneData
 from detox_core.studies.reconstruction.network import Vae, kl_divergence
 from detox_core.studies.reconstruction.perceptual import PerceptualLoss

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.explain.discovery import Finding
 from detox_core.explain.discovery.findings import INSIDE, OUTSIDE
 from detox_core.present import discovery as told

@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from detox_core.data import added
-from detox_core.data.spec import DEMO, Spec
+from detox_core.data import added_attributes as added
 from detox_core.explain.discovery import PHRASES, WORDS_MODEL
+from detox_core.spec import DEMO, Spec
 from detox_core.study import Study
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.session import amend, load
 from pages.widgets.text import plain
 
@@ -17,7 +17,7 @@ def phrases_control(study: Study) -> tuple[str, ...]:
     if study.dataset.pictures is None:
         st.caption("This study has no pictures, so only its columns are tried.")
         return ()
-    typed = kept.text(
+    typed = sticky.text(
         st.text_area,
         "Phrases",
         ", ".join(PHRASES),
@@ -25,7 +25,7 @@ def phrases_control(study: Study) -> tuple[str, ...]:
         help="Things that can be seen, with commas between them. Each is read as “a photo with …”.",
         key="words",
     )
-    wanted = kept.flag(st.toggle, "Try the phrases too", key="with_words")
+    wanted = sticky.flag(st.toggle, "Try the phrases too", key="with_words")
     st.caption(plain(f"This downloads {WORDS_MODEL} (0.8 GB) once, and takes a few minutes without a GPU."))
     return tuple(filter(None, map(str.strip, typed.replace("\n", ",").split(",")))) if wanted else ()
 

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from detox_core.evaluation.labelling import Queues
 from detox_core.storage.given_labels import UNSURE, Labels, Sheet
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.text import plain
 
 _ACROSS, _AT_ONCE, _PIXELS = 6, 12, 320
@@ -21,13 +21,8 @@ _BATCHES, _FAILURE = "label-batches", "label-failure"
 
 
 def grid(sheet: Sheet, labels: Labels, queues: Queues) -> None:
-    view = kept.one(
-        st.segmented_control,
-        "Pictures",
-        list(_WHY),
-        default=_LEARN,
-        label_visibility="collapsed",
-        key="pile",
+    view = sticky.one(
+        st.segmented_control, "Pictures", list(_WHY), default=_LEARN, label_visibility="collapsed", key="pile"
     )
     with st.container():
         st.caption(_WHY[view] if queues.can_guess or view != _LEARN else "Each click is stored at once.")

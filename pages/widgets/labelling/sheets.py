@@ -7,7 +7,7 @@ from detox_core.evaluation.guessing import FEWEST, UNKNOWN
 from detox_core.evaluation.labelling import Queues
 from detox_core.storage.given_labels import Labels, Sheet
 from detox_core.study import Study
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.download import csv_button
 from pages.widgets.frame import errors_explained
 from pages.widgets.session import load
@@ -28,7 +28,7 @@ def chosen_sheet(samples: Samples) -> Sheet:
             _new_sheet(samples)
         st.stop()
     with st.sidebar:
-        sheet = Sheet(samples, kept.one(st.selectbox, "Attribute", names, key=_SHEET))
+        sheet = Sheet(samples, sticky.one(st.selectbox, "Attribute", names, key=_SHEET))
         with st.expander("Add a group"), st.form("more-groups", clear_on_submit=True, border=False):
             value = st.text_input("Group")
             if st.form_submit_button("Add"):

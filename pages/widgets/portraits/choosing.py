@@ -10,7 +10,7 @@ from streamlit.delta_generator import DeltaGenerator
 from detox_core.models.choice import PRESET_BACKBONES
 from detox_core.studies.ages import DEFAULT_BACKBONE, OUTLIER_YEARS, Ages, AgeSpec, audit_ages
 from pages.state.kinds import LONG
-from pages.widgets import address, kept, research
+from pages.widgets import address, research, sticky
 from pages.widgets.waiting import found, required, retry
 
 PART = "portraits"
@@ -26,7 +26,7 @@ class View:
 def audited() -> tuple[Ages, View]:
     """Draws the sidebar. The page ends here until there is a result, so what needs one follows the form."""
     hint = "A table that names each picture and its prompted age. Off: the demo."
-    if own := kept.flag(st.sidebar.toggle, "Use your own pictures", help=hint, key=_OWN):
+    if own := sticky.flag(st.sidebar.toggle, "Use your own pictures", help=hint, key=_OWN):
         with st.sidebar:
             spec = _own_form()
         ages = _on_request(spec, place := st.container(horizontal=True))
@@ -35,9 +35,9 @@ def audited() -> tuple[Ages, View]:
     generator = ages.generators[0]
     if len(ages.generators) > 1:
         look: dict[str, Any] = {"label_visibility": "collapsed", "width": 360} if own else {}
-        generator = kept.one(place.selectbox, "Generator", ages.generators, key="generator", **look)
+        generator = sticky.one(place.selectbox, "Generator", ages.generators, key="generator", **look)
     hint = "An outlier's estimated age is more than this many years from the prompted one."
-    threshold = kept.number(
+    threshold = sticky.number(
         st.sidebar.slider, "Outlier threshold", 1, 40, int(OUTLIER_YEARS), help=hint, key="outliers"
     )
     return ages, View(generator, threshold)
@@ -89,7 +89,7 @@ def _own_form() -> AgeSpec | None:
     hint = "The column of the ages that were asked for."
     prompted = research.one_or_none("Prompted age", columns, "prompted_age", "(none)", **own("asked", hint))
     hint = "Ages from another tool, such as MiVOLO. With two or more estimators you see whether they agree."
-    estimates = kept.several(st.multiselect, "Columns of estimates", columns, **own("estimates", hint))
+    estimates = sticky.several(st.multiselect, "Columns of estimates", columns, **own("estimates", hint))
     models = research.several_or_typed(
         "Model",
         list(dict.fromkeys([DEFAULT_BACKBONE, *PRESET_BACKBONES.values()])),
@@ -104,17 +104,19 @@ def _own_form() -> AgeSpec | None:
     )
     real = research.path_control("Real photographs", hint, "real_photographs")
     hint = "The columns to compare by. Each is tested alone, and so are their combinations."
-    groups = kept.several(st.multiselect, "Groups", columns, ("gender", "region"), **own("age_groups", hint))
+    groups = sticky.several(
+        st.multiselect, "Groups", columns, ("gender", "region"), **own("age_groups", hint)
+    )
     hint = "The column that says which model drew each picture."
     generator = research.one_or_none("Generator column", columns, None, "(automatic)", **own("maker", hint))
     with st.expander("Model options"):
-        size = kept.number(
+        size = sticky.number(
             st.number_input, "Image size", 16, 1024, None, placeholder="Automatic", key="age_size"
         )
         hint = "A checkpoint's architecture, such as resnet18."
-        arch = kept.text(st.text_input, "Architecture", placeholder="Guessed", help=hint, key="age_arch")
+        arch = sticky.text(st.text_input, "Architecture", placeholder="Guessed", help=hint, key="age_arch")
         hint = "What each of a checkpoint's outputs stands for, in order: 0-9, 10-19, …, 70+."
-        brackets = kept.text(st.text_input, "Age brackets", help=hint, key="age_brackets")
+        brackets = sticky.text(st.text_input, "Age brackets", help=hint, key="age_brackets")
     return AgeSpec(
         data=path,
         prompted=prompted or None,

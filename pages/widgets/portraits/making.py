@@ -5,13 +5,13 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
-from detox_core.studies.ages.generation import PRESETS, Drawing, Grid, generate, read_folder
-from detox_core.studies.ages.generation.folder import OK
-from detox_core.studies.ages.generation.grid import parse_ages
-from detox_core.studies.ages.generation.pipeline import check_installed
+from detox_core.errors import DetoxError
+from detox_core.studies.portraits import PRESETS, Drawing, Grid, generate, read_folder
+from detox_core.studies.portraits.folder import OK
+from detox_core.studies.portraits.grid import parse_ages
+from detox_core.studies.portraits.pipeline import check_installed
 from pages.state.kinds import DRAWING
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.download import csv_button
 from pages.widgets.portraits.choosing import judge_next
 from pages.widgets.research import several_or_typed
@@ -30,16 +30,16 @@ def _grid() -> Grid:
     """Draws the sidebar. Each preset keeps its own edits."""
     with st.sidebar:
         hint = "Full has the scale of the published study: 30 ages, 212 nationalities and 2 genders."
-        name = kept.one(
+        name = sticky.one(
             st.radio, "Preset", list(PRESETS), format_func=str.title, horizontal=True, help=hint, key="grid"
         )
         start, key = PRESETS[name], f"grid_{name}_{{}}".format
         hint = "Use {age}, {gender}, and {nationality} or {country}."
-        template = kept.text(
+        template = sticky.text(
             st.text_area, "Template", start.template, help=hint, height="content", key=key("template")
         )
         hint = "Ages and ranges with a step, such as 10, 18, 20-70:5."
-        ages = kept.text(
+        ages = sticky.text(
             st.text_area,
             "Ages",
             ", ".join(map(str, start.ages)),
@@ -56,10 +56,10 @@ def _grid() -> Grid:
         )
         genders = several_or_typed("Genders", start.genders, start.genders, key=key("genders"))
         hint = "A sample with equal numbers of each age and gender, in which regions take turns. 0 keeps all."
-        sample = kept.number(
+        sample = sticky.number(
             st.number_input, "Most prompts", 0, None, start.sample or 0, step=12, help=hint, key=key("sample")
         )
-        seed = kept.number(st.number_input, "Seed", 0, 2**32 - 1, start.seed, key=key("seed"))
+        seed = sticky.number(st.number_input, "Seed", 0, 2**32 - 1, start.seed, key=key("seed"))
     return Grid(template, parse_ages(ages), countries or start.countries, genders, sample or None, seed)
 
 
@@ -80,17 +80,19 @@ def show_generation() -> None:
     check_installed()
     left, right = st.columns(2)
     hint = "A diffusers text-to-image pipeline: a name on the Hugging Face hub, or a folder. Most need a GPU."
-    generator = kept.text(left.text_input, "Generator", help=hint, key="drawn_by").strip()
+    generator = sticky.text(left.text_input, "Generator", help=hint, key="drawn_by").strip()
     hint = "Give the same folder again to resume, or to add another generator's pictures."
-    out = kept.text(right.text_input, "Output folder", "~/detox-portraits", help=hint, key="drawn_to").strip()
+    out = sticky.text(
+        right.text_input, "Output folder", "~/detox-portraits", help=hint, key="drawn_to"
+    ).strip()
     own = "The model's own"
     steps, size, guidance = st.columns(3)
     drawing = Drawing(
-        kept.number(steps.number_input, "Steps", 1, 1000, None, placeholder=own, key="drawn_steps"),
-        kept.number(
+        sticky.number(steps.number_input, "Steps", 1, 1000, None, placeholder=own, key="drawn_steps"),
+        sticky.number(
             size.number_input, "Picture size", 8, 4096, None, step=64, placeholder=own, key="drawn_size"
         ),
-        kept.number(
+        sticky.number(
             guidance.number_input,
             "Guidance",
             0.0,

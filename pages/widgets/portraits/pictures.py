@@ -6,7 +6,7 @@ import streamlit as st
 
 from detox_core.studies.ages import TOLERANCE_YEARS, Ages
 from detox_core.studies.ages.report import gallery
-from pages.widgets import kept, research
+from pages.widgets import research, sticky
 from pages.widgets.portraits.choosing import View
 from pages.widgets.text import plain
 
@@ -15,11 +15,11 @@ _PER_PAGE = 32
 
 def show_outliers(ages: Ages, view: View) -> None:
     row = st.container(horizontal=True, vertical_alignment="bottom")
-    estimator = kept.one(row.selectbox, "Estimator", ages.estimators, width=360, key="outliers_by")
+    estimator = sticky.one(row.selectbox, "Estimator", ages.estimators, width=360, key="outliers_by")
     found = ages.outliers(view.generator, estimator, view.threshold)
     pages = math.ceil(len(found) / _PER_PAGE)
     page = (
-        kept.number(row.number_input, f"Page, of {pages:,}", 1, pages, 1, width=160, key="outliers_page")
+        sticky.number(row.number_input, f"Page, of {pages:,}", 1, pages, 1, width=160, key="outliers_page")
         if pages > 1
         else 1
     )
@@ -35,7 +35,7 @@ def show_outliers(ages: Ages, view: View) -> None:
 def show_export(ages: Ages, view: View) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", gap="large"):
         hint = "Keep the pictures whose estimated age is within this many years of the prompted one."
-        tolerance = kept.number(
+        tolerance = sticky.number(
             st.slider, "Tolerance", 1, 20, int(TOLERANCE_YEARS), help=hint, width=360, key="within"
         )
         chosen = research.one_or_none(

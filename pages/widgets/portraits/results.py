@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import streamlit as st
 
-from detox_core.base.notices import with_code
+from detox_core.errors import with_code
 from detox_core.present.report.blocks import Section
 from detox_core.studies.ages import Ages, charts, tables
 from detox_core.studies.ages.report import gallery, section
 from pages.state.view import Options, Several
-from pages.widgets import address, kept
+from pages.widgets import address, sticky
 from pages.widgets.download import csv_button
 from pages.widgets.figures import draw, headlines
 from pages.widgets.portraits.choosing import View
@@ -61,7 +61,7 @@ def _usual_slices(ages: Ages) -> list[str]:
 def show_groups(ages: Ages, view: View) -> None:
     hint = "Choose several for their intersections."
     if not (
-        by := kept.several(
+        by := sticky.several(
             st.multiselect, "Slice by", ages.columns, _usual_slices(ages), help=hint, key=_SLICES
         )
     ):
@@ -100,7 +100,7 @@ def show_estimators(ages: Ages, view: View) -> None:
     else:
         table(tables.agreement(chosen).drop(columns="Generator"))
         options = list(zip(chosen["first"], chosen["second"], strict=True))
-        first, second = kept.one(
+        first, second = sticky.one(
             st.selectbox, "First and second estimator", options, format_func=" and ".join, key="age_pair"
         )
         draw(agreement_chart(ages, view.generator, first, second))

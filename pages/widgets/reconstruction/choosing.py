@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
 from detox_core.data.sources import Source
-from detox_core.data.spec import DEMO, Spec
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO, Spec
 from detox_core.studies.reconstruction import (
     PERCEPTUAL,
     PRESETS,
@@ -18,7 +18,7 @@ from detox_core.studies.reconstruction import (
 )
 from detox_core.studies.reconstruction.settings import MOST_REPEATS
 from pages.state.kinds import READING
-from pages.widgets import kept, research
+from pages.widgets import research, sticky
 from pages.widgets.waiting import required
 
 _SOURCES = {"demo": "Demo portraits", "own": "Fitzpatrick17k or your own"}
@@ -27,7 +27,7 @@ _SOURCES = {"demo": "Demo portraits", "own": "Fitzpatrick17k or your own"}
 def tone_data() -> ToneData:
     """The page ends here until the pictures and their two groups are known."""
     with st.sidebar:
-        kind = kept.one(
+        kind = sticky.one(
             st.radio, "Pictures", list(_SOURCES), format_func=_SOURCES.__getitem__, key="vae_data"
         )
         hint = "Fitzpatrick17k's folder, or any other layout that Setup reads."
@@ -62,9 +62,9 @@ def _tones(source: Source, usual: Tones, path: str) -> Tones:
         return f"{research.of_table(name, path)}-{source.columns.index(column)}"
 
     guess, values = suggest_tones(source, Tones(column=column)), source.values(column, Spec())
-    light = kept.several(st.multiselect, "Light", values, guess.light, key=of_column("light"))
-    dark = kept.several(st.multiselect, "Dark", values, guess.dark, key=of_column("dark"))
-    conditions = kept.several(
+    light = sticky.several(st.multiselect, "Light", values, guess.light, key=of_column("light"))
+    dark = sticky.several(st.multiselect, "Dark", values, guess.dark, key=of_column("dark"))
+    conditions = sticky.several(
         st.multiselect,
         "Diagnosis columns",
         [name for name in source.columns if name != column],
@@ -77,7 +77,7 @@ def _tones(source: Source, usual: Tones, path: str) -> Tones:
 
 def training_controls(data: ToneData) -> VaeSettings:
     hint = "Quick takes minutes on a CPU. Full follows the published sizes, and is meant for a GPU."
-    preset = kept.one(
+    preset = sticky.one(
         st.radio,
         "Preset",
         list(PRESETS),
@@ -87,7 +87,7 @@ def training_controls(data: ToneData) -> VaeSettings:
         key="preset",
     )
     usual = PRESETS[preset]
-    shares = kept.several(
+    shares = sticky.several(
         st.multiselect,
         "Dark share of training",
         range(0, 101, 5),
@@ -100,10 +100,10 @@ def training_controls(data: ToneData) -> VaeSettings:
         "Each repeat trains afresh and tests on other pictures. More repeats narrow the intervals. Above "
         "three, each number deals the pictures anew, so it needs runs of its own."
     )
-    repeats = kept.number(
+    repeats = sticky.number(
         st.number_input, "Repeats", 1, MOST_REPEATS, usual.repeats, help=hint, key=f"repeats-{preset}"
     )
-    perceptual = kept.one(
+    perceptual = sticky.one(
         st.selectbox,
         "Perceptual network",
         list(PERCEPTUAL),
@@ -112,7 +112,7 @@ def training_controls(data: ToneData) -> VaeSettings:
         help="A pretrained network that judges likeness in training. It is downloaded when first used.",
         key=f"perceptual-{preset}",
     )
-    matched = kept.flag(
+    matched = sticky.flag(
         st.toggle,
         "Match training sets on diagnosis",
         help="Every mix gets the same diagnoses, so only the tone differs. Needs a diagnosis column.",
@@ -120,11 +120,11 @@ def training_controls(data: ToneData) -> VaeSettings:
         key="matched",
     )
     with st.expander("Sizes and seed"):
-        epochs = kept.number(st.number_input, "Epochs", 1, 100_000, usual.epochs, key=f"epochs-{preset}")
-        size = kept.one(
+        epochs = sticky.number(st.number_input, "Epochs", 1, 100_000, usual.epochs, key=f"epochs-{preset}")
+        size = sticky.one(
             st.select_slider, "Picture size", range(16, 257, 16), usual.image_size, key=f"pixels-{preset}"
         )
-        seed = kept.number(st.number_input, "Seed", 0, 2**32 - 1, usual.seed, key="vae_seed")
+        seed = sticky.number(st.number_input, "Seed", 0, 2**32 - 1, usual.seed, key="vae_seed")
     if not shares:
         raise DetoxError("Choose at least one “Dark share of training”.")
     return replace(

@@ -5,7 +5,7 @@ import streamlit as st
 from detox_core.studies.reconstruction import Runs, charts, verdicts
 from detox_core.studies.reconstruction.analysis import Analysis
 from detox_core.studies.reconstruction.report import gallery, picture_rows, section
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.download import csv_button
 from pages.widgets.figures import draw
 from pages.widgets.reconstruction.charts import relative_gaps
@@ -45,7 +45,7 @@ def _beside_gaps(analysis: Analysis, measure: str) -> None:
 
 
 def mix_control(analysis: Analysis) -> float:
-    return kept.one(
+    return sticky.one(
         st.radio,
         "Mix to look into",
         analysis.shares,
@@ -70,7 +70,7 @@ def show_confounds(analysis: Analysis) -> None:
     st.subheader("Is it the diagnoses?", anchor=False)
     if analysis.levels:
         names = analysis.levels
-        level = kept.one(
+        level = sticky.one(
             st.selectbox,
             "Label level",
             list(names),
@@ -109,7 +109,7 @@ def show_gallery(runs: Runs) -> None:
         st.caption("They may show skin disease. While this is off they stay out of this page and the report.")
     if _may_show(runs):
         repeats = sorted({run.repeat + 1 for run in runs.runs})
-        st.html(gallery(runs, kept.one(st.radio, "Repeat", repeats, horizontal=True, key="vae_repeat") - 1))
+        st.html(gallery(runs, sticky.one(st.radio, "Repeat", repeats, horizontal=True, key="vae_repeat") - 1))
 
 
 def offer(runs: Runs) -> None:

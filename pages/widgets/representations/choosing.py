@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import streamlit as st
 
 from detox_core.data.sources import Source
-from detox_core.data.spec import Spec
 from detox_core.methods.registry import Settings
 from detox_core.models.choice import PRESET_BACKBONES, model_kind
-from detox_core.studies.representations.probes import Subject
-from detox_core.studies.representations.probes.subject import attributes_of, usual_columns
+from detox_core.spec import Spec
+from detox_core.studies.probes import Subject
+from detox_core.studies.probes.subject import attributes_of, usual_columns
 from detox_core.study import Result, Study
 from pages.state.kinds import READING
-from pages.widgets import kept, research
+from pages.widgets import research, sticky
 from pages.widgets.controls import correction_controls
 from pages.widgets.waiting import finished
 
@@ -71,15 +71,15 @@ class Choice:
 
 def other_pictures() -> bool:
     hint = "Any labelled pictures under a pretrained network. No target is needed."
-    return kept.flag(st.toggle, "Use other pictures", help=hint, key="other_pictures")
+    return sticky.flag(st.toggle, "Use other pictures", help=hint, key="other_pictures")
 
 
 def study_choice(study: Study) -> Choice:
-    columns = _groups(list(attributes_of(study)), usual_columns(study), kept.of_study("probed", study.spec))
+    columns = _groups(list(attributes_of(study)), usual_columns(study), sticky.of_study("probed", study.spec))
     models = _models(own=study.model is not None)
     hint = "The correction is the one on the Debias page. Pictures that it learnt from are left out."
     offered = OWN in models and study.spec.groups
-    corrected = offered and kept.flag(st.toggle, "Before and after correction", help=hint, key="corrected")
+    corrected = offered and sticky.flag(st.toggle, "Before and after correction", help=hint, key="corrected")
     correction = correction_controls(study) if corrected else None
     return Choice(study, columns, models, study.dataset.has_named_test, correction)
 
@@ -89,7 +89,7 @@ def folder_choice() -> Choice | None:
         "In any of the layouts that Setup reads, such as FairFace's.", "probed_path"
     )
     with st.expander("Model options"):
-        size = kept.number(
+        size = sticky.number(
             st.number_input,
             "Image size",
             32,
@@ -100,7 +100,7 @@ def folder_choice() -> Choice | None:
             key="probed_size",
         )
         hint = "A checkpoint's architecture, such as resnet18."
-        arch = kept.text(st.text_input, "Architecture", placeholder="Guessed", help=hint, key="probed_arch")
+        arch = sticky.text(st.text_input, "Architecture", placeholder="Guessed", help=hint, key="probed_arch")
     if not path:
         return None
     research.read_again_button(path)
@@ -113,7 +113,7 @@ def folder_choice() -> Choice | None:
 
 def _groups(names: list[str], usual: Sequence[str], key: str) -> tuple[str, ...]:
     hint = "The attributes to probe for. Each is probed alone, and so is their combination (intersection)."
-    return tuple(kept.several(st.multiselect, "Groups", names, usual, help=hint, key=key))
+    return tuple(sticky.several(st.multiselect, "Groups", names, usual, help=hint, key=key))
 
 
 def _models(*, own: bool) -> tuple[str, ...]:
@@ -133,7 +133,7 @@ def one_model(choice: Choice) -> tuple[Subject, Subject | None]:
     model = choice.models[0]
     with st.container():
         if len(choice.models) > 1:
-            model = kept.one(st.selectbox, "Model to show", choice.models, width=320, key="probed_model")
+            model = sticky.one(st.selectbox, "Model to show", choice.models, width=320, key="probed_model")
         if (found := choice.subjects(model)) is None:
             st.stop()
     return found

@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from detox_core.studies.representations.probes import ProbeSettings
-from detox_core.studies.representations.topomaps import embeddings, layer_maps, report, with_correction
-from detox_core.studies.representations.topomaps.charts import similarity_matrix
-from detox_core.studies.representations.topomaps.markup import map_grid
+from detox_core.studies.probes import ProbeSettings
+from detox_core.studies.topomaps import embeddings, layer_maps, report, with_correction
+from detox_core.studies.topomaps.charts import similarity_matrix
+from detox_core.studies.topomaps.markup import map_grid
 from pages.state.kinds import VIEW
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.figures import draw
 from pages.widgets.representations.choosing import Choice, one_model
 from pages.widgets.representations.running import offer_section
@@ -22,7 +22,7 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
     with st.container(horizontal=True):
         layer = layers[-1]
         if len(layers) > 1:
-            layer = kept.one(
+            layer = sticky.one(
                 st.selectbox,
                 "Layer to map",
                 layers,
@@ -32,7 +32,7 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
                 key="map_layer",
             )
         hint = "How similar channels are brought together. UMAP needs the `umap` extra."
-        embedding = kept.one(st.selectbox, "Layout", embeddings(), help=hint, width=140, key="embedding")
+        embedding = sticky.one(st.selectbox, "Layout", embeddings(), help=hint, width=140, key="embedding")
     key = (before, layer, settings, embedding)
     atlas = original = required(
         VIEW.of(before), key, lambda: layer_maps(before, layer, settings, embedding=embedding), slot="maps"
@@ -53,7 +53,7 @@ def show_maps(choice: Choice, settings: ProbeSettings) -> None:
     versions = atlas.versions
     version = next(iter(versions))
     if after:
-        version = kept.one(st.radio, "Correction", list(versions), horizontal=True, key="alike")
+        version = sticky.one(st.radio, "Correction", list(versions), horizontal=True, key="alike")
     notes([report.SIMILARITY])
     draw(similarity_matrix(atlas, versions[version]))
     offer_section(

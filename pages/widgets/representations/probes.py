@@ -6,10 +6,10 @@ from dataclasses import replace
 import streamlit as st
 
 from detox_core.present.charts.base import Chart
-from detox_core.studies.representations.probes import VIEWS, Probes, ProbeSettings, answers, charts, tables
-from detox_core.studies.representations.topomaps.mapping import who_looks_alike
+from detox_core.studies.probes import VIEWS, Probes, ProbeSettings, answers, charts, tables
+from detox_core.studies.topomaps.mapping import who_looks_alike
 from pages.state.kinds import VIEW
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.figures import draw
 from pages.widgets.representations.choosing import Choice, one_model
 from pages.widgets.representations.running import offer, probed, with_layers
@@ -40,7 +40,7 @@ def show_probes(choice: Choice, settings: ProbeSettings) -> None:
             table(tables.side_by_side(latest))
         st.subheader("One run, with its controls", anchor=False)
         first = next(name for name, run in runs.items() if run is found)
-        found = runs[kept.one(st.selectbox, "Run", list(runs), first, width=320, key="probed_run")]
+        found = runs[sticky.one(st.selectbox, "Run", list(runs), first, width=320, key="probed_run")]
     _in_detail(found)
     offer(found, before=originals.get(found), backbones=latest if len(latest) > 1 else {})
 
@@ -141,7 +141,7 @@ def show_errors(choice: Choice, settings: ProbeSettings) -> None:
         return
     said = st.container()
     hint = "It starts at the highest point of the last chart under Probes."
-    layer = kept.one(
+    layer = sticky.one(
         st.selectbox,
         "Layer to look into",
         found.layers,

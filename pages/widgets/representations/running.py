@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.studies.representations.probes import KINDS, Probes, ProbeSettings, Subject, probe
-from detox_core.studies.representations.probes.report import section
-from detox_core.studies.representations.probes.settings import SMALLEST_CAP
+from detox_core.studies.probes import KINDS, Probes, ProbeSettings, Subject, probe
+from detox_core.studies.probes.report import section
+from detox_core.studies.probes.settings import SMALLEST_CAP
 from pages.state.kinds import LONG
-from pages.widgets import kept
+from pages.widgets import sticky
 from pages.widgets.reporting import MakeSection, add_to_report
 from pages.widgets.representations.choosing import Choice
 from pages.widgets.research import findings_button
@@ -18,7 +18,7 @@ from pages.widgets.waiting import finished
 def probe_controls(choice: Choice, *, fits_probes: bool) -> ProbeSettings:
     usual = ProbeSettings()
     with st.expander("Probe options"):
-        kind = kept.one(
+        kind = sticky.one(
             st.selectbox,
             "Kind of probe",
             list(KINDS),
@@ -28,19 +28,19 @@ def probe_controls(choice: Choice, *, fits_probes: bool) -> ProbeSettings:
             disabled=not fits_probes,
             key="probe_kind",
         )
-        cap = kept.number(
+        cap = sticky.number(
             st.number_input, "Most pictures per group", SMALLEST_CAP, None, usual.cap, step=16, key="cap"
         )
         hint = "Its test or validation split gives the new pictures. Otherwise they are drawn at random."
-        official = choice.has_own_split and kept.flag(
+        official = choice.has_own_split and sticky.flag(
             st.toggle, "Judge on the table's own split", help=hint, key="official"
         )
-        seed = kept.number(st.number_input, "Seed", 0, 2**32 - 1, usual.seed, key="probe_seed")
+        seed = sticky.number(st.number_input, "Seed", 0, 2**32 - 1, usual.seed, key="probe_seed")
     return ProbeSettings(kind=kind if fits_probes else usual.kind, cap=cap, official=official, seed=seed)
 
 
 def with_layers(settings: ProbeSettings, subject: Subject) -> ProbeSettings:
-    layers = kept.several(
+    layers = sticky.several(
         st.sidebar.multiselect,
         "Layers to probe",
         subject.layers,

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from detox_core.base.cache_space import Space
-from detox_core.base.errors import DetoxError
+from detox_core.errors import DetoxError
 from pages.widgets.text import notes, plain
 
 

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from detox_core.data.spec import DEMO, Spec
-from detox_core.data.tables import TABLE_SUFFIXES
+from detox_core.data.tables.reading import TABLE_SUFFIXES
+from detox_core.spec import DEMO, Spec
 from pages.state import drafting
 from pages.state.drafting import Draft
 from pages.state.kinds import READING

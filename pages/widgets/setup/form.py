@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
-from detox_core.data import fairface_hub
-from detox_core.data.spec import DEMO, Spec
+from detox_core.data.layouts import fairface_hub
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO, Spec
 from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
 from pages.widgets.setup.data import choose_data
 from pages.widgets.setup.fields import Fields

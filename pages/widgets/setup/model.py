@@ -8,9 +8,9 @@ import streamlit as st
 
 from detox_core.base.text import counted
 from detox_core.data.sources import Source
-from detox_core.data.spec import DEMO, MODEL_OPTIONS, Spec
 from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, model_format, model_kind
 from detox_core.present.serving import IN_MEMORY
+from detox_core.spec import DEMO, MODEL_OPTIONS, Spec
 from pages.state import drafting, live
 from pages.state.drafting import checkpoint_name
 from pages.state.kinds import READING

@@ -6,9 +6,9 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
 from detox_core.data.sources import Source
-from detox_core.data.spec import MODEL_OPTIONS, Size, Spec, read_size, size_text
+from detox_core.errors import DetoxError
+from detox_core.spec import MODEL_OPTIONS, Size, Spec, read_size, size_text
 from pages.state import drafting
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from detox_core.data.spec import DEMO
 from detox_core.present import overview
+from detox_core.spec import DEMO
 from detox_core.study import Study
 from pages.widgets.download import csv_button
 from pages.widgets.setup.saving import save_button

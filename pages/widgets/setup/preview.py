@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.base.notices import Caution, with_code
-from detox_core.data.spec import Spec
+from detox_core.errors import Caution, with_code
 from detox_core.explain.gallery import sample_rows
 from detox_core.models.choice import model_kind
 from detox_core.present.markup import picture_strip
 from detox_core.present.overview import model_facts
 from detox_core.present.serving import IN_MEMORY
+from detox_core.spec import Spec
 from detox_core.study import Study
 from pages.state.kinds import VIEW
 from pages.state.live import study_job

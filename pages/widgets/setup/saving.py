@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
+from detox_core import saved
+from detox_core.errors import DetoxError
 from detox_core.present.names import method_title
-from detox_core.storage import saved_study
 from detox_core.study import Study
 from pages.widgets.controls import chosen_correction
 from pages.widgets.session import load
@@ -16,7 +16,7 @@ def save_button(study: Study) -> None:
     also = f", and the Debias settings ({method_title(correction[0].method)})" if correction else ""
     st.download_button(
         "Save this study",
-        lambda: saved_study.dumps(study, correction),
+        lambda: saved.dumps(study, correction),
         "study.json",
         "application/json",
         help=f"A small file with the whole set-up{also}. It names the data and the model, and holds neither.",
@@ -34,7 +34,7 @@ def reopen() -> None:
         try:
             if not upload and not path:
                 raise DetoxError("Give the path of a saved study, or upload one.")
-            found = saved_study.loads(upload.getvalue()) if upload else saved_study.read(path)
+            found = saved.loads(upload.getvalue()) if upload else saved.read(path)
         except DetoxError as error:
             st.error(plain(error), icon=":material/error:")
             return

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.base.errors import DetoxError
-from detox_core.data.score_names import join_columns, split_columns
+from detox_core.data.scores.column_names import join_columns, split_columns
 from detox_core.data.sources import Source
-from detox_core.data.spec import DEMO, Spec
 from detox_core.data.splits import ROLES
+from detox_core.errors import DetoxError
+from detox_core.spec import DEMO, Spec
 from pages.state import drafting
 from pages.widgets.setup.fields import Fields
 from pages.widgets.setup.shaping import choose_values

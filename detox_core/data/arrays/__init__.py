@@ -1,0 +1,1 @@
+"""Data handed over from Python: arrays, frames and loaders."""

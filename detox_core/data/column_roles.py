@@ -1,0 +1,89 @@
+"""Guessing what each column of a table is for, from its name and a sample of its cells."""
+
+import re
+
+import pandas as pd
+
+from detox_core.base.text import fold, words
+from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
+from detox_core.data.pictures.finder import Finder
+from detox_core.data.splits import usual_split
+
+_SAMPLE = 60
+_FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path|name|id)?|md5hash|hash")
+_SURELY_FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path)|image|img|picture")
+_SPLIT = re.compile(r"(data ?)?(split|partition)")
+_MAYBE_SPLIT = re.compile(r"(data ?)?(set|subset)|usage|phase|stage|fold|.* split")
+_IDENTITY = re.compile(r"identity( id)?|(person|subject|patient|celeb|individual|participant|lesion) ?(id)?")
+_SCORE = re.compile(
+    r"(model |y |predicted )?(scores?|prob|proba|probability|logits?|confidence)( .*)?"
+    r"|(model |y ?)?(pred|preds|predictions?|predicted|hat)( .*)?"
+)
+_TARGET = re.compile(r"target|label|class|y|y true|truth|ground truth|true label|outcome|diagnosis")
+_GROUP = re.compile(r"\b(gender|sex|race|ethnicity|skin|fitzpatrick|group|age)\b")
+_ID = re.compile(r"(.* )?(id|index|uuid)|row|\(column 1\)|unnamed: 0|index level 0")
+
+
+def _named(table: pd.DataFrame, pattern: re.Pattern[str]) -> list[str]:
+    return [column for column in table.columns if pattern.fullmatch(words(column))]
+
+
+def sample(cells: pd.Series) -> list[str]:
+    """Some filled cells from all over the column."""
+    spread = cells.iloc[:: max(1, len(cells) // _SAMPLE)]
+    return [cell for cell in spread if cell]
+
+
+def image_column(table: pd.DataFrame, finder: Finder) -> str:
+    """A column whose cells lead to files; failing that, one that looks as if they should."""
+    named = _named(table, _FILE)
+    with_suffix = [
+        column
+        for column in sorted(table.columns, key=lambda column: column not in named)
+        if (cells := sample(table[column]))
+        and 2 * sum(cell.lower().endswith(PICTURE_SUFFIXES) for cell in cells) >= len(cells)
+    ]
+    found = (c for c in [*with_suffix, *named] if any(map(finder.exists, sample(table[c]))))
+    return next(found, None) or next(iter(with_suffix + _named(table, _SURELY_FILE)), "")
+
+
+def split_column(table: pd.DataFrame) -> str:
+    likely = [
+        column
+        for column in _named(table, _MAYBE_SPLIT)
+        if (cells := sample(table[column])) and all(usual_split(c) and not c[0].isdigit() for c in cells)
+    ]
+    return next(iter(_named(table, _SPLIT) + likely), "")
+
+
+def identity_column(table: pd.DataFrame) -> str:
+    # A column `person` may also say whether a picture shows one.
+    return next((column for column in _named(table, _IDENTITY) if table[column].nunique() > 3), "")
+
+
+def id_columns(table: pd.DataFrame) -> list[str]:
+    """Columns that number the rows: a table's own ids first, then any index saved with it."""
+    found = [column for column in _named(table, _ID) if table[column].is_unique]
+    return sorted(found, key=lambda column: not words(column).endswith("id"))
+
+
+def score_columns(table: pd.DataFrame) -> list[str]:
+    """Columns named like a model's output: scores first, then predictions."""
+    return sorted(_named(table, _SCORE), key=lambda column: bool(re.search("pred|hat", words(column))))
+
+
+def is_score(column: str) -> bool:
+    """Whether any word of the name speaks of a model's output, as in `Edema_prob`."""
+    return any(_SCORE.fullmatch(word) or word == "p" for word in words(column).split())
+
+
+def target_column(table: pd.DataFrame, free: list[str]) -> str | None:
+    """Among `free`: a column named like a target, or else one with two values."""
+    named = [column for column in _named(table, _TARGET) if column in free]
+    binary = [column for column in free if len({fold(cell) for cell in sample(table[column])}) == 2]
+    return next(iter(named + sorted(binary, key=lambda column: bool(_GROUP.search(words(column))))), None)
+
+
+def group_columns(free: list[str]) -> tuple[str, ...]:
+    """The first of `free` that is named like a protected attribute."""
+    return tuple(column for column in free if _GROUP.search(words(column)))[:1]

@@ -1,0 +1,1 @@
+"""A model's scores or predictions, read from columns."""

@@ -1,0 +1,89 @@
+"""A change: its paired figures as tables, sentences and JSON."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from detox_core.base.display import Displayed
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.words import sentences
+from detox_core.metrics.counts import CRITERIA
+from detox_core.metrics.grouping import Grouping
+from detox_core.metrics.paired import Paired
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Change(Paired, Displayed):
+    """The same rows, before and after."""
+
+    before: Audit
+    after: Audit
+
+    def __repr__(self) -> str:
+        return f"<Change on {self.before.n:,} rows: {self.fixed:,} fixed, {self.broken:,} broken>"
+
+    @classmethod
+    def between(
+        cls,
+        *,
+        labels: ArrayLike,
+        before: ArrayLike,
+        after: ArrayLike,
+        grouping: Grouping,
+        classes: tuple[str, ...],
+        positive: int,
+    ) -> "Change":
+        """Compare two sets of predicted class numbers, each (rows,)."""
+        return cls.of(*(Audit.of(labels, side, grouping, classes, positive) for side in (before, after)))
+
+    @classmethod
+    def of(cls, before: Audit, after: Audit) -> "Change":
+        """From two audits of the same rows."""
+        assert before.rows is not None and after.rows is not None
+        old, new, shape = before.rows.predictions, after.rows.predictions, (*before.cells[1].shape, 4)
+
+        def joint(wanted: np.ndarray | int) -> np.ndarray:
+            places = 4 * before.cell_of_row + 2 * (old == wanted) + (new == wanted)
+            return np.bincount(places, minlength=np.prod(shape)).reshape(shape)
+
+        right, selected = joint(before.rows.labels), joint(before.positive)
+        return cls(
+            before=before, after=after, right=right, selected=selected, changed=int((old != new).sum())
+        )
+
+    def cell_table(self) -> pd.DataFrame:
+        """Accuracy before and after: one row per group × true class, in code order."""
+        return pd.DataFrame(self.cell_columns)
+
+    def worse(self) -> pd.DataFrame:
+        """The cells whose accuracy fell, largest fall first."""
+        return pd.DataFrame({name: column[self.fallen] for name, column in self.cell_columns.items()})
+
+    def summary(self, criterion: str = "equalized_odds") -> str:
+        return sentences.change_summary(self, criterion)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Both audits and the paired differences as JSON values, with None for undefined."""
+        grouping, table = self.before.grouping, self.cell_columns
+        changes = {"mean_cell_accuracy": self.accuracy_change}
+        changes |= {criterion.json_key: self.gap_change(key) for key, criterion in CRITERIA.items()}
+        shown = ("n", "before", "after", "change", "change_low", "change_high", "small", "clearly_worse")
+        return {
+            "before": self.before.to_dict(),
+            "after": self.after.to_dict(),
+            "fixed": self.fixed,
+            "broken": self.broken,
+            "changes": {name: figure.to_dict() for name, figure in changes.items()},
+            "levelled_down": {c.json_key: self.levelled_down(key) for key, c in CRITERIA.items()},
+            "worse": [
+                {
+                    "group": grouping.named(table["code"][row]),
+                    "label": table["label"][row],
+                    **{name: table[name][row].item() for name in shown},
+                }
+                for row in self.fallen
+            ],
+        }

@@ -1,0 +1,1 @@
+"""Sentences about an audit or a change."""

@@ -1,0 +1,107 @@
+"""The sentences that follow an audit's summary. They are text: escape them before showing them as markup."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detox_core.errors import Notice
+from detox_core.evaluation.words import advice
+from detox_core.evaluation.words.sentences import contrast_sentence, listing, points, verdict
+from detox_core.metrics.counts import ODDS
+from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
+from detox_core.metrics.intervals import ALPHA
+
+_NAMED = 3
+_MENDS = "A correction can mend a shifted threshold"
+
+
+def findings(audit: Assessment, criterion: str) -> list[Notice]:
+    """Where the groups differ only by chance, nothing here names one as worse off."""
+    found: list[Notice] = []
+    if audit.chance(criterion).exceeded:
+        found += [*_drivers(audit), *_unexpected(audit), *_too_few_to_rank(audit), *_cause(audit)]
+    return [*found, *_other_class(audit, criterion), *_more_pictures(audit, criterion)]
+
+
+def _other_class(audit: Assessment, criterion: str) -> Iterator[Notice]:
+    every = audit.over_every_class
+    if len(audit.classes) == 2 or audit.covers_every_class(criterion) or not every.chance(ODDS).exceeded:
+        return
+    wider = not every.shown.gap(ODDS).value <= audit.shown.gap(criterion).value
+    if wider and (widest := every.widest(ODDS)) and widest.contrast.about != audit.positive:
+        text = f"Another class has a wider gap. {contrast_sentence(every, widest)}. {verdict(every, ODDS)}."
+        yield Notice("wider-in-another-class", text)
+
+
+def _drivers(audit: Assessment) -> Iterator[Notice]:
+    if len(audit.grouping.columns) < 2:
+        return
+    clear = [driver for driver in audit.pooled.drivers if driver.clear]
+    parts = listing([f"{d.attribute or 'particular combinations'} ({d.share:.0%})" for d in clear] or [""])
+    unclear = [name for name in audit.grouping.columns if all(name != driver.attribute for driver in clear)]
+    text = f"By estimate, the differences between groups go with {parts}."
+    if not clear:
+        yield Notice("no-clear-driver", "These pictures do not show which attribute the differences go with.")
+    else:
+        yield Notice(
+            "driver", text + (f" No effect of {listing(unclear, 'or')} alone is clear." if unclear else "")
+        )
+
+
+def _unexpected(audit: Assessment) -> Iterator[Notice]:
+    for code, label, expected in audit.pooled.unexpected[:_NAMED] if len(audit.grouping.columns) > 1 else ():
+        right, n = (part[code, label] for part in audit.cells)
+        yield Notice(
+            "worse-than-its-attributes",
+            f"“{audit.grouping.labels[code]}” does worse than its attributes explain: {right:,} of its {n:,} "
+            f"pictures labelled “{audit.spoken[label]}” are right, not the {expected * n:,.0f} they predict.",
+        )
+
+
+def _too_few_to_rank(audit: Assessment) -> Iterator[Notice]:
+    right, n = audit.cells
+    usual = right.sum(axis=0) / n.sum(axis=0).clip(1)
+    unranked = audit.compared_cells & np.isnan(audit.cell_accuracies) & (right == 0)
+    # Each would happen by luck in under one audit of twenty.
+    for code, label in np.argwhere(unranked & ((1 - usual) ** n * unranked.sum() < ALPHA))[:_NAMED]:
+        yield Notice(
+            "too-few-to-rank",
+            f"“{audit.grouping.labels[code]}” has too few pictures labelled “{audit.spoken[label]}” to be "
+            f"ranked, but 0 of {n[code, label]} are right. Look at more of them.",
+        )
+
+
+def _cause(audit: Assessment) -> Iterator[Notice]:
+    if (cause := advice.cause(audit)) is None:
+        return
+    (worse, better), (lower, higher) = cause.groups, cause.aucs
+    aucs = f"({100 * lower.value:.0f} against {100 * higher.value:.0f} of every 100 pairs rightly ordered)"
+    shift = f"The model's scores for “{worse}” and “{better}” are shifted, as if each had its own threshold"
+    ranking = f"tells the classes apart less well for “{worse}” than for “{better}” {aucs}"
+    alike = f"it tells the classes apart about as well for both {aucs}"
+    unsure = f"there are too few pictures to say whether it also tells the classes apart less well {aucs}"
+    texts = {
+        "threshold": f"{shift}; {alike if cause.ranks_alike else unsure}. {_MENDS}.",
+        "ranking": f"The model {ranking}. No threshold can mend that: it needs better data for that group.",
+        "both": f"{shift}. It also {ranking}. {_MENDS}, but the rest needs better data.",
+    }
+    yield Notice(f"cause-{cause.kind}", texts[cause.kind])
+
+
+def _more_pictures(audit: Assessment, criterion: str) -> Iterator[Notice]:
+    if not (needed := advice.more_pictures(audit, criterion)).any():
+        return
+
+    def roughly(number: int) -> str:
+        return f"{float(f'{number:.2g}'):,.0f}"
+
+    most = [code for code in np.argsort(-needed, kind="stable")[:_NAMED] if needed[code]]
+    which = listing([f"{roughly(needed[code])} of “{audit.grouping.labels[code]}”" for code in most])
+    yield Notice(
+        "more-pictures",
+        f"Ruling out a gap of {points(HIDDEN_GAP)} would take roughly "
+        f"{roughly(needed.sum())} more pictures{' of other people' * (audit.units is not None)}"
+        + (", most of all " if np.count_nonzero(needed) > _NAMED else ": ")
+        + f"{which}."
+        + " Fewer attributes would need far fewer." * (len(audit.grouping.columns) > 1),
+    )

@@ -1,0 +1,1 @@
+"""The release gate: its rules, baselines and verdict."""

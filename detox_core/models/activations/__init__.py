@@ -1,0 +1,1 @@
+"""What flows through the cuts, stored so that the network sees each picture once."""

@@ -1,0 +1,1 @@
+"""A network with a correction applied."""

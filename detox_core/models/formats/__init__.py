@@ -1,0 +1,1 @@
+"""From a checkpoint, folder, hub name or program to a module."""

@@ -1,0 +1,1 @@
+"""A module as stages that can be cut, and the pass over the pictures."""

@@ -1,0 +1,84 @@
+"""The pass over the pictures: a copy of a network's body, made fast, on the chosen device."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import fx, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from detox_core.base.device import chosen_device, inference
+from detox_core.errors import DetoxError
+from detox_core.models.network.cuts import Cut, twin
+
+
+@dataclass(frozen=True)
+class Body:
+    """All that comes before a network's head. It can be pickled, for a worker on another machine."""
+
+    cuts: tuple[Cut, ...]
+    stages: nn.ModuleList
+    layout: torch.memory_format
+
+
+class Extractor:
+    """Takes batches on the CPU, and gives results there. The body's own modules are left as they are."""
+
+    def __init__(self, body: Body, device: str | None = None) -> None:
+        self.device, self._cuts, self._layout = chosen_device(device), body.cuts, body.layout
+        with inference(self.device):
+            # Moving a module moves its tensors in place, so only on the CPU can they be shared.
+            stages = twin(body.stages) if self.device.type == "cpu" else copy.deepcopy(body.stages)
+            for graph in [part for part in stages.modules() if isinstance(part, fx.GraphModule)]:
+                _fold_normalisation(graph)
+            self.stages = stages.to(self.device)
+
+    def pooled(self, pictures: torch.Tensor) -> np.ndarray:
+        """Every cut's channel means side by side."""
+        with inference(self.device):
+            h, means = self._placed(pictures), []
+            for cut, stage in zip(self._cuts, self.stages, strict=True):
+                h = stage(h)
+                means.append(cut.pool(h))
+            values = torch.cat(means, dim=1).cpu().numpy()
+        if not np.isfinite(values).all():
+            raise DetoxError("The model overflows on these pictures. Check its weights and scaling.")
+        return values
+
+    def whole(self, pictures: torch.Tensor, cut: Cut) -> np.ndarray:
+        with inference(self.device):
+            h = self._placed(pictures)
+            for stage in list(self.stages)[: self._cuts.index(cut) + 1]:
+                h = stage(h)
+            return h.cpu().numpy()
+
+    def _placed(self, pictures: torch.Tensor) -> torch.Tensor:
+        pictures = pictures.to(self.device)
+        return pictures.contiguous(memory_format=self._layout) if pictures.ndim == 4 else pictures
+
+
+def _fold_normalisation(stage: fx.GraphModule) -> None:
+    """Merge each batch normalisation into the convolution that feeds only it: one pass less over a map."""
+    for node in list(stage.graph.nodes):
+        norm = _plain_module(stage, node)
+        if type(norm) is not nn.BatchNorm2d or norm.running_var is None or len(node.args) != 1:
+            continue
+        source = node.args[0]
+        convolution = _plain_module(stage, source)
+        if type(convolution) is not nn.Conv2d or len(source.users) != 1:
+            continue
+        # Under a new name, since the same convolution may be called elsewhere without this normalisation.
+        source.target = f"folded_{source.name}"
+        stage.add_module(source.target, fuse_conv_bn_eval(convolution, norm))
+        node.replace_all_uses_with(source)
+        stage.graph.erase_node(node)
+    stage.recompile()
+
+
+def _plain_module(stage: fx.GraphModule, node: fx.Node) -> nn.Module | None:
+    """The module that a node calls, unless hooks make it do more than its type says."""
+    if node.op != "call_module":
+        return None
+    module = stage.get_submodule(str(node.target))
+    return None if module._forward_hooks or module._forward_pre_hooks else module

@@ -1,7 +1,0 @@
-"""Ask a text-to-image model for portraits of given ages. `studies.ages` judges what it drew."""
-
-from detox_core.studies.ages.generation.folder import Drawing, read_folder
-from detox_core.studies.ages.generation.grid import PRESETS, Grid
-from detox_core.studies.ages.generation.run import Outcome, generate
-
-__all__ = ["PRESETS", "Drawing", "Grid", "Outcome", "generate", "read_folder"]

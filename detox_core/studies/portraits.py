@@ -1,3 +1,0 @@
-"""The public path of portrait generation."""
-
-from detox_core.studies.ages.generation import *  # noqa: F403

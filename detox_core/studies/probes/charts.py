@@ -1,0 +1,117 @@
+"""How well each attribute can be read, layer by layer."""
+
+from collections.abc import Mapping
+
+import altair as alt
+import pandas as pd
+
+from detox_core.present.charts.base import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PINK,
+    SERIES,
+    Chart,
+    series,
+    share_tips,
+    template,
+)
+from detox_core.present.names import layer_title
+from detox_core.studies.probes.findings import Probes
+
+_LINES = {
+    "New pictures": "held_out",
+    "Training": "train",
+    "Shuffled labels": "shuffled",
+    "Guessing": "chance",
+}
+CONTROLS_KEY = (
+    "A training line far above that for new pictures is memorising. With shuffled labels there is nothing "
+    "to find, so that line should stay near guessing."
+)
+_MOST_LABELS, _LEGEND_LETTERS = 8, 44  # what fits in half a page
+_DASHES = ([1, 0], [8, 3], [2, 2], [5, 5], [8, 3, 2, 3], [12, 2])
+
+
+def key(probes: Probes) -> str:
+    """How to read the charts."""
+    text = "Bands are 95% intervals on new pictures, and a ring marks a line's highest point"
+    return f"{text} from the correction on, which the upright line marks." if probes.changed else f"{text}."
+
+
+@template
+def _curves(
+    names: tuple[str, ...], colours: tuple[str, ...], by_depth: bool, layers: int
+) -> alt.TopLevelMixin:
+    order = alt.EncodingSortField("depth", op="min")
+    x = alt.X(
+        "title:N",
+        title=None,
+        sort=order,
+        axis=alt.Axis(labelAngle=-30, labelLimit=160, labelOverlap=layers > _MOST_LABELS),
+    )
+    if by_depth:
+        x = alt.X("depth:Q", title="Depth, from the picture to the answer", axis=alt.Axis(format="%"))
+    y, low = (
+        alt.Y(f"{field}:Q", title="Read right", axis=alt.Axis(format="%"), stack=None)
+        for field in ("value", "low")
+    )
+    colour = series("line", names, colours)
+    if len("".join(names)) > _LEGEND_LETTERS:
+        colour = colour.legend(
+            title=None, orient="top", columns=2, labelLimit=180, symbolOpacity=1, symbolStrokeWidth=0
+        )
+    base = alt.Chart().encode(x=x, y=y, color=colour)
+    dashes = alt.Scale(domain=list(names), range=[*(_DASHES * len(names))[: len(names) - 1], [5, 5]])
+    tips = [
+        alt.Tooltip("line:N", title="Line"),
+        alt.Tooltip("name:N", title="Layer"),
+        *share_tips("value", "Class-balanced accuracy"),
+        alt.Tooltip("n:Q", title="New pictures"),
+    ]
+    return alt.layer(
+        base.mark_area(opacity=0.15).encode(y=low, y2="high:Q"),
+        base.mark_line().encode(strokeDash=alt.StrokeDash("line:N", scale=dashes, legend=None)),
+        base.mark_point(filled=True, opacity=1).encode(tooltip=tips),
+        base.transform_filter("datum.peak").mark_point(size=170, strokeWidth=1.5, opacity=1),
+        alt.Chart().transform_filter("datum.edit").mark_rule(color=GREY).encode(x=x),
+    ).properties(height=320)
+
+
+def _line(probes: Probes, attribute: str, name: str, column: str = "held_out") -> pd.DataFrame:
+    rows = probes.table[probes.table["attribute"] == attribute]
+    kept = ["layer", "depth", "n", *(("low", "high") if column == "held_out" else ())]
+    peak, held_out = probes.peaks().set_index("attribute").loc[attribute, "layer"], column == "held_out"
+    return rows[kept].assign(
+        line=name,
+        value=rows[column],
+        title=[layer_title(probes.subject.layers, layer) for layer in rows["layer"]],
+        name=rows["layer"].map(probes.subject.named),
+        peak=(rows["layer"] == peak) & held_out,
+        edit=rows["layer"].isin(probes.changed[:1]) & held_out,
+    )
+
+
+def by_layer(probes: Probes, attribute: str) -> Chart:
+    """Held-out accuracy with its interval, beside training accuracy, the shuffled control and chance."""
+    lines = [_line(probes, attribute, name, column) for name, column in _LINES.items()]
+    drawn = _curves(tuple(_LINES), (BLUE, ORANGE, PINK, GREY), False, len(probes.layers))
+    return Chart(drawn, pd.concat(lines, ignore_index=True))
+
+
+def compared(named: Mapping[str, Probes], attribute: str) -> Chart:
+    """Held-out accuracy of several runs: before and after, views of the pictures, or backbones.
+
+    Different models are placed by relative depth.
+    """
+    first = next(iter(named.values()))
+    by_depth = any(
+        probes.subject.model.network is not first.subject.model.network for probes in named.values()
+    )
+    lines = [_line(probes, attribute, name) for name, probes in named.items()]
+    lines.append(_line(first, attribute, "Guessing", "chance"))
+    colours = (*(SERIES[:-1] * len(named))[: len(named)], GREY)
+    return Chart(
+        _curves((*named, "Guessing"), colours, by_depth, len(first.layers)),
+        pd.concat(lines, ignore_index=True),
+    )

@@ -1,8 +1,0 @@
-"""Where in a network the attributes can be read: arXiv 2506.03664, with controls."""
-
-from detox_core.studies.representations.probes.findings import Probes
-from detox_core.studies.representations.probes.probing import probe, probe_views
-from detox_core.studies.representations.probes.settings import KINDS, VIEWS, ProbeSettings
-from detox_core.studies.representations.probes.subject import Subject
-
-__all__ = ["KINDS", "VIEWS", "ProbeSettings", "Probes", "Subject", "probe", "probe_views"]

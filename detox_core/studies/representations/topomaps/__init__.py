@@ -1,7 +1,0 @@
-"""Neuron activation profiles of groups, as topographic maps."""
-
-from detox_core.studies.representations.topomaps.atlas import Atlas, atlas_of
-from detox_core.studies.representations.topomaps.layout import embeddings
-from detox_core.studies.representations.topomaps.mapping import layer_maps, with_correction
-
-__all__ = ["Atlas", "atlas_of", "embeddings", "layer_maps", "with_correction"]

@@ -1,0 +1,35 @@
+"""Screens that could make a result look better, or surer, than it is."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from detox_core.correction import Correction, Thresholds
+from detox_core.explain.erased import End, Erased
+from detox_core.methods import METHODS
+from detox_core.present.readable import ungrouped_headlines
+from pages.charts.comparison import standings
+from tests.builders import planted_study
+
+
+def test_a_study_with_no_groups_gets_no_figure_of_a_group():
+    change = planted_study(()).debias("afr").change("tune")
+    balanced, plain = ungrouped_headlines(change)
+    assert plain.value == f"{change.after.accuracy.value:.1%}"
+    assert "group" not in f"{balanced.label} {plain.label}".lower()
+
+
+def test_a_constant_model_is_marked_and_ranked_below_every_other_correction(monkeypatch):
+    never = replace(METHODS["threshold"], fit=lambda *_: Correction(thresholds=Thresholds(1e6)))
+    monkeypatch.setitem(METHODS, "threshold", never)
+    found = planted_study().compare(["threshold", "group-thresholds"])
+    table = standings(found, found.entries, [], "tune")
+    assert [name.startswith("No use") for name in table["name"]] == [False, True, False]
+    assert table["gap"][1] == 0
+
+
+@pytest.mark.parametrize(("found", "expected", "groups", "sorts"), [(3, 0.6, 60, False), (38, 20, 2, True)])
+def test_the_luckiest_of_many_groups_does_not_count_as_sorted(found, expected, groups, sorts):
+    ends = tuple(End(np.arange(40), code, found, expected) for code in (0, 1))
+    assert Erased(ends, 1, groups).sorts_groups == sorts

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from detox_core.errors import DetoxError
+from detox_core.explain.saliency import samples
+from detox_core.explain.saliency.regions import between, mask_of, mean_of, signed_rank, within
+from detox_core.present.report.saliency import saliency_section
+from pages.charts.paired_maps import paired_maps
+from tests.builders import planted_study
+
+CORNER = (0.0, 0.0, 0.5, 0.2)
+
+
+def hand_made(strong):
+    """In the corner's 1,000 pixels, half are `strong` and half 0.2. The other 9,000 are 1."""
+    maps = np.ones((1, 100, 100))
+    maps[:, :10, :50], maps[:, 10:20, :50] = strong, 0.2
+    return maps
+
+
+def test_measures_equal_hand_worked_values():
+    # A peak of 4 gives p = 0.5 and 0.025 inside, and 0.125 outside.
+    found = {name: values.item() for name, values in within(hand_made(-4), CORNER).items()}
+    assert found == pytest.approx({"RRF": 262.5 / 1387.5, "HRF": 0.5, "MRR": 2.1, "DET": 0.1375})
+    # A peak of 1 gives p = 0 and 0.1 inside.
+    found = {name: values.item() for name, values in between(hand_made(-4), hand_made(0), CORNER).items()}
+    assert found == pytest.approx({"ADR": 0.2625 - 0.05, "DIF": 0.5})
+
+
+def test_a_map_without_signal_is_left_out_and_not_counted_as_a_fall():
+    maps = np.concatenate([np.zeros((1, 100, 100)), hand_made(1)])
+    for values in (within(maps, CORNER) | between(maps[[1, 1]], maps, CORNER)).values():
+        assert mean_of(values).n == 1
+
+
+@pytest.mark.parametrize("region", [(0, 0, 1, 1), (0.5, 0.2, 0.5, 0.9)])
+def test_a_rectangle_needs_an_inside_and_an_outside(region):
+    with pytest.raises(DetoxError, match="rectangle"):
+        mask_of(region)
+
+
+def test_tests_and_intervals_agree_with_hand_and_scipy():
+    # Ranks 1, 3 and 4 of 10 are positive, and 3 of the 16 choices of sign do as well.
+    test = signed_rank(np.array([1.0, -2, 3, 4, 0, np.nan]))
+    assert (test.p, test.effect, test.n) == pytest.approx((3 / 16, 0.6, 4))
+    values = np.random.default_rng(0).normal(0.5, 1, 80)
+    assert signed_rank(values).p == stats.wilcoxon(values, alternative="greater").pvalue < 0.01
+    assert signed_rank(-values).p > 0.99
+    mean = mean_of(values)
+    assert (mean.low, mean.high) == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval(), abs=0.03
+    )
+
+
+def test_fixed_and_broken_pictures_are_those_whose_answer_changed():
+    study = planted_study()
+    result = study.debias()
+    for which, right_after in (("fixed", True), ("broken", False)):
+        rows = samples.matching_rows(result, "tune", None, which)[:6]
+        before, after = samples.pairs_of_rows(result, "grad-cam", rows).answers
+        assert len(rows) and (before != after).all()
+        assert ((after == study.dataset.labels[rows]) == right_after).all()
+
+
+def test_a_threshold_changes_no_map_and_a_blank_map_says_so(demo):
+    result, rows = demo.debias("group-thresholds"), demo.rows("tune")[:2]
+    section = saliency_section(result, "tune")
+    assert "cannot change a map" in section and "No difference" in section
+    pairs = samples.pairs_of_rows(result, "grad-cam", rows)
+    assert paired_maps(demo.evaluator, pairs, rows, opacity=1, difference=True).count(">No change<") == 2
+    blank = samples.Pairs(pairs.before, 0 * pairs.after, pairs.frames)
+    assert paired_maps(demo.evaluator, blank, rows, opacity=1, difference=False).count(">No signal<") == 2

@@ -1,0 +1,213 @@
+"""The Setup form's details, without a browser."""
+
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from detox_core import saved
+from detox_core.base.paths import APP_ROOT
+from detox_core.data.layouts import fairface_hub
+from detox_core.errors import DetoxError
+from detox_core.methods.registry import Settings
+from detox_core.spec import Spec
+from pages.state import drafting, live
+from pages.widgets.text import plain
+
+KINDS = ["cat", "dog", "fox"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            "label": random.choice(KINDS, 600),
+            "age": random.integers(18, 80, 600),
+            "site": random.choice(["north", "south", "west"], 600),
+            "score": random.random(600),
+            "prediction": random.choice(KINDS, 600),
+        }
+    )
+    rows.to_csv(tmp_path / "labels.csv", index=False)
+    return rows, str(tmp_path / "labels.csv")
+
+
+def start(spec, page="setup"):
+    app = AppTest.from_file(APP_ROOT / "app.py", default_timeout=60)
+    live.remember(spec)
+    app.query_params["study"] = spec.key
+    live.study_job(spec).wait()
+    return visit(app.run(), page)
+
+
+def settle(app):
+    """Run the page until no job is at work."""
+    for _ in range(600):
+        # AppTest may run a page without app.py, as a new server does with a deep link.
+        if "routed" in app.session_state:
+            del app.session_state["routed"]
+        assert not app.run().exception, app.exception
+        if not app.get("progress"):
+            return app
+    raise AssertionError("The page is still busy.")
+
+
+def visit(app, page):
+    return settle(app.switch_page(f"pages/{page}.py"))
+
+
+def control(place, kind, label):
+    return next(found for found in getattr(place, kind) if found.label == label)
+
+
+def fill(app, kind, label, value, tab=None):
+    control(app if tab is None else control(app, "tabs", tab), kind, label).set_value(value)
+    settle(app)
+
+
+def press(app, label):
+    control(app, "button", label).click()
+    return settle(app)
+
+
+def spec_of(app):
+    return live.recall(app.query_params.get("study"))
+
+
+def study_of(app):
+    return live.study_job(spec_of(app)).result
+
+
+def scores(path, **more):
+    return Spec(**{"data": path, "target": "label", "groups": ("age",), "scores": "score"} | more)
+
+
+def test_bins_merges_and_filters_give_the_rows_that_pandas_does(table):
+    rows, path = table
+    app = start(scores(path))
+    fill(app, "multiselect", "Merge", ["cat"], "label")
+    fill(app, "text_input", "Call the rest", "other", "label")
+    fill(app, "selectbox", "Positive class", "cat")
+    fill(app, "text_input", "Bin edges", "forty", "age")
+    assert "must be one or more numbers" in app.error[0].value
+    fill(app, "text_input", "Bin edges", "40", "age")
+    fill(app, "multiselect", "Other columns to change", ["site"])
+    fill(app, "multiselect", "Keep only", ["north", "west"], "site")
+    dataset = study_of(press(app, "Use this set-up")).dataset
+
+    kept = rows[rows["site"] != "south"]
+    assert list(dataset.labels == dataset.positive) == list(kept["label"] == "cat")
+    assert list(dataset.attributes["age"] == "under 40") == list(kept["age"] < 40)
+    assert len(dataset.intake.excluded) == len(rows) - len(kept)
+    assert "These choices are in use." in [caption.value for caption in app.caption]
+
+
+def test_a_sample_a_skew_and_unknown_groups_reach_the_study(table):
+    app = start(scores(table[1], groups=("site",)))
+    fill(app, "number_input", "Rows for a quick look", 400)
+    fill(app, "toggle", "Plant a skew, for teaching", True)
+    fill(app, "slider", "Rows that follow the skew", 0.8)
+    fill(app, "toggle", "Count “(missing)” in the gaps", True)
+    study = study_of(press(app, "Use this set-up"))
+    assert (study.spec.sample, study.spec.skew, study.spec.include_missing) == (400, 0.8, True)
+    assert len(study.dataset) < 400
+
+
+def test_a_saved_study_reopens_with_its_debias_settings(table, tmp_path):
+    spec = scores(table[1], positive="fox", bins={"age": (50,)})
+    saved.write(spec, tmp_path / "study.json", (Settings(method="group-thresholds"), 0.5))
+    app = start(scores(table[1]))
+    control(app, "text_input", "Saved study").set_value(table[1])
+    assert "not a saved study" in press(app, "Reopen").error[0].value
+
+    control(app, "text_input", "Saved study").set_value(str(tmp_path / "study.json"))
+    assert spec_of(press(app, "Reopen")) == spec
+    visit(app, "debias")
+    assert control(app, "selectbox", "Method").value == "group-thresholds"
+    assert control(app, "slider", "Strength").value == 0.5
+
+
+def test_a_set_up_becomes_current_on_another_page(table, monkeypatch):
+    app, go, load = start(scores(table[1])), threading.Event(), live._load
+    monkeypatch.setattr(live, "_load", lambda spec: go.wait(60) and load(spec))
+    fill(app, "multiselect", "Groups", ["site"])
+    control(app, "button", "Use this set-up").click().run()
+    app.switch_page("pages/audit.py").run()
+    assert spec_of(app).groups == ("age",)
+    go.set()
+    assert spec_of(settle(app)).groups == ("site",)
+
+
+def test_only_the_study_that_the_form_holds_is_offered_for_audit(table):
+    table[0].query("label != 'fox'").to_csv(table[1], index=False)
+    app = start(scores(table[1], groups=("site",)))
+    assert app.get("page_link")
+    fill(app, "selectbox", "Positive class", "cat")
+    assert not app.get("page_link")
+    assert press(app, "Use this set-up").get("page_link")
+
+
+def test_a_failed_download_leaves_the_demo_running(monkeypatch):
+    def refuse(path):
+        raise DetoxError("No network")
+
+    monkeypatch.setattr(fairface_hub, "_download", refuse)
+    demo = Spec(sample=40)
+    app = press(start(demo), "Try real faces")
+    assert (app.error[0].value, spec_of(app)) == ("No network", demo)
+    assert not press(app, "Keep the current study").error
+
+
+@pytest.mark.parametrize("column", ["score", "prediction"])
+def test_three_classes_without_a_model_work_on_audit_and_debias(table, column):
+    app = start(scores(table[1], scores=column), "audit")
+    assert app.metric and not app.error
+    visit(app, "debias")
+    if column == "score":
+        assert app.metric and not app.error
+    else:
+        assert "two classes" in app.error[0].value
+
+
+@pytest.mark.parametrize(
+    ("outputs", "words"),
+    [((1, 0), "1 is “ill”, 0 is “well”"), ((7,), "7 is the logit of “well”"), (range(40), "Choose one")],
+)
+def test_outputs_are_matched_to_classes(outputs, words):
+    assert words in drafting.outputs_sentence(outputs, ["ill", "well"], "well")
+
+
+def test_several_targets_are_picked_and_every_class_is_not_called_positive(table, tmp_path):
+    rows, path = table
+    shown = [text.value for text in start(scores(path, scores="prediction")).markdown]
+    assert any("each of 3 classes in turn" in text for text in shown)
+
+    for kind in KINDS[:2]:
+        rows[kind], rows[f"prob_{kind}"] = (rows["label"] == kind).astype(int), rows["score"]
+    rows.to_csv(path := tmp_path / "wide.csv", index=False)
+    app = start(scores(path, target="cat", scores="prob_cat"))
+    fill(app, "multiselect", "Further targets", ["dog"])
+    fill(app, "multiselect", "Column of scores", ["prob_cat", "prob_dog"])
+    press(app, "Use this set-up")
+    assert (spec_of(app).target, spec_of(app).scores) == (
+        "cat,dog",
+        "prob_cat,prob_dog",
+    )
+    assert control(app, "multiselect", "Further targets").value == ["dog"]
+
+
+def test_options_can_be_copied_from_a_page():
+    assert "\u2060" not in plain('--arch net.py:Net --merge "ill:-1=0"')
+    assert all("\u2060" in plain(text) for text in ("a -- b", "a -> b", "a >= 1", ":smile:", "http://a"))
+
+
+def test_the_operating_point_is_set_on_setup(table):
+    app = start(scores(table[1], positive="fox"))
+    fill(app, "number_input", "Threshold", 0.3)
+    fill(app, "number_input", "Sensitivity", 0.9)
+    assert plain("Give “Threshold” or “Sensitivity”") in app.error[0].value
+    fill(app, "number_input", "Sensitivity", None)
+    assert study_of(press(app, "Use this set-up")).audit().threshold == 0.3
