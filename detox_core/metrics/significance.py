@@ -103,12 +103,17 @@ def _dealt(totals: np.ndarray, sizes: np.ndarray, draws: int, random: np.random.
     return dealt
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Which tests pass Holm's step-down correction. A nan is no test."""
+def holm_adjusted(p_values: np.ndarray) -> np.ndarray:
+    """Each p-value with allowance for all the others, by Holm's step-down method. A nan is no test."""
     order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
-    passed = np.zeros(len(p_values), dtype=bool)
-    passed[order] = np.logical_and.accumulate(p_values[order] <= ALPHA / np.arange(len(order), 0, -1))
-    return passed
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Which tests pass, allowing for their number."""
+    return holm_adjusted(p_values) <= ALPHA
 
 
 def worse_than_the_rest(correct: np.ndarray, n: np.ndarray) -> np.ndarray:
