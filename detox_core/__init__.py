@@ -8,11 +8,12 @@ from detox_core.base.version import __version__
 from detox_core.errors import Choice, DetoxError, Notice, Question
 
 if TYPE_CHECKING:
+    from detox_core.comparison.entry import Entry
+    from detox_core.comparison.search import Comparison
     from detox_core.data.intake import Intake
     from detox_core.data.samples import Samples
     from detox_core.evaluation.audit import Audit
     from detox_core.evaluation.change import Change
-    from detox_core.evaluation.comparison import Entry
     from detox_core.explain.discovery.findings import Discovery, Finding
     from detox_core.gate.check import Check, check, save_baseline
     from detox_core.methods import Settings
@@ -20,9 +21,10 @@ if TYPE_CHECKING:
     from detox_core.metrics.significance import Chance
     from detox_core.models.preprocessing import Preprocessing
     from detox_core.present.diff import Diff
+    from detox_core.result import Result
     from detox_core.spec import Spec
     from detox_core.storage.export.reading import Predictions, SavedModel, load
-    from detox_core.study import Comparison, Result, Study, audit, debias, save
+    from detox_core.study import Study, audit, debias, save
 
 __all__ = [
     "Audit",
@@ -66,14 +68,16 @@ _EXPORTS = {
     "data.samples": ("Samples",),
     "data.intake": ("Intake",),
     "spec": ("Spec",),
-    "evaluation.comparison": ("Entry",),
+    "comparison.entry": ("Entry",),
+    "comparison.search": ("Comparison",),
+    "result": ("Result",),
     "explain.discovery.findings": ("Discovery", "Finding"),
     "methods": ("Settings",),
     "models.preprocessing": ("Preprocessing",),
     "gate.check": ("Check", "check", "save_baseline"),
     "present.diff": ("Diff",),
     "storage.export.reading": ("Predictions", "SavedModel", "load"),
-    "study": ("Comparison", "Result", "Study", "audit", "debias", "save"),
+    "study": ("Study", "audit", "debias", "save"),
 }
 
 

@@ -1,24 +1,35 @@
-"""A correction as users get it: with its warnings, and the ways to save it."""
+"""A correction at one strength: what it did, the corrected model, and the ways to save it."""
 
 import os
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from detox_core.base.arguments import typed
 from detox_core.base.display import Displayed
 from detox_core.base.outputs import replacing
+from detox_core.correction import checked_strength
+from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator
-from detox_core.evaluation.outcome import Outcome
+from detox_core.evaluation.trial import Trial
+from detox_core.methods.registry import Settings
 from detox_core.storage.export import bundle, writing
 from detox_core.storage.export.per_image import per_image
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from detox_core.models.corrected.module import Corrected
+
 
 Place = str | os.PathLike[str]
 
 
-@typed
 def export(subject: writing.Subject, path: Place) -> Path:
     if not bundle.is_onnx(path):
         return writing.save(subject, path)
@@ -31,30 +42,74 @@ def export(subject: writing.Subject, path: Place) -> Path:
     return path
 
 
-def with_context(audit: Audit, evaluator: Evaluator, split: str) -> Audit:
-    """The audit, which now carries what should be read beside it."""
-    if audit.split is None:
-        vars(audit).update(
-            warnings=evaluator.warnings(split, audit), intake=evaluator.samples.intake, split=split
-        )
-    return audit
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Displayed):
+    """Every figure is exact, and on the test split unless another is named."""
 
+    trial: Trial
+    strength: float
+    criterion: str | None = None  # the gap to tell of, where the method itself has none
 
-class Result(Outcome, Displayed):
-    """A correction at one strength, which can be saved. It stands without the study that fitted it."""
+    def __post_init__(self) -> None:
+        checked_strength(self.strength)
 
     def __repr__(self) -> str:
         settings = self.trial.settings
         place = f" at {settings.layer}" if settings.layer else ""
         return f"<Result of {settings.method}{place}, strength {self.strength:g}>"
 
+    @property
+    def evaluator(self) -> Evaluator:
+        return self.trial.evaluator
+
     @typed
     def change(self, split: str = "test", *, by: Columns = None) -> Change:
-        change = super().change(split, by=by)
-        before = with_context(change.before, self.evaluator, split)
-        vars(change.after).update(warnings=before.warnings, intake=before.intake, split=split)
-        return change
+        return self.evaluator.change(split, self.trial.logits(split, self.strength), by)
 
+    @cached_property
+    def _on_test(self) -> Change:
+        return self.change()
+
+    @property
+    def before(self) -> Audit:
+        return self._on_test.before
+
+    @property
+    def after(self) -> Audit:
+        return self._on_test.after
+
+    def summary(self) -> str:
+        return self._on_test.summary(self.chosen[0].criterion)
+
+    def corrected(self) -> "Corrected":
+        from detox_core.models.corrected.module import Corrected
+
+        return Corrected(self.evaluator.require_model().network, self.trial.correction, self.strength)
+
+    @cached_property
+    def model(self) -> "nn.Module":
+        """A new module that takes and returns what the original does, with the correction inside."""
+        if self.trial.correction.needs_groups:
+            raise DetoxError(
+                f"{self.trial.method.name} needs each picture's group to decide, so it cannot be packed "
+                "into a model of pictures alone. Choose a method such as p-clarc."
+            )
+        return self.corrected().replacement(self.evaluator.samples.positive)
+
+    @property
+    def chosen(self) -> tuple[Settings, float]:
+        """The settings and the strength that give this again."""
+        settings = self.trial.settings
+        return settings.but(criterion=self.criterion or settings.criterion), self.strength
+
+    def settings(self) -> dict[str, Any]:
+        told = {"strength": self.strength, "needs_groups": self.trial.method.needs_groups}
+        return self.chosen[0].to_dict() | told
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.settings() | self._on_test.to_dict() | {"notes": self.trial.notes("test")}
+
+    @typed
     def save(self, path: Place) -> Path:
         """Write a folder or a .zip that `detox_core.load` opens, or an ONNX file if the name ends so."""
         return export(self, path)

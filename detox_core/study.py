@@ -1,8 +1,6 @@
 """The facade that notebooks, commands and pages use. It delegates, and no layer above imports it."""
 
-import copy
 import os
-import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -11,13 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from detox_core import saved
 from detox_core.base.arguments import check_type, naming_arguments, typed
 from detox_core.base.display import Displayed
-from detox_core.base.scheduler import Kind
-from detox_core.base.text import counted, printable
+from detox_core.base.text import printable
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.search import Comparison
 from detox_core.correction import checked_strength
 from detox_core.data.arrays.set_up import set_up
 from detox_core.data.dataset import load_dataset
@@ -26,18 +23,14 @@ from detox_core.data.samples import Samples
 from detox_core.data.sources import held_tensors
 from detox_core.errors import DetoxError, Notice, in_python, with_code
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.comparison import Goal, Search
 from detox_core.evaluation.evaluator import Columns, Evaluator
-from detox_core.evaluation.outcome import Outcome
-from detox_core.evaluation.trial import Trial, Trials
-from detox_core.methods import Method, find_method
-from detox_core.methods.problem import Problem
+from detox_core.evaluation.trial import Trial, trial_of
+from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
-from detox_core.metrics.grouping import Grouping
 from detox_core.models import consent
 from detox_core.models.loaders import load_predictor, needs_train
-from detox_core.models.predictor import Model, Predictor, ScoreColumn
-from detox_core.result import Place, Result, export, with_context
+from detox_core.result import Place, Result, export
+from detox_core.saved import Saved
 from detox_core.spec import Spec
 
 if TYPE_CHECKING:
@@ -48,32 +41,8 @@ if TYPE_CHECKING:
     from detox_core.models.preprocessing import Preprocessing
     from detox_core.present.diff import Diff
 
-_CALLERS_WORK = Kind(threading.Semaphore(4), 48)
 
-
-class Comparison(Search[Result], Displayed):
-    """The original and each method at its best, with a recommendation. `run` fills it in."""
-
-    def __init__(
-        self,
-        study: "Study",
-        methods: Sequence[str] | None = None,
-        goal: Goal | None = None,
-        pinned: Iterable[saved.Chosen] = (),
-    ) -> None:
-        super().__init__(study.trials, Result, methods, goal or Goal(), pinned)
-        self.study: Study = study
-
-    def __repr__(self) -> str:
-        best = f": {self.recommended.name} is recommended" if self.entries else ", not yet run"
-        return f"<Comparison of {counted(len(self.methods), 'method')}{best}>"
-
-    def save(self, path: Place) -> Path:
-        """Save the recommendation, which may be the original model."""
-        return export(self.recommended.result or self.evaluator, path)
-
-
-class Study(Displayed):
+class Study(Evaluator, Displayed):
     """A data set with a model, or with a column of its scores. `Study()` is the demo.
 
     The data is a `Spec`, a path, a DataFrame, a Dataset or a DataLoader, and `settings` are a Spec's fields.
@@ -82,6 +51,9 @@ class Study(Displayed):
     Your own `module`, with its `preprocessing`, can take the place of `spec.model`. It is copied.
     `device` (auto, cpu, cuda, cuda:N or mps) is where the pictures pass through the model.
     """
+
+    device: str | None = None
+    saved: Saved | None = None  # The file that it was opened from.
 
     def __init__(
         self,
@@ -94,43 +66,27 @@ class Study(Displayed):
     ) -> None:
         check_type("device", device, str | None)
         self.device = device
+        self.unaudited: dict[str, Notice] = {}  # Labels that `by_label` could not load, and why.
         with nullcontext() if isinstance(spec, Spec) and not settings else naming_arguments():
             spec = set_up(spec, settings, prepared=module is not None and preprocessing is None)
             self._given = spec, partial(type(self), module=module, preprocessing=preprocessing, device=device)
             if module is not None or preprocessing is not None or held_tensors(spec.data):
                 from detox_core.models.own_module import with_own
 
-                self._start(*with_own(spec, module, preprocessing, device))
+                super().__init__(*with_own(spec, module, preprocessing, device))
                 return
             samples = load_dataset(spec, needs_train=needs_train(spec))
-            self._start(samples, load_predictor(samples, device))
+            super().__init__(samples, load_predictor(samples, device))
         self.changes_since_saved += saved.changes_since_saved(spec, self)
 
     def __repr__(self) -> str:
-        spec, model = self.spec, self.evaluator.predictor.description or "a column of scores"
+        spec, model = self.spec, self.predictor.description or "a column of scores"
         groups = f" by {' × '.join(spec.groups)}" * bool(spec.groups)
         return printable(f"<Study of {spec.target}{groups}: {len(self.dataset):,} rows, {model}>")
 
-    def _start(self, samples: Samples, predictor: Predictor) -> None:
-        self._adopt(Evaluator(samples, predictor))
-        self.saved = saved.Saved(self.spec)
-        self.unaudited: dict[str, Notice] = {}  # Labels that `by_label` could not load, and why.
-
-    def _adopt(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.trials = evaluator, Trials(evaluator)
-        self.dataset, self.model, self.spec = evaluator.samples, evaluator.model, evaluator.spec
-        self.layers, self.usual_method = evaluator.layers, evaluator.usual_method
-        self.default_split, self.changes_since_saved = evaluator.default_split, evaluator.changes_since_saved
-        self.jobs = _CALLERS_WORK.of(evaluator)
-
-    @classmethod
-    @typed
-    def of(cls, dataset: Samples, model: Predictor | None) -> Self:
-        """A study of samples that are loaded already. With no `model`, their own scores are audited."""
-        study = cls.__new__(cls)
-        study._start(dataset, model or ScoreColumn(dataset))
-        study.device = study.model.store.device if study.model else None
-        return study
+    @property
+    def dataset(self) -> Samples:
+        return self.samples
 
     @classmethod
     @typed
@@ -146,17 +102,12 @@ class Study(Displayed):
         return study
 
     @typed
-    def save(self, path: Place, result: Outcome | None = None) -> Path:
+    def save(self, path: Place, result: Result | None = None) -> Path:
         """Write the set-up to a small JSON file, with `result` or else the correction it was opened with."""
-        opened_with = (self.saved.settings, self.saved.strength) if self.saved.settings else None
+        opened_with = (
+            (self.saved.settings, self.saved.strength) if self.saved and self.saved.settings else None
+        )
         return saved.write(self, path, result.chosen if result else opened_with)
-
-    @typed
-    def at(self, threshold: float) -> Self:
-        """This study at another threshold. The model does not run again."""
-        moved = copy.copy(self)
-        moved._adopt(self.evaluator.at(threshold))
-        return moved
 
     @typed
     def dashboard(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
@@ -164,11 +115,6 @@ class Study(Displayed):
         from detox_core.present.serving import show
 
         return show(self, port, browser, wait)
-
-    @typed
-    def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
-        """The original model's results per group. `by` slices by other columns than the study's groups."""
-        return with_context(self.evaluator.audit(split, by=by), self.evaluator, split or self.default_split)
 
     @property
     def has_several_labels(self) -> bool:
@@ -204,7 +150,10 @@ class Study(Displayed):
         """
         for name, value in options.items():
             check_type(name, value, str | float | None)
-        values = {"method": method or self.usual_method, **({} if method else self.saved.correction)}
+        values = {
+            "method": method or self.usual_method,
+            **(self.saved.correction if self.saved and not method else {}),
+        }
         options |= {"layer": layer, "strength": strength}
         values |= {name: value for name, value in options.items() if value is not None}
         strength = checked_strength(values.pop("strength", 1.0))
@@ -235,7 +184,7 @@ class Study(Displayed):
         """
         from detox_core.present.diff import diff
 
-        return diff(self.evaluator, against, split=split, by=by, device=self.device, **options)
+        return diff(self, against, split=split, by=by, device=self.device, **options)
 
     def check(self, **rules: Any) -> "Check":
         """Hold the model to `max_gap`, `min_worst` or a `baseline`, as `detox_core.check` does."""
@@ -248,51 +197,16 @@ class Study(Displayed):
         """Look for unlabelled groups on which the model fails. An image-text model scores any `words`."""
         from detox_core.explain.discovery import discover
 
-        return discover(self.evaluator, words, words_model)
+        return discover(self, words, words_model)
 
     def trial(self, settings: Settings) -> Trial:
-        return self.trials.of(settings)
-
-    @typed
-    def rows(self, split: str) -> np.ndarray:
-        return self.evaluator.rows(split)
-
-    def units(self, rows: np.ndarray) -> np.ndarray | None:
-        return self.evaluator.units(rows)
-
-    @typed
-    def grouping(self, by: Columns = None) -> Grouping:
-        return self.evaluator.grouping(by)
-
-    def logits(self, rows: np.ndarray) -> np.ndarray:
-        return self.evaluator.logits(rows)
-
-    def predictions(self, rows: np.ndarray) -> np.ndarray:
-        return self.evaluator.predictions(rows)
-
-    def warnings(self, split: str, audit: Audit) -> list[Notice]:
-        return self.evaluator.warnings(split, audit)
-
-    def problem(self, *, refit: bool) -> Problem:
-        return self.evaluator.problem(refit=refit)
-
-    def obstacle(self, method: Method) -> str | None:
-        return self.evaluator.obstacle(method)
-
-    def settled(self, settings: Settings) -> Settings:
-        return self.evaluator.settled(settings)
-
-    def require_model(self) -> Model:
-        return self.evaluator.require_model()
-
-    def digests(self) -> dict[str, str]:
-        return self.evaluator.digests()
+        return trial_of(self, settings)
 
 
 @typed
-def save(subject: Outcome | Evaluator | Study, path: Place) -> Path:
+def save(subject: Result | Evaluator, path: Place) -> Path:
     """Save a corrected model, or a study's original one, as a folder or a .zip that `load` opens."""
-    return export(subject.evaluator if isinstance(subject, Study) else subject, path)
+    return export(subject, path)
 
 
 def audit(
@@ -365,6 +279,7 @@ def debias(
         )
     with torch.inference_mode(False), naming_arguments():
         result = study.debias(method, layer=layer, strength=strength, **options)
+    study.fitted.clear()  # Without this cycle, the temporary images go as soon as the result does.
     notes = study.dataset.intake.notes
     _warn(
         [*(note for note in notes if note not in with_code(notes, "splits-dealt")), *result.before.warnings]

@@ -34,7 +34,7 @@ with st.container():
         [
             f"{audit.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}.",
             *readable.class_view(audit, criterion),
-            overview.operating_point(study.evaluator),
+            overview.operating_point(study),
         ]
     )
     warnings(study.warnings(split, audit))

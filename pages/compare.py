@@ -37,7 +37,7 @@ if best.settings.refit:
     chosen_here += " The figures above also count the fitting pictures, so they differ from those below."
 shown = f"Shown: {best.change(split).after.n:,} {readable.SPLIT_NAMES[split]}."
 st.caption(f"{shown} {chosen_here if split == 'tune' else 'The recommendation never sees these.'}")
-notes([overview.operating_point(study.evaluator)])
+notes([overview.operating_point(study)])
 warnings(study.warnings(split, best.change(split).before))
 headlines(readable.change_headlines(best.change(split), goal.criterion))
 
@@ -90,7 +90,7 @@ if result := entry.result:
         st.caption(
             "This result has “Learn from tuning pictures too” on, so it differs from Debias's default."
         )
-takeaway(result or study.evaluator, "compare")
+takeaway(result or study, "compare")
 report_button(study, result, "compare")
 
 st.subheader("What each one looks at", anchor=False, help="Saliency maps of the same pictures.")

@@ -9,7 +9,7 @@ from detox_core.present.charts.change import MOST_CELLS, before_and_after
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
 from detox_core.present.tables import changed_cells_table
-from detox_core.study import Result
+from detox_core.result import Result
 from pages.charts.strength import strength_curve
 from pages.widgets import sticky
 from pages.widgets.comparing import pin_button
@@ -90,7 +90,7 @@ def at_this_strength() -> None:
     headlines(readable.change_headlines(change, criterion))
     let_the_browser_paint()
     with st.container():
-        notes([overview.operating_point(study.evaluator)])
+        notes([overview.operating_point(study)])
         warnings(study.warnings(split, change.before))
     st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
     with pin_place:

@@ -24,12 +24,10 @@ offer_hidden_necktie(study)
 added_attributes(study)
 
 with st.container():
-    found = required(
-        LONG.of(study.evaluator), ("discover", phrases), lambda: study.discover(phrases), slot="discover"
-    )
+    found = required(LONG.of(study), ("discover", phrases), lambda: study.discover(phrases), slot="discover")
 warnings(found.warnings)
 st.info(plain(told.verdict(found)), icon=":material/search:")
-notes([told.method(found), overview.operating_point(study.evaluator), *found.notes])
+notes([told.method(found), overview.operating_point(study), *found.notes])
 for finding in found.confirmed:
     card(study, finding)
 
@@ -41,7 +39,7 @@ if len(found.mistakes):
     with st.expander("The most confident mistakes"):
         st.caption("These are often wrong labels. Point at a picture for its file.")
         if study.dataset.pictures is not None:
-            st.html(told.strip(study.evaluator, found.mistakes))
+            st.html(told.strip(study, found.mistakes))
         st.dataframe(found.mistakes_table().rename(columns=str.capitalize), hide_index=True)
 if found.slices:
     csv_button("Download every row's slices", found.table, "slices.csv")

@@ -14,7 +14,7 @@ from pages.widgets.waiting import required
 begin("Label", "Sort about a hundred pictures into groups, and Detox guesses the rest to correct the model.")
 study = current_study()
 sheet = chosen_sheet(study.dataset)
-queues = required(VIEW.of(study.evaluator), "labelling", lambda: Queues(study.evaluator))
+queues = required(VIEW.of(study), "labelling", lambda: Queues(study))
 labels = sheet.read()
 with st.sidebar:
     takeaway(study, sheet, labels, queues)

@@ -6,7 +6,7 @@ from detox_core.errors import Caution
 from detox_core.explain.saliency.explainers import EXPLAINERS, offered
 from detox_core.present.markup.maps import THRESHOLD_NOTE
 from detox_core.present.readable import SPLIT_NAMES
-from detox_core.study import Result
+from detox_core.result import Result
 from pages.widgets import sticky
 from pages.widgets.controls import correction_controls, split_control
 from pages.widgets.correction import current_trial
@@ -19,14 +19,14 @@ VIEWS = {"Pictures": pictures_view, "Averages": averages_view, "Region": region_
 
 begin("Saliency", "Which parts of a picture the model uses, before and after the correction.")
 study = grouped_study()
-if study.evaluator.predictor.inputs is None:
+if study.predictor.inputs is None:
     st.info("Saliency maps need the model itself, and this study has only its scores. Give a model on Setup.")
     st.stop()
 with st.sidebar:
     settings, strength = correction_controls(study)
     split = split_control()
 
-kinds, obstacles = offered(study.evaluator.predictor)
+kinds, obstacles = offered(study.predictor)
 notes(obstacles)
 first, second, third = st.columns([3, 2, 2], gap="medium")
 view = sticky.one(first.radio, "Show", list(VIEWS), horizontal=True, key="maps")

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from detox_core.methods.registry import Settings
+from detox_core.result import Result
 from detox_core.spec import DEMO
-from detox_core.study import Result
 from pages.state import tour
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets.auditing import current_audit
@@ -22,7 +22,7 @@ from pages.widgets.waiting import required
 begin("Does this model treat groups alike?")
 study = grouped_study()
 number, beside = step_control()
-beside.caption(tour.shown(study.evaluator, "test" if number == 4 else tour.SPLIT))
+beside.caption(tour.shown(study, "test" if number == 4 else tour.SPLIT))
 heading, body = st.container(), st.container()
 audit = current_audit(study, tour.SPLIT, study.spec.groups)
 
@@ -31,7 +31,7 @@ result = None
 if number < 3:
     work = (tour.overall, tour.failures, tour.attention)[number]
     with body:
-        step = required(VIEW.of(study.evaluator), ("tour", number), lambda: work(study))
+        step = required(VIEW.of(study), ("tour", number), lambda: work(study))
 else:
     with left if number == 3 else right:
         # Fixed on the last step, so that nobody tunes it on the test pictures.
@@ -41,9 +41,7 @@ else:
             current_trial(study, Settings(method=study.usual_method), tour.SPLIT), strength
         )
         finish = tour.correcting if number == 3 else tour.outcome
-        step = required(
-            LIVE.of(study.evaluator), ("tour", number, strength), lambda: finish(corrected), slot="tour"
-        )
+        step = required(LIVE.of(study), ("tour", number, strength), lambda: finish(corrected), slot="tour")
 
 heading.subheader(step.title, anchor=False)
 heading.markdown(plain(step.text))

@@ -17,11 +17,12 @@ from torch import nn
 
 from detox_core.data.pictures.images import Pictures
 from detox_core.data.samples import Samples
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.models.activations.store import ActivationStore
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
 from detox_core.models.network.stages import Network
-from detox_core.models.predictor import Model
+from detox_core.models.predictor import Model, ScoreColumn
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import Spec
 from detox_core.study import Study
@@ -142,7 +143,7 @@ def study_of(dataset, module=None, *, cache_root=None, **network_options):
         module, (3, SIZE, SIZE), n_classes=n_classes, positive=dataset.positive, **network_options
     )
     store = ActivationStore(network, PictureInputs(dataset.pictures, PREPROCESSING), cache_root)
-    return Study.of(dataset, Model(store, "a tiny network", preprocessing=PREPROCESSING))
+    return assembled(dataset, Model(store, "a tiny network", preprocessing=PREPROCESSING))
 
 
 def planted_study(groups="badge", *, n_classes=2, cache_root=None):
@@ -167,3 +168,10 @@ def write_planted(folder, rows):
     table = dataset.attributes.iloc[rows].assign(file=names, label=labels, split=dataset.splits[rows])
     table.to_csv(folder / "labels.csv", index=False)
     return Spec(data=folder / "labels.csv", target="label", positive="yes", groups="badge")
+
+
+def assembled(samples, model):
+    """A study of samples that a test has made or changed. With no model, their own scores are audited."""
+    study = Study.__new__(Study)
+    Evaluator.__init__(study, samples, model or ScoreColumn(samples))
+    return study

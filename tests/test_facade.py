@@ -27,13 +27,15 @@ def scores(tmp_path):
     return Study(Spec(data=tmp_path / "labels.csv", target="ill", groups="region", scores="score"))
 
 
-def test_a_result_stands_without_its_study(tmp_path):
+def test_a_dropped_study_is_freed_with_its_results():
     study = planted_study()
-    result, alive = study.debias(), weakref.ref(study)
+    result, gone = study.debias("leace"), weakref.ref(study)
     del study
     gc.collect()
-    assert alive() is None
-    assert result.change("tune").fixed and result.save(tmp_path / "model").is_dir()
+    assert result.after.n == len(gone().rows("test"))
+    del result
+    gc.collect()
+    assert gone() is None
 
 
 def test_one_column_can_be_named_by_a_string():

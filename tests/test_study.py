@@ -1,6 +1,6 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,8 +10,7 @@ from detox_core.evaluation.trial import PREVIEW_KNOTS
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
 from detox_core.metrics.decisions import decide
-from detox_core.study import Study
-from tests.builders import LAYERS, planted_dataset, planted_study, study_of
+from tests.builders import LAYERS, assembled, planted_dataset, planted_study, study_of
 
 
 def grouped_by(values):
@@ -22,7 +21,7 @@ def grouped_by(values):
 
 def scores_only():
     study = planted_study()
-    return Study.of(replace(study.dataset, logits=study.logits(study.rows("all")), pictures=None), None)
+    return assembled(replace(study.dataset, logits=study.logits(study.rows("all")), pictures=None), None)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -58,10 +57,10 @@ def test_methods_that_run_at_once_match_their_solo_results(tmp_path):
     def logits(study, method, layer):
         return study.debias(method, layer=layer).trial.logits("tune", 1)
 
-    running = {choice: study.jobs.submit(choice, partial(logits, study, *choice)) for choice in choices}
+    with ThreadPoolExecutor(len(choices)) as pool:
+        running = {choice: pool.submit(logits, study, *choice) for choice in choices}
     for choice, job in running.items():
-        assert job.wait(120)
-        np.testing.assert_allclose(job.result, logits(planted_study(), *choice), atol=1e-3)
+        np.testing.assert_allclose(job.result(), logits(planted_study(), *choice), atol=1e-3)
 
 
 def test_a_group_that_the_fit_never_saw_gets_the_common_threshold_and_is_counted():
@@ -115,7 +114,7 @@ def test_a_refit_never_scores_a_tune_picture_with_a_copy_that_saw_it(monkeypatch
     assert (sum(~np.isin(tune, fold.rows) for fold in folds) == 1).all()
     for fold in folds:
         unseen = ~np.isin(tune, fold.rows)
-        expected = study.evaluator.corrected_logits(method.fit(fold, "head", trial.settings), 1, tune[unseen])
+        expected = study.corrected_logits(method.fit(fold, "head", trial.settings), 1, tune[unseen])
         np.testing.assert_allclose(logits[unseen], expected, atol=1e-4)
 
 

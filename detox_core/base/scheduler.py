@@ -25,11 +25,10 @@ class Kind:
 
     turns: threading.Semaphore
     remembered: int
-    as_owner: Callable[[Any], object] = lambda result: result
     owner: Hashable = None
 
     def of(self, owner: Hashable) -> "Kind":
-        """For work on another job's result (see `as_owner`). It is dropped when that result is."""
+        """For work on another job's result. It is dropped when that result is."""
         return replace(self, owner=owner)
 
     def submit(self, key: Hashable, work: Callable[[], T]) -> "Job[T]":
@@ -192,8 +191,7 @@ def _drop(job: Job[Any]) -> None:
     job.cancel()
     result = getattr(job, "result", None)
     if result is not None and not any(getattr(other, "result", None) is result for other in _jobs.values()):
-        owner = job.kind.as_owner(result)
-        for dependent in [other for other in _jobs.values() if other.kind.owner is owner]:
+        for dependent in [other for other in _jobs.values() if other.kind.owner is result]:
             _drop(dependent)
 
 

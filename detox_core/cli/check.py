@@ -50,7 +50,7 @@ def check(
         )
         if save_baseline and markdown == baselines.destination(save_baseline):
             raise DetoxError("The summary would replace the baseline.", "Give {markdown} a file of its own.")
-    candidate = Candidate.of(output.open_study(spec).evaluator, split)
+    candidate = Candidate.of(output.open_study(spec), split)
     output.tell_remarks(candidate.audit.notes(), candidate.warnings)
     found = Check(candidate, gate.rulings(candidate) if gate else storing_rulings(candidate))
     if save_baseline and found:

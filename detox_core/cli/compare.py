@@ -32,10 +32,10 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Try many corrections, and recommend one without looking at the test split."""
-    from detox_core.evaluation.comparison import Goal
+    from detox_core.comparison.goal import Goal
+    from detox_core.comparison.search import Comparison
     from detox_core.methods import find_method
     from detox_core.present.tables import comparison_table
-    from detox_core.study import Comparison
 
     # A misspelt option should not wait for the pictures.
     goal = Goal(criterion, accuracy_loss, allow_groups, aim, floor)

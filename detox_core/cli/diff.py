@@ -39,7 +39,7 @@ def diff(
     if out:
         out = outputs.destination(out, "a table that `detox diff` wrote", _holds_disagreements)
     study = output.open_study(spec)
-    found = compared(study.evaluator, against, split=split, device=study.device, **options)
+    found = compared(study, against, split=split, device=study.device, **options)
     output.tell_remarks(found.notes(), found.warnings())
     pictures = found.disagreements()
     if out:

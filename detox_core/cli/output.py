@@ -115,7 +115,7 @@ def open_study(spec: Spec) -> "Study":
     study = Study(spec, device=given_device())
     tell(study.dataset.intake.summary())
     tell_remarks(study.dataset.intake.notes)
-    if (model := study.evaluator.predictor).inputs:
+    if (model := study.predictor).inputs:
         tell(f"Model: {model.description}.")
         if model.preprocessing:
             tell(model.preprocessing.describe())
@@ -140,5 +140,5 @@ def subject(study: "Study", split: str, audit: "Audit") -> str:
         )
     return (
         f"Target {study.spec.target} ({focus}) by {' × '.join(audit.grouping.columns)}, on {audit.n:,} rows "
-        f"of {rows}. Brackets hold 95% intervals.{view}\n{operating_point(study.evaluator)}"
+        f"of {rows}. Brackets hold 95% intervals.{view}\n{operating_point(study)}"
     ).rstrip()

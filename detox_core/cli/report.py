@@ -46,7 +46,7 @@ def report(
 
         extra = sections(study, result) + extra
     html = study_report.report(
-        study.evaluator,
+        study,
         result,
         by=comma_separated(by or ""),
         pictures=not no_pictures,

@@ -1,6 +1,7 @@
 """An audit: its figures as tables, sentences and JSON."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ from detox_core.metrics.intervals import Estimate, Limits, json_number
 from detox_core.metrics.significance import Chance
 
 
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Audit(Assessment, Displayed):
     """One set of predictions, group by group.
 

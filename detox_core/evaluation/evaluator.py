@@ -6,10 +6,11 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from detox_core.base.arguments import typed
 from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.samples import Samples
@@ -35,7 +36,10 @@ _FEWEST_OF_A_CLASS = 4
 
 
 class Evaluator:
-    """`model` is the predictor where that is a network which can be cut, and otherwise None."""
+    """The part of a `Study` that the layers below it build on.
+
+    `model` is the predictor where that is a network which can be cut, and otherwise None.
+    """
 
     def __init__(self, samples: Samples, predictor: Predictor) -> None:
         self.samples, self.predictor, self.spec = samples, predictor, samples.spec
@@ -48,6 +52,7 @@ class Evaluator:
         self._rows: dict[str, np.ndarray] = {}
         self._groupings: OrderedDict[tuple[str, ...], Grouping] = OrderedDict()
         self._audits: OrderedDict[tuple[str, tuple[str, ...]], Audit] = OrderedDict()
+        self.fitted: OrderedDict[Settings, Any] = OrderedDict()  # Kept by `trial_of`.
         self._lock = threading.Lock()
         self._stand_in: Grouping | None = None
         self.guesses = few_labels.Guesses(samples, self.model.store if self.model else None)
@@ -92,7 +97,7 @@ class Evaluator:
     def regrouped(self, grouping: Grouping) -> Self:
         """The same with other groups in place of the study's own. It shares the logits."""
         other = copy.copy(self)
-        other._stand_in, other._audits = grouping, OrderedDict()
+        other._stand_in, other._audits, other.fitted = grouping, OrderedDict(), OrderedDict()
         return other
 
     @property
@@ -129,11 +134,13 @@ class Evaluator:
     def operating_point(self) -> OperatingPoint:
         return operating_point.settle(self.spec, self.samples, self.logits)
 
+    @typed
     def at(self, threshold: float) -> Self:
         """The same at another threshold. It shares the logits, so the model does not run again."""
         moved = copy.copy(self)
         vars(moved).pop("operating_point", None)
-        moved.spec, moved._audits = replace(self.spec, threshold=threshold, sensitivity=None), OrderedDict()
+        moved.spec = replace(self.spec, threshold=threshold, sensitivity=None)
+        moved._audits, moved.fitted = OrderedDict(), OrderedDict()
         operating_point.check(moved.spec, self.samples)
         return moved
 
@@ -145,18 +152,22 @@ class Evaluator:
     def predictions(self, rows: np.ndarray) -> np.ndarray:
         return self.decide(self.logits(rows))
 
+    @typed
     def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
         """The original model's results per group. `by` slices by other columns than the study's groups."""
-        key = split or self.default_split, self.grouping(by).columns
+        split = split or self.default_split
+        key = split, self.grouping(by).columns
         with self._lock:
             found = self._audits.get(key)
-        found = found or self.audit_of(rows := self.rows(key[0]), self.logits(rows), by)
+        if found is None:
+            found = self.audit_of(rows := self.rows(split), self.logits(rows), by, split=split)
+            found = replace(found, warnings=self.warnings(split, found))
         with self._lock:
             self._audits.setdefault(key, found)
             return recently_used(self._audits, key, 8)
 
-    def audit_of(self, rows: np.ndarray, logits: np.ndarray, by: Columns = None) -> Audit:
-        """The results of any logits for these rows."""
+    def audit_of(self, rows: np.ndarray, logits: np.ndarray, by: Columns = None, **context: Any) -> Audit:
+        """The results of any logits for these rows. `context` holds more of the audit's fields."""
         samples, task = self.samples, self.samples.require_task()
         return Audit.of(
             samples.labels[rows],
@@ -171,11 +182,16 @@ class Evaluator:
             target=self.spec.target,
             threshold=self.operating_point.threshold,
             left_out=len(samples.intake.excluded),
+            intake=samples.intake,
+            **context,
         )
 
     def change(self, split: str, logits: np.ndarray, by: Columns = None) -> Change:
         """From the original's answers on a split to those of `logits`."""
-        return Change.of(self.audit(split, by=by), self.audit_of(self.rows(split), logits, by))
+        before = self.audit(split, by=by)
+        return Change.of(
+            before, self.audit_of(self.rows(split), logits, by, split=split, warnings=before.warnings)
+        )
 
     def cautions(self) -> list[Notice]:
         """Reasons to distrust any figure of this study."""

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import OrderedDict
 from dataclasses import replace
 from functools import cached_property
 
@@ -27,6 +26,7 @@ _REMEMBERED = 64
 _MOST_NAMED = 5
 PREVIEW_KNOTS = (1.0, 0.5, MAX_STRENGTH)
 CURVE_STRENGTHS = np.linspace(0, MAX_STRENGTH, 31).round(2)
+_remembering = threading.Lock()
 
 
 class Trial:
@@ -245,19 +245,12 @@ class Trial:
         return notes
 
 
-class Trials:
-    """Fits corrections for one evaluator, and remembers the latest."""
-
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
-        self._fitted: OrderedDict[Settings, Trial] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def of(self, settings: Settings) -> Trial:
-        settings = self.evaluator.settled(settings)
-        with self._lock:
-            trial = self._fitted.get(settings)
-        trial = trial or Trial(self.evaluator, settings)
-        with self._lock:
-            self._fitted.setdefault(settings, trial)
-            return recently_used(self._fitted, settings, _REMEMBERED)
+def trial_of(evaluator: Evaluator, settings: Settings) -> Trial:
+    """Fitted now, unless it is among the latest."""
+    settings = evaluator.settled(settings)
+    with _remembering:
+        trial = evaluator.fitted.get(settings)
+    trial = trial or Trial(evaluator, settings)
+    with _remembering:
+        evaluator.fitted.setdefault(settings, trial)
+        return recently_used(evaluator.fitted, settings, _REMEMBERED)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from detox_core.base.arguments import check_type, kind_of
 from detox_core.base.display import Displayed
@@ -14,21 +14,16 @@ from detox_core.base.text import printable
 from detox_core.errors import DetoxError, in_python
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.gate import baseline_file as baselines
 from detox_core.gate.baseline_file import Place
 from detox_core.gate.bounds import Ruling, Status, overall
 from detox_core.gate.rules import Candidate, Gate, storing_rulings
 from detox_core.metrics.counts import ODDS
+from detox_core.result import Result
 
 MARK = "<!-- detox check -->"
 _EXIT_CODES = {"passed": 0, "failed": 3, "undecided": 4}
 _WORDS = {"passed": "Passed", "failed": "Failed", "undecided": "Too few pictures to tell"}
-
-
-class _Study(Protocol):
-    @property
-    def evaluator(self) -> Evaluator: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,20 +103,20 @@ def _as_text(text: str) -> str:
     return re.sub(r"[@#]|:(?=\S)|(?<=www)(?=\.)", "\\g<0>\u2060", escaped)
 
 
-def _candidate(subject: _Study | Audit, split: str | None) -> Candidate:
+def _candidate(subject: Evaluator | Result | Audit, split: str | None) -> Candidate:
     if isinstance(subject, Audit):
         if split is not None:
             raise DetoxError("An audit has no splits to choose from. Leave out `split`, or give its study.")
         return Candidate.of_audit(subject)
-    if isinstance(subject, Outcome):
+    if isinstance(subject, Result):
         return Candidate.of(subject.evaluator, split or "test", subject.change(split or "test").after)
-    if not isinstance(getattr(subject, "evaluator", None), Evaluator) or not hasattr(subject, "audit"):
+    if not isinstance(subject, Evaluator):
         raise DetoxError(f"Detox cannot check {kind_of(subject)}. Give a Study, a Result or an Audit.")
-    return Candidate.of(subject.evaluator, split)
+    return Candidate.of(subject, split)
 
 
 def check(
-    subject: _Study | Audit,
+    subject: Evaluator | Result | Audit,
     *,
     max_gap: float | None = None,
     min_worst: float | None = None,
@@ -144,7 +139,7 @@ def check(
     return Check(candidate, gate.rulings(candidate))
 
 
-def save_baseline(subject: _Study | Audit, path: Place, *, split: str | None = None) -> Path:
+def save_baseline(subject: Evaluator | Result | Audit, path: Place, *, split: str | None = None) -> Path:
     """Store the answers of a Study, a Result or an Audit, for `check` to hold later models to."""
     check_type("path", path, Place)
     baselines.destination(path)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from detox_core.base.text import UNSEEN
-from detox_core.evaluation.outcome import Outcome
 from detox_core.methods.registry import all_options
+from detox_core.result import Result
 from detox_core.spec import Spec, size_text
 
 _HIDDEN = f"[{UNSEEN}\t\n\u200e\u200f\u061c]"
@@ -60,7 +60,7 @@ def study_flags(spec: Spec) -> list[str]:
     return setting_flags({name: value for name, value in spec.to_dict().items() if value != usual.get(name)})
 
 
-def correction_flags(result: Outcome) -> list[str]:
+def correction_flags(result: Result) -> list[str]:
     settings, strength = result.chosen
     words = flags({"method": settings.method, "layer": settings.layer, "strength": strength})
     for name, value in settings.changed().items():

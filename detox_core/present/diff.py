@@ -73,10 +73,10 @@ def diff(
         known = first.spec.arch if consent.has_run(first.spec.arch) else None
         with consent.named(against, options.get("arch"), known):
             rival = load_rival(first, os.fspath(against), options, device)
-    elif isinstance(second := getattr(against, "evaluator", None), Evaluator) and hasattr(against, "audit"):
+    elif isinstance(against, Evaluator):
         if options:
             raise DetoxError("A study has its own options. Leave these out, or give a model's name or path.")
-        rival = matched(first, second)
+        rival = matched(first, against)
     else:
         raise DetoxError(
             f"Detox cannot compare with {kind_of(against)}. Give a model's name or path, a column of "

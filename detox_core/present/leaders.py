@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from detox_core.comparison.entry import Entry
+from detox_core.comparison.plan import CONTROL
+from detox_core.comparison.search import Comparison
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.comparison import Entry, Search
-from detox_core.evaluation.comparison.plan import CONTROL
 from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.evaluation.words.sentences import listing, points
 from detox_core.metrics.counts import CRITERIA
@@ -44,7 +45,7 @@ def _named(entries: list[Entry]) -> str:
     return listing([f"“{entry_name(entry)}”" for entry in entries])
 
 
-def leaders(search: Search, split: str) -> Leaders:
+def leaders(search: Comparison, split: str) -> Leaders:
     best, goal = search.recommended, search.goal
     found = Leaders([], [], goal.criterion)
     if best.result is None or not goal.closes_gap or goal.floor:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from detox_core.base.class_names import spoken
+from detox_core.comparison.entry import ORIGINAL, Entry
 from detox_core.data.samples import Samples
-from detox_core.evaluation.comparison.entry import ORIGINAL, Entry
 from detox_core.methods import METHODS
 
 ORIGINAL_TITLE = "The original model"

@@ -7,12 +7,11 @@ from typing import Any
 from markupsafe import Markup
 
 from detox_core.base.paths import ASSETS
+from detox_core.comparison.search import Comparison
 from detox_core.errors import Caution, in_python
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.comparison import Search
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.discovery.findings import Discovery
 from detox_core.gate.check import Check
 from detox_core.metrics.counts import ODDS
@@ -23,6 +22,7 @@ from detox_core.present.diff import Diff
 from detox_core.present.names import at_layer, entry_name, method_name
 from detox_core.present.report import blocks
 from detox_core.present.table import Table
+from detox_core.result import Result
 
 _MOST_ROWS, _MOST_CHARTED = 12, 120
 
@@ -73,9 +73,8 @@ def _rows(audit: Audit) -> str:
 
 
 @singledispatch
-def _view(study: Any) -> Sequence[str]:
-    """Of a Study, which a later layer defines. It does not run the model."""
-    evaluator: Evaluator = study.evaluator
+def _view(evaluator: Evaluator) -> Sequence[str]:
+    """Of a Study. It does not run the model."""
     spec, samples, notes = evaluator.spec, evaluator.samples, evaluator.predictor.notes
     sizes = overview.group_sizes(evaluator).drop(columns="positive_share") if spec.groups else None
     cautions = [note for note in (*samples.intake.notes, *notes) if isinstance(note, Caution)]
@@ -134,7 +133,7 @@ def _change(change: Change) -> Sequence[str]:
 
 
 @_view.register
-def _result(result: Outcome) -> Sequence[str]:
+def _result(result: Result) -> Sequence[str]:
     change, trial, layer = result.change(), result.trial, result.trial.settings.layer
     place = f" {at_layer(result.evaluator.layers, layer)}" if layer else ""
     told = [
@@ -150,7 +149,7 @@ def _result(result: Outcome) -> Sequence[str]:
 
 
 @_view.register
-def _comparison(search: Search) -> Sequence[str]:
+def _comparison(search: Comparison) -> Sequence[str]:
     if not (entries := search.entries):
         return ["This comparison has not run yet. Call its run()."]
     evaluator, best, before = search.evaluator, search.recommended, entries[0].change().before

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from detox_core.comparison.entry import Entry
+from detox_core.comparison.judging import lowest_found
+from detox_core.comparison.search import Comparison
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.comparison import Entry, Search
-from detox_core.evaluation.comparison.judging import lowest_found
 from detox_core.evaluation.label_overview import Labels
 from detox_core.evaluation.words.glossary import (
     ACCURACIES,
@@ -163,7 +164,7 @@ def changed_cells_table(rows: pd.DataFrame, audit: Audit | None = None) -> Table
     )
 
 
-def comparison_table(search: Search, entries: Sequence[Entry], split: str) -> Table:
+def comparison_table(search: Comparison, entries: Sequence[Entry], split: str) -> Table:
     criterion, front, best = search.goal.criterion, search.front(split), search.recommended
     audits = [None if entry.error else entry.change(split).after for entry in entries]
 

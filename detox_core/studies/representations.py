@@ -2,11 +2,12 @@
 
 from detox_core.errors import DetoxError
 from detox_core.present.report.blocks import Section
+from detox_core.result import Result
 from detox_core.studies.probes import ProbeSettings, Subject, probe
 from detox_core.studies.probes.report import section
 from detox_core.studies.topomaps import layer_maps
 from detox_core.studies.topomaps.report import maps_section
-from detox_core.study import Result, Study
+from detox_core.study import Study
 
 
 def sections(study: Study, result: Result | None) -> list[Section]:

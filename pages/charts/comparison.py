@@ -6,7 +6,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from detox_core.evaluation.comparison import Entry, Search
+from detox_core.comparison.entry import Entry
+from detox_core.comparison.search import Comparison
 from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.metrics.counts import CRITERIA
 from detox_core.present.charts.base import (
@@ -39,7 +40,7 @@ def _shape() -> alt.Shape:
 
 
 def standings(
-    comparison: Search, entries: Sequence[Entry], tied: Sequence[Entry], split: str
+    comparison: Comparison, entries: Sequence[Entry], tied: Sequence[Entry], split: str
 ) -> pd.DataFrame:
     """One row a result: the recommended, those tied with it, the others by gap, the useless, the original."""
     criterion, front, best = comparison.goal.criterion, comparison.front(split), comparison.recommended

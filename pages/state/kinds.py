@@ -4,8 +4,7 @@ from threading import Semaphore
 
 from detox_core.base.scheduler import Kind
 
-# Work on a study is `.of(study.evaluator)`, since a result leads to its evaluator and not to its study.
-STUDY = Kind(Semaphore(2), 3, as_owner=lambda study: study.evaluator)
+STUDY = Kind(Semaphore(2), 3)
 LIVE = Kind(Semaphore(12), 48)  # follows a slider; a tab has only a few slots for it
 VIEW = Kind(Semaphore(4), 48)  # audits, reports and the maps of many pictures
 READING = Kind(Semaphore(4), 16)  # opens tables and checkpoints

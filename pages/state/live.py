@@ -1,6 +1,7 @@
 """The studies that a running dashboard holds: shared between tabs, and reloaded when their files change."""
 
 import contextlib
+import gc
 import json
 import os
 import time
@@ -14,13 +15,14 @@ from detox_core.base import scheduler
 from detox_core.base.cache import atomic, cache_dir
 from detox_core.base.jobs import publish
 from detox_core.base.scheduler import Job, Tab
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.search import Comparison
 from detox_core.data.files import Stamp, stamp
 from detox_core.errors import DetoxError
-from detox_core.evaluation.comparison import Goal
 from detox_core.methods.registry import Settings
 from detox_core.present import serving
 from detox_core.spec import DEMO, Spec, own_class
-from detox_core.study import Comparison, Study
+from detox_core.study import Study
 from pages.state.kinds import STUDY
 from pages.state.partial import with_glimpse
 
@@ -51,6 +53,7 @@ def study_job(spec: Spec, tab: Tab | None = None, slot: str = "study") -> Job[St
 
 
 def _load(spec: Spec) -> Study:
+    gc.collect()  # A study and its corrections refer to each other, so a dropped one waits for this.
     before, read = model_stamps(spec), replace(spec, second_hand=True)
     study = _from_python(spec) or with_glimpse(read, lambda: Study(read))
     _stamps_at_load[study] = spec, before

@@ -30,8 +30,8 @@ class PartialAudit(NamedTuple):
 
 
 def growing_audit(study: Study, split: str, by: tuple[str, ...]) -> Audit:
-    for audit in growing_audits(study.evaluator, split, by):
-        jobs.publish(PartialAudit(audit, split, len(study.rows(split)), study.evaluator.cautions()))
+    for audit in growing_audits(study, split, by):
+        jobs.publish(PartialAudit(audit, split, len(study.rows(split)), study.cautions()))
     return study.audit(split, by=by)
 
 
@@ -55,5 +55,5 @@ def _glimpse(spec: Spec) -> None:
     with contextlib.suppress(DetoxError):  # The whole study says what is wrong, if it still is.
         study = Study(replace(spec, sample=_GLIMPSED_ROWS, saved_digests={}))
         split = study.default_split
-        for audit in itertools.islice(growing_audits(study.evaluator, split), 2):
-            jobs.publish(PartialAudit(audit, split, None, study.evaluator.cautions()))
+        for audit in itertools.islice(growing_audits(study, split), 2):
+            jobs.publish(PartialAudit(audit, split, None, study.cautions()))

@@ -6,8 +6,6 @@ import numpy as np
 
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.evaluation.words import sentences
 from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.evaluation.words.glossary import GLOSSARY as TERMS
@@ -18,6 +16,7 @@ from detox_core.metrics.counts import ODDS
 from detox_core.present.markup import picture_strip
 from detox_core.present.markup.erased import erased_ends
 from detox_core.present.readable import SPLIT_NAMES, Headline, accuracy_headline
+from detox_core.result import Result
 from detox_core.study import Study
 from pages.state.dots import Dots, dots
 from pages.state.tour_cells import (
@@ -57,21 +56,16 @@ class Step:
     figures: tuple[Headline, ...] = ()
 
 
-def shown(evaluator: Evaluator, split: str) -> str:
-    return f"Shown: {len(evaluator.rows(split)):,} {SPLIT_NAMES[split]}"
+def shown(study: Study, split: str) -> str:
+    return f"Shown: {len(study.rows(split)):,} {SPLIT_NAMES[split]}"
 
 
-def _strip(evaluator: Evaluator, rows: np.ndarray) -> str:
-    return (
-        picture_strip(evaluator, rows, evaluator.predictions(rows))
-        if evaluator.samples.pictures is not None
-        else ""
-    )
+def _strip(study: Study, rows: np.ndarray) -> str:
+    return picture_strip(study, rows, study.predictions(rows)) if study.samples.pictures is not None else ""
 
 
 def overall(study: Study) -> Step:
-    evaluator = study.evaluator
-    audit, spec, rows = evaluator.audit(SPLIT), evaluator.spec, shuffled(evaluator, evaluator.rows(SPLIT))
+    audit, spec, rows = study.audit(SPLIT), study.spec, shuffled(study, study.rows(SPLIT))
     accuracy, groups = audit.shown.mean_cell_accuracy, int(audit.cells[1].any(axis=1).sum())
     if not accuracy.defined:
         raise DetoxError("None of the tuning pictures has a group.", "Choose other {groups}.")
@@ -88,7 +82,7 @@ def overall(study: Study) -> Step:
         + (", but does no better than always giving one answer." if audit.near_constant else ".")
         + f" That is an average, though. What if we split the pictures by {' and '.join(spec.groups)}?",
         dots([Dots("Everyone", "Groups weighed equally", 0, accuracy.n, accuracy.value)]),
-        _strip(evaluator, taking_turns(rows, evaluator.samples.labels[rows])[:6]),
+        _strip(study, taking_turns(rows, study.samples.labels[rows])[:6]),
         (
             replace(headline, value="≈" * audit.estimated + rate, help=f"{headline.help} {unweighed}"),
             Headline("Pictures checked", f"{audit.n:,}", "The tuning pictures."),
@@ -98,15 +92,14 @@ def overall(study: Study) -> Step:
 
 
 def failures(study: Study) -> Step:
-    evaluator = study.evaluator
-    audit = evaluator.audit(SPLIT)
+    audit = study.audit(SPLIT)
     worst, best = extremes(audit)
     clear = audit.chance(ODDS).exceeded
     return Step(
         "It fails these people" if clear else "No group clearly fares worse on these pictures",
         _difference(audit, worst, best),
         dots([cell_dots(audit, worst, "Furthest behind"), cell_dots(audit, best, "Furthest ahead")]),
-        _strip(evaluator, weakest_rows(evaluator, 12)),
+        _strip(study, weakest_rows(study, 12)),
     )
 
 
@@ -130,29 +123,29 @@ def _difference(audit: Audit, worst: int, best: int) -> str:
 
 
 def attention(study: Study) -> Step:
-    evaluator, title = study.evaluator, "What it looks at"
-    if evaluator.predictor.inputs is None:
+    title = "What it looks at"
+    if study.predictor.inputs is None:
         return Step(title, "This study has only the model's scores or features, so it has no maps. Go on.")
     from detox_core.explain.saliency.explainers import EXPLAINERS
     from detox_core.explain.saliency.quick import marked_share, quick_kind
     from detox_core.present.markup.pairs import side_by_side
 
-    audit, model = evaluator.audit(SPLIT), evaluator.model
+    audit, model = study.audit(SPLIT), study.model
     worst = extremes(audit)[0]
     about = audit.spoken[worst % len(audit.classes) if audit.every_class else audit.positive]
     text = (
         f"On the left are pictures of {cell_name(audit, worst)}, mistakes first. Orange marks what made the "
         f"model lean towards “{about}”, and blue what made it lean away."
     )
-    if (marked := marked_share(evaluator, SPLIT)) and marked.clear:
+    if (marked := marked_share(study, SPLIT)) and marked.clear:
         title = f"It looks at the {marked.name}"
         text += (
             f" Measured on {marked.n} pictures, the {marked.name} draws {marked.share:.0%} of the colour, "
             f"though it takes up only {marked.area:.0%} of the picture."
         )
     sentence, ends = _inner_direction(study)
-    untested = EXPLAINERS[quick_kind(evaluator)].obstacle(model.arch) if model else None
-    maps = side_by_side(evaluator, weakest_rows(evaluator, 5), {"Looks at": None})
+    untested = EXPLAINERS[quick_kind(study)].obstacle(model.arch) if model else None
+    maps = side_by_side(study, weakest_rows(study, 5), {"Looks at": None})
     return Step(title, " ".join(filter(None, (text, sentence, untested))), maps, ends)
 
 
@@ -169,25 +162,25 @@ def _inner_direction(study: Study) -> tuple[str, str]:
         f"sorts the pictures by {groups}" if found.sorts_groups else f"comes closest to following {groups}"
     )
     sentence = f"Inside the model, one direction {sorts}: its ends are on the right. The next step erases it."
-    return sentence, erased_ends(study.evaluator, found, 5)
+    return sentence, erased_ends(study, found, 5)
 
 
-def _what_was_done(result: Outcome) -> str:
+def _what_was_done(result: Result) -> str:
     method, groups = result.trial.method, " × ".join(result.evaluator.spec.groups)
     needs = " It must be told each person's group." * method.needs_groups
     name = f"“{method.title}” ({method.name})"
     return f"The correction for {groups} is {name}, at strength {result.strength:g}.{needs}"
 
 
-def correcting(result: Outcome) -> Step:
-    evaluator, change = result.evaluator, result.change(SPLIT)
+def correcting(result: Result) -> Step:
+    study, change = result.evaluator, result.change(SPLIT)
     pictures, text = "", sentences.short_summary(change, ODDS)
-    if evaluator.predictor.inputs is not None:
+    if study.predictor.inputs is not None:
         from detox_core.explain.saliency.quick import marked_share
         from detox_core.present.markup.pairs import side_by_side
 
-        pictures = side_by_side(evaluator, weakest_rows(evaluator, 7), {"Before": None, "After": result})
-        before, after = (marked_share(evaluator, SPLIT, version) for version in (None, result))
+        pictures = side_by_side(study, weakest_rows(study, 7), {"Before": None, "After": result})
+        before, after = (marked_share(study, SPLIT, version) for version in (None, result))
         if before and after and before.clear and result.strength:
             text += (
                 f" The {before.name}'s share of the colour goes from {before.share:.0%} to {after.share:.0%}."
@@ -200,7 +193,7 @@ def correcting(result: Outcome) -> Step:
     )
 
 
-def outcome(result: Outcome) -> Step:
+def outcome(result: Result) -> Step:
     change = result.change("test")
     # The people of the earlier steps. The worst on these very pictures would tend to gain by luck.
     worst = extremes(result.evaluator.audit(SPLIT))[0]

@@ -99,15 +99,15 @@ def _compared(study: Study, against: str, texts: dict[str, str], is_model: bool)
 
     def work() -> Diff:
         try:
-            rival = load_rival(study.evaluator, against, read_options(texts), study.device)
-            found = Diff(study.evaluator, rival, fair_split(study.evaluator, rival.evaluator))
+            rival = load_rival(study, against, read_options(texts), study.device)
+            found = Diff(study, rival, fair_split(study, rival.evaluator))
             found.summary()
         except DetoxError as error:
             raise DetoxError(_worded(error.notice)) from error
         return found
 
     kind, key = (
-        LONG.of(study.evaluator),
+        LONG.of(study),
         (against, *texts.items(), is_model and stamp(os.path.expanduser(against))),  # noqa: PTH111
     )
     if is_model and not watched(kind, key):

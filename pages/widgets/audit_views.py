@@ -54,7 +54,7 @@ def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
 
 def labels_view(shown: Shown) -> None:
     study, by = shown.study, shown.audit.grouping.columns
-    kind = VIEW.of(study.evaluator)
+    kind = VIEW.of(study)
     studies = required(kind, "labels", study.by_label)
     audits = required(
         kind,

@@ -24,7 +24,7 @@ MOST_CLASSES_AS_BUTTONS, MOST_CLASSES_IN_TABLE = 3, 6
 
 def current_audit(study: Study, split: str, by: tuple[str, ...], criterion: str = ODDS) -> Audit:
     """The page ends here until the model has seen the pictures, with the figures of some meanwhile."""
-    job = started(VIEW.of(study.evaluator), ("audit", split, by), lambda: growing_audit(study, split, by))
+    job = started(VIEW.of(study), ("audit", split, by), lambda: growing_audit(study, split, by))
     with st.container():
         job.wait(0.25)  # Stored answers come at once, and need no partial figures to flash by.
         if not follow(job, meanwhile=lambda partial: partial_audit(partial, criterion)):
@@ -48,7 +48,7 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
         choose = _cell_buttons if len(audit.classes) <= MOST_CLASSES_AS_BUTTONS else _cell_lists
         label, predicted = choose(audit, group, f"{view}-{code}")
     with right:
-        rows = confusion_rows(study.evaluator, split, by=by, code=group, label=label, predicted=predicted)
+        rows = confusion_rows(study, split, by=by, code=group, label=label, predicted=predicted)
         names = audit.spoken[label], audit.spoken[predicted]
         st.markdown(plain("{:,} labelled “{}” where the model says “{}”".format(len(rows), *names)))
         page = 1
@@ -56,7 +56,7 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
             key = f"page{view}-{code}-{label}-{predicted}-{split}"
             page = sticky.number(st.number_input, f"Page (1 to {pages:,})", 1, pages, 1, key=key, width=150)
         if len(rows):
-            st.html(picture_strip(study.evaluator, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))
+            st.html(picture_strip(study, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))
 
 
 def _cell_buttons(audit: Audit, group: int | None, key: str) -> tuple[int, int]:

@@ -4,13 +4,16 @@ import secrets
 
 import streamlit as st
 
-from detox_core.evaluation.comparison import DEFAULT_METHODS, Goal
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.plan import DEFAULT_METHODS
+from detox_core.comparison.search import Comparison
 from detox_core.methods import METHODS
 from detox_core.methods.options import AIM, CRITERION, FLOOR
 from detox_core.methods.registry import Settings
 from detox_core.present.names import method_name, method_title
+from detox_core.result import Result
 from detox_core.spec import Spec
-from detox_core.study import Comparison, Result, Study
+from detox_core.study import Study
 from pages.state import live
 from pages.state.kinds import LONG
 from pages.widgets import address, sticky
@@ -102,7 +105,7 @@ def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tu
         st.info("Choose at least one of the **Methods to try**, or pin a correction on the Debias page.")
         st.stop()
     place = st.empty()
-    if mine not in st.session_state and found(LONG.of(study.evaluator), key) is None:
+    if mine not in st.session_state and found(LONG.of(study), key) is None:
         with place.container():
             st.markdown(
                 "Detox searches each method's layers and strengths without looking at the test pictures, "
@@ -115,7 +118,7 @@ def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tu
         place.empty()
     with st.container():
         st.session_state[mine] = True
-        job = started(LONG.of(study.evaluator), key, lambda: live.compare(*key), slot="compare")
+        job = started(LONG.of(study), key, lambda: live.compare(*key), slot="compare")
         whole = follow(job, watch=lambda: job.partial and job.partial.entries)
     # The original alone would read as a verdict, before anything has been tried.
     if not job.partial or (not whole and len(job.partial.entries) < 2):

@@ -82,7 +82,7 @@ def method_control(study: Study, names: Sequence[str] = ()) -> Method:
 
 def layer_control(study: Study, method: Method) -> str | None:
     if not method.has_layer or len(study.layers) < 2:
-        uncut = f"Layers need the model itself, and {study.evaluator.predictor.why_uncut}."
+        uncut = f"Layers need the model itself, and {study.predictor.why_uncut}."
         why = method.why_no_layer if study.model else uncut
         st.select_slider("Layer", ["picture", "answer"], "answer", disabled=True)
         st.caption("This model can be cut in one place only." if method.has_layer and study.model else why)

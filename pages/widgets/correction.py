@@ -11,7 +11,8 @@ from detox_core.explain.gallery import telling_rows
 from detox_core.methods.registry import Settings
 from detox_core.present.markup.erased import erased_ends
 from detox_core.present.names import ORIGINAL_TITLE
-from detox_core.study import Result, Study
+from detox_core.result import Result
+from detox_core.study import Study
 from pages.state.kinds import LIVE, VIEW
 from pages.state.preview import ready_trial
 from pages.widgets.waiting import finished, required
@@ -23,7 +24,7 @@ def current_trial(study: Study, settings: Settings, split: str) -> Trial:
     """The page ends here until the correction is fitted."""
     settled = study.settled(settings)
     return required(
-        LIVE.of(study.evaluator), (settled, split), lambda: ready_trial(study, settled, split), slot="trial"
+        LIVE.of(study), (settled, split), lambda: ready_trial(study, settled, split), slot="trial"
     )
 
 
@@ -34,8 +35,8 @@ def saliency_pairs(result: Result, split: str) -> None:
 
 
 def saliency_rows(study: Study, results: Mapping[str, Result], split: str) -> None:
-    if _maps(study.evaluator, {ORIGINAL_TITLE: None, **results}, split):
-        st.caption(f"{_about_maps(study.evaluator)} A threshold cannot change a map.")
+    if _maps(study, {ORIGINAL_TITLE: None, **results}, split):
+        st.caption(f"{_about_maps(study)} A threshold cannot change a map.")
 
 
 def what_was_removed(trial: Trial, split: str) -> None:

@@ -9,7 +9,8 @@ from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.methods.registry import Settings
 from detox_core.metrics.counts import CRITERIA
 from detox_core.present.names import layer_name
-from detox_core.study import Result, Study
+from detox_core.result import Result
+from detox_core.study import Study
 from pages.charts.pairs import CLICK, pair_grids
 from pages.state.kinds import LONG
 from pages.state.layers import STRENGTHS, EveryPair, every_pair
@@ -30,7 +31,7 @@ def layers_by_strengths(study: Study, result: Result, split: str, by: tuple[str,
         return
     # The same work, wherever the Layer slider stands.
     view = result.trial.settings.but(layer=study.layers[-1]), split, settings.criterion, by
-    job = started(LONG.of(study.evaluator), (_SLOT, *view), lambda: every_pair(study, *view), slot=_SLOT)
+    job = started(LONG.of(study), (_SLOT, *view), lambda: every_pair(study, *view), slot=_SLOT)
     if split == "test":
         warnings(["The best of so many test figures looks better than it is. Choose on the tuning pictures."])
     draw = functools.partial(_grids, study, settings, strength)

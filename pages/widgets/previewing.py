@@ -35,7 +35,7 @@ def live_preview(
         status = f"{applied}, at strength {strength:.2f}. Shown: {where}."
         mark = "" if shown.exact else ":orange-badge[Preview] Estimated; the exact result follows. "
         st.caption(mark + plain(status))
-        live = LIVE.of(study.evaluator)
+        live = LIVE.of(study)
         if not shown.exact:
             scheduler.vacate(this_tab(), _LAYERS)
             key = (trial, split, strength)
@@ -60,12 +60,10 @@ def _trial_or_sample(
         estimated = " Estimated from strength 1." * (strength != 1)
         mark_as_partial(change.after.n, len(study.rows(split)), split, estimated)
         headlines(change_headlines(change, settings.criterion))
-        warnings(study.evaluator.cautions())
+        warnings(study.cautions())
 
     settled = study.settled(settings)
-    job = started(
-        LIVE.of(study.evaluator), (settled, split), lambda: ready_trial(study, settled, split), slot="trial"
-    )
+    job = started(LIVE.of(study), (settled, split), lambda: ready_trial(study, settled, split), slot="trial")
     if not job.wait(0.02):
         scheduler.vacate(this_tab(), _LAYERS)
     if not follow(job, patience=0.6, meanwhile=meanwhile):

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import streamlit as st
 
-from detox_core.study import Result, Study
+from detox_core.result import Result
+from detox_core.study import Study
 from pages.state.kinds import VIEW
 from pages.widgets import sticky
 from pages.widgets.session import chosen_spec
@@ -68,18 +69,16 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
     def write() -> str:
         from detox_core.present.report import report
 
-        return report(
-            study.evaluator, result, by=by, pictures=pictures, extra=[make(pictures) for make in makers]
-        )
+        return report(study, result, by=by, pictures=pictures, extra=[make(pictures) for make in makers])
 
     with place:
         slot = st.empty()
-        if found(VIEW.of(study.evaluator), wanted) is None:
+        if found(VIEW.of(study), wanted) is None:
             hint = "To show to others: one HTML file with the data, model and results on the test pictures."
             if not slot.button("Prepare the report", f"report-{key}", hint, width="stretch"):
                 return
         with slot.container():
-            if html := finished(VIEW.of(study.evaluator), wanted, write, slot=f"report-{key}"):
+            if html := finished(VIEW.of(study), wanted, write, slot=f"report-{key}"):
                 st.download_button(
                     "Download the report",
                     lambda: html,

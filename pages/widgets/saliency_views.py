@@ -11,7 +11,7 @@ from detox_core.present.markup.maps import average_maps, outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.markup.regions import region_table
 from detox_core.present.names import spoken_classes
-from detox_core.study import Result
+from detox_core.result import Result
 from pages.charts.paired_maps import paired_maps
 from pages.state.kinds import LIVE, VIEW
 from pages.state.view import as_texts

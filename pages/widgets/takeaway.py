@@ -7,11 +7,11 @@ from functools import partial
 import streamlit as st
 
 from detox_core.base.scheduler import Kind, vacate
+from detox_core.result import Result
 from detox_core.storage.export import bundle
 from detox_core.storage.export.per_image import per_image
 from detox_core.storage.export.writing import Subject, parts, program_obstacle, saved_files, saving_obstacle
 from detox_core.storage.spreadsheet import csv_bytes
-from detox_core.study import Result
 from pages.state.kinds import DOWNLOAD
 from pages.widgets.waiting import finished, found, this_tab
 

@@ -5,7 +5,8 @@ import streamlit as st
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
 from detox_core.present import readable
-from detox_core.study import Result, Study
+from detox_core.result import Result
+from detox_core.study import Study
 from pages.state.kinds import LIVE
 from pages.widgets.controls import about, method_control, own_options, split_control, strength_control
 from pages.widgets.correction import current_trial
@@ -27,7 +28,7 @@ def correct_without_groups(study: Study) -> None:
     st.subheader("Correct it without groups", anchor=False)
     result = Result(current_trial(study, Settings(method=method.name).but(**options), split), strength)
     key = ("without groups", result.trial, strength, split)
-    change = required(LIVE.of(study.evaluator), key, lambda: result.change(split), slot="ungrouped")
+    change = required(LIVE.of(study), key, lambda: result.change(split), slot="ungrouped")
     warnings([_BLIND, *study.warnings(split, change.before)])
     headlines(readable.ungrouped_headlines(change))
     notes([f"Shown: {change.after.n:,} {readable.SPLIT_NAMES[split]}.", *result.trial.notes(split)])

@@ -21,6 +21,7 @@ from tests.benchmarks.bench import (
     run,
     timed,
 )
+from tests.builders import assembled
 
 PEER_VERSION = "0.3.8"
 # P-ClArC is first, so that its time holds one whole fit and evaluation.
@@ -117,7 +118,7 @@ def oxonfair_figures(study):
         :, 1
     ]
     answers = fair.predict(np.column_stack([np.diff(study.logits(rows))[:, 0], guessed]))
-    audit = study.evaluator.audit_of(rows, np.eye(2)[np.asarray(answers, int)])
+    audit = study.audit_of(rows, np.eye(2)[np.asarray(answers, int)])
     return audit.mean_cell_accuracy.value, audit.gap("equalized_odds").value
 
 
@@ -127,7 +128,7 @@ def beside_oxonfair(bench):
     sys.path.append(str(bench.peer))
     whole, runs = Study(bench.reference), []
     for seed in range(bench.size(5, quick=1)):
-        study = Study.of(redeal(whole.dataset, seed), whole.model)
+        study = assembled(redeal(whole.dataset, seed), whole.model)
         ours = study.debias("erase-retrain", refit=True).after
         runs.append(
             [(ours.mean_cell_accuracy.value, ours.gap("equalized_odds").value), oxonfair_figures(study)]

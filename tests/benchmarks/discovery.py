@@ -15,6 +15,7 @@ from detox_core.explain.discovery.measures import Measures
 from detox_core.models.activations.store import ActivationStore
 from detox_core.models.predictor import Model
 from tests.benchmarks import marks
+from tests.builders import assembled
 from tests.conftest import SHARED
 
 RUNS = 200
@@ -49,13 +50,13 @@ def chance(folder):
     study = reference()
     labels, logits, listed, confirmed = study.dataset.labels, study.logits(study.rows("all")), 0, 0
     # No candidate depends on the answers, so they are made once.
-    tried = search._candidates(study.evaluator, rows := search._halves(study.evaluator)[0], None, [])
+    tried = search._candidates(study, rows := search._halves(study)[0], None, [])
     tried += Measures(study.dataset.pictures).candidates(rows)
     for seed in range(RUNS):
         random, shuffled = np.random.default_rng(seed), logits.copy()
         for label in (0, 1):
             shuffled[labels == label] = random.permutation(logits[labels == label])
-        study.evaluator._logits = shuffled
+        study._logits = shuffled
         with mock.patch.object(search, "_candidates", return_value=list(tried)):
             found = study.discover()
         listed, confirmed = listed + bool(found.slices), confirmed + bool(found.confirmed)
@@ -78,7 +79,7 @@ def fair(folder):
 def speed(folder):
     study = reference()
     store = ActivationStore(study.model.network, study.model.inputs, folder)
-    study = Study.of(study.dataset, Model(store, "the reference backbone"))
+    study = assembled(study.dataset, Model(store, "the reference backbone"))
     times = []
     for work in (lambda: store.fill(study.rows("all")), study.discover):
         start = time.process_time()

@@ -13,11 +13,12 @@ from unittest import mock
 import numpy as np
 
 from detox_core import Study
+from detox_core.comparison import plan
 from detox_core.data.samples import Origin
 from detox_core.data.splits import redeal
-from detox_core.evaluation.comparison import plan
 from tests.benchmarks.bench import Row
 from tests.benchmarks.recommendation import tasks
+from tests.builders import assembled
 
 AT_THE_HEAD = ("p-clarc", "erase-retrain", "leace", "afr")
 _LEAST_ACCURACY, _WIDEST_GAP = 0.76, 0.15
@@ -55,7 +56,7 @@ def results(whole, methods=AT_THE_HEAD, labels=100, deals=5, *, deep=False, only
             "all labels": dealt,
         }
         for way in only or ways:
-            study = Study.of(ways[way], whole.model)
+            study = assembled(ways[way], whole.model)
             if way == "original":
                 name, audit = "original", study.audit("test")
             elif way == "no labels":

@@ -12,8 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from detox_core import Spec, Study
+from detox_core.comparison import plan
 from detox_core.data.splits import redeal
-from detox_core.evaluation.comparison import plan
+from tests.builders import assembled
 from tests.conftest import SHARED
 
 
@@ -63,7 +64,7 @@ def measure(spec, methods, deals):
     """One table row: before, after, what was chosen, and the mean seconds."""
     whole, runs, chosen = Study(spec), [], Counter()
     for seed in range(deals):
-        study = Study.of(redeal(whole.dataset, seed), whole.model)
+        study = assembled(redeal(whole.dataset, seed), whole.model)
         wall, processor = time.perf_counter(), time.process_time()
         comparison = study.compare(methods)
         seconds = time.perf_counter() - wall, time.process_time() - processor

@@ -10,7 +10,7 @@ import torch
 from detox_core import DetoxError, Spec, Study
 from detox_core.evaluation.rival import load_rival
 from detox_core.present.diff import diff
-from tests.builders import PREPROCESSING, SIZE, biased_module, write_planted
+from tests.builders import PREPROCESSING, SIZE, assembled, biased_module, write_planted
 
 SAME = ("n", "accuracy", "equalized_odds_gap", "auc", "threshold", "intervals", "groups")
 
@@ -48,24 +48,24 @@ def test_two_columns_give_their_own_audits_and_the_counted_changes(detox, two, t
 
 def test_rows_that_only_one_answers_are_reported_and_the_splits_stay(two):
     spec = two[1]
-    first = Study(spec).evaluator
+    first = Study(spec)
     found = diff(first, "patchy", split="test")
     test = first.rows("test")
     assert list(found.rows) == list(test[test >= 50]) and len(found.unpaired()) == (test < 50).sum()
     assert found.before.n == found.after.n == len(found.rows)
     assert any("because the score is empty" in warning for warning in found.warnings())
-    reverse = diff(Study(replace(spec, scores="patchy")).evaluator, "old")
+    reverse = diff(Study(replace(spec, scores="patchy")), "old")
     assert reverse.before.n == 550 and any(
         "first model has no answer for 50" in warning for warning in reverse.warnings()
     )
-    assert not diff(Study(replace(spec, sample=200)).evaluator, "new").warnings()
+    assert not diff(Study(replace(spec, sample=200)), "new").warnings()
     between = diff(first, Study(replace(spec, scores="patchy")), split="test")
     assert between.after.to_dict() == found.after.to_dict()
 
 
 def test_the_operating_point_is_shared_only_where_it_means_the_same(two):
     spec = replace(two[1], threshold=0.7)
-    first = Study(spec).evaluator
+    first = Study(spec)
     assert diff(first, "new").after.threshold == 0.7
     assert diff(first, "said").after.threshold is None
     with pytest.raises(DetoxError, match="--against-threshold"):
@@ -73,10 +73,7 @@ def test_the_operating_point_is_shared_only_where_it_means_the_same(two):
     own = diff(first, "logit", threshold=np.log(0.7 / 0.3))
     assert (own.after.counts == diff(first, "new").after.counts).all()
     met = replace(two[1], sensitivity=0.9)
-    assert (
-        diff(Study(met).evaluator, "new").after.threshold
-        == Study(replace(met, scores="new")).audit().threshold
-    )
+    assert diff(Study(met), "new").after.threshold == Study(replace(met, scores="new")).audit().threshold
 
 
 def test_classes_in_another_order_are_aligned(tmp_path):
@@ -86,13 +83,13 @@ def test_classes_in_another_order_are_aligned(tmp_path):
     table[["q_hen", "q_cat", "q_dog"]] = table[["p_hen", "p_cat", "p_dog"]]
     table.to_csv(tmp_path / "t.csv", index=False)
     study = Study(Spec(data=tmp_path / "t.csv", target="kind", groups="farm", scores="p_cat,p_dog,p_hen"))
-    assert not diff(study.evaluator, "q_hen,q_cat,q_dog").change.changed
+    assert not diff(study, "q_hen,q_cat,q_dog").change.changed
     samples, order = study.dataset, [2, 0, 1]
     turned = {"classes": ("hen", "cat", "dog"), "labels": np.argsort(order)[samples.labels]}
-    found = diff(study.evaluator, Study.of(replace(samples, logits=samples.logits[:, order], **turned), None))
+    found = diff(study, assembled(replace(samples, logits=samples.logits[:, order], **turned), None))
     assert not found.change.changed and found.after.curves.auc() == found.before.curves.auc()
     with pytest.raises(DetoxError, match="Second model"):
-        diff(study.evaluator, "q_hen")
+        diff(study, "q_hen")
 
 
 def test_scores_need_no_torch(two):
@@ -136,7 +133,7 @@ def same_audit(found, spec):
 
 def test_checkpoints_share_options_unless_given_their_own(networks):
     folder, spec = networks
-    first, new = Study(spec).evaluator, str(folder / "new.pt")
+    first, new = Study(spec), str(folder / "new.pt")
     found = diff(first, new)
     assert found.change.changed and same_audit(found, replace(spec, model=new))
     assert any(warning.code == "options-shared" for warning in found.warnings())
@@ -149,14 +146,14 @@ def test_an_export_keeps_its_own_preprocessing_and_equals_its_correction(network
     folder, spec = networks
     result = Study(spec).debias("leace")
     result.save(folder / "corrected")
-    found = diff(Study(replace(spec, mean=0.9)).evaluator, folder / "corrected")
+    found = diff(Study(replace(spec, mean=0.9)), folder / "corrected")
     assert found.split == "test" and (found.after.counts == result.after.counts).all()
 
 
 def test_scores_and_models_mix_either_way(networks):
     spec = networks[1]
     scored = replace(spec, model=None, scores="score")
-    forth, back = diff(Study(scored).evaluator, spec.model), diff(Study(spec).evaluator, "score")
+    forth, back = diff(Study(scored), spec.model), diff(Study(spec), "score")
     assert same_audit(forth, spec) and same_audit(back, scored)
     assert (forth.change.fixed, forth.change.broken) == (back.change.broken, back.change.fixed)
 
@@ -164,7 +161,7 @@ def test_scores_and_models_mix_either_way(networks):
 def test_code_that_was_not_named_does_not_run(networks, tmp_path):
     folder, spec = networks
     (tmp_path / "other.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\n")
-    first = Study(replace(spec, model=None, arch=None, scores="score")).evaluator
+    first = Study(replace(spec, model=None, arch=None, scores="score"))
     with pytest.raises(DetoxError, match="holds code"):
         load_rival(first, str(folder / "new.pt"), {"arch": f"{tmp_path / 'other.py'}:Net"})
     assert not (tmp_path / "ran").exists()

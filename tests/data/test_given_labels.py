@@ -92,7 +92,7 @@ def test_version_1_opens_and_a_later_one_is_refused(sheet):
 
 def test_test_pictures_come_in_one_order_and_never_among_those_to_learn_from():
     study = planted_study()
-    queues = Queues(study.evaluator)
+    queues = Queues(study)
     order = queues.to_test_with(())
     assert sorted(order) == study.rows("test").tolist() != order
     assert queues.to_test_with(set(order[:7])) == order[7:]

@@ -10,7 +10,7 @@ from detox_core.data.dataset import read_samples
 from detox_core.data.tables.reading import read_table
 from detox_core.errors import DetoxError, with_code
 from detox_core.spec import Spec
-from detox_core.study import Study
+from tests.builders import assembled
 
 
 def test_a_plain_folder_is_samples_with_no_task(tmp_path, draw):
@@ -54,7 +54,7 @@ def test_a_computed_attribute_finds_a_planted_failure(scored):
         len({before.digest, samples.digest, before.with_attribute("dark", ~dark, "model-labelled").digest})
         == 3
     )
-    study = Study.of(samples, None)
+    study = assembled(samples, None)
     assert study.audit(by="dark").to_dict()["equalized_odds_gap"] == 1
     assert study.audit(by="g").to_dict()["equalized_odds_gap"] < 0.4
 

@@ -7,7 +7,7 @@ from streamlit.testing.v1 import AppTest
 
 from detox_core import DetoxError, Settings, saved
 from detox_core.base.paths import APP_ROOT
-from detox_core.evaluation.comparison import DEFAULT_METHODS
+from detox_core.comparison.plan import DEFAULT_METHODS
 from detox_core.methods import METHODS, families
 from pages.state import live
 from tests import methods_table

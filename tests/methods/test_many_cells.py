@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime
 
-from detox_core import DetoxError, Spec, Study
+from detox_core import DetoxError, Spec
 from detox_core.data.samples import Samples
 from detox_core.methods import METHODS
 from detox_core.methods.directions import group_offsets, signal_directions, sparing
 from detox_core.methods.families.group_dro import reweighted
 from detox_core.methods.offsets import Offsets
 from detox_core.metrics.counts import CRITERIA
-from tests.builders import planted_dataset, planted_study, study_of
+from tests.builders import assembled, planted_dataset, planted_study, study_of
 
 ODDS = "equalized_odds"
 
@@ -36,7 +36,7 @@ def leaning_scores(n_classes, n=3000, **spec):
         logits=logits,
         every_class=n_classes > 2,
     )
-    return Study.of(dataset, None)
+    return assembled(dataset, None)
 
 
 @pytest.mark.parametrize("method", ["group-thresholds", "reject-option"])

@@ -61,7 +61,7 @@ def test_the_answer_stops_responding_to_the_group_direction(method, layer):
 
     def response(correction):
         plain, erased = (
-            study.evaluator.corrected_logits(replace(correction, edit=edit), 1.0, study.rows("tune"))
+            study.corrected_logits(replace(correction, edit=edit), 1.0, study.rows("tune"))
             for edit in (None, erasure)
         )
         return np.abs(np.diff(plain - erased)).mean()

@@ -130,10 +130,10 @@ def test_what_needs_layers_says_so_and_occlusion_works(plain, spec, pictures):
     np.testing.assert_allclose(pairs_of_rows(result, "occlusion", ROWS[:2]).before, expected, atol=1e-4)
     upload = [("3.png", (Path(spec.data).parent / "3.png").read_bytes())]
     np.testing.assert_allclose(pairs_of_files(result, "occlusion", upload).after, expected[:1], atol=1e-4)
-    html = study_report.report(study.evaluator, result)
+    html = study_report.report(study, result)
     assert "Occlusion maps" in html
     assert "only its scores" not in html
-    assert "occlusion maps work" in model_facts(study.evaluator)["Model"]
+    assert "occlusion maps work" in model_facts(study)["Model"]
 
 
 def _margin(logits):
@@ -168,7 +168,7 @@ def test_the_ways_in_and_out_of_real_files(name, dress, example, options, spec, 
 
 def test_guesses_stand_beside_the_result(plain, planted_files, spec):
     def guessed(spec):
-        return {note.code for note in Study(spec).evaluator.predictor.notes}
+        return {note.code for note in Study(spec).predictor.notes}
 
     assert guessed(replace(planted_files, model=plain("scripted.pt"))) == {
         "size-assumed",
@@ -218,7 +218,7 @@ def test_an_export_is_audited_afresh_with_the_same_predictions(
     assert study.audit("test").accuracy.value == result.after.accuracy.value != result.before.accuracy.value
     assert with_code(study.warnings("test", study.audit()), "corrected-on-this-data")
     fewer = Study(replace(planted_files, model=tmp_path / name, hidden=("tint",)))
-    assert with_code(fewer.evaluator.cautions(), "perhaps-corrected-on-this-data")
+    assert with_code(fewer.cautions(), "perhaps-corrected-on-this-data")
 
     shutil.copytree(Path(planted_files.data).parent, table := tmp_path / "renamed")
     pd.read_csv(table / "labels.csv").replace({"yes": "up", "no": "down"}).to_csv(

@@ -80,7 +80,7 @@ def test_each_family_equals_its_library_and_is_corrected(family, folder_of, plan
 def test_a_folder_is_saved_reported_and_cached(folder_of, planted_files, tmp_path, monkeypatch):
     study = Study(replace(planted_files, model=folder_of("vit")))
     result = study.debias()
-    html = study_report.report(study.evaluator, result)
+    html = study_report.report(study, result)
     assert "matched to its labels by name" in html
     monkeypatch.setattr(Extractor, "pooled", None)
     again = Study.open(study.save(tmp_path / "study.json", result))

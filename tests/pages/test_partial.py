@@ -28,7 +28,7 @@ def published(work):
 
 
 def test_every_sample_holds_each_cell_in_proportion():
-    evaluator = planted_study(("badge", "tint")).evaluator
+    evaluator = planted_study(("badge", "tint"))
     rows, order = evaluator.rows("fit"), sampling_order(evaluator, "fit")
     cells = (2 * evaluator.grouping().codes + evaluator.samples.labels)[rows]
     assert sorted(order) == list(range(len(rows)))
@@ -45,7 +45,7 @@ def test_an_audit_grows_with_narrowing_ranges_and_ends_exact():
     ranges = [own.accuracy for own in (*(offer.audit for offer in offers), audit)]
     assert np.all(np.diff([own.high - own.low for own in ranges]) < 0)
     assert audit.to_dict()["groups"] == planted_study().audit("test").to_dict()["groups"]
-    assert list(growing_audits(study.evaluator, "test")) == []
+    assert list(growing_audits(study, "test")) == []
 
 
 @pytest.mark.parametrize(("long_check", "sizes"), [(0.05, [48, 96]), (0.01, [])])
@@ -64,7 +64,7 @@ def test_a_deep_correction_grows_into_its_exact_result():
     exact = planted_study().trial(settings).logits("test", 1.0)
     trial = study.trial(settings)
     assert trial.grow("test") == 48
-    sample, first = trial.sample_change("test", 1.0), sampling_order(study.evaluator, "test")[:48]
+    sample, first = trial.sample_change("test", 1.0), sampling_order(study, "test")[:48]
     np.testing.assert_array_equal(sample.after.rows.predictions, exact[first].argmax(axis=1))
     assert sample.fixed > 0 == trial.sample_change("test", 0.0).fixed
     assert not trial.is_exact("test", 1.0)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from detox_core.comparison.search import Comparison
 from detox_core.evaluation.words.sentences import shares
 from detox_core.explain.saliency.quick import marked_share
 from detox_core.methods.registry import Settings
@@ -14,7 +15,7 @@ from detox_core.present import readable
 from detox_core.present.leaders import leaders
 from detox_core.present.markup import confusion_tables
 from detox_core.spec import Spec
-from detox_core.study import Comparison, Study
+from detox_core.study import Study
 from pages.state import tour
 from tests.present.test_display import change_of
 
@@ -89,8 +90,8 @@ def test_the_tour_opens_and_corrects_by_the_same_figure(demo):
 
 def test_the_necktie_is_blamed_only_where_the_maps_show_it(demo):
     assert tour.attention(demo).title == "It looks at the necktie"
-    assert not marked_share(demo.evaluator, "tune", demo.debias()).clear
-    by_glasses = demo.evaluator.regrouped(demo.evaluator.grouping("glasses"))
+    assert not marked_share(demo, "tune", demo.debias()).clear
+    by_glasses = demo.regrouped(demo.grouping("glasses"))
     assert marked_share(by_glasses, "tune") is None
 
 

@@ -81,18 +81,18 @@ def test_group_names_stay_text_in_confusion_tables():
 def test_an_all_zero_map_says_no_signal(demo):
     def grid(value):
         return saliency_grid(
-            demo.evaluator, np.array([0]), {"Before": Explained(np.array([0]), np.full((1, 4, 4), value))}
+            demo, np.array([0]), {"Before": Explained(np.array([0]), np.full((1, 4, 4), value))}
         )
 
     assert "No signal" in grid(0.0) and "No signal" not in grid(0.3)
 
 
 def test_galleries_match_the_counts(demo):
-    audit, rows = demo.audit("tune"), telling_rows(demo.evaluator, "tune", 6)
+    audit, rows = demo.audit("tune"), telling_rows(demo, "tune", 6)
     assert (demo.predictions(rows) == demo.dataset.labels[rows]).tolist() == [False] * 3 + [True] * 3
     for (code, label, predicted), size in np.ndenumerate(audit.counts):
         inside = confusion_rows(
-            demo.evaluator, "tune", by=demo.spec.groups, code=code, label=label, predicted=predicted
+            demo, "tune", by=demo.spec.groups, code=code, label=label, predicted=predicted
         )
         assert len(inside) == size
 

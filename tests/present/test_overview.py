@@ -27,7 +27,7 @@ def study_of(table, folder, **choices):
 
 
 def test_group_sizes_match_a_cross_tabulation_and_keep_the_empty_group(table, tmp_path):
-    sizes = overview.group_sizes(study_of(table, tmp_path, positive="no").evaluator).set_index("group")
+    sizes = overview.group_sizes(study_of(table, tmp_path, positive="no")).set_index("group")
     expected = pd.crosstab(table["site"] + " · " + table["shift"], table["label"])
     filled = sizes.loc[expected.index]
     assert filled[["label: no", "label: yes"]].to_numpy().tolist() == expected.to_numpy().tolist()
@@ -38,7 +38,7 @@ def test_group_sizes_match_a_cross_tabulation_and_keep_the_empty_group(table, tm
 
 
 def test_splits_say_where_their_rows_come_from(table, tmp_path):
-    named = overview.split_sizes(study_of(table, tmp_path).evaluator).set_index("split")
+    named = overview.split_sizes(study_of(table, tmp_path)).set_index("split")
     assert named["origin"].to_dict() == {
         "fit": "part of the table's 'train'",
         "tune": "part of the table's 'train'",
@@ -46,6 +46,6 @@ def test_splits_say_where_their_rows_come_from(table, tmp_path):
     }
     assert named.loc["test", "rows"] == (table["split"] == "val").sum()
 
-    dealt = overview.split_sizes(study_of(table, tmp_path, split_column="", seed=3).evaluator)
+    dealt = overview.split_sizes(study_of(table, tmp_path, split_column="", seed=3))
     assert set(dealt["origin"]) == {"dealt by seed 3"}
     assert dealt["rows"].sum() == len(table)

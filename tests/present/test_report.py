@@ -50,7 +50,7 @@ def test_the_reports_own_command_writes_the_same_report(tmp_path, monkeypatch):
     }
     study = Study(scores_spec(tmp_path, 1.5, positive="1", seed=3, **shaping))
     result = study.debias("group-thresholds", strength=0.8, criterion="equal_opportunity")
-    written = report(study.evaluator, result, by=["site", "age"], pictures=False)
+    written = report(study, result, by=["site", "age"], pictures=False)
     assert "<script>" not in written and "&lt;script&gt;x" in written
     assert "7 were left out" in written and result.summary() in html.unescape(written)
 
@@ -68,15 +68,15 @@ def first_page(written):
 def test_the_first_page_answers_five_questions(tmp_path):
     study = Study(scores_spec(tmp_path, 2))
     result, audit = study.debias("group-thresholds"), study.audit("test")
-    tested, finding, done, worse, unknown = first_page(report(study.evaluator, result)).values()
+    tested, finding, done, worse, unknown = first_page(report(study, result)).values()
     assert f"{audit.n:,} test pictures in 3 groups" in tested and audit.summary() in finding
     assert "narrowed from" in done and "must be told each person's group" in done
     assert worse.count("Clearly worse") == result.change().worse()["clearly_worse"].sum() > 0
     assert "7 rows left out" in unknown and "what it looks at is unknown" in unknown
     assert "may be among the hardest" in unknown
-    idle = first_page(report(study.evaluator, study.debias(strength=0)))
+    idle = first_page(report(study, study.debias(strength=0)))
     assert "did not help" in idle["What was done"] and "No group got worse" in idle["Who got worse"]
-    alone = first_page(report(study.evaluator))
+    alone = first_page(report(study))
     assert "Nothing." in alone["What was done"] and "worst on “c”" in alone["Who got worse"]
 
 
@@ -85,7 +85,7 @@ def test_odd_characters_stay_inside_their_names(tmp_path):
         tmp_path, 2, merges={"site": {"c": "be\x07ll\uffff", "a, b": "\u202eabc \u05d0\u05d1\u200f"}}
     )
     study = Study(spec)
-    written = report(study.evaluator, study.debias())
+    written = report(study, study.debias())
     charts = [base64.b64decode(svg).decode() for svg in re.findall(r'svg\+xml;base64,([^"]+)', written)]
     for text in (written, charts[0]):
         assert "be\\x07ll" in text and "\\u202eabc \u2067\u05d0\u05d1\u200f\u2069" in text
@@ -110,20 +110,18 @@ def test_a_report_replaces_only_a_report(tmp_path):
 
 
 def test_peoples_pictures_can_be_left_out(demo):
-    portrait = data_uri(thumbnail(frame(demo.evaluator, telling_rows(demo.evaluator, "test", 6)[0])))
-    assert portrait in (shown := report(demo.evaluator, demo.debias()))
-    without = report(demo.evaluator, demo.debias(), pictures=False)
+    portrait = data_uri(thumbnail(frame(demo, telling_rows(demo, "test", 6)[0])))
+    assert portrait in (shown := report(demo, demo.debias()))
+    without = report(demo, demo.debias(), pictures=False)
     assert portrait not in without and "drawn-0" not in without
     found = sample(demo.debias(), "grad-cam", "test")
     for average in found.mean_pictures.values():
-        tile = data_uri(outlined(average, preset_region(demo.evaluator)))
+        tile = data_uri(outlined(average, preset_region(demo)))
         assert tile in shown and tile not in without
 
 
 def test_probes_join_the_report_and_its_command(demo, tmp_path):
-    written = report(
-        demo.evaluator, demo.debias(), pictures=False, probes=True, extra=sections(demo, demo.debias())
-    )
+    written = report(demo, demo.debias(), pictures=False, probes=True, extra=sections(demo, demo.debias()))
     assert "Before and after the correction" in written and "Activation maps " in written
     assert re.search("Correction: [^.]*p-clarc", written, re.IGNORECASE) and "--probes --out" in written
     scores = study_flags(scores_spec(tmp_path, 0))

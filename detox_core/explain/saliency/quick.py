@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.evaluation.trial import Trial
 from detox_core.explain.gallery import shuffled
 from detox_core.explain.saliency.explainers import USUAL_KIND, at_once
@@ -18,6 +17,7 @@ from detox_core.explain.saliency.samples import (
     preset_group,
     preset_region,
 )
+from detox_core.result import Result
 
 _MEASURED = 40  # pictures
 
@@ -35,18 +35,18 @@ def explained_classes(evaluator: Evaluator, rows: np.ndarray) -> np.ndarray:
     return samples.labels[rows] if samples.every_class else np.full(len(rows), samples.positive)
 
 
-def quick_maps(evaluator: Evaluator, rows: np.ndarray, result: Outcome | None = None) -> np.ndarray:
+def quick_maps(evaluator: Evaluator, rows: np.ndarray, result: Result | None = None) -> np.ndarray:
     """Under `result`'s correction, or under the original model: (rows, height, width)."""
     if result is None or not result.strength or not result.trial.correction.changes_network:
         return _remembered(evaluator, rows, None)
     if not result.trial.is_linear:
         return _remembered(evaluator, rows, result)
     # Gradients are as linear in the strength as the logits, so a slider needs no further pass.
-    none, full = (_remembered(evaluator, rows, end) for end in (None, Outcome(result.trial, 1.0)))
+    none, full = (_remembered(evaluator, rows, end) for end in (None, Result(result.trial, 1.0)))
     return none + result.strength * (full - none)
 
 
-def _remembered(evaluator: Evaluator, rows: np.ndarray, result: Outcome | None) -> np.ndarray:
+def _remembered(evaluator: Evaluator, rows: np.ndarray, result: Result | None) -> np.ndarray:
     known = _drawn.setdefault(result.trial if result else evaluator, {})
     strength, inputs = result.strength if result else 0.0, evaluator.predictor.inputs
     assert inputs is not None
@@ -72,7 +72,7 @@ class Marked:
     clear: bool  # It draws over twice its due, and more than the rest in a test across pictures.
 
 
-def marked_share(evaluator: Evaluator, split: str, result: Outcome | None = None) -> Marked | None:
+def marked_share(evaluator: Evaluator, split: str, result: Result | None = None) -> Marked | None:
     """None unless the data set says where a group's mark lies, as the demo does of its neckties."""
     region, code = preset_region(evaluator), preset_group(evaluator)
     if region is None or code is None or evaluator.model is None:

@@ -14,7 +14,6 @@ from detox_core.data.demo.drawing import NECKTIE_REGION
 from detox_core.data.pictures.decoding import decode
 from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.explain.saliency.explainers import EXPLAINERS, at_once, classifier_of
 from detox_core.explain.saliency.overlay import thumbnail
@@ -23,6 +22,7 @@ from detox_core.explain.saliency.regions import Region
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected.module import Corrected
 from detox_core.models.inputs import Inputs
+from detox_core.result import Result
 
 SHOWN = 6
 KEPT_SIDE = 64
@@ -73,7 +73,7 @@ def original_model(evaluator: Evaluator) -> Explainable:
     return placed(Corrected(model.network, Correction(), 0.0), model.store.device)
 
 
-def corrected_model(result: Outcome) -> Explainable:
+def corrected_model(result: Result) -> Explainable:
     return placed(result.corrected(), result.evaluator.require_model().store.device)
 
 
@@ -83,7 +83,7 @@ def kept_maps(model: Explainable, kind: str, pictures: torch.Tensor, about: int)
     return adaptive_avg_pool2d(maps, min(KEPT_SIDE, maps.shape[-1])).numpy()
 
 
-def _versions(result: Outcome, kind: str) -> list[Explainable]:
+def _versions(result: Result, kind: str) -> list[Explainable]:
     """The original model, and the corrected one if its maps can differ."""
     if EXPLAINERS[kind].needs_layers:
         result.evaluator.require_model()
@@ -91,7 +91,7 @@ def _versions(result: Outcome, kind: str) -> list[Explainable]:
     return [original, corrected_model(result)] if differs and result.strength else [original]
 
 
-def _paired(result: Outcome, kind: str, n: int, tensor: Callable[[slice], torch.Tensor]) -> list[np.ndarray]:
+def _paired(result: Result, kind: str, n: int, tensor: Callable[[slice], torch.Tensor]) -> list[np.ndarray]:
     explainer, models = EXPLAINERS[kind], _versions(result, kind)
     size = max(1, at_once(tensor(slice(1)).shape) // (32 if explainer.slow else 1))
     found: list[list[np.ndarray]] = [[] for _ in models]
@@ -103,7 +103,7 @@ def _paired(result: Outcome, kind: str, n: int, tensor: Callable[[slice], torch.
     return [np.concatenate(found[0]), np.concatenate(found[-1])]
 
 
-def pairs_of_rows(result: Outcome, kind: str, rows: np.ndarray) -> Pairs:
+def pairs_of_rows(result: Result, kind: str, rows: np.ndarray) -> Pairs:
     evaluator = result.evaluator
     inputs = _inputs(evaluator)
     before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
@@ -116,7 +116,7 @@ def _logits(model: Explainable, pictures: torch.Tensor) -> torch.Tensor:
     return classifier_of(model)(pictures).detach()
 
 
-def pairs_of_files(result: Outcome, kind: str, files: Sequence[tuple[str, bytes]]) -> Pairs:
+def pairs_of_files(result: Result, kind: str, files: Sequence[tuple[str, bytes]]) -> Pairs:
     """For (name, content) files. A rule that needs the person's group gives them no answer."""
     evaluator, models = result.evaluator, _versions(result, kind)
     if (preprocessing := evaluator.predictor.preprocessing) is None:
@@ -136,7 +136,7 @@ def pairs_of_files(result: Outcome, kind: str, files: Sequence[tuple[str, bytes]
 
 
 def matching_rows(
-    result: Outcome, split: str, code: int | None, which: str | tuple[int, int] = "all"
+    result: Result, split: str, code: int | None, which: str | tuple[int, int] = "all"
 ) -> np.ndarray:
     """A group's rows: "all", "fixed", "broken", or a (label, original answer) cell. None is everyone."""
     evaluator = result.evaluator
@@ -152,7 +152,7 @@ def matching_rows(
     return taking_turns(rows, cells_of(evaluator, rows))
 
 
-def sample(result: Outcome, kind: str, split: str) -> Sample:
+def sample(result: Result, kind: str, split: str) -> Sample:
     evaluator = result.evaluator
     inputs, all_codes = _inputs(evaluator), evaluator.grouping().codes
     rows = shuffled(evaluator, evaluator.rows(split))

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.explain.saliency.quick import explained_classes, quick_kind, quick_maps
 from detox_core.present.markup.pictures import Explained, saliency_grid
+from detox_core.result import Result
 
 
 def map_title(evaluator: Evaluator) -> str:
@@ -16,13 +16,13 @@ def map_title(evaluator: Evaluator) -> str:
     return EXPLAINERS[quick_kind(evaluator)].title
 
 
-def explained(evaluator: Evaluator, rows: np.ndarray, result: Outcome | None = None) -> Explained:
+def explained(evaluator: Evaluator, rows: np.ndarray, result: Result | None = None) -> Explained:
     """Under `result`'s correction, or under the original model."""
     logits = result.trial.logits_of(rows, result.strength) if result else evaluator.logits(rows)
     maps = quick_maps(evaluator, rows, result)
     return Explained(evaluator.decide(logits), maps, explained_classes(evaluator, rows))
 
 
-def side_by_side(evaluator: Evaluator, rows: np.ndarray, results: Mapping[str, Outcome | None]) -> str:
+def side_by_side(evaluator: Evaluator, rows: np.ndarray, results: Mapping[str, Result | None]) -> str:
     versions = {name: explained(evaluator, rows, result) for name, result in results.items()}
     return saliency_grid(evaluator, rows, versions)

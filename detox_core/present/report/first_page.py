@@ -5,7 +5,6 @@ import numpy as np
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.evaluation.two_models import model_name
 from detox_core.evaluation.words.sentences import listing, points, several, shares, short_summary
 from detox_core.gate.bounds import cell_name, vanished_groups
@@ -15,11 +14,12 @@ from detox_core.present import overview, readable
 from detox_core.present.names import at_layer
 from detox_core.present.readable import shown_worst_cell
 from detox_core.present.report.blocks import Section, bullets, cautions, figures, subheading
+from detox_core.result import Result
 
 _MOST_NAMED = 3
 
 
-def first_page(evaluator: Evaluator, audit: Audit, result: Outcome | None, criterion: str) -> Section:
+def first_page(evaluator: Evaluator, audit: Audit, result: Result | None, criterion: str) -> Section:
     """`audit` is the original model's, on the test split."""
     change = result.change() if result else None
     parts: dict[str, list[str]] = {
@@ -56,11 +56,11 @@ def _finding(audit: Audit, criterion: str, *, with_figures: bool) -> list[str]:
     return [said, figures(readable.audit_headlines(audit, criterion)[:3]) if with_figures else ""]
 
 
-def _named(result: Outcome) -> str:
+def _named(result: Result) -> str:
     return f"“{result.trial.method.title}” ({result.trial.method.name})"
 
 
-def no_help(result: Outcome, criterion: str) -> str:
+def no_help(result: Result, criterion: str) -> str:
     """That the correction did not help, by the figures that its summary gives; otherwise empty."""
     change = result.change()
     gap = change.shown_gap_change(criterion)
@@ -81,7 +81,7 @@ def no_help(result: Outcome, criterion: str) -> str:
     return f"The correction {_named(result)} {verdict}. A comparison tries the other methods."
 
 
-def _done(result: Outcome, criterion: str) -> list[str]:
+def _done(result: Result, criterion: str) -> list[str]:
     change, method, layer = result.change(), result.trial.method, result.trial.settings.layer
     place = f" {at_layer(result.evaluator.layers, layer)}" if layer and method.has_layer else ""
     said = [f"The correction {_named(result)} was applied{place}, at strength {result.strength:g}."]

@@ -2,14 +2,14 @@
 
 from markupsafe import Markup
 
-from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.explain.saliency.samples import preset_group, preset_region, sample
 from detox_core.present.markup.maps import THRESHOLD_NOTE, average_maps
 from detox_core.present.markup.regions import region_table
+from detox_core.result import Result
 
 
-def saliency_section(result: Outcome, split: str, *, pictures: bool = True) -> str:
+def saliency_section(result: Result, split: str, *, pictures: bool = True) -> str:
     """Average Grad-CAM maps, and the measures of a preset region. `pictures` allows average faces."""
     evaluator = result.evaluator
     if evaluator.model is None:  # An average of occlusion maps would take many minutes.

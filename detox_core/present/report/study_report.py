@@ -8,7 +8,6 @@ from detox_core.base import jobs
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.explain.gallery import telling_rows
 from detox_core.present import overview, readable, tables
 from detox_core.present.charts import curves
@@ -29,6 +28,7 @@ from detox_core.present.report.blocks import (
     table,
 )
 from detox_core.present.report.first_page import first_page, no_help
+from detox_core.result import Result
 
 __all__ = ["no_help", "report"]
 
@@ -47,7 +47,7 @@ _LIMITS = (
 
 def report(
     evaluator: Evaluator,
-    result: Outcome | None = None,
+    result: Result | None = None,
     *,
     by: Sequence[str] | None = None,
     pictures: bool = True,
@@ -120,7 +120,7 @@ def _audit(audit: Audit, criterion: str) -> Section:
     return Section(f"The original model, by {' × '.join(audit.grouping.columns)}", blocks)
 
 
-def _correction(result: Outcome, by: tuple[str, ...], criterion: str) -> Section:
+def _correction(result: Result, by: tuple[str, ...], criterion: str) -> Section:
     change, method, layer = result.change(_SPLIT, by=by), result.trial.method, result.trial.settings.layer
     worse, place = change.worse(), f", {at_layer(result.evaluator.layers, layer)}" if layer else ""
     return Section(
@@ -145,7 +145,7 @@ def _correction(result: Outcome, by: tuple[str, ...], criterion: str) -> Section
     )
 
 
-def _saliency(result: Outcome, pictures: bool) -> Section:
+def _saliency(result: Result, pictures: bool) -> Section:
     evaluator, title = result.evaluator, "What the model looks at"
     if evaluator.predictor.inputs is None:
         return Section(title, ["Saliency maps need a model that takes pictures, and this study has none."])

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from detox_core.evaluation.outcome import Outcome
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.metrics.decisions import score_columns
 from detox_core.storage.export.writing import Subject, parts
 
@@ -17,7 +17,7 @@ def per_image(subject: Subject) -> pd.DataFrame:
     samples, grouping, rows = evaluator.samples, evaluator.grouping(), evaluator.rows("all")
     classes, positive = np.array(samples.classes, object), samples.positive
     before, after = evaluator.logits(rows), evaluator.corrected_logits(correction, strength, rows)
-    learnt = subject.trial.problem.rows if isinstance(subject, Outcome) else rows[:0]
+    learnt = rows[:0] if isinstance(subject, Evaluator) else subject.trial.problem.rows
     leading = {"file": samples.names, "split": samples.splits, "label": classes[samples.labels]}
     trailing: dict[str, object] = {}
     for moment, logits in (("before", before), ("after", after)):

@@ -2,7 +2,7 @@
 
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,12 +11,24 @@ from detox_core.base.text import listing
 from detox_core.base.version import __version__
 from detox_core.correction import Correction
 from detox_core.errors import DetoxError
+from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
+from detox_core.evaluation.trial import Trial
 from detox_core.storage.export import bundle, rule_scores
 
-# An evaluator stands for its original, uncorrected model.
-Subject = Outcome | Evaluator
+
+class Corrected(Protocol):
+    """What saving needs of a `Result`."""
+
+    @property
+    def trial(self) -> Trial: ...
+    @property
+    def strength(self) -> float: ...
+    def settings(self) -> dict[str, Any]: ...
+    def change(self) -> Change: ...
+
+
+Subject = Corrected | Evaluator  # A study stands for its original, uncorrected model.
 
 _README = """# A model saved by Detox
 
@@ -50,7 +62,7 @@ def parts(subject: Subject) -> tuple[Evaluator, Correction, float]:
     """The study, the correction and its strength."""
     if isinstance(subject, Evaluator):
         return subject, Correction(), 0.0
-    return subject.evaluator, subject.trial.correction, subject.strength
+    return subject.trial.evaluator, subject.trial.correction, subject.strength
 
 
 def saving_obstacle(subject: Subject) -> str | None:
@@ -182,7 +194,7 @@ def _account(subject: Subject) -> dict[str, Any]:
         )
     else:
         settings, metrics = subject.settings(), subject.change().to_dict()
-        notes = subject.trial.notes("test") + subject.evaluator.warnings("test", subject.before)
+        notes = subject.trial.notes("test") + list(subject.trial.evaluator.audit("test").warnings)
     return {"settings": settings, "metrics": {"split": "test"} | metrics, "notes": notes}
 
 

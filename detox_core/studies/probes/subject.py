@@ -26,9 +26,10 @@ from detox_core.models.loading import open_backbone
 from detox_core.models.network.cuts import Cut
 from detox_core.models.predictor import Model
 from detox_core.present.names import at_layer, layer_name, spoken_classes
+from detox_core.result import Result
 from detox_core.spec import Size, Spec
 from detox_core.studies.probes.views import AlteredInputs
-from detox_core.study import Result, Study
+from detox_core.study import Study
 
 MAP_SIDE = 8
 _MOST_USUAL_CELLS = 12

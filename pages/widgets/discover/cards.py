@@ -45,7 +45,7 @@ def card(study: Study, finding: Finding) -> None:
             for column, side in zip(st.columns(2, gap="large"), titles, strict=True):
                 column.markdown(f"**{titles[side]}**")
                 column.container(key=f"typical-{titles[side]}-{key}").html(
-                    told.strip(study.evaluator, told.typical_rows(finding, side, _PICTURES))
+                    told.strip(study, told.typical_rows(finding, side, _PICTURES))
                 )
         with st.expander("The counts"):
             show_table(told.errors_table(finding))

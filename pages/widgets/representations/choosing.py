@@ -8,10 +8,11 @@ import streamlit as st
 from detox_core.data.sources import Source
 from detox_core.methods.registry import Settings
 from detox_core.models.choice import PRESET_BACKBONES, model_kind
+from detox_core.result import Result
 from detox_core.spec import Spec
 from detox_core.studies.probes import Subject
 from detox_core.studies.probes.subject import attributes_of, usual_columns
-from detox_core.study import Result, Study
+from detox_core.study import Study
 from pages.state.kinds import READING
 from pages.widgets import research, sticky
 from pages.widgets.controls import correction_controls
@@ -41,7 +42,7 @@ class Choice:
         """Before, and after any correction; or None while the page shows why not yet."""
         correction = self.correction if model == OWN else None
         key = (self.source, self.columns, model)
-        kind = READING.of(self.source.source if isinstance(self.source, Folder) else self.source.evaluator)
+        kind = READING.of(self.source.source if isinstance(self.source, Folder) else self.source)
         subject = finished(
             kind, (*key, correction), lambda: self._open(model, correction), slot=f"subject-{model}"
         )

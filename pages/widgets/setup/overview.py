@@ -36,7 +36,7 @@ def groups(study: Study) -> None:
     if not study.spec.groups:
         return
     st.subheader("Group sizes", anchor=False, help="Rows of all splits together.")
-    sizes = overview.group_sizes(study.evaluator)
+    sizes = overview.group_sizes(study)
     # The grid would keep the column widths of the study before.
     st.container(key=f"sizes-{study.dataset.spec.key}").dataframe(
         sizes,
@@ -61,13 +61,13 @@ def groups(study: Study) -> None:
 
 def splits(study: Study) -> None:
     st.subheader("Splits", anchor=False)
-    sizes = overview.split_sizes(study.evaluator)
+    sizes = overview.split_sizes(study)
     shown = sizes.assign(rows=sizes["rows"].map("{:,}".format), origin=sizes["origin"].map(plain))
     st.table(shown.rename(columns=str.capitalize), border="horizontal", hide_index=True)
 
 
 def model(study: Study) -> None:
-    for heading, sentence in overview.model_facts(study.evaluator).items():
+    for heading, sentence in overview.model_facts(study).items():
         st.subheader(heading, anchor=False)
         st.markdown(plain(sentence))
 

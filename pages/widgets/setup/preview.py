@@ -23,18 +23,17 @@ _ASKED = "setup-preview"
 
 
 def first_look(study: Study, spec: Spec) -> None:
-    evaluator = study.evaluator
     if study.dataset.pictures is None:
         st.caption("This study has no pictures, and an audit of scores needs none.")
     else:
 
         def strip() -> str:
-            rows = sample_rows(evaluator, _PICTURES)
-            return picture_strip(evaluator, rows, evaluator.predictions(rows))
+            rows = sample_rows(study, _PICTURES)
+            return picture_strip(study, rows, study.predictions(rows))
 
-        if html := finished(VIEW.of(evaluator), "first look", strip):
+        if html := finished(VIEW.of(study), "first look", strip):
             st.html(html)
-    cautions = [note for note in evaluator.predictor.notes if isinstance(note, Caution)]
+    cautions = [note for note in study.predictor.notes if isinstance(note, Caution)]
     offers = with_code(cautions, "better-set-up")
     for offer in offers:
         warnings([offer.text])

@@ -14,7 +14,7 @@ from detox_core.explain.discovery.clusters import agreement
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
 from detox_core.present import discovery as told
-from tests.builders import PREPROCESSING, SIZE, ArrayPictures, biased_module, study_of
+from tests.builders import PREPROCESSING, SIZE, ArrayPictures, assembled, biased_module, study_of
 
 SPLITS = np.repeat(["train", "fit", "tune", "test"], [500, 500, 300, 300])
 LOOK = np.random.default_rng(1).normal(0, 1, (len(SPLITS), 4))
@@ -75,7 +75,7 @@ def scored(seed, *, n=600, classes=2, people=None, hard=False, harm=0.0):
         hard_predictions=hard,
         units=person if people else None,
     )
-    return Study.of(samples, None), cell
+    return assembled(samples, None), cell
 
 
 @pytest.mark.parametrize("mark", MARKS)
@@ -123,7 +123,7 @@ def test_one_persons_rows_stay_on_one_side_and_count_once():
     study, _ = scored(0, n=1200, people=60)
     found, units = study.discover(), study.dataset.units
     assert not set(units[found.proposing]) & set(units[found.checking])
-    answers = search.Answers.of(study.evaluator, found.checking)
+    answers = search.Answers.of(study, found.checking)
     inside = units[found.checking] == units[found.checking][answers.trouble.argmax()]
     assert answers.shift(inside, np.ones(2), []) < 1.5
     assert replace(answers, units=None).shift(inside, np.ones(2), []) > 3.5
@@ -146,7 +146,7 @@ def test_columns_that_copy_the_label_or_the_answer_are_no_findings():
     study, _ = scored(0, n=2000)
     samples = study.dataset.with_attribute("truth", study.dataset.labels, Origin.TABLE)
     samples = samples.with_attribute("said", study.predictions(study.rows("all")), Origin.TABLE)
-    found = Study.of(samples, None).discover()
+    found = assembled(samples, None).discover()
     assert not found.confirmed and told.verdict(found).startswith("Nothing was found")
     assert any("'truth'" in note for note in found.notes)
 

@@ -68,6 +68,6 @@ def test_a_threshold_changes_no_map_and_a_blank_map_says_so(demo):
     section = saliency_section(result, "tune")
     assert "cannot change a map" in section and "No difference" in section
     pairs = samples.pairs_of_rows(result, "grad-cam", rows)
-    assert paired_maps(demo.evaluator, pairs, rows, opacity=1, difference=True).count(">No change<") == 2
+    assert paired_maps(demo, pairs, rows, opacity=1, difference=True).count(">No change<") == 2
     blank = samples.Pairs(pairs.before, 0 * pairs.after, pairs.frames)
-    assert paired_maps(demo.evaluator, blank, rows, opacity=1, difference=False).count(">No signal<") == 2
+    assert paired_maps(demo, blank, rows, opacity=1, difference=False).count(">No signal<") == 2

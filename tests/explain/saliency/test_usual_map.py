@@ -81,8 +81,8 @@ def test_other_families_get_a_map_that_is_more_than_round_off(arch):
 def test_a_slider_gets_the_map_of_its_own_strength(demo, method, layer):
     result, rows = demo.debias(method, layer=layer, strength=0.6), demo.rows("tune")[:3]
     expected = usual(result.corrected(), demo.model.inputs.tensor(rows), 1)
-    assert_close(quick_maps(demo.evaluator, rows, result), expected)
-    assert not np.allclose(quick_maps(demo.evaluator, rows), expected, atol=1e-3)
+    assert_close(quick_maps(demo, rows, result), expected)
+    assert not np.allclose(quick_maps(demo, rows), expected, atol=1e-3)
 
 
 def test_a_device_gets_copies_and_one_that_cannot_draw_leaves_it_to_the_cpu(demo):
@@ -100,7 +100,7 @@ def test_a_device_gets_copies_and_one_that_cannot_draw_leaves_it_to_the_cpu(demo
 def test_a_yes_under_an_all_blue_map_is_explained(demo):
     def grid(answer):
         versions = {"Before": Explained(np.array([answer]), np.full((1, 4, 4), -0.3))}
-        return saliency_grid(demo.evaluator, np.array([0]), versions)
+        return saliency_grid(demo, np.array([0]), versions)
 
     assert "smiling †" in grid(1) and "built-in leaning" in grid(1)
     assert "†" not in grid(0)
@@ -108,7 +108,7 @@ def test_a_yes_under_an_all_blue_map_is_explained(demo):
 
 @pytest.mark.parametrize("method", ["p-clarc", "leace"])
 def test_the_ends_of_the_erased_direction_are_the_two_groups_with_both_classes_at_each(demo, method):
-    found, codes = erased(demo.debias(method).trial, "tune"), demo.evaluator.grouping().codes
+    found, codes = erased(demo.debias(method).trial, "tune"), demo.grouping().codes
     for code, end in enumerate(found.ends):
         assert end.code == code and end.of_group == (codes[end.rows] == code).sum() > 0.9 * len(end.rows)
         assert end.expected < 0.6 * len(end.rows) and set(demo.dataset.labels[end.rows[:2]]) == {0, 1}
@@ -116,6 +116,6 @@ def test_the_ends_of_the_erased_direction_are_the_two_groups_with_both_classes_a
 
 def test_ends_do_not_follow_groups_that_were_not_erased(demo):
     trial = copy.copy(demo.debias().trial)
-    trial.evaluator = demo.evaluator.regrouped(demo.evaluator.grouping("glasses"))
+    trial.evaluator = demo.regrouped(demo.grouping("glasses"))
     assert all(end.of_group < end.expected + 0.15 * len(end.rows) for end in erased(trial, "tune").ends)
     assert erased(demo.debias("threshold").trial, "tune") is None

@@ -103,9 +103,9 @@ def test_the_terminal_says_which_threshold_or_why_not_and_an_export_is_audited(
     spec = replace(planted_files, model=out, arch=f"{code}:TinyNet")
     with pytest.raises(DetoxError, match="holds code"):
         Study(replace(spec, second_hand=True))
-    before = Study(spec).evaluator.predictor.digest
+    before = Study(spec).predictor.digest
     code.write_text(code.read_text() + "# edited\n")
-    assert Study(spec).evaluator.predictor.digest != before
+    assert Study(spec).predictor.digest != before
 
 
 def normed(inputs, outputs, size, **options):
@@ -160,7 +160,7 @@ def test_an_edit_folds_wherever_it_is_exact(build, refused, tmp_path):
     for layer in network.layers:
         correction, served = random_edit(network, layer), seeded(build, 1)
         try:
-            files = drop_in(study.evaluator, correction, 0.7)[0]
+            files = drop_in(study, correction, 0.7)[0]
         except DetoxError as error:
             failed.append((layer, "hold the edit exactly" in str(error)))
             continue
@@ -177,7 +177,7 @@ def test_a_head_with_no_bias_is_named_as_the_reason():
     module = biased_module()
     module.fc.bias = None
     with pytest.raises(DetoxError, match="linear layer with a bias"):
-        drop_in(study_of(planted_dataset(), module).evaluator, Correction(thresholds=Thresholds(1.0)), 1)
+        drop_in(study_of(planted_dataset(), module), Correction(thresholds=Thresholds(1.0)), 1)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def page():
 def test_a_file_is_made_on_request_and_dropped_when_the_result_changes(planted):
     app = AppTest.from_function(page, default_timeout=60)
     app.session_state["result"] = result = planted.debias("group-thresholds")
-    wanted = (DOWNLOAD.of(planted.evaluator), (result.trial.settings, 1.0, "zip"))
+    wanted = (DOWNLOAD.of(planted), (result.trial.settings, 1.0, "zip"))
     app.run()
     assert [button.disabled for button in app.button] == [False, True, True, False]
     assert scheduler.find(*wanted) is None

@@ -6,7 +6,7 @@ Work before the head is bounded by a count of operations, never by the clock, so
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from detox_core.evaluation.comparison.goal import Goal
+from detox_core.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.methods import METHODS, find_method
 from detox_core.methods.families.combined import DEEP_COPIES, ERASE_RETRAIN

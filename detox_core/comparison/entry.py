@@ -1,33 +1,31 @@
 """One line of a comparison: the original, a correction at one strength, or a failure."""
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
+from detox_core.comparison.judging import Evidence
 from detox_core.errors import DetoxError
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.comparison.judging import Evidence
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.outcome import Outcome
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
+from detox_core.result import Result
 
 ORIGINAL = "original"
-Shown = TypeVar("Shown", bound=Outcome, covariant=True)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Entry(Generic[Shown]):
+class Entry:
     """`seconds` covers the method's whole search. `evidence` is all that a recommendation looks at."""
 
     evaluator: Evaluator
-    study: Any  # For callers only: the Study that was compared.
     name: str
     settings: Settings
     strength: float = 0.0
     seconds: float = 0.0
     error: str | None = None
     pinned: bool = False
-    result: Shown | None = None
+    result: Result | None = None
     evidence: Evidence | None = None
     setbacks: tuple[str, ...] = ()
     _changes: dict[str, Change] = field(default_factory=dict, init=False)

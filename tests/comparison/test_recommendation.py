@@ -6,14 +6,15 @@ import pytest
 
 from detox_core import DetoxError, Spec, Study
 from detox_core.base import jobs
+from detox_core.comparison import choice, plan
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.judging import Evidence, Headlines, lowest_found
+from detox_core.comparison.search import Comparison
 from detox_core.correction import Correction, Thresholds
 from detox_core.data.samples import Samples
-from detox_core.evaluation.comparison import Goal, choice, plan
-from detox_core.evaluation.comparison.judging import Evidence, Headlines, lowest_found
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
-from detox_core.study import Comparison
-from tests.builders import planted_dataset, planted_study, study_of
+from tests.builders import assembled, planted_dataset, planted_study, study_of
 
 QUICK = ["p-clarc", "leace", "threshold", "group-thresholds", "random-direction"]
 
@@ -43,7 +44,7 @@ def scores_study(*, lean, n_groups=2, n=2400, seed=0):
         spec=Spec(data="made up", target="label", groups="group", scores="score"),
         logits=np.column_stack([np.zeros(n), margins]),
     )
-    return Study.of(dataset, None)
+    return assembled(dataset, None)
 
 
 def add_rule(monkeypatch, name, fit):
@@ -152,7 +153,7 @@ def test_nothing_wins_where_the_gap_is_noise(n_groups, seed):
 
 def test_pins_keep_their_settings_and_get_names_of_their_own(comparison):
     pins = [(Settings(method="leace", layer="block1"), 0.3), (Settings(method="leace"), 0.6)]
-    _, *entries = Comparison(comparison.study, [], pinned=pins).run().entries
+    _, *entries = Comparison(comparison.evaluator, [], pinned=pins).run().entries
     assert [(e.name, e.layer, e.strength, e.pinned) for e in entries] == [
         ("leace (pin 1)", "block1", 0.3, True),
         ("leace (pin 2)", "head", 0.6, True),
@@ -162,7 +163,7 @@ def test_pins_keep_their_settings_and_get_names_of_their_own(comparison):
 def test_only_the_better_half_goes_deeper_and_only_within_the_budget(monkeypatch, comparison):
     def tried(budget):
         monkeypatch.setattr(plan, "DEEP_BUDGET", budget)
-        search, asked = Comparison(comparison.study, ["p-clarc", "leace"]), []
+        search, asked = Comparison(comparison.evaluator, ["p-clarc", "leace"]), []
         fit = search._trials.of
         with monkeypatch.context() as patch:
             patch.setattr(search._trials, "of", lambda settings: asked.append(settings) or fit(settings))
@@ -185,7 +186,7 @@ def test_the_verdict_gives_the_audits_figures_and_obeys_its_limit(shared_data, g
     best, rows = found.recommended, np.concatenate([study.rows(split) for split in judged_on])
     assert f"On {len(rows):,} " in found.verdict()
     logits = study.logits(rows), best.result.trial.logits_of(rows, best.strength)
-    old, new = (study.evaluator.audit_of(rows, side).shown for side in logits)
+    old, new = (study.audit_of(rows, side).shown for side in logits)
     gaps = [100 * side.gap("equalized_odds").value for side in (old, new)]
     accuracies = [side.mean_cell_accuracy.value for side in (old, new)]
     assert "from {:.0f} to {:.0f} points".format(*gaps) in found.verdict()

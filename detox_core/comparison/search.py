@@ -4,65 +4,76 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from typing import Any, Generic, Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from detox_core.base import jobs
+from detox_core.base.arguments import typed
+from detox_core.base.display import Displayed
+from detox_core.base.text import counted
+from detox_core.comparison import choice, plan
+from detox_core.comparison.entry import ORIGINAL, Entry
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.judging import Evidence, Judge
+from detox_core.comparison.verdict import verdict
 from detox_core.correction import checked_strength
-from detox_core.evaluation.comparison import choice, plan
-from detox_core.evaluation.comparison.entry import ORIGINAL, Entry, Shown
-from detox_core.evaluation.comparison.goal import Goal
-from detox_core.evaluation.comparison.judging import Evidence, Judge
-from detox_core.evaluation.comparison.verdict import verdict
-from detox_core.evaluation.trial import Trial, Trials
+from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
+from detox_core.result import Place, Result, export
 
 STRENGTHS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3, 0.6, 1.4, 0.5, 1.5, 0.4, 0.3, 0.2)
 _FINALISTS, _APART = 3, 0.15
 
 
-class Search(Generic[Shown]):
+class Comparison(Displayed):
     """The original, each method at its best layer and strength, and the `pinned` (settings, strength).
 
-    Without `methods`, every method that suits the study runs. Other threads may read while one runs.
-    Each correction is handed out as a `result`: an Outcome, or a subclass that can also be saved.
+    `run` fills it in. Without `methods`, every method that suits the study runs. Other threads may read
+    while one runs.
     """
-
-    study: Any = None
 
     def __init__(
         self,
-        trials: Trials,
-        result: type[Shown],
+        evaluator: Evaluator,
         methods: Sequence[str] | None = None,
-        goal: Goal = Goal(),  # noqa: B008
+        goal: Goal | None = None,
         pinned: Iterable[tuple[Settings, float]] = (),
     ) -> None:
-        evaluator, self._trials, self._result = trials.evaluator, trials, result
         if methods is None:
             methods = [name for name in plan.DEFAULT_METHODS if not evaluator.obstacle(find_method(name))]
-        self.evaluator, self.goal = evaluator, goal
+        self.evaluator, self.goal = evaluator, goal or Goal()
         self.methods = plan.quickest_first((methods,) if isinstance(methods, str) else tuple(methods))
         self.pinned = tuple(dict.fromkeys(pinned))
-        self._entries: dict[str, Entry[Shown]] = {}
+        self._entries: dict[str, Entry] = {}
         self._judges: dict[bool, Judge] = {}
         self._running = threading.Lock()
 
+    def __repr__(self) -> str:
+        best = f": {self.recommended.name} is recommended" if self.entries else ", not yet run"
+        return f"<Comparison of {counted(len(self.methods), 'method')}{best}>"
+
+    @typed
+    def save(self, path: Place) -> Path:
+        """Save the recommendation, which may be the original model."""
+        return export(self.recommended.result or self.evaluator, path)
+
     @property
-    def entries(self) -> list[Entry[Shown]]:
+    def entries(self) -> list[Entry]:
         """The results so far, the original first. Empty until the model has seen the pictures."""
         return list(self._entries.values())
 
     @property
-    def recommended(self) -> Entry[Shown]:
+    def recommended(self) -> Entry:
         return choice.recommend(self.entries or [self._original()], self.goal)
 
     def verdict(self) -> str:
         return verdict(self.entries, self.goal, self._judges.get(True)) + self.evaluator.guesses.remark
 
-    def front(self, split: str = "tune") -> list[Entry[Shown]]:
+    def front(self, split: str = "tune") -> list[Entry]:
         """The useful entries that no other beats on both accuracy and gap, smallest gap first."""
         points = {
             entry: (
@@ -72,7 +83,7 @@ class Search(Generic[Shown]):
             for entry in self.entries
             if not entry.error and not (audit := entry.change(split).after).near_constant
         }
-        front: list[Entry[Shown]] = []
+        front: list[Entry] = []
         for entry in sorted(points, key=points.__getitem__):
             if not front or points[entry][1] < points[front[-1]][1]:
                 front.append(entry)
@@ -139,10 +150,8 @@ class Search(Generic[Shown]):
             with jobs.part(f"Trying {settings.method}{place}", done, len(steps)):
                 self._try(settings, strength)
 
-    def _original(self) -> Entry[Shown]:
-        return Entry(
-            evaluator=self.evaluator, study=self.study, name=ORIGINAL, settings=Settings(method=ORIGINAL)
-        )
+    def _original(self) -> Entry:
+        return Entry(evaluator=self.evaluator, name=ORIGINAL, settings=Settings(method=ORIGINAL))
 
     def _show(self, entry: Entry) -> None:
         if not entry.error:
@@ -153,16 +162,15 @@ class Search(Generic[Shown]):
 
     def _try(self, settings: Settings, pinned_strength: float | None) -> None:
         name = settings.method if pinned_strength is None else self._pin_name(settings)
-        blank = Entry[Shown](
+        blank = Entry(
             evaluator=self.evaluator,
-            study=self.study,
             name=name,
             settings=settings,
             pinned=pinned_strength is not None,
         )
         earlier, started = self._entries.get(name), time.perf_counter()
         try:
-            entry = self._measured(blank, self._trials.of(settings), pinned_strength)
+            entry = self._measured(blank, trial_of(self.evaluator, settings), pinned_strength)
             for split in ("tune", "test"):
                 entry.change(split)
             # A trial that was fitted earlier still reports what fitting it took.
@@ -187,7 +195,7 @@ class Search(Generic[Shown]):
             )
         return self._judges[refit]
 
-    def _measured(self, blank: Entry[Shown], trial: Trial, strength: float | None) -> Entry[Shown]:
+    def _measured(self, blank: Entry, trial: Trial, strength: float | None) -> Entry:
         splits, judge = _judged_on(refit=trial.settings.refit), self._judge(refit=trial.settings.refit)
 
         def logits(at: float) -> np.ndarray:
@@ -211,7 +219,7 @@ class Search(Generic[Shown]):
             settings=trial.settings,
             strength=strength,
             seconds=trial.total_seconds,
-            result=self._result(trial, strength, self.goal.criterion),
+            result=Result(trial, strength, self.goal.criterion),
             evidence=finalists[strength],
         )
 

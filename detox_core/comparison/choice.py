@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from detox_core.evaluation.comparison.entry import Entry, Shown
-from detox_core.evaluation.comparison.goal import Goal
-from detox_core.evaluation.comparison.judging import UNUSUAL_STRENGTH, Evidence
-from detox_core.evaluation.comparison.plan import CONTROL
+from detox_core.comparison.entry import Entry
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.judging import UNUSUAL_STRENGTH, Evidence
+from detox_core.comparison.plan import CONTROL
 
 # In standard errors. Many candidates are tried, so the luckiest must not pass by luck alone.
 _CLEAR = 2.0
@@ -46,7 +46,7 @@ def standing_of(entry: Entry, goal: Goal) -> Standing:
     )
 
 
-def recommend(entries: Sequence[Entry[Shown]], goal: Goal) -> Entry[Shown]:
+def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
     """The best of the corrections that clearly beat the original, which is the first entry."""
     winners = [
         entry

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from detox_core.comparison.goal import Goal
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.methods.problem import FULL_SAY
 from detox_core.metrics.counts import TINY, cells, class_tallies, rates_of

@@ -57,10 +57,8 @@ def test_tune_figures_come_from_copies_that_left_those_pictures_out():
     np.testing.assert_array_equal(np.sort(np.concatenate(left_out)), study.problem(refit=True).rows)
     assert not set(left_out[0] // 3) & set(np.concatenate(left_out[1:]) // 3)
     rows, copy = trial.correction.copies[0]
-    np.testing.assert_allclose(trial.logits_of(rows, 1), study.evaluator.corrected_logits(copy, 1, rows))
-    assert not np.allclose(
-        trial.logits_of(rows, 1), study.evaluator.corrected_logits(trial.correction, 1, rows)
-    )
+    np.testing.assert_allclose(trial.logits_of(rows, 1), study.corrected_logits(copy, 1, rows))
+    assert not np.allclose(trial.logits_of(rows, 1), study.corrected_logits(trial.correction, 1, rows))
 
 
 def test_the_deep_path_repeats_with_its_seed_and_learns_from_mirrored_pictures(monkeypatch):
@@ -87,7 +85,7 @@ def test_the_merged_network_gives_its_copies_mean_answer(monkeypatch):
     study = planted_study()
     correction = study.debias("erase-retrain", layer="block2").trial.correction
     ((averaged, inputs, wanted),) = calls
-    merged = study.evaluator.corrected_logits(correction, 1, study.rows("fit"))
+    merged = study.corrected_logits(correction, 1, study.rows("fit"))
     error, unmatched = (np.square(np.diff(own - wanted)).mean() for own in (merged, inputs @ averaged.T))
     assert error < unmatched / 2
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit, ndtr, softmax
 
 from detox_core import Spec, Study
-from detox_core.evaluation.comparison import plan
+from detox_core.comparison import plan
 from tests import builders
 
 

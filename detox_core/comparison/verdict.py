@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from detox_core.base.text import counted
+from detox_core.comparison.choice import recommend
+from detox_core.comparison.entry import Entry
+from detox_core.comparison.goal import Goal
+from detox_core.comparison.judging import Evidence, Judge
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.comparison.choice import recommend
-from detox_core.evaluation.comparison.entry import Entry
-from detox_core.evaluation.comparison.goal import Goal
-from detox_core.evaluation.comparison.judging import Evidence, Judge
 from detox_core.evaluation.words import advice
 from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.methods import METHODS
