@@ -15,7 +15,9 @@ from detox_core.base.arguments import check_type, kind_of
 from detox_core.errors import Choice, DetoxError
 
 DEMO = "demo"
-MODEL_OPTIONS = ("mean", "std", "bgr", "output", "weights_key", "phrases")
+MODEL_OPTIONS = ("mean", "std", "bgr", "output", "weights_key", "phrases", "assume")
+# What a model's files leave open, and no other setting can say. Questions offer these.
+ASSUMPTIONS = ("preprocessing", "relu", "usual-features", "new-head", "logits", "negative-output")
 # Saved studies and bookmarks hold a set-up's key. It covers these fields always, and the others once set.
 _ALWAYS_KEYED = [
     "data",
@@ -116,6 +118,7 @@ class Spec:
     output: str | None = None
     weights_key: str | None = None
     phrases: tuple[str, ...] | None = None  # For a zero-shot model: one a class, in the classes' order.
+    assume: tuple[str, ...] | None = None  # Some of ASSUMPTIONS.
 
     # The operating point: a score to exceed, or the share of positives to find outside the test split.
     threshold: float | None = None
@@ -223,7 +226,11 @@ class Spec:
                     "Give {mean} and {std} one number, or three for red, green and blue; {std} above 0.",
                 )
             object.__setattr__(self, name, values)
-        object.__setattr__(self, "bgr", self.bgr or None)
+        assumed = {self.assume} if isinstance(self.assume, str) else set(self.assume or ())
+        if unknown := sorted(assumed - {*ASSUMPTIONS}):
+            cause, known = f"There is no assumption “{unknown[0]}”.", ", ".join(ASSUMPTIONS)
+            raise DetoxError(cause, "Set {assume} to some of: {known}.", known=known)
+        object.__setattr__(self, "assume", tuple(sorted(assumed)) or None)
         if self.output is not None:
             object.__setattr__(self, "output", str(self.output))
         if self.phrases is not None:
@@ -281,9 +288,12 @@ class Spec:
                 changes[name] = self.merges | {col: self.merges.get(col, {}) | value[col] for col in value}
             elif isinstance(value, dict):
                 changes[name] = (getattr(self, name) or {}) | value
-            elif name == "hidden":
-                changes[name] = (*(self.hidden or ()), *value)
+            elif name in ("hidden", "assume"):
+                changes[name] = (*(getattr(self, name) or ()), *value)
         return dataclasses.replace(self, **changes)
+
+    def assumes(self, name: str) -> bool:
+        return name in (self.assume or ())
 
     @property
     def strata(self) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ _MADE_STALE_BY = {
     "target": ("positive", "outputs", "phrases"),
     "threshold": ("sensitivity",),
     "sensitivity": ("threshold",),
-    "model": ("scores", "arch", "outputs", "output", "weights_key"),
+    "model": ("scores", "arch", "outputs", "output", "weights_key", "assume"),
     "scores": ("model", "arch", "outputs", *MODEL_OPTIONS),
 }
 
@@ -52,8 +52,11 @@ def _spec(
     mean: Annotated[str | None, option("M[,M,M]", "The mean that the model's input was centred by.")] = None,
     std: Annotated[str | None, option("S[,S,S]", "The deviation that its input was divided by.")] = None,
     bgr: Annotated[
-        bool, typer.Option("--bgr/--rgb", help="The model takes blue first, as in OpenCV.")
-    ] = False,
+        bool | None, typer.Option("--bgr/--rgb", help="The model takes blue first, as in OpenCV.")
+    ] = None,
+    assume: Annotated[
+        list[str] | None, option("WHAT", "Settle what the model's file leaves open, as a question offers.")
+    ] = None,
     output: Annotated[
         str | None, option("KEY|N", "Where the logits are, if the model returns a dict or tuple.")
     ] = None,
@@ -131,6 +134,7 @@ def _spec(
         mean=None if mean is None else _numbers(mean, float, "--mean 0.485,0.456,0.406"),
         std=None if std is None else _numbers(std, float, "--std 0.229,0.224,0.225"),
         bgr=bgr,
+        assume=tuple(name for text in assume or () for name in comma_separated(text)),
         output=output,
         phrases=None if phrases is None else tuple(comma_separated(phrases)),
         outputs=None if outputs is None else _numbers(outputs, int, "--outputs 0,1"),
@@ -235,14 +239,14 @@ def with_second_model(command: Command) -> Command:
     def run(against: str, **values: Any) -> None:
         given = {name: value for name in names if (value := values.pop(f"against_{name}")) is not None}
         read = _spec(**given)
-        options = {name: given[name] if name == "bgr" else getattr(read, name) for name in given}
+        options = {name: getattr(read, name) for name in given}
         command(against=against, options=options, **values)
 
     def twin(name: str) -> inspect.Parameter:
         kind, first = get_args(every[name].annotation)
-        flags = ["--against-bgr/--against-rgb"] if kind is bool else []
+        flags = ["--against-bgr/--against-rgb"] if name == "bgr" else []
         text = f"As --{name.replace('_', '-')}, for the other model."
-        annotation = Annotated[kind | None, option(first.metavar, text, *flags)]  # type: ignore[valid-type]
+        annotation = Annotated[kind, option(first.metavar, text, *flags)]  # type: ignore[valid-type]
         return every[name].replace(name=f"against_{name}", default=None, annotation=annotation)
 
     kept = [parameter for parameter in own.values() if parameter.name != "options"]

@@ -22,7 +22,7 @@ from detox_core.spec import DEMO, Spec, own_class
 _BUILD = ("arch", "weights_key", "output", "outputs", "phrases")
 _PREPROCESSING = ("image_size", "mean", "std", "bgr")
 _OPERATING_POINT = ("threshold", "sensitivity")
-OWN_OPTIONS = (*_BUILD, *_PREPROCESSING, *_OPERATING_POINT)
+OWN_OPTIONS = (*_BUILD, *_PREPROCESSING, *_OPERATING_POINT, "assume")
 # What a remedy for the second model calls each setting.
 _SETTINGS = {"model": "against", "scores": "against"} | {name: f"against_{name}" for name in OWN_OPTIONS}
 
@@ -47,7 +47,7 @@ def of_the_second(notice: Notice) -> Notice:
 
 def read_options(texts: Mapping[str, str]) -> dict[str, Any]:
     """From a page's fields, where lists have commas between them."""
-    kinds = {"mean": float, "std": float, "outputs": int, "phrases": str.strip}
+    kinds = {"mean": float, "std": float, "outputs": int, "phrases": str.strip, "assume": str.strip}
     options: dict[str, Any] = {}
     for name, text in texts.items():
         try:

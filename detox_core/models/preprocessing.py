@@ -110,7 +110,7 @@ class Preprocessing:
             factor = 1.0 if rescale == own.rescale else 1 / 255 if rescale else 255.0
             mean, std = (tuple(factor * value for value in values) for values in (own.mean, own.std))
             own = replace(own, mean=spec.mean or mean, std=spec.std or std, rescale=rescale)
-        return replace(own, bgr=True) if spec.bgr else own
+        return own if spec.bgr is None else replace(own, bgr=spec.bgr)
 
     def frame(self, picture: Image.Image) -> Image.Image:
         """The part of the picture that the model sees, at the model's size. RGB even when it is grey."""

@@ -27,7 +27,7 @@ def choose_size(fields: Fields, start: Spec) -> Size | None:
 
 def choose_colours(fields: Fields, start: Spec, *, of_file: bool) -> Spec:
     """The options that most models leave alone."""
-    names = [name for name in MODEL_OPTIONS if name != "phrases"]
+    names = [name for name in MODEL_OPTIONS if name not in ("phrases", "assume")]
     with st.expander("Colours and output", expanded=any(getattr(start, name) for name in names)):
         hint = "As in training: one number, or three for red, green and blue, with colours from 0 to 1."
         changes: dict[str, Any] = {}
@@ -37,7 +37,8 @@ def choose_colours(fields: Fields, start: Spec, *, of_file: bool) -> Spec:
             with column:
                 shown = drafting.edges_text(getattr(start, name) or ())
                 changes[name] = drafting.read_numbers(fields.text(label, shown, "the model's own", hint))
-        changes["bgr"] = fields.switch("Blue first", bool(start.bgr), "For a model trained on OpenCV's BGR.")
+        blue = fields.switch("Blue first", bool(start.bgr), "For a model trained on OpenCV's BGR.")
+        changes["bgr"] = start.bgr if blue == bool(start.bgr) else blue or None
         if of_file:
             hint = "If the model returns a dict or a tuple: the key, or the position from 0, of its logits."
             changes["output"] = fields.text("Part of the output", start.output, "the first", hint) or None
