@@ -21,18 +21,23 @@ def page(name: str) -> st.Page:
     return st.Page(APP_ROOT / "pages" / f"{name}.py", title=title, url_path=name, default=is_first)
 
 
-st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")
-st.logo(str(ASSETS / "logo.svg"))
-st.html(ASSETS / "style.css")
-st.html(ASSETS / "frame.css")
-pages = {section: [page(name) for name in names] for section, names in SECTIONS.items()}
-chosen = address.arrive(lambda: st.navigation(pages, position="top"))
+def main() -> None:
+    st.set_page_config(page_title="Detox", page_icon="⚖️", layout="wide")
+    st.logo(str(ASSETS / "logo.svg"))
+    st.html(ASSETS / "style.css")
+    st.html(ASSETS / "frame.css")
+    pages = {section: [page(name) for name in names] for section, names in SECTIONS.items()}
+    chosen = address.arrive(lambda: st.navigation(pages, position="top"))
 
-# A new server takes seconds to import the core, so the frame above comes first.
-notice = st.empty()
-if FRAME not in sys.modules:
-    notice.progress(0, "Starting Detox…")
-importlib.import_module("detox_core.study")  # The launcher may be importing it, on another thread.
-frame = importlib.import_module(FRAME)
-notice.empty()
-frame.run(chosen)
+    # A new server takes seconds to import the core, so the frame above comes first.
+    notice = st.empty()
+    if FRAME not in sys.modules:
+        notice.progress(0, "Starting Detox…")
+    importlib.import_module("detox_core.study")  # The launcher may be importing it, on another thread.
+    frame = importlib.import_module(FRAME)
+    notice.empty()
+    frame.run(chosen)
+
+
+if __name__ == "__main__":
+    main()

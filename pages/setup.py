@@ -29,7 +29,7 @@ with current:
     study = current_study()
     show.summary(study, is_chosen=is_chosen)
     if is_chosen or wanted is None:
-        first_look(study, spec)
+        first_look(study)
     show.groups(study)
     show.splits(study)
     show.model(study)

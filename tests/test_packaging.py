@@ -1,3 +1,4 @@
+import base64
 import http.client
 import os
 import signal
@@ -45,11 +46,11 @@ def test_every_public_name_resolves():
     assert not hasattr(detox_core, "Stud")
 
 
-def answers(port):
+def answers(port, path="/_stcore/health", status=200, **headers):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=5)
     try:
-        connection.request("GET", "/_stcore/health")
-        return connection.getresponse().status == 200
+        connection.request("GET", path, headers=headers)
+        return connection.getresponse().status == status
     except OSError:
         return False
     finally:
@@ -79,6 +80,12 @@ def test_the_installed_dashboard_stays_on_loopback_and_stops_cleanly(installed, 
         assert server.poll() is None, server.stdout.read()
         sockets = psutil.Process(server.pid).net_connections()
         assert [tuple(s.laddr) for s in sockets if s.status == psutil.CONN_LISTEN] == [("127.0.0.1", port)]
+        socket_request = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+        socket_request["Sec-WebSocket-Key"] = base64.b64encode(bytes(16)).decode()
+        for name, is_own in (("localhost", True), ("127.0.0.1", True), ("another.example", False)):
+            named = {"Host": f"{name}:{port}", "Origin": f"http://{name}:{port}"}
+            assert answers(port, "/", **named) == is_own
+            assert answers(port, "/_stcore/stream", 101, **named, **socket_request) == is_own
         server.send_signal(signal.SIGINT)
         said = server.communicate(timeout=60)[0]
     finally:

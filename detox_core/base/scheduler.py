@@ -6,12 +6,13 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, Protocol, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 from detox_core.base import jobs
+from detox_core.errors import DetoxError, Question
 
 T = TypeVar("T")
 _lock = threading.RLock()
@@ -50,6 +51,7 @@ class Job(Generic[T]):
         self.state: Literal["running", "done", "failed", "cancelled"] = "running"
         self.step, self.fraction, self.error = "Starting", 0.0, ""
         self.partial: Any = None
+        self.questions: Sequence[Question] = ()  # Why it failed, if it must ask.
         self.result: T
         self.cancelled_by: WeakSet[Tab] = WeakSet()
         self._waiting: WeakKeyDictionary[Tab, set[str | None]] = WeakKeyDictionary()
@@ -100,6 +102,7 @@ class Job(Generic[T]):
             self.state = "cancelled"
         except Exception as error:
             self.error = jobs.explain(error)
+            self.questions = error.questions if isinstance(error, DetoxError) else ()
             self.state = "failed"
         finally:
             self._ended.set()

@@ -9,7 +9,6 @@ from typing import Annotated
 
 import typer
 
-from detox_core.base import paths
 from detox_core.base.device import DEVICE_VARIABLE, wanted_device
 from detox_core.base.version import __version__
 from detox_core.cli.device import given_device
@@ -42,16 +41,16 @@ def dashboard(
             raise DetoxError(f"Options before “{command}” are the dashboard's. Put the command first.")
         return
     if spec != Spec():
-        _check(spec)
-    settings = serving.FIXED_SETTINGS | {"server.headless": str(no_browser).lower()}
-    if port:
-        serving.require_free(port)
-        settings["server.port"] = str(port)
+        try:
+            _check(spec)
+        except DetoxError as error:
+            if not error.questions:  # The page asks those, with buttons.
+                raise
     # Streamlit hands a script no arguments. These are set before any page or job has started.
     os.environ[DEVICE_VARIABLE] = wanted_device(given_device())
     os.environ[serving.STUDY_VARIABLE] = json.dumps(spec.to_dict())
     os.environ[serving.SAVED_VARIABLE] = context.params["study"] or ""
-    _serve(settings)
+    _serve(port, browser=not no_browser)
 
 
 def _check(spec: Spec) -> None:
@@ -72,13 +71,9 @@ def _check(spec: Spec) -> None:
             raise DetoxError(f"There is no file {own[0]}.", "Check the path in {arch}.")
 
 
-def _serve(settings: dict[str, str]) -> None:
+def _serve(port: int | None, *, browser: bool) -> None:
     """In this process, so that stopping `detox` can leave no server behind."""
-    from streamlit.runtime.pages_manager import PagesManager
-    from streamlit.web import cli
-
-    PagesManager.uses_pages_directory = False  # Or a first request for a page would skip app.py's frame.
+    port = serving.serve(port)
     # Meanwhile the browser loads the page. app.py asks for this module first, and so waits for it.
     threading.Thread(target=importlib.import_module, args=("detox_core.study",), daemon=True).start()
-    flags = [f"--{name}={value}" for name, value in settings.items()]
-    cli.main(["run", str(paths.APP_ROOT / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)
+    serving.announce(port, "", browser, wait=True)

@@ -115,6 +115,8 @@ def remember(spec: Spec) -> None:
 def recall(key: str | None) -> Spec:
     if key is None or key == launch_spec().key:
         return launch_spec()
+    if key == Spec().key:
+        return Spec()
     with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
         if key.isalnum():
             return Spec.from_dict(json.loads(_place(key).read_text(encoding="utf-8")))

@@ -5,8 +5,8 @@ here gives its default for text that it cannot use.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qs, urlencode
 
@@ -98,13 +98,10 @@ class Options:
 
     values: tuple[Any, ...]
     labels: Texts
-    formerly: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, values: Sequence[Any], label: Callable[[Any], str], formerly: Mapping[str, Any] | None = None
-    ) -> "Options":
-        return cls(tuple(values), tuple(map(label, values)), formerly or {})
+    def of(cls, values: Sequence[Any], label: Callable[[Any], str]) -> "Options":
+        return cls(tuple(values), tuple(map(label, values)))
 
     def name(self, value: Any) -> str:
         return value if isinstance(value, str) else self.labels[self.values.index(value)]
@@ -112,8 +109,7 @@ class Options:
     def by_text(self) -> dict[str, Any]:
         pairs = list(zip(self.labels, self.values, strict=True))
         return (
-            {text: value for text, value in self.formerly.items() if value in self.values}
-            | {as_texts(value)[0]: value for value in self.values}
+            {as_texts(value)[0]: value for value in self.values}
             | dict(pairs)
             | {value: value for value in self.values if isinstance(value, str)}
         )
@@ -124,7 +120,8 @@ class One(Field[Any]):
     options: Options
 
     def parse(self, texts: Texts) -> Any:
-        return self.options.by_text()[texts[-1]]
+        known, text = self.options.by_text(), texts[-1]
+        return known[text if text in known else text.partition(" (")[0]]  # A bookmark may hold a remark too.
 
     def spell(self, value: Any) -> Texts:
         return (self.options.name(value),) if value in self.options.values else ("",)

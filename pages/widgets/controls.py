@@ -65,15 +65,9 @@ def strength_control(*, disabled: bool = False) -> float:
 
 
 def method_control(study: Study, names: Sequence[str] = ()) -> Method:
-    released = {f"{name} (needs the group)": name for name in METHODS}
+    offered = names or list(METHODS)
     name = sticky.one(
-        st.selectbox,
-        "Method",
-        names or list(METHODS),
-        study.usual_method,
-        format_func=method_name,
-        formerly=released,
-        key="method",
+        st.selectbox, "Method", offered, study.usual_method, format_func=method_name, key="method"
     )
     escaped = "".join(f"\\{ord(letter):06x}" for letter in method_name(name))
     st.html(f'<style>:root {{--dx-method: "{escaped}"}}</style>')  # For assets/frame.css.

@@ -30,9 +30,9 @@ def errors_explained() -> Iterator[None]:
 
 def begin(title: str, lead: str = "", *, shows_loading: bool = False) -> None:
     """A page that `shows_loading` places the progress of a new set-up itself."""
-    # When a new server's first request is a deep link, Streamlit runs that page without app.py.
+    # Under `streamlit run`, a first request that is a deep link runs that page without app.py.
     if _ROUTED not in st.session_state:
-        runpy.run_path(str(APP_ROOT / "app.py"))
+        runpy.run_path(str(APP_ROOT / "app.py"), run_name="__main__")
         st.stop()
     st.set_page_config(page_title=f"{title} · Detox")
     st.title(title, anchor=False, help=lead or None)

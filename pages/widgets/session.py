@@ -9,7 +9,7 @@ import streamlit as st
 from detox_core.base import scheduler
 from detox_core.base.scheduler import Job
 from detox_core.correction import MAX_STRENGTH
-from detox_core.errors import DetoxError
+from detox_core.errors import Choice, DetoxError
 from detox_core.methods.registry import Settings
 from detox_core.spec import Spec
 from detox_core.study import Study
@@ -42,6 +42,8 @@ def chosen_spec() -> Spec:
     known: dict[str, Spec] = st.session_state.setdefault(_SPECS, {})
     if key in known:
         return known[key]
+    if key is None and any(sticky.is_of(name, Spec()) for name in address.names()):
+        key = Spec().key  # A bookmark may name the demo only by the marks on its choices.
     if is_new and key is None and address.get("method") is None:
         st.session_state[_LAUNCHED] = live.launch_correction()
     try:
@@ -55,6 +57,7 @@ def chosen_spec() -> Spec:
 
 def choose(spec: Spec) -> None:
     """Choices that were the earlier study's own go with it."""
+    st.session_state.pop(_LAUNCHED, None)
     if (earlier := chosen_spec()).key != spec.key:
         address.update(
             {name: None for name in address.names() if name in _OWN or sticky.is_of(name, earlier)}
@@ -66,20 +69,25 @@ def _naming(spec: Spec) -> dict[str, str | None]:
     if spec.key not in st.session_state[_SPECS]:
         live.remember(spec)
     st.session_state[_SPECS][spec.key] = spec
-    return {_STUDY: None if spec == live.launch_spec() == Spec() else spec.key}
+    return {_STUDY: spec.key}
 
 
 def current_study() -> Study:
     """The page ends here, showing progress or the reason, until the study is loaded."""
     spec = chosen_spec()
     job = study_job(spec, this_tab())
-    if not follow(job, meanwhile=partial_audit):
+    if not follow(job, meanwhile=partial_audit, answer=lambda choice: _answer(spec, choice)):
         if job.state == "failed":
             st.page_link("pages/setup.py", label="Change the set-up", icon=":material/tune:")
         st.stop()
-    if (correction := st.session_state.pop(_LAUNCHED, None)) and spec == live.launch_spec():
+    if correction := st.session_state.pop(_LAUNCHED, None):
         _open_debias_on(job.result, *correction)
     return _at_threshold(job.result)
+
+
+def _answer(spec: Spec, choice: Choice) -> None:
+    """It is the same study, so its correction and threshold stay."""
+    address.update(_naming(spec.answered(choice)))
 
 
 def grouped_study(otherwise: Callable[[Study], None] = lambda study: None) -> Study:
@@ -147,7 +155,12 @@ def follow_loading() -> None:
         return
     spec, job, correction = st.session_state[_LOADING]
     with st.container():
-        if follow(job, lambda: load(spec, correction), patience=0.1):
+        if follow(
+            job,
+            lambda: load(spec, correction),
+            patience=0.1,
+            answer=lambda choice: load(spec.answered(choice), correction),
+        ):
             del st.session_state[_LOADING]
             choose(spec)
             study_job(spec, this_tab())

@@ -4,7 +4,7 @@ Each takes the Streamlit widget to draw, and passes further arguments on to it. 
 address. A default is a value, never an index.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -34,10 +34,9 @@ def one(
     *,
     key: str,
     format_func: Callable[[T], str] = str,
-    formerly: Mapping[str, T] | None = None,
     **more: Any,
 ) -> T:
-    """A select box, radio, select slider or segmented control. `formerly` maps old labels to options."""
+    """A select box, radio, select slider or segmented control."""
     first = default if default in options else options[0]
     start: dict[str, Any] = {"index": list(options).index(first)}  # type: ignore[arg-type]
     if widget.__name__ == "select_slider":
@@ -45,7 +44,7 @@ def one(
     elif widget.__name__ in ("segmented_control", "pills"):
         start = {"default": first, "required": True}
     draw = partial(widget, label, options, format_func=format_func, **start, **more)
-    chosen: T = control(key, One(first, Options.of(options, format_func, formerly)), draw)
+    chosen: T = control(key, One(first, Options.of(options, format_func)), draw)
     return chosen
 
 
@@ -57,14 +56,13 @@ def several(
     *,
     key: str,
     format_func: Callable[[T], str] = str,
-    formerly: Mapping[str, T] | None = None,
     **more: Any,
 ) -> list[T]:
     """A multiselect, or pills."""
     first = [value for value in default if value in options]
     if widget.__name__ != "multiselect":
         more["selection_mode"] = "multi"
-    values = Several(first, Options.of(options, format_func, formerly), more.get("max_selections"))
+    values = Several(first, Options.of(options, format_func), more.get("max_selections"))
     return control(
         key, values, partial(widget, label, options, default=first, format_func=format_func, **more)
     )

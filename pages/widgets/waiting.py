@@ -10,6 +10,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from detox_core.base import scheduler
 from detox_core.base.scheduler import Job, Kind
+from pages.widgets.questions import Answer, ask
 from pages.widgets.text import plain
 
 T = TypeVar("T")
@@ -43,11 +44,13 @@ def follow(
     patience: float = 0.4,
     watch: Callable[[], object] = lambda: None,
     meanwhile: Callable[[Any], None] | None = None,
+    answer: Answer | None = None,
 ) -> bool:
     """Whether the job is done. Work that ends within `patience` seconds shows no bar.
 
     The page reruns when the job ends, and whenever what `watch` returns changes. Work that the page
     does not ask for on every run needs `restart`. `meanwhile` draws what the job has published so far.
+    `answer` takes the choice that the user makes, if the job ends with a question.
     """
     give_up = time.monotonic() + patience
     while (
@@ -59,6 +62,9 @@ def follow(
         return False
     if job.state == "done":
         return True
+    if job.questions:
+        ask(job.questions, answer, f"{id(job)}-{getattr(answer, '__qualname__', '')}")
+        return False
     if job.state == "failed":
         st.error(plain(job.error), icon=":material/error:")
     elif job.cancelling:
@@ -104,16 +110,24 @@ def started(kind: Kind, key: Hashable, work: Callable[[], T], *, slot: str | Non
 
 
 def finished(
-    kind: Kind, key: Hashable, work: Callable[[], T], *, slot: str | None = None, patience: float = 0.4
+    kind: Kind,
+    key: Hashable,
+    work: Callable[[], T],
+    *,
+    slot: str | None = None,
+    patience: float = 0.4,
+    answer: Answer | None = None,
 ) -> T | None:
     """The work's result, or None while the page shows why there is none yet."""
     job = started(kind, key, work, slot=slot)
-    return job.result if follow(job, patience=patience) else None
+    return job.result if follow(job, patience=patience, answer=answer) else None
 
 
-def required(kind: Kind, key: Hashable, work: Callable[[], T], *, slot: str | None = None) -> T:
+def required(
+    kind: Kind, key: Hashable, work: Callable[[], T], *, slot: str | None = None, answer: Answer | None = None
+) -> T:
     """As `finished`, but the page ends here until there is a result."""
-    result = finished(kind, key, work, slot=slot)
+    result = finished(kind, key, work, slot=slot, answer=answer)
     if result is None:
         st.stop()
     return result

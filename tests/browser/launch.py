@@ -51,6 +51,8 @@ def serving(script="app.py", **env):
         env = {"DETOX_CACHE": str(Path(folder, "cache"))} | {name: str(value) for name, value in env.items()}
         command = [sys.executable, "-m", "streamlit", "run", script, f"--server.port={port}"]
         command += ["--server.address=127.0.0.1", "--server.headless=true", "--server.fileWatcherType=none"]
+        if script == "app.py" and "DETOX_STUDY" not in env:
+            command = [sys.executable, "-m", "detox_core.cli", "--no-browser", f"--port={port}"]
         with log.open("w") as output:
             process = subprocess.Popen(command, cwd=ROOT, env=os.environ | env, stdout=output, stderr=output)
         try:

@@ -4,15 +4,16 @@ import socket
 
 import pytest
 
-from detox_core import Spec
+from detox_core import DetoxError, Spec
 from detox_core.cli import dashboard
+from detox_core.present import serving
 
 
 @pytest.fixture(autouse=True)
 def launches(monkeypatch):
     seen = []
     monkeypatch.setenv("DETOX_STUDY", "left over from elsewhere")
-    monkeypatch.setattr(dashboard, "_serve", seen.append)
+    monkeypatch.setattr(dashboard, "_serve", lambda port, browser: seen.append((port, browser)))
     return seen
 
 
@@ -23,8 +24,7 @@ def handed_over():
 def test_no_options_open_the_demo_in_a_browser(detox, launches):
     assert detox().code == 0
     assert handed_over() == Spec()
-    assert launches[0]["server.headless"] == "false"
-    assert launches[0]["browser.gatherUsageStats"] == "false"
+    assert launches == [(None, True)]
 
 
 def test_the_options_reach_the_app(detox, table):
@@ -59,8 +59,6 @@ def test_bad_options_stop_before_the_server_starts(detox, study, launches, extra
     assert remedy in run.err
 
 
-def test_a_busy_port_is_refused(detox, launches):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        run = detox("--port", taken.getsockname()[1])
-    assert (run.code, launches) == (2, [])
-    assert "another --port" in run.err
+def test_a_busy_port_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(DetoxError, match="another --port"):
+        serving.serve(taken.getsockname()[1])

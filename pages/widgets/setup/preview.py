@@ -1,10 +1,7 @@
-"""The pictures as a model sees them, its first answers, and any set-up that would suit it better."""
-
-from dataclasses import replace
+"""The pictures as a model sees them, and its first answers."""
 
 import streamlit as st
 
-from detox_core.errors import Caution, with_code
 from detox_core.explain.gallery import sample_rows
 from detox_core.models.choice import model_kind
 from detox_core.present.markup import picture_strip
@@ -15,14 +12,14 @@ from detox_core.study import Study
 from pages.state.kinds import VIEW
 from pages.state.live import study_job
 from pages.widgets.session import load
-from pages.widgets.text import notes, plain, warnings
+from pages.widgets.text import notes, plain
 from pages.widgets.waiting import finished, follow, this_tab
 
 _PICTURES = 6
 _ASKED = "setup-preview"
 
 
-def first_look(study: Study, spec: Spec) -> None:
+def first_look(study: Study) -> None:
     if study.dataset.pictures is None:
         st.caption("This study has no pictures, and an audit of scores needs none.")
     else:
@@ -33,14 +30,6 @@ def first_look(study: Study, spec: Spec) -> None:
 
         if html := finished(VIEW.of(study), "first look", strip):
             st.html(html)
-    cautions = [note for note in study.predictor.notes if isinstance(note, Caution)]
-    offers = with_code(cautions, "better-set-up")
-    for offer in offers:
-        warnings([offer.text])
-        better = replace(spec, **offer.values["changes"])
-        label = plain(f"Use {offer.values['words']}")
-        st.button(label, type="primary", key=f"offer-{spec.key}", on_click=load, args=(better,))
-    warnings(note for note in cautions if not offers or note.code not in ("better-set-up", "size-assumed"))
 
 
 def preview(wanted: Spec) -> None:
@@ -55,8 +44,8 @@ def preview(wanted: Spec) -> None:
             return
         job = study_job(wanted, this_tab(), "preview")
         job.wait(0.4)
-        if job.state == "failed":
+        if job.state == "failed" and not job.questions:
             st.markdown(f"There is no preview. {plain(job.error)}")
-        elif follow(job, patience=0):
-            first_look(job.result, wanted)
-            notes([job.result.dataset.intake.summary(), *model_facts(job.result.evaluator).values()])
+        elif follow(job, patience=0, answer=lambda choice: load(wanted.answered(choice))):
+            first_look(job.result)
+            notes([job.result.dataset.intake.summary(), *model_facts(job.result).values()])
