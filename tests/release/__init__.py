@@ -1,5 +1,5 @@
-"""What release 0.1.0 promised: its commands, addresses and Python names.
+"""What the released manuals show: commands, options, JSON keys, addresses and Python names.
 
-The files in `recorded/` were written by that release, so they are never recorded again. Later releases
-may add to what they hold. These tests use only released names, and no helper from outside this folder.
+The files in `recorded/` hold what a release gave. Later releases may add to it. The sample of each stored
+format lies beside the tests of the code that reads it.
 """

@@ -2,16 +2,13 @@
 
 import importlib
 import inspect
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-import typer
 from torch import nn
-from typer.testing import CliRunner
 
 import detox_core
 from tests.release.support import differences, recorded
@@ -102,9 +99,7 @@ def study_objects():
 
 
 def data_objects():
-    from detox_core.data import sources
     from detox_core.data.dataset import load_dataset, load_pictures
-    from detox_core.data.layouts import LAYOUTS
     from detox_core.models.loading import open_backbone
     from detox_core.spec import Spec
 
@@ -113,8 +108,6 @@ def data_objects():
     return {
         "dataset": dataset,
         "intake": intake,
-        "source": sources.open_source("labels.csv"),
-        "layout": next(filter(None, (read(Path("labels.csv").absolute()) for read in LAYOUTS))),
         # The presets need the hub.
         "backbone": open_backbone("demo", pictures),
     }
@@ -132,9 +125,8 @@ def method_objects(study):
         means = np.array([features[groups == group].mean(axis=0) for group in np.unique(groups)])
         channel = (np.ptp(means, axis=0) / (features.std(axis=0) + 1e-9)).argmax()
         direction = np.eye(features.shape[1])[[channel]]
-        correction = Correction(layer=layer, edit=Edit.projection(direction, features.mean(axis=0)))
-        seen.update(problem=problem, fit_settings=settings, correction=correction, edit=correction.edit)
-        return correction
+        seen.update(problem=problem)
+        return Correction(layer=layer, edit=Edit.projection(direction, features.mean(axis=0)))
 
     METHODS["one-channel"] = Method(
         name="one-channel",
@@ -148,7 +140,7 @@ def method_objects(study):
     try:
         result = study.debias("one-channel")
         assert result.summary()
-        return seen | {"method": METHODS["one-channel"], "one_channel": result.after.to_dict()}
+        return seen | {"one_channel": result.after.to_dict()}
     finally:
         del METHODS["one-channel"]
 
@@ -172,7 +164,6 @@ def research_objects(study, result):
         "atlas": layer_maps(Subject.of(study)),
         "ages": audit_ages(AgeSpec()),
         "grid": Grid(ages=(20, 60), sample=8),
-        "tones": load_tones(Spec()),
         "experiment": experiment,
         "runs": experiment.finished(),
     }
@@ -274,7 +265,7 @@ def test_debias_takes_every_released_option(taught):
 def test_sentences_are_text(taught):
     told = (taught.audit, taught.result, taught.entry.change("test"), taught.intake)
     sentences = [*(thing.summary() for thing in told), taught.comparison.verdict(), *taught.probes.verdicts()]
-    sentences += [*taught.scored.dataset.intake.notes, *taught.probes.notes(), *taught.ages.warnings()]
+    sentences += [*taught.scored.dataset.intake.notes, *taught.ages.warnings()]
     assert all(isinstance(sentence, str) and sentence for sentence in sentences)
 
 
@@ -337,19 +328,3 @@ def test_your_own_module_is_corrected_with_a_loader():
     result.save("own.zip")
     table = detox_core.load("own.zip", small_module()).predict(images[:2], groups[:2]).table
     assert table["prediction"].tolist() == ["no", "yes"]
-
-
-@pytest.mark.parametrize(("only", "status"), [((), 0), (("data", "groups"), 2)])
-def test_with_study_gives_a_command_its_spec(only, status):
-    from detox_core.cli.options import with_study
-
-    app, given = typer.Typer(), []
-
-    @app.command()
-    @with_study(*only)
-    def mine(spec: detox_core.Spec, times: int = 1) -> None:
-        given.append((spec.data, spec.groups, times))
-
-    assert CliRunner().invoke(app, "--data labels.csv --groups a,b --times 2").exit_code == 0
-    assert given == [("labels.csv", ("a", "b"), 2)]
-    assert CliRunner().invoke(app, "--target ill").exit_code == status
