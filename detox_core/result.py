@@ -10,7 +10,7 @@ import pandas as pd
 
 from detox_core.base.arguments import typed
 from detox_core.base.display import Displayed
-from detox_core.base.outputs import replacing
+from detox_core.base.outputs import Output
 from detox_core.correction import checked_strength
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
@@ -31,15 +31,12 @@ Place = str | os.PathLike[str]
 
 
 def export(subject: writing.Subject, path: Place) -> Path:
+    output = bundle.destination(path, writing.parts(subject)[0].spec.inputs)
     if not bundle.is_onnx(path):
-        return writing.save(subject, path)
+        return bundle.write(writing.saved_files(subject), output)
     from detox_core.storage.export.program import program_bytes
 
-    path = bundle.destination(path)
-    content = program_bytes(subject, onnx=True)
-    with replacing(path) as partial:
-        partial.write_bytes(content)
-    return path
+    return output.write(program_bytes(subject, onnx=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,10 +116,7 @@ class Result(Displayed):
         """Write a torch.export file (.pt2) from pictures to class logits, which runs with torch alone."""
         from detox_core.storage.export.program import program_bytes
 
-        path = bundle.program_destination(path)
-        content = program_bytes(self)
-        with replacing(path) as partial:
-            partial.write_bytes(content)
+        Output(path, "a torch.export file", self.evaluator.spec.inputs).write(program_bytes(self))
 
     def per_image(self) -> pd.DataFrame:
         """Every picture's score and prediction, before and after."""

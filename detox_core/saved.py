@@ -4,11 +4,11 @@ import contextlib
 import json
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, get_type_hints
 
-from detox_core.base import outputs
+from detox_core.base.outputs import SEAL, Output, Place, sealed
 from detox_core.data import added_attributes
 from detox_core.data.layouts import fairface_hub
 from detox_core.data.sources import is_held
@@ -22,10 +22,12 @@ from detox_core.storage.json_types import fits
 
 FORMAT, VERSION = "detox-study", 3
 MAX_BYTES = 100_000_000  # Added attributes name every row.
+_KIND = "a saved study"
 _REMEDY = "Correct the file, or save the study again."
 _PARTS = {
     "format": str,
     "version": int,
+    "seal": str,
     "setup": dict,
     "relative_paths": dict[str, str],
     "digests": dict[str, str],
@@ -33,7 +35,6 @@ _PARTS = {
     "attributes": dict[str, dict],
 }
 
-Place = str | os.PathLike[str]
 Chosen = tuple[Settings, float]
 
 
@@ -53,6 +54,7 @@ class Saved:
     spec: Spec
     settings: Settings | None = None
     strength: float = 1.0
+    path: Path | None = field(default=None, compare=False)
 
     @property
     def correction(self) -> dict[str, Any]:
@@ -88,12 +90,13 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
     content = {
         "format": FORMAT,
         "version": VERSION,
+        "seal": SEAL,
         "setup": setup,
         "relative_paths": relative,
         "digests": digests,
         "correction": correction and correction[0].to_dict() | {"strength": float(correction[1])},
     } | ({"attributes": added_attributes.packed(spec)} if spec.added else {})
-    return json.dumps(content, indent=1) + "\n"
+    return sealed(f"{json.dumps(content, indent=1)}\n".encode(), _KIND).decode()
 
 
 def _paths(spec: Spec) -> dict[str, str]:
@@ -198,25 +201,17 @@ def read(place: Place) -> Saved:
             text = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise DetoxError(f"Cannot read the saved study {path}: {error.strerror}. Check the path.") from error
-    return loads(text, path.parent)
+    return replace(loads(text, path.parent), path=path)
 
 
-def destination(place: Place) -> Path:
-    """Where to save. Only an earlier saved study may be replaced."""
-    return outputs.destination(place, "a saved study", _is_study)
-
-
-def _is_study(path: Path) -> bool:
-    with contextlib.suppress(DetoxError), path.open("rb") as file:
-        return bool(_content(file.read(MAX_BYTES + 1)))
-    return False
+def destination(place: Place, spec: Spec, opened_from: Place | None = None) -> Output:
+    return Output(place, _KIND, filter(None, [*spec.inputs, opened_from]))
 
 
 def write(study: Spec | Loaded, place: Place, correction: Chosen | None = None) -> Path:
-    path = destination(place)
-    with outputs.replacing(path) as partial:
-        partial.write_text(dumps(study, correction, path.parent), encoding="utf-8")
-    return path
+    opened: Saved | None = getattr(study, "saved", None)
+    output = destination(place, study if isinstance(study, Spec) else study.spec, opened and opened.path)
+    return output.write(dumps(study, correction, Path(_absolute(place)).parent))
 
 
 def changes_since_saved(spec: Spec, study: Loaded) -> list[Notice]:

@@ -296,6 +296,12 @@ class Spec:
         return name in (self.assume or ())
 
     @property
+    def inputs(self) -> list[str]:
+        """All that may name a file or folder which the study reads."""
+        code = own[0] if (own := own_class(self.arch)) else None
+        return [name for name in (self.data, self.model, code, self.images_folder) if name and name != DEMO]
+
+    @property
     def strata(self) -> tuple[str, ...]:
         """The columns within whose values rows are sampled and dealt. Adding an attribute keeps them."""
         return (self.dealt_by or ()) if self.added else self.groups

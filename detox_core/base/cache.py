@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import hashlib
 import os
 import shutil
 import time
@@ -21,8 +22,13 @@ def cache_dir() -> Path:
     return Path(os.environ.get("DETOX_CACHE") or platformdirs.user_cache_dir("detox")).expanduser()
 
 
+def prefix(path: Path) -> str:
+    """Of the hidden files that lie beside `path` while it is written."""
+    return f".detox-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}."
+
+
 def partial_beside(path: Path) -> Path:
-    return path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    return path.with_name(f"{prefix(path)}{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
 
 
 @contextlib.contextmanager

@@ -1,152 +1,159 @@
-"""Files and folders that users ask for: checked before any work, and never put in the place of another's."""
+"""One rule for every output: Detox replaces only what it wrote and nobody has changed, and never an input.
+
+A format with room for it holds its own digest, in place of `SEAL`, and so is known on any machine. The cache
+remembers the digests of the others, such as tables.
+"""
 
 import contextlib
 import hashlib
 import os
-import uuid
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from filelock import FileLock
 
-from detox_core.base.cache import PARTIAL_SUFFIX, cache_dir, delete, write_error
+from detox_core.base.cache import (
+    PARTIAL_SUFFIX,
+    atomic,
+    cache_dir,
+    delete,
+    partial_beside,
+    prefix,
+    write_error,
+)
 from detox_core.errors import DetoxError
 
 Place = str | os.PathLike[str]
-_START_BYTES = 2**20
+Files = Iterable[tuple[str, bytes]]
+SEAL = "detox-seal:" + "0" * 64
+_ANY_SEAL = re.compile(rb"detox-seal:[0-9a-f]{64}")
 
 
-def destination(
-    place: Place,
-    kind: str,
-    is_own: Callable[[Path], object],
-    *,
-    folder: bool = False,
-    inputs: Iterable[Place] = (),
-) -> Path:
-    """Where to write a `kind`, such as "a Detox report".
+def _seal(content: bytes, kind: str) -> bytes:
+    """Git may change the line ends of a file that is committed."""
+    blank = _ANY_SEAL.sub(SEAL.encode(), content, 1).replace(b"\r\n", b"\n")
+    return b"detox-seal:" + hashlib.sha256(kind.encode() + blank).hexdigest().encode()
 
-    What lies there already must be empty or pass `is_own`, and be none of the `inputs`.
+
+def sealed(content: bytes, kind: str) -> bytes:
+    return content.replace(SEAL.encode(), _seal(content, kind), 1)
+
+
+class Output:
+    """A place for a `kind` of output, such as "a report". It is checked now, and again when it is written.
+
+    `kind` is part of the digest, so its wording must stay. `intact` is for a format with its own checksums.
     """
-    path = Path(os.path.abspath(os.path.expanduser(place)))  # noqa: PTH100, PTH111
-    try:
-        if path.is_symlink():  # The link is the user's, so it is written through.
-            path = Path(os.path.realpath(path))
-        recover(path)
-        if os.path.lexists(path):
-            _check_replaceable(path, kind, is_own, folder, inputs)
-        above = next(filter(os.path.lexists, path.parents))
-        if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
-            raise DetoxError(f"Cannot write {path}: {above} is not a writable folder. Choose another place.")
-        with contextlib.suppress(FileNotFoundError):
-            path.lstat()  # Raises for a name that the disk cannot hold.
-    except OSError as error:
-        raise write_error(path, error) from error
-    except ValueError as error:
-        raise DetoxError(f"{str(path)!a} cannot be the name of a file. Choose another.") from error
-    return path
 
-
-def _check_replaceable(
-    path: Path, kind: str, is_own: Callable[[Path], object], folder: bool, inputs: Iterable[Place]
-) -> None:
-    if path.is_dir() and not folder:
-        raise DetoxError(f"{path} is a folder, so it was left alone. Name a file.")
-    for given in map(os.path.expanduser, inputs):
-        with contextlib.suppress(OSError, ValueError):
-            if path.samefile(given):
-                raise DetoxError(f"{path} is an input, so it was left alone. Choose a new name.")
-    if folder:
-        replaceable = path.is_dir() and (not any(path.iterdir()) or is_own(path))
-    else:
-        replaceable = path.is_file() and (not path.stat().st_size or is_own(path))
-    if not replaceable:
-        raise DetoxError(f"{path} exists and is not {kind}, so it was left alone. Choose a new name.")
-
-
-def start_of(path: Path) -> bytes:
-    """Enough of a file to know its kind by."""
-    with path.open("rb") as file:
-        return file.read(_START_BYTES)
-
-
-def remember(path: Path) -> None:
-    """For a file that nothing in it tells from a user's own."""
-    with contextlib.suppress(OSError):
-        (mark := _mark(path)).parent.mkdir(parents=True, exist_ok=True)
-        mark.touch()
-
-
-def is_remembered(path: Path) -> bool:
-    return _mark(path).exists()
-
-
-def _mark(path: Path) -> Path:
-    with path.open("rb") as file:
-        return cache_dir() / "written" / hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a place to make a file or folder at, which replaces `path` only if the block succeeds.
-
-    A folder takes two renames. Should the process be killed between them, `recover` undoes the first.
-    """
-    fresh = _leftover(path)
-    with _turn(path):
+    def __init__(
+        self,
+        place: Place,
+        kind: str,
+        inputs: Iterable[Place] = (),
+        *,
+        folder: bool = False,
+        intact: Callable[[Path], object] = lambda _: False,
+    ) -> None:
+        self._kind, self.folder, self._intact = kind, folder, intact
         try:
-            _recover(path)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield fresh
-            if fresh.is_dir() and path.exists():
-                path.rename(_earlier(path))
-            fresh.replace(path)
+            self.path = path = _real(place)  # A link is the user's, so it is written through.
+            recover(path)
+            self._check(inputs)
+            above = next(filter(os.path.lexists, path.parents))
+            if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
+                raise DetoxError(
+                    f"Cannot write {path}: {above} is not a writable folder. Choose another place."
+                )
+            with contextlib.suppress(FileNotFoundError):
+                path.lstat()  # Raises for a name that the disk cannot hold.
         except OSError as error:
-            raise write_error(path, error) from error
-        finally:
-            _recover(path)
+            raise write_error(Path(place), error) from error
+        except ValueError as error:
+            raise DetoxError(f"{os.fspath(place)!a} cannot be the name of a file. Choose another.") from error
+
+    def _check(self, inputs: Iterable[Place] = ()) -> None:
+        if not os.path.lexists(path := self.path):
+            return
+        if path.is_dir() and not self.folder:
+            raise DetoxError(f"{path} is a folder, so it was left alone. Name a file.")
+        if path == Path.cwd():
+            raise DetoxError(f"{path} is the working folder, so it was left alone. Name a folder of its own.")
+        for given in inputs:
+            with contextlib.suppress(OSError, ValueError):
+                if any(map(path.samefile, (real := _real(given), *real.parents))):
+                    verb = "is" if path.samefile(real) else "holds"
+                    raise DetoxError(f"{path} {verb} an input, so it was left alone. Choose a new name.")
+        if not self._is_own():
+            raise DetoxError(
+                f"{path} exists and is not {self._kind} just as this Detox wrote it, so it was left alone. "
+                "Choose a new name, or delete it."
+            )
+
+    def _is_own(self) -> bool:
+        if self.folder:
+            return self.path.is_dir() and (not any(self.path.iterdir()) or bool(self._intact(self.path)))
+        if not self.path.is_file():
+            return False
+        seal = _seal(content := self.path.read_bytes(), self._kind)
+        return not content or seal in content or _mark(seal).exists() or bool(self._intact(self.path))
+
+    def write(self, content: str | bytes | Files) -> Path:
+        """It appears whole or not at all. A folder takes two renames, and `recover` undoes a lone first."""
+        with _turn(self.path), atomic(self.path) as fresh:
+            self._check()
+            if isinstance(content, str | bytes):
+                raw = sealed(content.encode() if isinstance(content, str) else content, self._kind)
+                fresh.write_bytes(raw)
+                if (seal := _seal(raw, self._kind)) not in raw:
+                    with contextlib.suppress(OSError):
+                        _mark(seal).touch()
+                return self.path
+            for name, raw in content:
+                (fresh / name).parent.mkdir(parents=True, exist_ok=True)
+                (fresh / name).write_bytes(raw)
+            if self.path.exists():
+                self._check()
+                self.path.rename(_earlier(self.path))
+        return self.path
+
+
+def _real(place: Place) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(place)))  # noqa: PTH111
+
+
+def _mark(seal: bytes) -> Path:
+    return cache_dir() / "written" / seal[-64:].decode()
 
 
 def recover(place: Place) -> None:
     """Put back what a killed save had moved aside, and delete what else it left."""
     with contextlib.suppress(OSError, ValueError):
-        path = Path(os.path.realpath(os.path.expanduser(place)))  # noqa: PTH111
-        if any(path.parent.glob(f"{_prefix(path)}*")):
+        if any((path := _real(place)).parent.glob(f"{prefix(path)}*")):
             with _turn(path):
-                _recover(path)
-
-
-def _recover(path: Path) -> None:
-    with contextlib.suppress(OSError):
-        if (earlier := _earlier(path)).exists():
-            # Renamed before it is deleted, so that half a folder is never put back.
-            earlier.rename(_leftover(path) if path.exists() else path)
-        for leftover in list(path.parent.glob(f"{_prefix(path)}*{PARTIAL_SUFFIX}")):
-            delete(leftover)
-
-
-def _prefix(path: Path) -> str:
-    return f".detox-{_short_digest(path.name)}."
+                pass
 
 
 def _earlier(path: Path) -> Path:
-    return path.with_name(f"{_prefix(path)}earlier")
-
-
-def _leftover(path: Path) -> Path:
-    return path.with_name(f"{_prefix(path)}{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-
-
-def _short_digest(name: str) -> str:
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+    return path.with_name(f"{prefix(path)}earlier")
 
 
 @contextlib.contextmanager
 def _turn(path: Path) -> Iterator[None]:
-    """Tells a writer that is at work from one that was killed. Saving does not depend on a writable cache."""
+    """One writer at a time, who tidies up afterwards. Saving does not depend on a writable cache."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, NotImplementedError):
-            lock = cache_dir() / "written" / f"{_short_digest(os.path.realpath(path))}.lock"
+            lock = cache_dir() / "written" / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.lock"
             lock.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(lock))
+        stack.callback(_tidy, path)
         yield
+
+
+def _tidy(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if (earlier := _earlier(path)).exists():
+            # Renamed before it is deleted, so that half a folder is never put back.
+            earlier.rename(partial_beside(path) if path.exists() else path)
+        for leftover in list(path.parent.glob(f"{prefix(path)}*{PARTIAL_SUFFIX}")):
+            delete(leftover)

@@ -46,5 +46,5 @@ def find_column(name: str, columns: Sequence[str], purpose: str) -> str:
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a table's cells cannot steer a terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found.group())[1:-1], text)
+    """With control characters and overrides of direction spelt out, so that a name cannot steer the rest."""
+    return re.sub(f"[\t{UNSEEN}]", lambda found: ascii(found[0])[1:-1], text)

@@ -30,10 +30,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Gate a release. Exit status: 0 passed, 3 failed, 4 too few pictures to tell."""
-    from detox_core.base import outputs
+    from detox_core.base.outputs import Output
     from detox_core.errors import DetoxError
     from detox_core.gate import baseline_file as baselines
-    from detox_core.gate.check import MARK, Check
+    from detox_core.gate.check import Check
     from detox_core.gate.rules import Candidate, Gate, storing_rulings
 
     gate = None
@@ -42,24 +42,19 @@ def check(
         gate = Gate(
             max_gap=max_gap, min_worst=min_worst, baseline=stored, max_drop=max_drop, criterion=criterion
         )
-    if save_baseline:
-        baselines.destination(save_baseline)
-    if markdown:
-        markdown = outputs.destination(
-            markdown, "a check's summary", lambda path: outputs.start_of(path).startswith(MARK.encode())
-        )
-        if save_baseline and markdown == baselines.destination(save_baseline):
-            raise DetoxError("The summary would replace the baseline.", "Give {markdown} a file of its own.")
+    store = save_baseline and baselines.destination(save_baseline)
+    summary = markdown and Output(markdown, "a check's summary")
+    if store and summary and store.path == summary.path:
+        raise DetoxError("The summary would replace the baseline.", "Give {markdown} a file of its own.")
     candidate = Candidate.of(output.open_study(spec), split)
     output.tell_remarks(candidate.audit.notes(), candidate.warnings)
     found = Check(candidate, gate.rulings(candidate) if gate else storing_rulings(candidate))
-    if save_baseline and found:
-        output.tell(f"Wrote the baseline to {baselines.write(candidate.as_baseline(), save_baseline)}.")
+    if store and found:
+        output.tell(f"Wrote the baseline to {baselines.write(candidate.as_baseline(), store)}.")
     elif save_baseline:
         output.tell("The baseline was not written, since the model did not pass.")
-    if markdown:
-        with outputs.replacing(markdown) as partial:
-            partial.write_text(found.markdown(), encoding="utf-8")
+    if summary:
+        summary.write(found.markdown())
     if as_json:
         output.show_json(found.to_dict())
     else:

@@ -45,7 +45,7 @@ def compare(
     if out is not None:
         from detox_core.storage.export.bundle import destination
 
-        destination(out)
+        destination(out, spec.inputs)
     study = output.open_study(spec)
     comparison = Comparison(study, names, goal)
     if not comparison.methods:

@@ -22,7 +22,7 @@ def debias(
     from detox_core.storage.export.writing import serving_notes
 
     if out is not None:
-        destination(out)
+        destination(out, spec.inputs)
     study = output.open_study(spec)
     result = study.debias(**correction)
     notes, warnings = result.trial.notes("test"), study.warnings("test", result.before)

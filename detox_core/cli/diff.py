@@ -10,14 +10,6 @@ from detox_core.spec import Spec
 _MOST_CELLS, _MOST_PICTURES = 24, 5
 
 
-def _holds_disagreements(path: Path) -> bool:
-    from detox_core.base.outputs import start_of
-
-    return (
-        start_of(path).removeprefix(b"\xef\xbb\xbf").startswith(b"file,group,label,before,after,change\r\n")
-    )
-
-
 @with_study()
 @with_second_model
 def diff(
@@ -29,21 +21,20 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Compare another model with the study's own, on the same pictures."""
-    from detox_core.base import outputs
+    from detox_core.base.outputs import Output
     from detox_core.present import tables
     from detox_core.present.diff import diff as compared
     from detox_core.present.overview import operating_point
     from detox_core.present.table import Table
     from detox_core.storage import spreadsheet
 
-    if out:
-        out = outputs.destination(out, "a table that `detox diff` wrote", _holds_disagreements)
+    table = out and Output(out, "a table of disagreements", [*spec.inputs, against])
     study = output.open_study(spec)
     found = compared(study, against, split=split, device=study.device, **options)
     output.tell_remarks(found.notes(), found.warnings())
     pictures = found.disagreements()
-    if out:
-        spreadsheet.write_csv(pictures, out)
+    if table:
+        table.write(spreadsheet.csv_bytes(pictures))
         output.tell(f"Wrote {len(pictures):,} disagreements to {out}.")
     if as_json:
         output.show_json(found.to_dict())

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from detox_core.base import outputs
+from detox_core.base.outputs import Output
 from detox_core.cli import output
 from detox_core.cli.options import AsJson, comma_separated, option, with_study
 from detox_core.errors import DetoxError
@@ -32,22 +32,18 @@ def discover(
     from detox_core.explain.discovery import PHRASES
     from detox_core.present import discovery as told
     from detox_core.present.table import Table
-    from detox_core.storage.spreadsheet import write_csv
+    from detox_core.storage.spreadsheet import csv_bytes
 
-    if out:
-        kind = "an unchanged table of `detox discover`"
-        out = outputs.destination(out, kind, outputs.is_remembered, inputs=[spec.data])
-    if save and saved.destination(save) == out:
+    table = out and Output(out, "a table of slices", spec.inputs)
+    if save and saved.destination(save, spec).path == (table and table.path):
         raise DetoxError("A table and a study cannot share a file.", "Give {out} and {save} a name each.")
     study = output.open_study(spec)
     typed = comma_separated(words or "")
     phrases = [phrase for text in typed for phrase in (PHRASES if text == "built-in" else [text])]
     found = study.discover(phrases, words_model=words_model)
     output.tell_remarks(found.notes, found.warnings)
-    if out:
-        write_csv(found.table(), out)
-        outputs.remember(out)
-        output.tell(f"Wrote {out}.")
+    if table:
+        output.tell(f"Wrote {table.write(csv_bytes(found.table()))}.")
     if save and found.confirmed:
         output.tell(f"Saved {saved.write(found.confirmed[0].as_groups(), save)}. Give it as --study.")
     elif save:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from detox_core.base import outputs
+from detox_core.base.outputs import Output
 from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import option
@@ -34,7 +34,7 @@ def portraits(
 ) -> None:
     """Generate portraits of given ages."""
     from detox_core.present.command_line import command
-    from detox_core.storage.spreadsheet import write_csv
+    from detox_core.storage.spreadsheet import csv_bytes
     from detox_core.studies.portraits import PRESETS, Drawing, generate
     from detox_core.studies.portraits.grid import parse_ages
 
@@ -47,8 +47,7 @@ def portraits(
     grid = replace(PRESETS[preset], **{name: value for name, value in given.items() if value is not None})
     grid = replace(grid, sample=grid.sample or None)
     if generator is None:
-        path = outputs.destination(out / "prompts.csv", "a list of prompts as Detox wrote it", _is_prompts)
-        write_csv(prompts := grid.prompts(), path)
+        Output(out / "prompts.csv", "a list of prompts").write(csv_bytes(prompts := grid.prompts()))
         output.show(f"Wrote {len(prompts):,} prompts to {out / 'prompts.csv'}. Add --generator to draw them.")
         return
     outcome = generate(generator, grid, out, Drawing(steps, size, guidance), device=given_device())
@@ -58,11 +57,3 @@ def portraits(
         "ages", "--data", str(outcome.table), "--prompted", "prompted_age", "--groups", "gender,region"
     )
     output.show(outcome.summary(), f"To judge them, add an estimator to:\n{judge}")
-
-
-def _is_prompts(path: Path) -> bool:
-    """A table that has gained a column, of files or of estimates, is the user's work."""
-    from detox_core.studies.portraits.grid import COLUMNS
-
-    heading = outputs.start_of(path).decode("utf-8-sig", "replace").splitlines()[0]
-    return heading.split(",") == COLUMNS

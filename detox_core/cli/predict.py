@@ -1,26 +1,16 @@
 """`detox predict`"""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from detox_core.base import outputs
+from detox_core.base.outputs import Output
 from detox_core.cli import output
 from detox_core.cli.device import given_device
 from detox_core.cli.options import option
 from detox_core.spec import DEMO
-
-# To the byte, line ending included: a column that the user has added makes the file theirs.
-_OWN_HEADING = re.compile(
-    rb'(\xef\xbb\xbf)?file,score,prediction(,probability_[^,\r]*|,"probability_([^"]|"")*")*\r\n'
-)
-
-
-def _holds_predictions(path: Path) -> bool:
-    return bool(_OWN_HEADING.match(outputs.start_of(path)))
 
 
 def predict(
@@ -33,16 +23,16 @@ def predict(
     """Predict with a saved model."""
     from detox_core.data.sources import find_source, locate
     from detox_core.storage.export.reading import load
-    from detox_core.storage.spreadsheet import write_csv
+    from detox_core.storage.spreadsheet import csv_bytes
 
     def inputs() -> Iterator[str | Path]:
         yield from (saved, model or saved, data)
         if data != DEMO and (source := find_source(locate(data))):
             yield from source.found.stamps
 
-    path = outputs.destination(out, "a table that `detox predict` wrote", _holds_predictions, inputs=inputs())
+    table = Output(out, "a table of predictions", inputs())
     predictions = load(saved, model or arch, device=given_device()).predict(data)
-    write_csv(predictions.table, path)
+    table.write(csv_bytes(predictions.table))
     output.tell(predictions.intake.summary())
     for row in predictions.intake.excluded.to_dict("records"):
         output.tell(f"No prediction for row {row['row']}, '{row['name']}': {row['reason']}.")

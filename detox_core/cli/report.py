@@ -18,7 +18,13 @@ def report(
     correction: Correction,
     by: Annotated[str | None, option("COL[,COL...]", "Also slice the results by these columns.")] = None,
     no_correction: Annotated[bool, typer.Option("--no-correction", help="Report the audit alone.")] = False,
-    no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Leave out people's pictures.")] = False,
+    pictures: Annotated[
+        bool | None,
+        typer.Option(
+            "--pictures/--no-pictures",
+            help="Include people's pictures, their file names and full paths.  [default: drawings only]",
+        ),
+    ] = None,
     probes: Annotated[bool, typer.Option("--probes", help="Add where the groups are encoded.")] = False,
 ) -> None:
     """Write one self-contained HTML file on the audit and a correction."""
@@ -49,7 +55,7 @@ def report(
         study,
         result,
         by=comma_separated(by or ""),
-        pictures=not no_pictures,
+        pictures=pictures,
         probes=probes,
         extra=extra,
     )

@@ -1,22 +1,19 @@
 """A baseline as a JSON file."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from detox_core.base import outputs
+from detox_core.base.outputs import SEAL, Output, Place
 from detox_core.base.version import __version__
 from detox_core.errors import DetoxError
 from detox_core.gate.baseline import SIGNATURE, Baseline, Cell, Key
 
-FORMAT, VERSION = "detox-baseline", 1
+FORMAT, VERSION = "detox-baseline", 2
 _MOST_BYTES, _MOST_ROWS = 200_000_000, 50_000_000
 _WRITE_ONE = "Write one with `detox check` and {save_baseline}."
-
-Place = str | os.PathLike[str]
 
 
 def _text(baseline: Baseline) -> str:
@@ -37,7 +34,7 @@ def _text(baseline: Baseline) -> str:
             values["leads"] = cell.leads.round(3).tolist()
         return json.dumps(values, allow_nan=False, separators=(",", ":"))
 
-    head = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+    head = {"format": FORMAT, "version": VERSION, "written_by": __version__, "seal": SEAL}
     head |= {"target": baseline.target, "threshold": baseline.threshold}
     cells = ",\n".join(line(key, cell) for key, cell in baseline.cells.items())
     return f'{json.dumps(head)[:-1]}, "cells": [\n{cells}\n]}}\n'
@@ -90,9 +87,9 @@ def read(place: Place) -> Baseline:
     """A baseline, or the JSON of `detox audit` or `detox check`."""
     values = _values(path := Path(place).expanduser())
     own, metrics = values.get("format") == FORMAT, values.get("metrics", values)
-    if own and values.get("version") != VERSION:
+    if own and values.get("version") not in (1, VERSION):
         raise DetoxError(
-            f"{path} is a baseline of version {values.get('version')}, and this Detox reads version "
+            f"{path} is a baseline of version {values.get('version')}, and this Detox reads up to "
             f"{VERSION}. Upgrade Detox."
         )
     try:
@@ -109,14 +106,15 @@ def read(place: Place) -> Baseline:
     return Baseline(columns, cells, values.get("target"), threshold)
 
 
-def destination(place: Place) -> Path:
-    """Only an earlier baseline may be replaced."""
-    return outputs.destination(place, "a baseline", lambda path: _values(path).get("format") == FORMAT)
+def destination(place: Place) -> Output:
+    def is_version_1(path: Path) -> bool:
+        """It has no seal, and reading checks its counts against its answers."""
+        return _values(path).get("format") == FORMAT and _values(path)["version"] == 1 and bool(read(path))
+
+    return Output(place, "a baseline", intact=is_version_1)
 
 
-def write(baseline: Baseline, place: Place) -> Path:
+def write(baseline: Baseline, output: Output) -> Path:
     if not baseline.cells:
         raise DetoxError("No picture has a group, so a baseline would be empty.", "Change {groups}.")
-    with outputs.replacing(path := destination(place)) as partial:
-        partial.write_text(_text(baseline), encoding="utf-8")
-    return path
+    return output.write(_text(baseline))

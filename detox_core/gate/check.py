@@ -10,12 +10,12 @@ from typing import Any
 
 from detox_core.base.arguments import check_type, kind_of
 from detox_core.base.display import Displayed
+from detox_core.base.outputs import SEAL, Place
 from detox_core.base.text import printable
 from detox_core.errors import DetoxError, in_python
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.gate import baseline_file as baselines
-from detox_core.gate.baseline_file import Place
 from detox_core.gate.bounds import Ruling, Status, overall
 from detox_core.gate.rules import Candidate, Gate, storing_rulings
 from detox_core.metrics.counts import ODDS
@@ -93,6 +93,7 @@ class Check(Displayed):
             f"{_as_text(self.subject())} Brackets hold intervals of at least 95%.",
             "\n".join(["| Rule | Result | Why |", "|---|---|---|", *rows]),
             "\n".join(f"- Warning: {_as_text(warning)}" for warning in self.candidate.warnings),
+            f"<!-- {SEAL} -->",
         ]
         return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -142,8 +143,8 @@ def check(
 def save_baseline(subject: Evaluator | Result | Audit, path: Place, *, split: str | None = None) -> Path:
     """Store the answers of a Study, a Result or an Audit, for `check` to hold later models to."""
     check_type("path", path, Place)
-    baselines.destination(path)
+    output = baselines.destination(path)
     candidate = _candidate(subject, split)
     if not (found := Check(candidate, storing_rulings(candidate))):
         raise DetoxError(f"{found.rulings[0].reason} Store a better model as the baseline.")
-    return baselines.write(candidate.as_baseline(), path)
+    return baselines.write(candidate.as_baseline(), output)

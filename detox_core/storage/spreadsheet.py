@@ -1,12 +1,8 @@
 """The one CSV writer. Users' text stays text when a spreadsheet opens the file."""
 
-import os
 import re
-from pathlib import Path
 
 import pandas as pd
-
-from detox_core.base.outputs import replacing
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -24,8 +20,3 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     text = safe.to_csv(index=False, lineterminator="\r\n")
     # Without a byte-order mark, Excel garbles accents.
     return text.encode("utf-8" if text.isascii() else "utf-8-sig", errors="backslashreplace")
-
-
-def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    with replacing(Path(path).expanduser().absolute()) as partial:
-        partial.write_bytes(csv_bytes(table))

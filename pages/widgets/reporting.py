@@ -55,8 +55,8 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
     offered = _offers(result)
     with st.container(horizontal=True, vertical_alignment="center"):
         place = st.container(width=330)
-        hint = "Only charts and figures remain, so the report can go to people who may not see the data."
-        pictures = not sticky.flag(st.checkbox, "Leave out people's pictures", key="no_pictures", help=hint)
+        hint = "With their file names and full paths. Tick it only for readers who may see the data."
+        pictures = sticky.flag(st.checkbox, "Include people's pictures", key="with_pictures", help=hint)
         extras = [
             name
             for name in offered
@@ -69,7 +69,9 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
     def write() -> str:
         from detox_core.present.report import report
 
-        return report(study, result, by=by, pictures=pictures, extra=[make(pictures) for make in makers])
+        return report(
+            study, result, by=by, pictures=pictures or None, extra=[make(pictures) for make in makers]
+        )
 
     with place:
         slot = st.empty()

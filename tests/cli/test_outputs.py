@@ -18,6 +18,8 @@ COMMANDS = {
     "compare": ("out.zip", []),
     "discover": ("out.csv", []),
     "predict": ("out.csv", None),
+    "diff": ("out.csv", ["--against", "score", "--against-threshold", "0.3"]),
+    "report": ("out.html", ["--no-correction"]),
 }
 
 
@@ -56,27 +58,66 @@ def test_a_command_replaces_its_own_output_or_an_empty_file(command, detox, stud
     assert out.stat().st_size and link.is_symlink() and not list(tmp_path.glob(".*"))
 
 
-def test_a_remembered_file_is_the_users_once_they_edit_it(tmp_path):
-    (path := tmp_path / "slices.csv").write_text("file,dark\na.png,yes\n")
-    outputs.remember(path)
-    assert outputs.destination(path, "a table", outputs.is_remembered) == path
-    path.write_text("file,dark\na.png,no\n")
+@pytest.mark.parametrize("command", ["save", "predict", "diff", "report", "--markdown", "--save-baseline"])
+def test_an_output_that_was_edited_by_hand_is_kept(command, detox, study, tmp_path, monkeypatch):
+    assert detox("debias", *study, *RULE, "--out", tmp_path / "rule").code == 0
+    if command in COMMANDS:
+        words = [*arguments(command, study, tmp_path), "--out", out := tmp_path / COMMANDS[command][0]]
+    else:
+        words = ["check", *study, "--filter", "region=north,south", command, out := tmp_path / "out"]
+        words += ["--save-baseline", tmp_path / "b.json"] * (command == "--markdown")
+    assert detox(*words).code == 0
+    if out.suffix != ".csv":  # These know themselves on another machine.
+        monkeypatch.setenv("DETOX_CACHE", str(tmp_path / "another"))
+    assert detox(*words).code == 0
+    out.write_bytes(edited := out.read_bytes() + b" \n")
+    again = detox(*words)
+    assert again.code == 2 and "left alone" in again.err and out.read_bytes() == edited
+
+
+def test_detoxs_own_output_is_kept_if_it_is_an_input_or_of_another_kind(detox, study, tmp_path):
+    saved, table = tmp_path / "study.json", tmp_path / "d.csv"
+    assert detox("save", *study, "--out", saved).code == 0
+    assert detox("diff", *study, *COMMANDS["diff"][1], "--out", table).code == 0
+    before = saved.read_bytes(), table.read_bytes()
+    own = ["--data", table, "--target", "label", "--groups", "group", "--scores", "before"]
+    assert "is an input" in detox("diff", *own, "--against", "after", "--out", table).err
+    assert "is an input" in detox("save", "--study", saved, "--seed", 1, "--out", saved).err
+    assert "left alone" in detox("discover", *study, "--out", table).err
+    assert "left alone" in detox("check", *study, "--save-baseline", saved).err
+    assert (saved.read_bytes(), table.read_bytes()) == before
+
+
+def test_an_edit_made_while_detox_works_is_kept(tmp_path):
+    output = outputs.Output(path := tmp_path / "table.csv", "a table")
+    path.write_text("mine")
     with pytest.raises(DetoxError, match="left alone"):
-        outputs.destination(path, "a table", outputs.is_remembered)
+        output.write("Detox's")
+    assert path.read_text() == "mine" and list(tmp_path.iterdir()) == [path]
 
 
-def model_files(name):
-    return bundle.sealed({"thresholds": {"common": 0}, "name": name}, {}, "")
+def save(name, place):
+    return bundle.write(
+        bundle.sealed({"name": name}, {"drop-in/config.json": b"{}"}, ""), bundle.destination(place)
+    )
+
+
+@pytest.mark.parametrize("name", ["README.md", "detox.json", "drop-in/config.json", "drop-in/mine.txt"])
+def test_a_saved_model_with_one_edited_file_is_kept(name, tmp_path):
+    saved = save("second", save("first", tmp_path / "model"))
+    (saved / name).write_text("mine")
+    with pytest.raises(DetoxError, match="left alone"):
+        save("third", saved)
 
 
 def test_what_a_file_manager_leaves_does_not_block_saving(tmp_path):
-    saved = bundle.write(model_files("first"), tmp_path / "model")
+    saved = save("first", tmp_path / "model")
     for name in (".DS_Store", "._detox.json", "Thumbs.db", "desktop.ini"):
         (saved / name).write_bytes(b"\0")
-    assert bundle.read(bundle.write(model_files("second"), saved))[0]["name"] == "second"
+    assert bundle.read(save("second", saved))[0]["name"] == "second"
     (saved / ".notes").write_text("mine")
     with pytest.raises(DetoxError, match="left alone"):
-        bundle.write(model_files("third"), saved)
+        save("third", saved)
 
 
 KILLED = """
@@ -91,13 +132,13 @@ def die(event, _, renames=[]):
 
 files = bundle.sealed({"thresholds": {"common": 0}, "name": "second"}, {}, "")
 sys.addaudithook(die)
-bundle.write(files, sys.argv[1])
+bundle.write(files, bundle.destination(sys.argv[1]))
 """
 
 
 @pytest.mark.parametrize(("rename", "survivor"), [(1, "first"), (2, "first"), (3, "second")])
 def test_a_save_that_is_killed_at_any_rename_leaves_one_whole_model(rename, survivor, tmp_path):
-    saved = bundle.write(model_files("first"), tmp_path / "model")
+    saved = save("first", tmp_path / "model")
     killed = subprocess.run([sys.executable, "-B", "-c", KILLED, saved, str(rename)], check=False)
     assert killed.returncode == 9 and saved.exists() == (rename != 2) and list(tmp_path.glob(".*"))
     assert bundle.read(saved)[0]["name"] == survivor
@@ -105,10 +146,14 @@ def test_a_save_that_is_killed_at_any_rename_leaves_one_whole_model(rename, surv
 
 
 def test_a_save_under_way_is_not_taken_for_a_killed_one(tmp_path):
-    path = tmp_path / "table.csv"
-    with outputs.replacing(path) as fresh:
-        fresh.write_text("whole")
-        (reader := threading.Thread(target=outputs.recover, args=(path,))).start()
+    reader = threading.Thread(target=outputs.recover, args=(path := tmp_path / "folder",))
+
+    def files():
+        yield "first", b"1"
+        reader.start()
         reader.join(0.2)
+        yield "second", b"2"
+
+    outputs.Output(path, "a folder", folder=True).write(files())
     reader.join()
-    assert path.read_text() == "whole"
+    assert sorted(file.name for file in path.iterdir()) == ["first", "second"]

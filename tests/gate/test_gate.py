@@ -209,11 +209,12 @@ def test_the_stored_sample_passes_its_own_model_after_round_off_and_no_other():
     assert lost.exit_code == 4 and "“g2”" in lost.summary()
 
 
-def test_what_is_written_is_still_version_1(tmp_path):
-    written, sample = (
-        json.loads(p.read_text()) for p in (save_baseline(sample_audit(), tmp_path / "b.json"), SAMPLE)
-    )
-    assert written | {"written_by": ""} == sample | {"written_by": ""}
+def test_what_is_written_is_version_2_and_replaces_either_version(tmp_path):
+    for sample in (SAMPLE, SAMPLE.with_stem("baseline-version-2")):
+        (path := tmp_path / "b.json").write_bytes(sample.read_bytes().replace(b"\n", b"\r\n"))
+        assert check(sample_audit(), baseline=path)
+        written, stored = (json.loads(p.read_text()) for p in (save_baseline(sample_audit(), path), sample))
+        assert written["version"] == 2 and written["cells"] == stored["cells"]
 
 
 def test_dropping_the_pictures_that_it_now_gets_wrong_does_not_pass():
@@ -234,7 +235,7 @@ def test_dropping_the_pictures_that_it_now_gets_wrong_does_not_pass():
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"version": 1', '"version": 2', "Upgrade"),
+        ('"version": 1', '"version": 3', "Upgrade"),
         ('"right":2', '"right":1', "damaged"),
         ("{", "[", "not a baseline"),
     ],

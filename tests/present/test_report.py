@@ -18,9 +18,11 @@ from detox_core.present.command_line import command, study_flags
 from detox_core.present.markup.maps import outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.report import report
+from detox_core.present.report.blocks import Section, document
 from detox_core.studies.representations import sections
 from pages.state import tour
 from pages.state.dots import Dots
+from tests.builders import PREPROCESSING, biased_module, write_planted
 
 
 def scores_spec(folder, lean, **options):
@@ -50,7 +52,7 @@ def test_the_reports_own_command_writes_the_same_report(tmp_path, monkeypatch):
     }
     study = Study(scores_spec(tmp_path, 1.5, positive="1", seed=3, **shaping))
     result = study.debias("group-thresholds", strength=0.8, criterion="equal_opportunity")
-    written = report(study, result, by=["site", "age"], pictures=False)
+    written = report(study, result, by=["site", "age"])
     assert "<script>" not in written and "&lt;script&gt;x" in written
     assert "7 were left out" in written and result.summary() in html.unescape(written)
 
@@ -118,6 +120,33 @@ def test_peoples_pictures_can_be_left_out(demo):
     for average in found.mean_pictures.values():
         tile = data_uri(outlined(average, preset_region(demo)))
         assert tile in shown and tile not in without
+
+
+def test_a_default_report_shows_and_names_nobody_and_no_folder(tmp_path):
+    (folder := tmp_path / "Jane Doe" / "clinic").mkdir(parents=True)
+    spec = write_planted(folder, range(0, 3000, 11))
+    table = pd.read_csv(spec.data)
+    (folder / table["file"][0]).rename(folder / "Ann O'Neil.png")
+    (folder / "Cy Young.png").write_bytes((folder / "Ann O'Neil.png").read_bytes())
+    table.loc[:2, "file"] = ["Ann O'Neil.png", "Bob Lost.png", str(folder / "Cy Young.png")]
+    table.to_csv(spec.data, index=False)
+    study = Study(spec, module=biased_module(), preprocessing=PREPROCESSING)
+    result = study.debias("threshold")
+    portrait = data_uri(thumbnail(frame(study, telling_rows(study, "test", 6)[0])))
+    default, asked = (html.unescape(report(study, result, **given)) for given in ({}, {"pictures": True}))
+    for private in (portrait, "Ann", "Neil", "Bob Lost", "Cy Young", "Jane Doe", str(tmp_path)):
+        text = default if private == portrait else re.sub('data:image[^"]+', "", default)
+        assert private in asked and private not in text
+    assert "labels.csv" in default and "A copy of an earlier picture" in default
+
+
+def test_any_section_loses_ids_and_folders_but_keeps_other_text(tmp_path):
+    (tmp_path / "Jane Doe").mkdir()
+    told = (
+        f"From {tmp_path}/Jane Doe/a.csv and C:\\Users\\jane\\m.pt: 'p-17', 'N/A' and timm/resnet18, 3 / 4."
+    )
+    page = html.unescape(document("", [Section("", [told])], names=["p-17"]))
+    assert "From a.csv and m.pt: '…', 'N/A' and timm/resnet18, 3 / 4." in page
 
 
 def test_probes_join_the_report_and_its_command(demo, tmp_path):

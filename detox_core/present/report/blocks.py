@@ -12,16 +12,18 @@ from pathlib import Path
 import pandas as pd
 from markupsafe import Markup
 
-from detox_core.base import outputs
+from detox_core.base.outputs import SEAL, Output, sealed
 from detox_core.base.paths import ASSETS
 from detox_core.base.version import __version__
 from detox_core.errors import DetoxError
 from detox_core.present.charts.base import Chart
 from detox_core.present.markup.templates import render
 from detox_core.present.readable import Headline
+from detox_core.present.report.privacy import withheld
 from detox_core.present.report.text import contained, contained_in, spelt
 
 MOST_ROWS = 300
+_KIND = "a report"
 _CHART_WIDTH = 820
 _PAPER = {"axis": {"labelFontSize": 11, "titleFontWeight": 400}, "view": {"stroke": None}}
 
@@ -80,31 +82,36 @@ def code(text: str) -> Markup:
     return Markup("<pre>{}</pre>").format(text)
 
 
-def document(title: str, sections: Sequence[Section]) -> str:
+def document(
+    title: str, sections: Sequence[Section], *, pictures: bool = False, names: Iterable[str] = ()
+) -> str:
+    """Unless the user opted in to `pictures`, the text loses absolute paths, file names and rows' `names`."""
     style = Markup(
         "".join((ASSETS / name).read_text(encoding="utf-8") for name in ("style.css", "report.css"))
     )
     html = render(
-        "report", title=title, sections=sections, style=style, version=__version__, day=date.today()
+        "report",
+        title=title,
+        sections=sections,
+        style=style,
+        version=__version__,
+        day=date.today(),
+        seal=SEAL,
     )
     # A command is there to be copied, so it gets no invisible marks.
-    parts = re.split("(<pre>.*?</pre>)", str(html), flags=re.DOTALL)
-    return "".join(spelt(part) if part.startswith("<pre>") else contained(part) for part in parts)
+    parts = re.split(
+        "(<pre>.*?</pre>)", str(html) if pictures else withheld(str(html), names), flags=re.DOTALL
+    )
+    page = "".join(spelt(part) if part.startswith("<pre>") else contained(part) for part in parts)
+    return sealed(page.encode(), _KIND).decode()
 
 
-def destination(place: str | os.PathLike[str]) -> Path:
+def destination(place: str | os.PathLike[str]) -> Output:
     path = Path(place).expanduser().absolute()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise DetoxError(f"{path} is not the name of an HTML file. Give one such as report.html.")
-    return outputs.destination(path, "a Detox report", _is_report)
-
-
-def _is_report(path: Path) -> bool:
-    """By a line that every release's template has."""
-    return b'<p class="dx-quiet">Written by Detox ' in outputs.start_of(path)
+    return Output(path, _KIND)
 
 
 def write(html: str, place: str | os.PathLike[str]) -> Path:
-    with outputs.replacing(path := destination(place)) as partial:
-        partial.write_text(html, encoding="utf-8")
-    return path
+    return destination(place).write(html)

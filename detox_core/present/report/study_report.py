@@ -1,6 +1,7 @@
 """The report of a study and its correction, on the test split."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from markupsafe import Markup
 
@@ -28,6 +29,7 @@ from detox_core.present.report.blocks import (
     table,
 )
 from detox_core.present.report.first_page import first_page, no_help
+from detox_core.present.report.privacy import row_names
 from detox_core.result import Result
 
 __all__ = ["no_help", "report"]
@@ -50,28 +52,40 @@ def report(
     result: Result | None = None,
     *,
     by: Sequence[str] | None = None,
-    pictures: bool = True,
+    pictures: bool | None = None,
     probes: bool = False,
     extra: Sequence[Section] = (),
 ) -> str:
-    """`by` adds another slicing beside the study's groups. Without `pictures`, nobody is shown.
+    """`by` adds another slicing beside the study's groups. Only `pictures` shows or names people.
 
     `probes` says that the `extra` sections are those of `--probes`, for the command that is shown.
     """
+    samples, spec = evaluator.samples, evaluator.spec
+    shown = bool(samples.pictures and samples.pictures.drawn) if pictures is None else pictures
     criterion = result.settings()["criterion"] if result else "equalized_odds"
     slicings = list(dict.fromkeys([evaluator.spec.groups, tuple(by or evaluator.spec.groups)]))
     audits = [evaluator.audit(_SPLIT, by=columns) for columns in slicings]
     jobs.report("Writing the report", 0, 1)
-    sections = [first_page(evaluator, audits[0], result, criterion), _data_and_model(evaluator, pictures)]
+    sections = [first_page(evaluator, audits[0], result, criterion), _data_and_model(evaluator, shown)]
     sections += [_audit(audit, criterion) for audit in audits]
     if result:
         sections += [_correction(result, columns, criterion) for columns in slicings]
-        sections.append(_saliency(result, pictures))
+        sections.append(_saliency(result, shown))
     again = study_flags(evaluator.spec) + (correction_flags(result) if result else ["--no-correction"])
-    again += flags({"by": slicings[-1] if len(slicings) > 1 else None, "no_pictures": not pictures})
+    again += flags({"by": slicings[-1] if len(slicings) > 1 else None, "pictures": pictures})
+    again += flags({"no_pictures": pictures is False})
     again += flags({"probes": probes})
+    if not pictures:
+        again = [_file_name(word) if word in spec.inputs else word for word in again]
     sections += [*extra, Section("Limits", [bullets(_LIMITS)]), _reproducing(evaluator, again)]
-    return document(f"Bias report: {evaluator.spec.target} by {' × '.join(evaluator.spec.groups)}", sections)
+    title = f"Bias report: {spec.target} by {' × '.join(spec.groups)}"
+    return document(title, sections, pictures=bool(pictures), names=row_names(samples))
+
+
+def _file_name(given: str) -> str:
+    """A path that leaves the working folder tells of the machine, and of whose it is."""
+    path = Path(given).expanduser()
+    return path.resolve().name if path.is_absolute() or ".." in path.parts else given
 
 
 def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
@@ -83,7 +97,7 @@ def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
     return Section(
         "Data and model",
         [
-            f"{samples.layout}, from {evaluator.spec.data}. "
+            f"{samples.layout}, from {evaluator.spec.data if names else _file_name(evaluator.spec.data)}. "
             f"The target is “{evaluator.spec.target}”, with {focus}.",
             *(f"{heading}. {text}" for heading, text in overview.model_facts(evaluator).items()),
             subheading("Splits"),

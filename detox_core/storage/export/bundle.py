@@ -4,29 +4,25 @@ import hashlib
 import importlib.util
 import io
 import json
-import os
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from detox_core.base import outputs
+from detox_core.base.outputs import Output, Place, recover
 from detox_core.errors import DetoxError
-from detox_core.storage.export.manifest import fits_format_1
 
-FORMAT, VERSION = "detox-model", 2
+FORMAT, VERSION = "detox-model", 3
 MANIFEST, README = "detox.json", "README.md"
 WEIGHTS, ADDITIONS = "weights.safetensors", "additions.safetensors"
 DROP_IN, DROP_IN_FOLDER = "drop-in.safetensors", "drop-in"
-_OWN_FILES = {MANIFEST, README, WEIGHTS, ADDITIONS}
 # What Finder, Explorer and Dolphin leave in a folder that was only looked at.
 _FILE_MANAGERS = re.compile(r"(^|/)(\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini|\.directory)$", re.IGNORECASE)
 _UNREADABLE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 Files = Mapping[str, bytes]
-Place = str | os.PathLike[str]
 
 
 def _checksum(content: bytes | Mapping[str, Any]) -> str:
@@ -36,11 +32,11 @@ def _checksum(content: bytes | Mapping[str, Any]) -> str:
 
 def sealed(manifest: Mapping[str, Any], tensors: Files, readme: str) -> dict[str, bytes]:
     """Every file of a saved model, by name."""
-    checksums = {name: _checksum(content) for name, content in tensors.items()}
-    version = 1 if fits_format_1(manifest) else VERSION
-    whole = {"format": FORMAT, "version": version, **manifest, "files": checksums}
+    files = {README: readme.encode(), **tensors}
+    checksums = {name: _checksum(content) for name, content in files.items()}
+    whole = {"format": FORMAT, "version": VERSION, **manifest, "files": checksums}
     text = json.dumps(whole | {"checksum": _checksum(whole)}, indent=1, allow_nan=False)
-    return {MANIFEST: text.encode(), README: readme.encode(), **tensors}
+    return {MANIFEST: text.encode(), **files}
 
 
 def zipped(files: Files) -> bytes:
@@ -64,62 +60,36 @@ def is_onnx(place: Place) -> bool:
 def lacks_onnx() -> str | None:
     if all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         return None
-    return "An ONNX file needs the extra: pip install 'detox-dashboard[onnx]'."
+    return "An ONNX file needs the extra: run pip install '.[onnx]' in Detox's folder."
 
 
-def destination(place: Place) -> Path:
-    """Where to save. Only an empty folder, or an earlier saved model and nothing else, may be replaced."""
-    path = Path(os.path.realpath(os.path.expanduser(place)))  # noqa: PTH111
-    if is_onnx(path) and (reason := lacks_onnx()):
+def destination(place: Place, inputs: Iterable[Place] = ()) -> Output:
+    """A zip or an ONNX file if the name ends so, or else a folder."""
+    if is_onnx(place) and (reason := lacks_onnx()):
         raise DetoxError(reason)
-    if path == Path.cwd():
-        raise DetoxError("A saved model needs a folder of its own, not the current one. Name a new one.")
-    is_folder = not (_is_zip(path) or is_onnx(path))
-    return outputs.destination(path, "a saved Detox model alone", _replaceable, folder=is_folder)
+    is_folder = not (_is_zip(Path(place)) or is_onnx(place))
+    return Output(place, "a saved model", inputs, folder=is_folder, intact=_is_intact)
 
 
-def program_destination(place: Place) -> Path:
-    return outputs.destination(place, "a program that Detox exported", _is_own_program)
-
-
-def _is_own_program(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
+    """Whether each file in it has its checksum in the manifest."""
     try:
-        return any(name.endswith((f"/extra/{MANIFEST}", f"extra_files/{MANIFEST}")) for name in _names(path))
-    except _UNREADABLE:
+        listed = _checked_manifest(json.loads(_read(path, MANIFEST)), path)["files"]
+        return all(_checksum(_read(path, name)) == listed[name] for name in _names(path) if name != MANIFEST)
+    except (*_UNREADABLE, TypeError, AttributeError):
         return False
 
 
-def _replaceable(path: Path) -> bool:
-    try:
-        if is_onnx(path):
-            return f'"format": "{FORMAT}"'.encode() in path.read_bytes()
-        if not (names := set(_names(path))):
-            return True
-        manifest = json.loads(_read(path, MANIFEST))
-        if path.is_dir() and DROP_IN_FOLDER in names:
-            names.remove(DROP_IN_FOLDER)
-            names |= {f"{DROP_IN_FOLDER}/{name}" for name in _names(path / DROP_IN_FOLDER)}
-        return manifest["format"] == FORMAT and names <= {*_OWN_FILES, *manifest["files"]}
-    except (*_UNREADABLE, TypeError):
-        return False
+def write(files: Files, output: Output) -> Path:
+    return output.write(files.items() if output.folder else zipped(files))
 
 
-def write(files: Files, place: Place) -> Path:
-    """A zip if the name ends in .zip, or else a folder. It appears whole or not at all."""
-    with outputs.replacing(path := destination(place)) as fresh:
-        if _is_zip(path):
-            fresh.write_bytes(zipped(files))
-        else:
-            fresh.mkdir()
-            for name, content in files.items():
-                (fresh / name).parent.mkdir(exist_ok=True)
-                (fresh / name).write_bytes(content)
-    return path
-
-
-def _names(path: Path) -> list[str]:
+def _names(path: Path, inside: Iterable[str] = (DROP_IN_FOLDER,)) -> list[str]:
     if path.is_dir():
         names = [entry.name for entry in path.iterdir()]
+        for folder in (name for name in inside if (path / name).is_dir()):
+            names.remove(folder)
+            names += [f"{folder}/{name}" for name in _names(path / folder, ())]
     else:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
@@ -135,7 +105,7 @@ def _read(path: Path, name: str) -> bytes:
 
 def read(place: Place) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The manifest and the tensor files, all checked."""
-    outputs.recover(path := Path(place).expanduser())
+    recover(path := Path(place).expanduser())
     if not path.exists():
         raise DetoxError(f"There is nothing at {path}. Give the folder or zip of a saved model.")
     reading = "the archive"

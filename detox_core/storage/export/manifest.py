@@ -29,22 +29,6 @@ _NETWORK_IN_FORMAT_1 = {
     "channel_axis": int,
     "probe_logits": list[list[float]],
 }
-_PREPROCESSING_IN_FORMAT_1 = {"size", "resize", "interpolation", "mean", "std"}
-
-
-def fits_format_1(manifest: Mapping[str, Any]) -> bool:
-    """Earlier releases open what says format 1, and would pass over or trip on anything that it lacked."""
-    network = manifest.get("network") or {}
-    preprocessing = network.get("preprocessing") or {}
-    sizes = (network.get("image_size"), preprocessing.get("size"), preprocessing.get("resize"))
-    return (
-        "operating_point" not in manifest
-        and "reading" not in (manifest.get("scores") or ())
-        and not isinstance(manifest["thresholds"]["common"], list)
-        and network.keys() <= _NETWORK_IN_FORMAT_1.keys()
-        and preprocessing.keys() <= _PREPROCESSING_IN_FORMAT_1
-        and all(isinstance(size, int | None) for size in sizes)
-    )
 
 
 def is_sound(manifest: Mapping[str, Any]) -> bool:

@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from detox_core.base import jobs
+from detox_core.base.outputs import SEAL
 from detox_core.errors import DetoxError
 from detox_core.models import consent
 from detox_core.models.corrected.module import Shift
@@ -50,7 +51,7 @@ def program_bytes(subject: Subject, onnx: bool = False) -> bytes:
         raise DetoxError(reason)
     model = evaluator.require_model()
     with tempfile.TemporaryDirectory(prefix="detox-") as folder:
-        saved = bundle.write(saved_files(subject, with_drop_in=False), Path(folder) / "model")
+        saved = bundle.write(saved_files(subject, with_drop_in=False), bundle.destination(f"{folder}/model"))
         code = [consent.resolved(str(evaluator.spec.arch))] if own_class(evaluator.spec.arch) else []
         if model.arch is None and not code:  # Another process could not import the user's own module.
             return _exported(load(saved, model.network.model), onnx)
@@ -112,6 +113,7 @@ def _as_onnx(
         for node in proto.graph.node:  # Their stack traces name this machine's files.
             del node.metadata_props[:]
         proto.metadata_props.add(key=bundle.MANIFEST, value=json.dumps(manifest))
+        proto.metadata_props.add(key="seal", value=SEAL)
         content: bytes = proto.SerializeToString()
     except Exception as error:  # An operation may have no counterpart, or the file may pass 2 GB.
         cause = str(error).strip().partition("\n")[0][:200]

@@ -92,12 +92,6 @@ def program_obstacle(subject: Subject, onnx: bool = False) -> str | None:
     return bundle.lacks_onnx() if onnx else None
 
 
-def save(subject: Subject, path: bundle.Place) -> Path:
-    """Write a folder, or a zip if the name ends in .zip, that `detox_core.load` opens."""
-    path = bundle.destination(path)
-    return bundle.write(saved_files(subject), path)
-
-
 def saved_files(subject: Subject, *, with_drop_in: bool = True) -> dict[str, bytes]:
     if reason := saving_obstacle(subject):
         raise DetoxError(reason)

@@ -10,10 +10,10 @@ from typing import IO
 
 import pandas as pd
 
-from detox_core.base import jobs, outputs
+from detox_core.base import jobs
+from detox_core.base.outputs import Output
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.pictures.images import FilePictures, Pictures
-from detox_core.errors import DetoxError
 from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages.faces import Faces
 
@@ -21,13 +21,8 @@ TABLE = "portraits.csv"
 Files = Iterator[tuple[str, bytes]]
 
 
-def destination(place: str | os.PathLike[str]) -> Path:
-    path = outputs.destination(place, "empty", lambda _: False, folder=not _is_zip(Path(place)))
-    if path.resolve() == Path.cwd():
-        raise DetoxError(
-            f"{path} is the working folder, so it was left alone. Name a new folder or .zip file."
-        )
-    return path
+def destination(place: str | os.PathLike[str]) -> Output:
+    return Output(place, "a set of portraits", folder=not _is_zip(Path(place)))
 
 
 def files(audited: Faces, chosen: pd.DataFrame) -> Files:
@@ -43,7 +38,7 @@ def files(audited: Faces, chosen: pd.DataFrame) -> Files:
     yield TABLE, csv_bytes(chosen)
 
 
-def write_zip(contents: Files, target: Path | IO[bytes]) -> None:
+def write_zip(contents: Files, target: IO[bytes]) -> None:
     with zipfile.ZipFile(target, "w") as archive:
         for name, content in contents:
             archive.writestr(name, content)
@@ -51,14 +46,11 @@ def write_zip(contents: Files, target: Path | IO[bytes]) -> None:
 
 def write(contents: Files, place: str | os.PathLike[str]) -> Path:
     """It appears whole or not at all."""
-    with outputs.replacing(path := destination(place)) as fresh:
-        if _is_zip(path):
-            write_zip(contents, fresh)
-            return path
-        for name, content in contents:
-            (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-            (fresh / name).write_bytes(content)
-    return path
+    output, buffer = destination(place), io.BytesIO()
+    if not _is_zip(Path(place)):
+        return output.write(contents)
+    write_zip(contents, buffer)
+    return output.write(buffer.getvalue())
 
 
 def _is_zip(path: Path) -> bool:

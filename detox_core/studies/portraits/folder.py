@@ -20,8 +20,9 @@ import pandas as pd
 from PIL import Image
 
 from detox_core.base.cache import atomic, sweep, write_error
+from detox_core.base.outputs import Output
 from detox_core.errors import DetoxError
-from detox_core.storage.spreadsheet import write_csv
+from detox_core.storage.spreadsheet import csv_bytes
 
 VERSION = 1
 TABLE, _MANIFEST, _JOURNAL = "portraits.csv", "portraits.json", "journal.jsonl"
@@ -118,9 +119,19 @@ class Folder:
                 rows.append({**row, "file": name if row["status"] == OK else ""})
         return pd.DataFrame(rows, columns=COLUMNS)
 
-    def write_table(self) -> None:
+    def table_file(self) -> Output:
+        def follows_journal(path: Path) -> bool:
+            journal = pd.DataFrame(
+                [{**row, "file": name} for name, row in self._rows.items()], columns=COLUMNS
+            )
+            known = csv_bytes(pd.concat([self.table(), journal])).splitlines()
+            return {*path.read_bytes().splitlines()} <= {*known}
+
+        return Output(self.path / TABLE, "a table of portraits", intact=follows_journal)
+
+    def write_table(self, table: Output) -> None:
         if self._rows:
-            write_csv(self.table(), self.path / TABLE)
+            table.write(csv_bytes(self.table()))
 
 
 @contextlib.contextmanager
@@ -138,11 +149,11 @@ def writing(path: Path) -> Iterator[Folder]:
         raise write_error(path, error) from error
     with held:
         sweep(path / "pictures")
-        folder = Folder(path)
+        table = (folder := Folder(path)).table_file()
         try:
             yield folder
         finally:
-            folder.write_table()
+            folder.write_table(table)
 
 
 def read_folder(path: str | os.PathLike[str]) -> pd.DataFrame:

@@ -16,6 +16,7 @@ import torch
 
 import detox_core
 from detox_core import DetoxError, Study
+from detox_core.base.outputs import Output
 from detox_core.storage.export import bundle
 from detox_core.storage.export.program import _exported_elsewhere
 from detox_core.storage.spreadsheet import csv_bytes
@@ -89,7 +90,7 @@ def test_only_an_earlier_export_is_replaced(planted, folder, tmp_path):
 
 def test_a_failed_write_keeps_the_earlier_export(folder):
     with pytest.raises(DetoxError, match="Cannot write"):
-        bundle.write({bundle.MANIFEST: b"{}", "no/such/folder": b""}, folder)
+        bundle.write({bundle.MANIFEST: b"{}", "x" * 300: b""}, bundle.destination(folder))
     assert bundle.read(folder)[0]["settings"]["method"] == "p-clarc"
     assert list(folder.parent.iterdir()) == [folder]
 
@@ -120,14 +121,14 @@ def test_onnx_runtime_gives_the_same_predictions(planted_files, tmp_path, monkey
         Study(replace(planted_files, model=path)).audit("test").counts.tolist()
         == result.after.counts.tolist()
     )
-    assert bundle.destination(path) == path
+    assert bundle.destination(path).path == path
     assert __file__.partition("tests")[0].encode() not in path.read_bytes()
 
 
 def test_the_program_holds_a_common_threshold_but_none_by_group(planted, tmp_path):
     result = planted.debias("threshold")
     result.save_program(tmp_path / "model.pt2")
-    assert bundle.program_destination(tmp_path / "model.pt2") == tmp_path / "model.pt2"
+    assert Output(tmp_path / "model.pt2", "a torch.export file")
     torch.save({}, theirs := tmp_path / "theirs.pt2")
     with pytest.raises(DetoxError, match="left alone"):
         result.save_program(theirs)

@@ -8,7 +8,7 @@ import detox_core
 from detox_core import Spec, Study
 from detox_core.correction import Correction, Thresholds
 from detox_core.present.report.study_report import no_help
-from detox_core.storage.spreadsheet import write_csv
+from detox_core.storage.spreadsheet import csv_bytes
 from tests.builders import TinyNet, planted_study
 
 
@@ -22,7 +22,7 @@ def test_only_earlier_predictions_are_replaced(study, table, tmp_path, detox):
     assert [detox("predict", rule, "--data", table, "--out", out).code for _ in range(2)] == [0, 0]
     (tmp_path / "other.csv").write_bytes(table.read_bytes())
     (tmp_path / "theirs.csv").write_bytes(b"file,score,prediction\na.png,0.5,no\n")
-    write_csv(pd.read_csv(out).assign(checked="yes"), tmp_path / "annotated.csv")
+    (tmp_path / "annotated.csv").write_bytes(csv_bytes(pd.read_csv(out).assign(checked="yes")))
     for name in (
         "labels.csv",
         "other.csv",
