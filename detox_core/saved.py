@@ -85,7 +85,8 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
         with contextlib.suppress(ValueError):  # Another drive has no relative path.
             relative[name] = Path(os.path.relpath(path, start)).as_posix()
     bins = {name: [float(e) for e in edges if math.isfinite(e)] for name, edges in spec.bins.items()}
-    setup = spec.to_dict() | paths | {"bins": bins}
+    joined = [paths.pop(name) for name in _joins(spec)]
+    setup = spec.to_dict() | paths | {"bins": bins} | ({"join": joined} if joined else {})
     del setup["saved_digests"]
     content = {
         "format": FORMAT,
@@ -108,7 +109,12 @@ def _paths(spec: Spec) -> dict[str, str]:
         # A relative one starts at the table, and moves with it.
         "images_folder": spec.images_folder if Path(spec.images_folder or "").is_absolute() else None,
     }
-    return {name: _absolute(path) for name, path in given.items() if path}
+    return {name: _absolute(path) for name, path in (given | _joins(spec)).items() if path}
+
+
+def _joins(spec: Spec) -> dict[str, str]:
+    """Each joined table, by the name that it has among the relative paths."""
+    return {f"join {number}": path for number, path in enumerate(spec.join or (), 1)}
 
 
 def _is_local(model: str) -> bool:
@@ -133,18 +139,20 @@ def loads(text: str | bytes, folder: Place | None = None) -> Saved:
     del hints["saved_digests"], hints["second_hand"]
     _check(setup, hints, "The saved set-up")
     relative, digests = content.get("relative_paths", {}), content.get("digests", {})
-    _check(
-        relative, dict.fromkeys(("data", "model", "arch", "images_folder"), str), "The list of relative paths"
-    )
+    joins = _joins(spec := Spec.from_dict(setup))
+    files = setup | joins
+    named = ("data", "model", "arch", "images_folder", *joins)
+    _check(relative, dict.fromkeys(named, str), "The list of relative paths")
     _check(digests, dict.fromkeys(("data", "model"), str), "The list of digests")
-    beside = {}
+    beside: dict[str, Any] = {}
     for name, path in relative.items() if folder else ():
         # A path that was edited by hand outranks its relative form.
         moved = _absolute(Path(folder or "", path))
         file = own[0] if (own := own_class(moved)) else moved
-        if setup.get(name) and _exists(file) and _same_name(setup[name], path):
+        if files.get(name) and _exists(file) and _same_name(files[name], path):
             beside[name] = moved
-    spec = Spec.from_dict(setup)
+    if joins:
+        beside["join"] = tuple([beside.pop(name, path) for name, path in joins.items()])
     added_attributes.unpack(content.get("attributes", {}))
     spec = moved_files.settled(spec, beside, digests)
     if digests:

@@ -99,6 +99,8 @@ class Spec:
     """What to audit. A field left at None is read from the data or the model, or else asked for."""
 
     data: str = DEMO
+    join: tuple[str, ...] | None = None  # Tables of more columns, matched by a key.
+    join_on: tuple[str, ...] | None = None  # The key's name in each table.
     target: str | None = None
     positive: str | None = None
     groups: tuple[str, ...] = ()
@@ -135,6 +137,7 @@ class Spec:
     infer_groups: bool | None = None  # Corrections also learn from rows whose group is guessed.
 
     encoding: str | None = None  # Of a text table that is not UTF-8.
+    sheet: tuple[str, ...] | None = None  # Of each workbook that holds several tables.
     unknown: dict[str, tuple[str, ...]] | None = None  # Exactly these values of a column mean "not known".
     read_as: dict[str, str] | None = None  # What a column's cells are, where they could be several things.
     white: float | None = None  # The value that stands for white in pictures of more than 8 bits.
@@ -160,7 +163,16 @@ class Spec:
         for name in ("data", "model", "images_folder"):
             if isinstance(value := getattr(self, name), os.PathLike):
                 object.__setattr__(self, name, os.fspath(value))
+        for name in ("join", "join_on", "sheet"):
+            given = [given] if isinstance(given := getattr(self, name), str | os.PathLike) else given
+            if isinstance(given, list | tuple):
+                texts = (os.fspath(one) if isinstance(one, os.PathLike) else one for one in given)
+                object.__setattr__(self, name, tuple(texts) or None)
         self._check_types()
+        if self.white is not None:
+            object.__setattr__(self, "white", float(self.white))
+            if not 0 < self.white < math.inf:
+                raise DetoxError(f"White cannot be {self.white:g}.", "Set {white} to a value such as 4095.")
         object.__setattr__(
             self, "groups", (self.groups,) if isinstance(self.groups, str) else tuple(self.groups)
         )
@@ -299,7 +311,11 @@ class Spec:
     def inputs(self) -> list[str]:
         """All that may name a file or folder which the study reads."""
         code = own[0] if (own := own_class(self.arch)) else None
-        return [name for name in (self.data, self.model, code, self.images_folder) if name and name != DEMO]
+        return [
+            name
+            for name in (self.data, self.model, code, self.images_folder, *(self.join or ()))
+            if name and name != DEMO
+        ]
 
     @property
     def strata(self) -> tuple[str, ...]:
@@ -311,7 +327,7 @@ class Spec:
         """Like `key`, but the same wherever the files lie."""
         arch = own[1] if (own := own_class(self.arch)) else self.arch
         return dataclasses.replace(
-            self, data="", model=None, arch=arch, images_folder=None, saved_digests={}
+            self, data="", join=None, model=None, arch=arch, images_folder=None, saved_digests={}
         ).key
 
     @property

@@ -17,10 +17,9 @@ from detox_core.comparison.goal import Goal
 from detox_core.comparison.search import Comparison
 from detox_core.correction import checked_strength
 from detox_core.data.arrays.set_up import set_up
-from detox_core.data.dataset import load_dataset
 from detox_core.data.labels import label_specs
 from detox_core.data.samples import Samples
-from detox_core.data.sources import held_tensors
+from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError, Notice, in_python, with_code
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Columns, Evaluator
@@ -28,7 +27,7 @@ from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
 from detox_core.models import consent
-from detox_core.models.loaders import load_predictor, needs_train
+from detox_core.models.loaders import load_predictor, load_samples
 from detox_core.result import Place, Result, export
 from detox_core.saved import Saved
 from detox_core.spec import Spec
@@ -70,12 +69,13 @@ class Study(Evaluator, Displayed):
         with nullcontext() if isinstance(spec, Spec) and not settings else naming_arguments():
             spec = set_up(spec, settings, prepared=module is not None and preprocessing is None)
             self._given = spec, partial(type(self), module=module, preprocessing=preprocessing, device=device)
-            if module is not None or preprocessing is not None or held_tensors(spec.data):
+            source = open_source(spec)
+            if module is not None or preprocessing is not None or source.tensors:
                 from detox_core.models.own_module import with_own
 
-                super().__init__(*with_own(spec, module, preprocessing, device))
+                super().__init__(*with_own(source, spec, module, preprocessing, device))
                 return
-            samples = load_dataset(spec, needs_train=needs_train(spec))
+            samples = load_samples(spec, source)
             super().__init__(samples, load_predictor(samples, device))
         self.changes_since_saved += saved.changes_since_saved(spec, self)
 

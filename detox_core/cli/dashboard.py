@@ -58,7 +58,7 @@ def _check(spec: Spec) -> None:
     from detox_core.data.sources import open_source
     from detox_core.models.choice import model_kind
 
-    source = open_source(spec.data)
+    source = open_source(spec)
     spec = source.complete(spec)
     source.classes(str(spec.target), spec)
     if not spec.model and not spec.scores:

@@ -22,6 +22,7 @@ Split = Annotated[
 ]
 _FIELD_OF = {"split_role": "split_roles", "merge": "merges", "keep": "filters", "hide": "hidden"}
 _MADE_STALE_BY = {
+    "join": ("join_on",),
     "target": ("positive", "outputs", "phrases"),
     "threshold": ("sensitivity",),
     "sensitivity": ("threshold",),
@@ -37,7 +38,15 @@ def option(metavar: str, text: str, *names: str) -> Any:
 def _spec(
     *,
     study: Annotated[str | None, option("FILE", "A saved study. Other options override it.")] = None,
-    data: Annotated[str, option("PATH", "A label table, or a folder that holds one.")] = DEMO,
+    data: Annotated[
+        list[str] | None, option("PATH", "A label table, or a folder that holds one.  [default: demo]")
+    ] = None,
+    join: Annotated[
+        list[str] | None, option("FILE", "A table of more columns, matched by a key. Repeatable.")
+    ] = None,
+    join_on: Annotated[
+        str | None, option("COL[,COL...]", "The key's name in each table, where it must be asked.")
+    ] = None,
     target: Annotated[str | None, option("COL", "The column that the model predicts.")] = None,
     positive: Annotated[str | None, option("VALUE", "The target's value that counts as a yes.")] = None,
     groups: Annotated[list[str] | None, option("COL[,COL...]", "The columns to compare groups by.")] = None,
@@ -93,6 +102,7 @@ def _spec(
         list[str] | None, option("COL=HOW", "What a column's cells are, as a question offers. Repeatable.")
     ] = None,
     encoding: Annotated[str | None, option("NAME", "The table's encoding, if not UTF-8: cp1252.")] = None,
+    sheet: Annotated[str | None, option("NAME[,NAME...]", "The sheet to read of each workbook.")] = None,
     white: Annotated[
         float | None, option("N", "The value of white in pictures of over 8 bits: 4095.")
     ] = None,
@@ -122,8 +132,15 @@ def _spec(
     ] = None,
     dealt_by: Annotated[str | None, option("COL[,COL...]", "The groups from before it was added.")] = None,
 ) -> Spec:
+    if len(set(data or ())) > 1:
+        raise DetoxError(
+            "The data was given twice.", "Give one table as {data}, and add the others' columns with {join}."
+        )
     return Spec(
-        data=data,
+        data=data[0] if data else DEMO,
+        join=tuple(join or ()),
+        join_on=tuple(comma_separated(join_on or "")),
+        sheet=tuple(comma_separated(sheet or "")),
         target=target,
         positive=positive,
         groups=tuple(name for text in groups or () for name in comma_separated(text)),

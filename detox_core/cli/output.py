@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from detox_core.evaluation.audit import Audit
     from detox_core.study import Study
 
-_ALSO_WEIGHTY = ("skew-planted", "class-order")
+_ALSO_WEIGHTY = ("skew-planted",)
 
 
 @dataclass

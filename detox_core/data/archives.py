@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import hashlib
 import lzma
 import re
@@ -30,11 +31,11 @@ def is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and stamp(path) is not None and not path.is_dir()
 
 
-def unpack_once(origins: Sequence[Path], fill: Callable[[Path], None]) -> Path:
-    """The folder that `fill` wrote for these files as they now are. It replaces that of their last state."""
+def unpack_once(origins: Sequence[Path], fill: Callable[[Path], None], part: str = "") -> Path:
+    """The folder that `fill` wrote for this `part` of the files as they now are. It replaces their last."""
     paths, state = (
         hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-        for facts in ([str(path) for path in origins], [stamp(path) for path in origins])
+        for facts in ([*map(str, origins), part], [stamp(path) for path in origins])
     )
     folder = cache_dir().absolute() / "unpacked" / f"{paths}-{state}"
     space = Space()
@@ -60,6 +61,19 @@ def unzip(path: Path) -> list[Path]:
     while len(entries := list(folders[-1].iterdir())) == 1 and entries[0].is_dir():
         folders.append(entries[0])
     return folders
+
+
+def stored_file(path: str, folder: Path) -> str:
+    """The path of a file that Hugging Face names, which may be zip://inner.jpg::outer.zip."""
+    inner, zipped, outer = path.removeprefix("zip://").rpartition("::")
+    places = (folder / outer, folder / Path(outer).name)  # The zip may have travelled with its table.
+    archive = next(filter(is_zip, places), None) if zipped else None
+    return str(_unzipped(archive, stamp(archive), cache_dir()) / inner) if archive else path
+
+
+@functools.lru_cache(16)
+def _unzipped(path: Path, *_: object) -> Path:
+    return unzip(path)[0]
 
 
 def check_expansion(name: str, unpacked: int, packed: int, limit: int) -> None:

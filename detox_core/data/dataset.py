@@ -11,7 +11,7 @@ from detox_core.data import added_attributes, column_roles, shaping
 from detox_core.data.archives import is_zip
 from detox_core.data.attributes import Attributes, check_sizes, read_attributes
 from detox_core.data.columns.categories import positive_class
-from detox_core.data.duplicates import crossing_note, find_units
+from detox_core.data.duplicates import crossing_note, find_units, refuse_parts
 from detox_core.data.exclusions import uneven_losses
 from detox_core.data.intake import Intake, Ledger
 from detox_core.data.labels import label_cautions, label_specs
@@ -22,7 +22,7 @@ from detox_core.data.scores.selection import guess_scores, read_chosen, score_co
 from detox_core.data.sources import Source, open_pictures, open_source
 from detox_core.data.splits import TableSplits, strata_of
 from detox_core.data.unanswered import NO_EMBEDDING, NO_SCORE, Unanswered
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import Caution, DetoxError, Notice, with_code
 from detox_core.spec import Spec
 
 
@@ -92,6 +92,9 @@ class Reader(Ledger):
                 "Set {image_column} or {images_folder}, or audit a column of {scores} without a model.",
             )
         self.pictures, kept = pictures, self.kept
+        if self.spec.image_column and (self.spec.target or self.spec.groups):
+            rows = self.table.iloc[kept]
+            refuse_parts(rows, rows[self.spec.image_column])
         faults, notes = pictures.take(kept).check()
         self.notes += notes + self.unnamed_pictures()
         for reason in set(faults.values()):
@@ -161,7 +164,7 @@ def read_samples(spec: Spec, source: Source | None = None) -> Samples:
     """Pictures with no task, and with or without groups, from a table or a plain folder."""
     if spec.skew is not None or spec.split_roles:
         raise DetoxError("A planted skew and the roles of splits belong to a task.", "Name its {target} too.")
-    source = source or (open_source(spec.data) if spec.groups else open_pictures(spec))
+    source = source or (open_source(spec) if spec.groups else open_pictures(spec))
     reader = Reader(source, source.spelt(added_attributes.of_table(spec)))
     reader.draw_sample(reader.strata(np.zeros(len(source.table), int)))
     reader.check_pictures()
@@ -170,23 +173,25 @@ def read_samples(spec: Spec, source: Source | None = None) -> Samples:
     return added_attributes.attached(reader.samples(), spec)
 
 
-def load_pictures(path: str) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake]:
+def load_pictures(path: str | Spec) -> tuple[np.ndarray, Pictures, pd.DataFrame, Intake]:
     """The names, pictures and table rows (text) that can be used, from a table or a plain folder."""
-    source = open_pictures(Spec(data=path))
-    reader = Reader(source, source.with_columns(Spec()))
+    source = open_pictures(spec := path if isinstance(path, Spec) else Spec(data=path))
+    reader = Reader(source, source.with_columns(spec))
     pictures, kept = reader.check_pictures(), reader.kept
     return reader.names[kept], pictures, source.table.iloc[kept].reset_index(drop=True), reader.close()
 
 
-def load_dataset(spec: Spec, *, needs_train: bool = False) -> Samples:
+def load_dataset(spec: Spec, *, needs_train: bool = False, source: Source | None = None) -> Samples:
     """Read, clean and split the task of `spec`. `needs_train` sets rows aside to fit a head."""
     return added_attributes.attached(
-        _read_first_label(added_attributes.of_table(spec), needs_train=needs_train), spec
+        _read_first_label(
+            source or open_source(spec), added_attributes.of_table(spec), needs_train=needs_train
+        ),
+        spec,
     )
 
 
-def _read_first_label(spec: Spec, *, needs_train: bool) -> Samples:
-    source = open_source(spec.data)
+def _read_first_label(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
     if not (specs := label_specs(spec, source)):
         return _read_task(source, spec, needs_train=needs_train)
     refusals = []
@@ -250,6 +255,8 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
         reader.check_tensors()
     elif not scores:
         reader.check_pictures()
+    if spec.white and not with_code(reader.notes, "pictures-deep"):
+        raise DetoxError("No picture of more than 8 bits goes through a model.", "Leave out {white}.")
     reader.note_losses(given.tested)
     strata, kept = reader.strata(labels), reader.kept
     if labels[kept].min() == labels[kept].max():

@@ -1,13 +1,20 @@
 """Rows that must stay in one split: the same file, the same bytes or the same person."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from detox_core.base.text import counted, listing
+from detox_core.base.text import counted, listing, words
 from detox_core.data.intake import Notes
-from detox_core.errors import Caution, Notice
+from detox_core.errors import Caution, DetoxError, Notice
+
+_MOST_LOOKED_AT = 200
+_NUMBER, _LIST = r"\d+(?:\.\d+)?", r"\d[\])\"]*(?:[,;|]| +\d)"
+_CORNER = re.compile(
+    r"\b(c?[xywh] ?(\d|min|max|cent(er|re))?|left|top|right|bottom|width|height|b?box ?\d?)\b"
+)
 
 
 def find_units(
@@ -45,6 +52,24 @@ def find_units(
                 f"{counted(len(repeats), 'row')}. Splits that Detox makes keep each identity together.",
             )
     return (_connect(ties) if ties else None), notes
+
+
+def refuse_parts(table: pd.DataFrame, files: pd.Series) -> None:
+    """Refuse rows that stand for parts of a picture, since a model gives the whole picture one answer."""
+    shared = (files.duplicated(keep=False) & (files != "")).to_numpy(bool)
+    some = table[shared & files.isin(files[shared].unique()[:_MOST_LOOKED_AT]).to_numpy(bool)]
+    varying = some.loc[:, (some.groupby(some[files.name].to_numpy()).nunique() > 1).any()]
+    # A box is four numbers, in one cell or in four columns.
+    counts = {name: int(cells.str.count(_NUMBER).max()) for name, cells in varying.items()}
+    in_cells = [name for name, n in counts.items() if n >= 4 and varying[name].str.contains(_LIST).any()]
+    apart = [name for name in varying if _CORNER.search(words(name)) and counts[name]]
+    if boxes := in_cells or (apart if len(apart) >= 4 else []):
+        raise DetoxError(
+            f"'{some[files.name].iloc[0]}' is on several rows, which differ in {listing(boxes, 4)}. So the "
+            "rows are parts of a picture, but the model would give each the answer for the whole.",
+            "Save each part as a file of its own and name those files, or audit a column of {scores}.",
+            code="picture-parts",
+        )
 
 
 def crossing_note(units: np.ndarray | None, given: np.ndarray, names: np.ndarray) -> list[Notice]:

@@ -14,7 +14,7 @@ def label_specs(spec: Spec, source: Source | None = None) -> dict[str, Spec]:
 
     A label with no column of scores is left out. `label_cautions` says so, and which output each one got.
     """
-    source = source or open_source(spec.data)
+    source = source or open_source(spec)
     if not (labels := several_labels(source.table, spec := source.complete(spec))):
         return {}
     in_cells = spec.target in source.columns
@@ -44,7 +44,7 @@ def label_specs(spec: Spec, source: Source | None = None) -> dict[str, Spec]:
 
 def label_cautions(spec: Spec, source: Source | None = None) -> list[Notice]:
     """What `label_specs` assumed or left out, to be shown beside the results of its set-ups."""
-    source = source or open_source(spec.data)
+    source = source or open_source(spec)
     specs, found = label_specs(spec, source), list[Notice]()
     if lacking := [
         label for label in several_labels(source.table, source.complete(spec)) if label not in specs

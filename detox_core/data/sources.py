@@ -16,15 +16,20 @@ from detox_core.base.text import find_column, listing
 from detox_core.data import column_roles, shaping
 from detox_core.data.columns.categories import MISSING, Cleaned, clean, positive_class, value_key
 from detox_core.data.files import stamp, visible_files
+from detox_core.data.intake import Notes
 from detox_core.data.layouts import LAYOUTS, Layout, fairface_hub, read_demo
 from detox_core.data.layouts.layout import text_table
 from detox_core.data.pictures.tensors import Tensors
 from detox_core.data.scores.column_names import join_columns, split_columns
 from detox_core.data.scores.selection import guess_scores, several_labels, spelt_scores
-from detox_core.errors import DetoxError, Notice
+from detox_core.data.tables.joining import Part, join
+from detox_core.data.tables.reading import read_table
+from detox_core.errors import DetoxError, Notice, with_code
 from detox_core.spec import DEMO, Spec
 
 HELD = "in memory: "
+# The settings that decide what the table is, besides its path.
+OPENING = ("join", "join_on", "encoding", "sheet")
 
 
 class Source:
@@ -40,9 +45,10 @@ class Source:
         *,
         class_order: Mapping[str, Sequence[str]] | None = None,
         tensors: Tensors | None = None,
+        opened_with: Mapping[str, Any] | None = None,
     ) -> None:
         self.path, self.class_order, self.tensors = path, class_order or {}, tensors
-        self.found = found
+        self.found, self.opened_with = found, opened_with or {}
         self.table: pd.DataFrame = found.table
         self.layout: str = found.name
         self.notes: list[Notice] = found.notes
@@ -97,7 +103,7 @@ class Source:
     def starting_from(self, spec: Spec) -> Spec:
         """A filling of the form: `spec` if it is a workable set-up of this data, else the suggestion."""
         with contextlib.suppress(DetoxError):
-            if self.path == _settled(spec.data):
+            if self.path == _settled(spec.data) and self.opened_with == _opening(spec):
                 complete = self.complete(spec)
                 self.classes(str(complete.target), complete)
                 return complete
@@ -151,7 +157,7 @@ class Source:
         def settle(given: str | None, usual: str | None, purpose: str) -> str | None:
             return find_column(given, self.columns, purpose) if given else usual if given is None else ""
 
-        image = settle(spec.image_column, task.image_column, "the picture files")
+        image = settle(spec.image_column, self.found.image_column or task.image_column, "the picture files")
         split = settle(spec.split_column, task.split_column, "the splits")
         identity = settle(spec.identity_column, task.identity_column, "the identities")
         if image is None:
@@ -161,9 +167,8 @@ class Source:
         if identity is None:
             identity = column_roles.identity_column(self.table)
             identity = "" if identity == spec.target else identity
-        return dataclasses.replace(
-            spec, data=self.path, image_column=image, split_column=split, identity_column=identity
-        )
+        columns = {"image_column": image, "split_column": split, "identity_column": identity}
+        return dataclasses.replace(spec, data=self.path, **{**self.opened_with, **columns})
 
     def spelt(self, spec: Spec) -> Spec:
         """Like `with_columns`, and with the groups and the shaped columns as the table spells them."""
@@ -246,10 +251,6 @@ def is_held(path: str) -> bool:
     return path.startswith(HELD)
 
 
-def held_tensors(path: str) -> Tensors | None:
-    return open_source(path).tensors if is_held(path) else None
-
-
 def _settled(path: str) -> str:
     """The name of built-in data, which means the same on every machine, or else the absolute path."""
     return path if path == DEMO or is_held(path) or fairface_hub.is_named(path) else str(locate(path))
@@ -267,41 +268,82 @@ def locate(path: str) -> Path:
     raise DetoxError(f"There is no file or folder '{path}'. Give the path of a label table or its folder.")
 
 
-def find_source(place: Path) -> Source | None:
-    """The source in the first layout that recognises `place`, if any does."""
-    try:
-        found = next(filter(None, (read(place) for read in LAYOUTS)), None)
-    except OSError as error:
-        raise DetoxError(f"Cannot read {place}: {error.strerror}. Check its access rights.") from error
-    return Source(str(place), found) if found else None
+def _opening(spec: Spec) -> dict[str, Any]:
+    given = {name: value for name in OPENING if (value := getattr(spec, name))}
+    return given | ({"join": tuple(str(locate(file)) for file in spec.join)} if spec.join else {})
 
 
-def open_source(path: str) -> Source:
-    """Open "demo", a label table, a folder that holds one, or a data set in a known layout."""
-    if path == DEMO:
+def _find(spec: Spec) -> Source | None:
+    """`spec.data` in the first layout that recognises it, if any does, before anything is joined."""
+    if spec.data == DEMO:
         return Source(DEMO, read_demo())
-    if is_held(path):
-        if (held := _held.get(path)) is None:
+    if is_held(spec.data):
+        if (held := _held.get(spec.data)) is None:
             raise DetoxError("This data was in the memory of a Python session. Make the study again there.")
         return held
-    if source := find_source(locate(path)):
-        return Source(_settled(path), source.found)
+    place = locate(spec.data)
+    try:
+        found = next(filter(None, (read(place, spec) for read in LAYOUTS)), None)
+    except OSError as error:
+        raise DetoxError(f"Cannot read {place}: {error.strerror}. Check its access rights.") from error
+    return found and Source(_settled(spec.data), found)
+
+
+def _joined(source: Source, spec: Spec) -> Source:
+    """With the columns of `spec.join`. A setting that no table took up is refused."""
+    if not (opening := _opening(spec)):
+        return source
+    found, notes, files = source.found, Notes(source.notes), []
+    stamps = {path: stamp(path) for path in map(Path, opening.get("join", ()))}
+    for path in map(Path, opening.get("join", ())):
+        table, own = read_table(path, spec)
+        files.append((path, table))
+        notes += own
+    if spec.join_on and not files:
+        raise DetoxError("A key was named, but no table to join.", "Give {join}, or leave out {join_on}.")
+    if spec.encoding and not with_code(notes, "encoding-given"):
+        raise DetoxError("No table here is text that leaves its encoding open.", "Leave out {encoding}.")
+    if absent := set(spec.sheet or ()) - {note.values["sheet"] for note in with_code(notes, "sheet-read")}:
+        raise DetoxError(
+            f"No sheet {listing(sorted(absent))} was read.", "Name one of each workbook in {sheet}."
+        )
+    table, rows = join(Part(Path(source.path).name, found.table), files, spec.join_on or (), notes)
+    pictures = found.own_pictures and found.own_pictures.take(rows)
+    found = dataclasses.replace(
+        found, table=table, notes=notes, stamps=found.stamps | stamps, own_pictures=pictures
+    )
+    return Source(
+        source.path, found, class_order=source.class_order, tensors=source.tensors, opened_with=opening
+    )
+
+
+def open_source(path: str | Spec) -> Source:
+    """Open "demo", a label table, a folder that holds one, or a data set in a known layout.
+
+    A set-up in place of the path also gives the tables to join, and how to read them.
+    """
+    spec = path if isinstance(path, Spec) else Spec(data=path)
+    if source := _find(spec):
+        return _joined(source, spec)
+    if (locate(spec.data) / "config.json").is_file():
+        raise DetoxError(f"{spec.data} holds a model.", "Give it as {model}, and a label table as {data}.")
+    if spec.join:
+        return open_pictures(spec)
     raise DetoxError(
-        f"The folder {path} holds no label table and no folders of pictures by class. "
+        f"The folder {spec.data} holds no label table and no folders of pictures by class. "
         "Give a CSV, TSV, xlsx, Parquet or JSON Lines file, or put the pictures in class/group/ folders."
     )
 
 
 def open_pictures(spec: Spec) -> Source:
     """`spec.data` as a source of pictures. A folder whose table names none is a plain list of its files."""
-    if spec.data == DEMO or is_held(spec.data):
-        return open_source(spec.data)
-    source = find_source(place := locate(spec.data))
-    if source and (source.has_pictures(source.with_columns(spec)) or not place.is_dir()):
-        return Source(_settled(spec.data), source.found)
-    if not (files := visible_files(place)):
+    if source := _find(spec):
+        source = _joined(source, spec)
+        if source.has_pictures(source.with_columns(spec)) or not Path(source.path).is_dir():
+            return source
+    if not (files := visible_files(place := locate(spec.data))):
         raise DetoxError(
             f"The folder {spec.data} holds no files. Give a folder of pictures, or a label table."
         )
-    table, task = text_table({"file": files}), Spec(image_column="file")
-    return Source(str(place), Layout(name="Pictures", table=table, folder=place, task=task))
+    found = Layout(name="Pictures", table=text_table({"file": files}), folder=place, image_column="file")
+    return _joined(Source(str(place), found), spec)

@@ -2,23 +2,29 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 
-from detox_core.base.text import listing
+from detox_core.base.questions import Pending, ask
+from detox_core.base.text import counted, listing, words
 from detox_core.data.columns.categories import MISSING, Cleaned, value_key
 from detox_core.data.intake import Ledger, Notes
 from detox_core.data.samples import ROLES, Samples
-from detox_core.errors import DetoxError, Notice
+from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.spec import Spec
 
 SHARES = {"train": 2.0, "fit": 2.0, "tune": 1.0, "test": 2.0}
 
+NO_ROLE = "none"
+NO_ROLE_REASON = "the filter on splits gives it no role"
+
 Plan = dict[str, tuple[str, ...]]
 
+_MOST_ASKED = 12
 _SPELLINGS = {
     "train": ("train", "training", "trn", "0"),
     "val": ("val", "valid", "validation", "validate", "dev", "1"),
@@ -31,6 +37,27 @@ _SPELLINGS = {
 def usual_split(value: str) -> str | None:
     """Which of train, val, test, fit and tune a table's split name stands for."""
     return next((name for name, spellings in _SPELLINGS.items() if value_key(value) in spellings), None)
+
+
+def speaks_of_split(name: str) -> bool:
+    """Such as `test`, `ood_test` or `val2`."""
+    return any(usual_split(word) for word in re.findall(r"[^\W\d_]+", name))
+
+
+def are_splits(names: Iterable[str]) -> bool:
+    """Whether these are the names of splits, though perhaps not all usual ones. `train` may be a vehicle."""
+    spoken = [speaks_of_split(name) for name in set(names)]
+    return sum(spoken) > 1 or (bool(spoken) and all(spoken))
+
+
+def split_names(files: Sequence[PurePath]) -> list[str]:
+    """What tells each file's split from the others', given its relative path without the shard's number."""
+    folders = [next((p for p in file.parts[:-1] if p.isalpha() and usual_split(p)), "") for file in files]
+    if all(folders) and len(set(folders)) > 1:
+        return folders
+    said = [dict.fromkeys(words(" ".join(file.parts)).split()) for file in files]
+    common = {word for word in said[0] if all(word in own for own in said) and not speaks_of_split(word)}
+    return ["_".join(word for word in own if word not in common) for own in said]
 
 
 def all_roles(*, needs_train: bool) -> tuple[str, ...]:
@@ -55,8 +82,12 @@ class TableSplits:
                 "splits-dealt", f"The table has no splits, so seed {spec.seed} dealt it into {roles}."
             )
             return
-        self.plan, notes = plan_roles(named.names, spec.split_roles, needs_train=needs_train)
         self.codes = named.values.codes
+        sizes = np.bincount(self.codes[ledger.kept], minlength=len(named.names))
+        rows = dict(zip(named.names, sizes.tolist(), strict=False))
+        self.plan, notes = plan_roles(rows, spec.split_roles, needs_train=needs_train)
+        unused = np.array([*(not roles for roles in self.plan.values()), False])
+        ledger.exclude(unused[self.codes], NO_ROLE_REASON)
         ledger.exclude(np.asarray(named.values == MISSING), "the split is empty")
         if any(roles != (name,) for name, roles in self.plan.items()):
             mapping = "; ".join(f"'{name}' is {roles}" for name, roles in self.mapping().items())
@@ -79,7 +110,7 @@ class TableSplits:
     def deal(self, rows: np.ndarray, strata: np.ndarray, seed: int, units: np.ndarray | None) -> np.ndarray:
         """The role of each of `rows`, which are places in the table."""
         splits = np.empty(len(rows), "U5")
-        for roles in set(self.plan.values()):
+        for roles in set(self.plan.values()) - {()}:
             own = self._among(rows, [given == roles for given in self.plan.values()])
             shares = {role: SHARES[role] for role in roles}
             splits[own] = deal(strata[own], shares, seed, None if units is None else units[own])
@@ -90,21 +121,19 @@ class TableSplits:
 
 
 def plan_roles(
-    values: Sequence[str], overrides: Mapping[str, str], *, needs_train: bool
+    rows: Mapping[str, int], overrides: Mapping[str, str], *, needs_train: bool
 ) -> tuple[Plan, list[Notice]]:
-    """The roles among which the rows of each of a table's splits are dealt, and notes."""
-    chosen = _chosen_roles(values, overrides)
-    usual = {value: usual_split(value) for value in values}
+    """The roles among which each of a table's splits is dealt, and notes. `rows` has their sizes."""
+    chosen = _chosen_roles(values := list(rows), overrides)
     if len(values) == 1 and not chosen:
         note = f"Every row is in the split '{values[0]}', so Detox made splits of its own."
         return {values[0]: all_roles(needs_train=needs_train)}, [Notice("splits-dealt", note)]
-    if unknown := [value for value in values if not usual[value] and value not in chosen]:
-        raise DetoxError(
-            f"Detox does not know what the split {listing(unknown)} is for.",
-            "Name the splits train, val and test (or train, fit, tune and test), give each a role with "
-            "{split_role}, or set {split_column} to none.",
-        )
-    present = set(usual.values())
+    usual = _usual_splits(values)
+    chosen = {value: () for value in values if not usual[value] and not rows[value]} | chosen
+    present = {usual[value] for value in values if chosen.get(value) != ()}
+    if unclear := [value for value in values if not usual[value] and value not in chosen]:
+        tested = present & {"test", "val"} or any("test" in roles for roles in chosen.values())
+        _ask_roles({value: rows[value] for value in unclear}, has_test=bool(tested), untouched=not overrides)
     # A split that the user calls test frees `val` from standing in for one.
     if any(roles == ("test",) and usual[value] != "val" for value, roles in chosen.items()):
         present.add("test")
@@ -116,10 +145,10 @@ def plan_roles(
         roles_of["val"] = ("fit", "tune") if "train" in present else working
     else:
         roles_of.update({"train": working, "val": ("test",)})
-    plan = {value: chosen.get(value) or roles_of[usual[value]] for value in values}
+    plan = {value: chosen[value] if value in chosen else roles_of[usual[value]] for value in values}
 
     notes = Notes()
-    reused = [value for value in values if usual[value] == "train" and plan[value] != ("train",)]
+    reused = [value for value in values if usual[value] == "train" and {"fit", "tune"} & {*plan[value]}]
     if reused and not needs_train:
         notes.add(
             "train-rows-reused",
@@ -129,17 +158,47 @@ def plan_roles(
         )
     given = {role for roles in plan.values() for role in roles}
     if needs_train and "train" not in given:
-        raise DetoxError(
-            f"A head must be fitted for this backbone, but none of the splits {listing(values)} is for "
-            "training.",
-            "Give one of them the role train with {split_role}, or set {split_column} to none.",
+        choices = [
+            Choice(f"Part of '{value}'", {"split_roles": {value: "+".join(("train", *roles))}})
+            for value, roles in plan.items()
+            if roles and roles != ("test",)
+        ] or [Choice(f"Part of '{v}'", {"split_roles": {v: "+".join(ROLES)}}) for v in values if plan[v]]
+        text = (
+            "A head must be fitted for this backbone, and no split is for training. Which rows may teach it?"
         )
+        ask("split-for-head", text, *choices)
     if absent := [role for role in ROLES[1:] if role not in given]:
         notes.add(
             "role-absent",
             f"No split has the role {listing(absent)}. Correcting a model needs fit, tune and test.",
         )
     return plan, notes
+
+
+def _usual_splits(values: Sequence[str]) -> dict[str, str | None]:
+    """Like `usual_split`, but None for numbers other than 0, 1 and 2, and for two names of one split."""
+    numbers = {key for value in values if (key := value_key(value)).isdigit()}
+    numbered = "2" in numbers and numbers <= {"0", "1", "2"}
+    usual = {value: usual_split(value) if numbered or not value[:1].isdigit() else None for value in values}
+    names = list(usual.values())
+    return {v: name if names.count(name) == 1 or value_key(v) == name else None for v, name in usual.items()}
+
+
+def _ask_roles(rows: Mapping[str, int], *, has_test: bool, untouched: bool) -> None:
+    labels = {
+        "test": "Testing: report results on it",
+        "fit+tune": "Validation: fit and tune corrections on it",
+        "train": "Training: the model has seen it",
+        NO_ROLE: "Nothing: leave it out",
+    }
+    pending = Pending()
+    for value, size in list(rows.items())[:_MOST_ASKED]:
+        roles = list(labels) if has_test or len(rows) > 1 else ["test"]
+        choices = [Choice(labels[role], {"split_roles": {value: role}}) for role in roles]
+        choices += [Choice("This column does not hold splits", {"split_column": ""})] * untouched
+        with pending.step():
+            ask("split-role", f"What is the split '{value}', with {counted(size, 'row')}, for?", *choices)
+    pending.ask()
 
 
 def _chosen_roles(values: Sequence[str], overrides: Mapping[str, str]) -> Plan:
@@ -152,11 +211,11 @@ def _chosen_roles(values: Sequence[str], overrides: Mapping[str, str]) -> Plan:
                 "Correct {split_role}.",
             )
         named = set(re.findall(r"\w+", text.lower())) - {"and"}
-        if not named or not named <= set(ROLES):
+        if not named or not (named <= set(ROLES) or named == {NO_ROLE}):
             raise DetoxError(
                 f"'{text}' is not a role for the split '{name}'.",
                 "In {split_role}, choose from {roles}, or join several, as in 'fit+tune'.",
-                roles=listing(ROLES),
+                roles=listing((*ROLES, NO_ROLE)),
             )
         chosen[value_of[value_key(name)]] = tuple(role for role in ROLES if role in named)
     return chosen
@@ -164,8 +223,8 @@ def _chosen_roles(values: Sequence[str], overrides: Mapping[str, str]) -> Plan:
 
 def describe(roles: Sequence[str]) -> str:
     """Such as `test` or `fit (67%) and tune (33%)`."""
-    if len(roles) == 1:
-        return roles[0]
+    if len(roles) < 2:
+        return roles[0] if roles else "left out"
     total = sum(SHARES[role] for role in roles)
     *parts, last = (f"{role} ({SHARES[role] / total:.0%})" for role in roles)
     return f"{', '.join(parts)} and {last}"

@@ -3,13 +3,13 @@
 import math
 
 from detox_core.base import cache_space
-from detox_core.data.dataset import load_dataset, read_samples
+from detox_core.data.dataset import read_samples
 from detox_core.data.intake import Intake
 from detox_core.data.pictures.images import Pictures
-from detox_core.data.sources import open_source
+from detox_core.data.sources import OPENING, open_source
 from detox_core.errors import DetoxError
 from detox_core.models.activations.store import Engine
-from detox_core.models.loaders import needs_train
+from detox_core.models.loaders import load_samples
 from detox_core.models.loading import Model, open_backbone, read_model, require_pictures
 from detox_core.spec import MODEL_OPTIONS, Spec
 
@@ -19,9 +19,10 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
     if spec.scores:
         raise DetoxError("A column of scores needs no pass over pictures.", "Give {model} instead.")
     of_model = {name: getattr(spec, name) for name in ("model", "arch", "image_size", *MODEL_OPTIONS)}
-    plain = Spec(data=spec.data, **of_model)
-    if spec.target or (not spec.model and open_source(spec.data).found.task):
-        samples = load_dataset(spec, needs_train=needs_train(spec))
+    reading = {name: getattr(spec, name) for name in ("data", "images_folder", "white", *OPENING)}
+    plain = Spec(**reading, **of_model)
+    if spec.target or (not spec.model and open_source(spec).found.task):
+        samples = load_samples(spec)
     elif spec.groups or spec == plain:
         samples = read_samples(spec)
     else:

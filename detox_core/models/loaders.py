@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from detox_core.data.dataset import load_dataset
 from detox_core.data.samples import Samples
-from detox_core.data.sources import open_source
+from detox_core.data.sources import Source, open_source
 from detox_core.errors import DetoxError
 from detox_core.models.choice import PROGRAMS, is_published, model_format
 from detox_core.models.predictor import Model, Predictor, ScoreColumn
@@ -18,7 +19,7 @@ class Loader:
 
     recognises: Callable[[Spec], bool]
     load: Callable[[Samples, str | None], Predictor]  # the second argument is the device
-    fits_head: Callable[[Spec], bool] = lambda _: False
+    fits_head: Callable[[Spec, Source | None], bool] = lambda *_: False
 
 
 def _network(samples: Samples, device: str | None) -> Predictor:
@@ -36,9 +37,9 @@ def _program(samples: Samples, device: str | None) -> Predictor:
     return load_program(samples, device)
 
 
-def _fits_head(spec: Spec) -> bool:
+def _fits_head(spec: Spec, source: Source | None) -> bool:
     """Whether a published model's own head does not serve the target's classes."""
-    source = open_source(spec.data)
+    source = source or open_source(spec)
     spec = source.complete(spec)
     classes, positive = source.classes(str(spec.target), spec)
 
@@ -66,8 +67,14 @@ def _loader(spec: Spec) -> Loader | None:
     return next((loader for loader in LOADERS.values() if loader.recognises(spec)), None)
 
 
-def needs_train(spec: Spec) -> bool:
-    return (loader := _loader(spec)) is not None and loader.fits_head(spec)
+def needs_train(spec: Spec, source: Source | None = None) -> bool:
+    return (loader := _loader(spec)) is not None and loader.fits_head(spec, source)
+
+
+def load_samples(spec: Spec, source: Source | None = None) -> Samples:
+    """The data of `spec`, with rows set aside for a head if its model needs one."""
+    source = source or open_source(spec)
+    return load_dataset(spec, needs_train=needs_train(spec, source), source=source)
 
 
 def load_predictor(samples: Samples, device: str | None = None) -> Predictor:

@@ -8,7 +8,7 @@ from torch import nn
 from detox_core.data.dataset import load_dataset
 from detox_core.data.pictures.tensors import TensorInputs
 from detox_core.data.samples import Samples
-from detox_core.data.sources import held_tensors
+from detox_core.data.sources import Source
 from detox_core.errors import DetoxError
 from detox_core.models.formats.loaded_module import Ready
 from detox_core.models.formats.private_copy import private_copy
@@ -22,19 +22,22 @@ from detox_core.spec import Spec
 
 @torch.inference_mode(False)
 def with_own(
-    spec: Spec, module: nn.Module | None, preprocessing: Preprocessing | None, device: str | None = None
+    source: Source,
+    spec: Spec,
+    module: nn.Module | None,
+    preprocessing: Preprocessing | None,
+    device: str | None,
 ) -> tuple[Samples, Model]:
     """The data of `spec`, and a copy of `module` that is ready to run on it."""
-    tensors = held_tensors(spec.data)
-    if tensors is None:
-        return _with_table(spec, module, preprocessing, device)
+    if (tensors := source.tensors) is None:
+        return _with_table(source, spec, module, preprocessing, device)
     if preprocessing is not None:
         raise DetoxError("These inputs are tensors already. Leave `preprocessing` out.")
     if module is None and not tensors.are_embeddings:
         raise DetoxError("These images were prepared for a module. Give it as `module`.")
     _refuse(spec, "model", "arch", *["scores"] * (module is not None))
     module = None if module is None else private_copy(module)
-    samples = load_dataset(spec, needs_train=module is None and not spec.scores)
+    samples = load_dataset(spec, needs_train=module is None and not spec.scores, source=source)
     inputs = TensorInputs(tensors, samples.table.index.to_numpy())
     if tensors.are_embeddings:
         return samples, on_embeddings(samples, inputs, module, device)
@@ -48,7 +51,11 @@ def _refuse(spec: Spec, *fields: str) -> None:
 
 
 def _with_table(
-    spec: Spec, module: nn.Module | None, preprocessing: Preprocessing | None, device: str | None = None
+    source: Source,
+    spec: Spec,
+    module: nn.Module | None,
+    preprocessing: Preprocessing | None,
+    device: str | None,
 ) -> tuple[Samples, Model]:
     if module is None or not isinstance(preprocessing, Preprocessing):
         raise DetoxError(
@@ -56,7 +63,7 @@ def _with_table(
             "Study(spec, module=model, preprocessing=Preprocessing(224, resize=256))."
         )
     _refuse(spec, "model", "scores", "arch")
-    module, samples = private_copy(module), load_dataset(spec)
+    module, samples = private_copy(module), load_dataset(spec, source=source)
     samples = replace(samples, spec=replace(samples.spec, model=None))
     ready = Ready(module, preprocessing, f"your own {type(module).__name__}", guessed=("colours",))
     return samples, load_model(samples, device, inspected(ready, spec, len(samples.classes)))

@@ -43,6 +43,8 @@ def setting_flags(settings: Mapping[str, Any]) -> list[str]:
                 for new in dict.fromkeys(merged.values()):
                     olds = listed(old for old in merged if merged[old] == new)
                     words += [flag, f"{column}:{olds}={listed([new])}"]
+        elif name == "join":
+            words += [word for file in value for word in (flag, file)]
         elif isinstance(value, dict):
             for column, own in value.items():
                 words += [flag, f"{column}={own if isinstance(own, str) else listed(own)}"]

@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detox_core.data.dataset import load_dataset
 from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError
-from detox_core.models.loaders import load_predictor, needs_train
+from detox_core.models.loaders import load_predictor, load_samples
 from detox_core.spec import Spec
 
-_COVERED_BY = {"data": ("data", "images_folder"), "model": ("model",)}
+_COVERED_BY = {"data": ("data", "images_folder", "join"), "model": ("model",)}
 
 
 def settled(saved: Spec, moved: Mapping[str, Any], digests: Mapping[str, str]) -> Spec:
@@ -22,7 +21,7 @@ def settled(saved: Spec, moved: Mapping[str, Any], digests: Mapping[str, str]) -
         return spec
     for part, fields in _COVERED_BY.items():
         old = {name: getattr(saved, name) for name in fields if name in moved}
-        old = {name: path for name, path in old.items() if _is_another(Path(path), Path(moved[name]))}
+        old = {name: path for name, path in old.items() if _differs(path, moved[name])}
         if old and part in digests and _digest(spec, part) != digests[part]:
             spec = unmoved if _digest(unmoved := replace(spec, **old), part) == digests[part] else spec
     return spec
@@ -44,6 +43,11 @@ def _is_copy(old: str, new: str) -> bool:
     return 2 * unchanged >= len(columns) or 2 * len(rows[0] & rows[1]) > len(rows[0])
 
 
+def _differs(old: str | tuple[str, ...], new: str | tuple[str, ...]) -> bool:
+    pairs = [(old, str(new))] if isinstance(old, str) else zip(old, new, strict=True)
+    return any(_is_another(Path(first), Path(second)) for first, second in pairs)
+
+
 def _is_another(old: Path, new: Path) -> bool:
     try:
         return not old.expanduser().samefile(new) and not filecmp.cmp(old.expanduser(), new, shallow=False)
@@ -54,7 +58,7 @@ def _is_another(old: Path, new: Path) -> bool:
 def _digest(spec: Spec, part: str) -> str | None:
     """Code that a saved study names is refused as ever, so this runs none."""
     try:
-        samples = load_dataset(spec, needs_train=needs_train(spec))
+        samples = load_samples(spec)
         return samples.digest if part == "data" else load_predictor(samples).digest
     except DetoxError:
         return None

@@ -4,6 +4,9 @@ from detox_core.methods.registry import all_options
 
 _LABELS = {
     "data": "Label table, folder or zip",
+    "join": "Table to join",
+    "join_on": "Key columns",
+    "encoding": "Encoding",
     "target": "Target",
     "positive": "Positive class",
     "groups": "Groups",

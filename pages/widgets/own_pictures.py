@@ -4,7 +4,7 @@ import secrets
 
 import streamlit as st
 
-from detox_core.data.pictures.decoding import BadPicture, examine
+from detox_core.data.pictures.decoding import BadPicture, decode
 from pages.widgets import address
 from pages.widgets.text import plain, warnings
 
@@ -37,7 +37,7 @@ def _add(tray: dict[str, bytes], files: dict[str, bytes], most: int) -> list[str
     left_out = []
     for name, content in files.items():
         try:
-            examine(content, name)
+            decode(content, name)
             tray[name] = content
         except BadPicture as error:
             left_out.append(f"“{name}” was skipped: {error.reason}.")

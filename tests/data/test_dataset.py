@@ -51,7 +51,7 @@ def test_a_folder_must_hold_one_table(tmp_path, write):
         open_source(str(tmp_path))
     write("a.csv", x=[1], y=[2])
     write("b.csv", x=[1], y=[2])
-    with pytest.raises(DetoxError, match=r"'a\.csv', 'b\.csv'"):
+    with pytest.raises(DetoxError, match=r"(?s)Which has the labels.*a\.csv.*b\.csv"):
         open_source(str(tmp_path))
 
 

@@ -100,15 +100,14 @@ def test_many_classes_are_refused_at_a_stated_limit_before_any_picture_is_read(s
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "LA", "I;16", "F", "1", "CMYK"])
 def test_a_picture_that_is_converted_in_strips_is_the_same(mode, monkeypatch, tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (23, 10, 4), np.uint8)
-    noise[:10] //= 255  # By its top alone, a float picture would run from 0 to 1.
     picture = Image.fromarray(noise)
     picture = (
         Image.fromarray(noise[..., 0].astype(np.uint16) * 257) if mode == "I;16" else picture.convert(mode)
     )
     picture.save(path := tmp_path / ("a.tiff" if mode in ("F", "CMYK") else "a.png"))
-    whole = decoding.decode(path.read_bytes(), "a")
+    whole = decoding.decode(path.read_bytes(), "a", white := 255 if mode == "F" else None)
     monkeypatch.setattr(decoding, "_STRIP_PIXELS", 50)
-    assert decoding.decode(path.read_bytes(), "a").tobytes() == whole.tobytes()
+    assert decoding.decode(path.read_bytes(), "a", white).tobytes() == whole.tobytes()
 
 
 def test_large_pictures_are_decoded_one_at_a_time_and_named_if_memory_runs_out(draw, tmp_path, monkeypatch):

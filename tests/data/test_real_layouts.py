@@ -4,12 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from detox_core.data.dataset import load_dataset
-from detox_core.errors import Caution, with_code
+from detox_core.errors import with_code
 from detox_core.spec import Spec
 
 
@@ -56,12 +55,12 @@ def test_paths_may_begin_with_the_data_sets_own_folder(tmp_path, draw, write, fo
     assert shows(dataset, tmp_path, files[:2])
 
 
-def test_another_extension_serves_and_is_a_caution_where_only_some_need_it(tmp_path, draw, pictured):
+def test_another_extension_serves_and_is_stated(tmp_path, draw, pictured):
     files = draw("images/1.png", "images/2.png")
-    for names, doubtful in ((["1.jpg", "2.jpg"], False), (["1.png", "2.jpg"], True)):
+    for names in (["1.jpg", "2.jpg"], ["1.png", "2.jpg"]):
         dataset = pictured(file=names)
         assert shows(dataset, tmp_path, files)
-        assert isinstance(with_code(dataset.intake.notes, "pictures-moved")[0], Caution) == doubtful
+        assert ".jpg' is " in with_code(dataset.intake.notes, "pictures-moved")[0]
 
 
 @pytest.mark.parametrize("top", ["", "data/"])
@@ -81,14 +80,6 @@ def test_tables_named_for_their_splits(tmp_path, draw, write):
     for split in ("train", "valid"):
         write(f"{split}.csv", file=draw(f"{split}/1.png", f"{split}/2.png"), y=["no", "yes"], g=["a"])
     assert list(load(tmp_path).splits == "test") == [False, False, True, True]
-
-
-@pytest.mark.parametrize(("peak", "dim"), [(1023, True), (4095, True), (65535, False)])
-def test_few_bits_in_sixteen_raise_a_caution(tmp_path, pictured, peak, dim):
-    for n in (1, 2):
-        Image.fromarray(np.array([[n, peak]], np.uint16)).save(tmp_path / f"{n}.png")
-    found = with_code(pictured(file=["1.png", "2.png"]).intake.notes, "pictures-dim")
-    assert [type(note) for note in found] == [Caution] * dim
 
 
 @pytest.mark.parametrize("table_inside", [True, False])

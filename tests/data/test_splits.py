@@ -82,7 +82,7 @@ def test_a_tables_splits_are_mapped_and_the_mapping_shown(scored, needs_train, e
 
 def test_chosen_roles_override(scored):
     values = blocks("A", "B")
-    with pytest.raises(DetoxError, match="'A', 'B'"):
+    with pytest.raises(DetoxError, match="(?s)split 'A'.*split 'B'"):
         scored(split=values)
     dataset = scored({"split_roles": {"a": "fit+tune", "B": "test"}}, split=values)
     assert roles_by_value(dataset, values) == {"A": {"fit", "tune"}, "B": {"test"}}
@@ -92,7 +92,7 @@ def test_chosen_roles_override(scored):
 
 
 def test_a_head_is_never_fitted_on_named_fit_rows(scored):
-    with pytest.raises(DetoxError, match="role train"):
+    with pytest.raises(DetoxError, match="Which rows may teach it"):
         scored(split=blocks("fit", "tune", "test"), needs_train=True)
 
 

@@ -21,8 +21,6 @@ SAVINGS = {
     "tabs": CLEAN.replace(",", "\t").encode(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
     "blank rows": ("\n" + CLEAN.replace("\n", "\n\n,,,\n")).encode(),

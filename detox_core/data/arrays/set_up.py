@@ -25,7 +25,7 @@ from detox_core.data.scores.column_names import join_columns
 from detox_core.data.scores.one_column import hard_scores
 from detox_core.data.sources import Source, hold
 from detox_core.data.tables.reading import TEXT
-from detox_core.errors import Caution, DetoxError
+from detox_core.errors import DetoxError
 from detox_core.spec import DEMO, Spec
 
 # The arguments that may hold values, and the field of a set-up that then names their columns.
@@ -166,11 +166,13 @@ def _held(data: Any, given: dict[str, Any], prepared: bool) -> Spec:
 def _target(rows: Gathering, labels: Any) -> str:
     if rows.is_name(labels) and "," in labels and labels not in rows.columns:
         return str(labels)
+    if getattr(hot := plain(labels), "ndim", 0) == 2 and isinstance(hot, np.ndarray) and hot.shape[1] > 1:
+        labels = hot.argmax(1) if np.isin(hot, (0, 1)).all() and (hot.sum(1) == 1).all() else labels
     columns = rows.add(labels, "labels", "label")
     if not columns or (len(columns) > 1 and columns[0].startswith("label_0")):
         raise DetoxError(
-            f"`labels` has {len(columns):,} columns. Give one class a row, as labels.argmax(1) does for "
-            "one-hot rows. Where a picture has several labels, give a DataFrame with a named column for each."
+            f"`labels` has {len(columns):,} columns. Give one class a row, or one-hot rows. "
+            "Where a picture has several labels, give a DataFrame with a named column for each."
         )
     return join_columns(columns)
 
@@ -297,7 +299,7 @@ def _scores(rows: Gathering, scores: Any, target: str, names: dict[str, list[str
         )
     if target not in names and list(map(class_key, classes)) != numbers:
         text = f"The columns of scores have no names, so they were read in the order {listing(classes)}."
-        rows.notes.append(Caution("scores-in-order", text, "If that is wrong, give the order as `classes`."))
+        rows.notes.add("scores-in-order", text)
     kind = "logit" if (array < 0).any() else "score"
     return join_columns(
         rows.add(

@@ -33,12 +33,12 @@ def read_demo() -> Layout:
     )
 
 
-def read_zip(path: Path) -> Layout | None:
+def read_zip(path: Path, spec: Spec) -> Layout | None:
     """Whatever a zip holds; failing any layout, its files."""
     if not is_zip(path):
         return None
     before, folder = stamp(path), unzip(path)[-1]
-    found = next(filter(None, (read(folder) for read in LAYOUTS)), None) or Layout(
+    found = next(filter(None, (read(folder, spec) for read in LAYOUTS)), None) or Layout(
         name="Pictures",
         table=text_table({"file": visible_files(folder)}),
         folder=folder,
@@ -52,7 +52,7 @@ def read_zip(path: Path) -> Layout | None:
 
 
 # Tried in order, so the most particular comes first.
-LAYOUTS: tuple[Callable[[Path], Layout | None], ...] = (
+LAYOUTS: tuple[Callable[[Path, Spec], Layout | None], ...] = (
     read_zip,
     read_fairface,
     read_celeba,

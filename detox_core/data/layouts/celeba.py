@@ -24,7 +24,7 @@ _PICTURE_FOLDERS = (
 _OWN_FOLDERS = ("anno", "eval", "celeba")
 
 
-def read_celeba(path: Path) -> Layout | None:
+def read_celeba(path: Path, spec: Spec) -> Layout | None:
     if not path.is_dir() and path.stem.lower() != _ATTRIBUTES:
         return None
     root = path if path.is_dir() else path.parent
@@ -34,12 +34,12 @@ def read_celeba(path: Path) -> Layout | None:
     if source is None:
         return None
     stamps = {source: stamp(source)}
-    table, notes = _read(source, None)
+    table, notes = _read(source, None, spec)
     table = table.rename(columns={_file_column(table, source): "image_id"})
     for column, stem in _EXTRAS.items():
         if (file := files.get(stem)) and column not in table:
             stamps[file] = stamp(file)
-            extra, extra_notes = _read(file, ["image_id", column])
+            extra, extra_notes = _read(file, ["image_id", column], spec)
             table[column] = (
                 table["image_id"].map(_by_picture(extra, file)).fillna("").astype(table["image_id"].dtype)
             )
@@ -76,8 +76,8 @@ def _files_by_stem(root: Path) -> dict[str, Path]:
     return {file.stem.lower(): file for file in files if file.suffix.lower() in (".txt", ".csv")}
 
 
-def _read(path: Path, header: list[str] | None) -> tuple[pd.DataFrame, Notes]:
-    return read_spaced_table(path, header) if path.suffix.lower() == ".txt" else read_table(path)
+def _read(path: Path, header: list[str] | None, spec: Spec) -> tuple[pd.DataFrame, Notes]:
+    return read_spaced_table(path, header, spec) if path.suffix.lower() == ".txt" else read_table(path, spec)
 
 
 def _file_column(table: pd.DataFrame, path: Path) -> str:

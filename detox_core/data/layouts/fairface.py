@@ -15,7 +15,7 @@ _FAIRFACE_TABLES = {"train": "fairface_label_train.csv", "val": "fairface_label_
 _FAIRFACE_COLUMNS = ("file", "age", "gender", "race")
 
 
-def read_fairface(path: Path) -> Layout | None:
+def read_fairface(path: Path, spec: Spec) -> Layout | None:
     if not path.is_dir() and path.name not in _FAIRFACE_TABLES.values():
         return None
     folder = path if path.is_dir() else path.parent
@@ -23,7 +23,7 @@ def read_fairface(path: Path) -> Layout | None:
     parts, notes = [], Notes()
     for split, name in _FAIRFACE_TABLES.items():
         if (folder / name).is_file():
-            table, table_notes = read_table(folder / name)
+            table, table_notes = read_table(folder / name, spec)
             usual = {
                 find_column(column, list(table.columns), f"FairFace's {column} in {name}"): column
                 for column in _FAIRFACE_COLUMNS

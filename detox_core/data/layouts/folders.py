@@ -11,7 +11,7 @@ from detox_core.data.files import stamp, visible_files
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout, order_note, text_table
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
-from detox_core.data.splits import usual_split
+from detox_core.data.splits import are_splits
 from detox_core.errors import Notice
 from detox_core.spec import Spec
 
@@ -25,7 +25,7 @@ _UTK_GENDERS = {"0": "male", "1": "female"}
 _UTK_RACES = {"0": "White", "1": "Black", "2": "Asian", "3": "Indian", "4": "Other"}
 
 
-def read_utkface(path: Path) -> Layout | None:
+def read_utkface(path: Path, _: Spec | None = None) -> Layout | None:
     """Files named age_gender_race_time. A few of the published names lack a part."""
     files = visible_files(path) if path.is_dir() else []
     matches = [_UTK_NAME.fullmatch(name.rpartition("/")[2]) for name in files]
@@ -53,7 +53,7 @@ def read_utkface(path: Path) -> Layout | None:
     return _folder_layout("UTKFace", path, table=table, notes=notes, task=task)
 
 
-def read_class_folders(path: Path) -> Layout | None:
+def read_class_folders(path: Path, _: Spec | None = None) -> Layout | None:
     """class/, or class/group/, with or without a level of train, val and test folders."""
     files = visible_files(path) if path.is_dir() else []
     levels = folder_columns(files)
@@ -98,8 +98,7 @@ def _name_levels(places: list[list[str]], depth: int) -> dict[str, int]:
     levels: dict[str, int] = {}
     for level in range(depth):
         names = {folders[level] for folders in places}
-        # Folders named 0, 1 and 2 are classes, although a table may number its splits so.
-        if "split" not in levels and all(usual_split(name) and name[0].isalpha() for name in names):
+        if "split" not in levels and are_splits(names):
             levels["split"] = level
         elif len(names) > 1:
             column = next((name for name in ("class", "group") if name not in levels), f"folder {level + 1}")

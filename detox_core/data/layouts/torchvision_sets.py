@@ -16,7 +16,7 @@ _CIFARS = {"cifar-10-batches-py": "CIFAR10", "cifar-100-python": "CIFAR100"}
 _CALTECH = "caltech101/101_ObjectCategories"
 
 
-def read_cifar(path: Path) -> Layout | None:
+def read_cifar(path: Path, _: Spec | None = None) -> Layout | None:
     found = [place for place in (path, *(path / name for name in _CIFARS)) if place.name in _CIFARS]
     found = [place for place in found if place.is_dir()]
     if not found:
@@ -67,7 +67,7 @@ def read_cifar(path: Path) -> Layout | None:
     )
 
 
-def read_caltech101(path: Path) -> Layout | None:
+def read_caltech101(path: Path, _: Spec | None = None) -> Layout | None:
     roots = (root for root in (path, *path.parents[:2]) if (root / _CALTECH).is_relative_to(path))
     root = next((root for root in roots if (root / _CALTECH).is_dir()), None)
     if root is None:

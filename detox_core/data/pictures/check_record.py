@@ -10,7 +10,7 @@ import PIL
 
 from detox_core.base.memos import Memo
 from detox_core.data.files import Stamp, is_settled, stamp
-from detox_core.data.pictures.decoding import BadPicture
+from detox_core.data.pictures.decoding import BadPicture, Depth
 from detox_core.data.pictures.finder import Finder
 
 
@@ -32,17 +32,17 @@ class EarlierCheck:
         self._memo = Memo("pictures", PIL.__version__, os.getcwd(), *places, "\0".join(names))  # noqa: PTH109
         self._listed: dict[str, Stamp] = {}
 
-    def unchanged(self) -> tuple[dict[str, Seen], set[str]]:
-        """The files that are as they were, by name, and which of them are dim."""
+    def unchanged(self) -> tuple[dict[str, Seen], dict[str, Depth]]:
+        """The files that are as they were, by name, and the depth of those with more than 8 bits."""
         if not (stored := self._memo.read()):
-            return {}, set()
+            return {}, {}
         listed = dict(
             zip(_lines(stored["folders"]), map(tuple, stored["folder_stamps"].tolist()), strict=True)
         )
         same_folders = all(stamp(folder) == old for folder, old in listed.items())
         self._listed.update(listed if same_folders else {})
         names, seen = [self._names[row] for row in stored["rows"].tolist()], {}
-        for name, path, (exact, searched, _), old, digest in zip(
+        for name, path, (exact, searched), old, digest in zip(
             names,
             _lines(stored["paths"]),
             stored["flags"].tolist(),
@@ -53,7 +53,8 @@ class EarlierCheck:
             # A new file can take a name that was found elsewhere, but only by changing a folder.
             if stamp(path) == old and (exact or (same_folders and not searched) or self._is_at(name, path)):
                 seen[name] = Seen(path, exact, old, digest)
-        return seen, {names[place] for place in np.flatnonzero(stored["flags"][:, 2])} & seen.keys()
+        depths = zip(names, stored["depths"].tolist(), strict=True)
+        return seen, {name: Depth(*depth) for name, depth in depths if depth[1] and name in seen}
 
     def _is_at(self, name: str, path: str) -> bool:
         try:
@@ -61,7 +62,7 @@ class EarlierCheck:
         except BadPicture:
             return False
 
-    def keep(self, usable: Mapping[str, Seen], dim: set[str]) -> None:
+    def keep(self, usable: Mapping[str, Seen], depths: Mapping[str, Depth]) -> None:
         listed = {folder: found for folder, found in (self._finder.listed | self._listed).items() if found}
         rows = [
             row
@@ -71,14 +72,15 @@ class EarlierCheck:
         names = [self._names[row] for row in rows]
         seen, searched = [usable[name] for name in names], self._finder.searched
         folder_stamps = [found if is_settled(found, self._since) else (0,) * 4 for found in listed.values()]
-        flags = [(usable[name].exact, name in searched, name in dim) for name in names]
+        flags = [(usable[name].exact, name in searched) for name in names]
         self._memo.write(
             {
                 "rows": np.array(rows, np.int64),
                 "paths": _packed([one.path for one in seen]),
                 "digests": _packed([one.digest for one in seen]),
                 "stamps": np.array([one.stamp for one in seen], np.int64),
-                "flags": np.array(flags, bool).reshape(-1, 3),
+                "flags": np.array(flags, bool).reshape(-1, 2),
+                "depths": np.array([depths.get(name, (0, 0)) for name in names], float).reshape(-1, 2),
                 "folders": _packed(list(listed)),
                 "folder_stamps": np.array(folder_stamps, np.int64),
             }

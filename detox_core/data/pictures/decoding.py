@@ -4,25 +4,37 @@ import contextlib
 import io
 import threading
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from detox_core.base import jobs
 from detox_core.data import limits
+from detox_core.data.pictures.dicom import Unshowable, dicom_pixels, is_dicom
 from detox_core.errors import DetoxError
 
 BACKGROUND = "white"
-_FOURTEEN_BITS = 64  # of 255
+SIXTEEN_BITS = 65535
 _STRIP_PIXELS = 2**22
 # A picture at the limit takes 600 MB, so large ones are decoded one at a time.
 _LARGE_PIXELS, _large = 2**25, threading.Lock()
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff"),
-    *(".bmp", ".gif", ".ppm", ".pgm", ".avif", ".jp2"),
+    *(".bmp", ".gif", ".ppm", ".pgm", ".avif", ".jp2", ".dcm", ".dicom"),
 )
 # Named one by one, because Pillow would hand some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+ORIENTATION = 0x0112
+_TURNS = {
+    "2": Image.Transpose.FLIP_LEFT_RIGHT,
+    "3": Image.Transpose.ROTATE_180,
+    "4": Image.Transpose.FLIP_TOP_BOTTOM,
+    "5": Image.Transpose.TRANSPOSE,
+    "6": Image.Transpose.ROTATE_270,
+    "7": Image.Transpose.TRANSVERSE,
+    "8": Image.Transpose.ROTATE_90,
+}
 
 
 class BadPicture(DetoxError):
@@ -33,33 +45,69 @@ class BadPicture(DetoxError):
         self.reason = reason
 
 
-def decode(content: bytes, name: str) -> Image.Image:
-    """The picture in RGB."""
+class Depth(NamedTuple):
+    """Of a picture with more than 8 bits: its highest value, and the white that its format implies."""
+
+    peak: float
+    white: float
+
+
+def decode(content: bytes, name: str, white: float | None = None) -> Image.Image:
+    """The picture in RGB. With more than 8 bits, `white` and any higher value become white."""
     with _opened(content, name) as image:
+        deep_colour = _is_deep_colour(image)
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.width * image.height <= _STRIP_PIXELS:
-            picture = next(_rgb_strips(image, name))[1]
+        if deep_colour and white:
+            values = np.asarray(image)[..., :3] * np.float32(256) + _low_bytes(content, name)[..., :3]
+            picture = Image.fromarray(_bytes(values, white))
+        elif image.width * image.height <= _STRIP_PIXELS:
+            picture = _rgb(image, name, white)
         else:
             picture = Image.new("RGB", image.size)
-            for top, strip in _rgb_strips(image, name):
-                picture.paste(strip, (0, top))
+            for top, strip in _strips(image):
+                picture.paste(_rgb(strip, name, white), (0, top))
         picture.info = {}
-        return picture
+        return picture if (turn := _turn(image)) is None else picture.transpose(turn)
 
 
-def examine(content: bytes, name: str) -> bool:
-    """Refuse what `decode` would, more cheaply: a JPEG is read to its end, but decoded small.
-
-    Returns whether the picture is dim: of 16 bits, of which the upper ones are unused.
-    """
+def examine(content: bytes, name: str) -> Depth | None:
+    """Refuse what `decode` would, more cheaply: a JPEG is read to its end, but decoded small."""
     with _opened(content, name) as image:
         image.draft(None, (1, 1))
-        deep = image.mode.startswith("I") or ";16" in str(getattr(image, "tile", ""))
+        deep_colour = _is_deep_colour(image)
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        dim = [deep and np.asarray(strip).max() <= _FOURTEEN_BITS for _, strip in _rgb_strips(image, name)]
-        return all(dim)
+        if deep_colour:
+            return Depth(256 * int(np.asarray(image)[..., :3].max()) + 255, SIXTEEN_BITS)
+        if (white := _implied_white(image)) is None:
+            _rgb(image.crop((0, 0, 1, 1)), name, None)
+            return None
+        return Depth(max(float(_values(strip, name).max()) for _, strip in _strips(image)), white)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Only this tag is read: Pillow's own helper writes all the others back, and fails on a mistyped one."""
+    with contextlib.suppress(Exception), jobs.hushing():
+        return _TURNS.get(str(image.getexif().get(ORIENTATION)))
+    return None
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
+    return image.mode.startswith("RGB") and ";16" in str(getattr(image, "tile", "")).replace("BGR;16", "")
+
+
+def _low_bytes(content: bytes, name: str) -> np.ndarray:
+    """Of 16-bit colours Pillow keeps the high byte. With the byte order reversed, that is the other one."""
+
+    def reversed_order(mode: str) -> str:
+        return mode[:-1] + ("L" if mode.endswith("B") else "B")
+
+    with _opened(content, name) as image:
+        image.tile = [  # type: ignore[attr-defined]
+            tile._replace(args=reversed_order(a) if isinstance(a, str) else (reversed_order(a[0]), *a[1:]))
+            for tile in image.tile  # type: ignore[attr-defined]
+            if (a := tile.args)
+        ]
+        return np.asarray(image)
 
 
 @contextlib.contextmanager
@@ -68,15 +116,21 @@ def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
     Image.init()
     try:
         with jobs.hushing(Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
+            if is_dicom(content):
+                with jobs.hushing(UserWarning):  # pydicom remarks on each tag that breaks the standard.
+                    image = Image.fromarray(dicom_pixels(content, name))
+            else:
+                image = Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
             if (pixels := image.width * image.height) > limits.MAX_PIXELS:
                 raise BadPicture(name, too_large)
             if max(image.size) > limits.MAX_SIDE:
                 raise BadPicture(name, f"one side is over the limit of {limits.MAX_SIDE:,} pixels")
             with _large if pixels > _LARGE_PIXELS else contextlib.nullcontext(), contextlib.closing(image):
                 yield image
-    except BadPicture:
+    except DetoxError:
         raise
+    except Unshowable as error:
+        raise BadPicture(name, str(error)) from error
     except MemoryError as error:  # Not the file's fault, so its row is not left out.
         raise DetoxError(
             f"This machine ran out of memory on the picture '{name}'. Save it smaller, or free some memory."
@@ -98,21 +152,31 @@ def _strips(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:
         yield top, image.crop((0, top, image.width, min(top + height, image.height)))
 
 
-def _rgb_strips(image: Image.Image, name: str) -> Iterator[tuple[int, Image.Image]]:
-    full = 65535
-    if image.mode == "F":
-        full = 1 if all(np.asarray(strip).max() <= 1 for _, strip in _strips(image)) else 255
-    for top, strip in _strips(image):
-        if image.mode.startswith(("I", "F")):
-            # Pillow's own conversion would clip these to white.
-            pixels = np.asarray(strip, dtype=np.float32)
-            if not (pixels.min() >= 0 and pixels.max() <= full):
-                reason = "the picture's values are on no known scale (save it with 8 or 16 bits)"
-                raise BadPicture(name, reason)
-            grey = np.round(pixels * (255 / full)).astype(np.uint8)
-            if "transparency" in image.info:
-                grey[pixels == image.info["transparency"]] = 255
-            strip = Image.fromarray(grey)
-        if strip.has_transparency_data:
-            strip = Image.alpha_composite(Image.new("RGBA", strip.size, BACKGROUND), strip.convert("RGBA"))
-        yield top, strip.convert("RGB")
+def _implied_white(image: Image.Image) -> float | None:
+    return 1 if image.mode == "F" else SIXTEEN_BITS if image.mode.startswith("I") else None
+
+
+def _values(image: Image.Image, name: str) -> np.ndarray:
+    values = np.asarray(image, dtype=np.float32)
+    if not (values.min() >= 0 and np.isfinite(values.max())):
+        raise BadPicture(name, "the picture has values below 0 or not finite (save it with 8 or 16 bits)")
+    return values
+
+
+def _bytes(values: np.ndarray, white: float) -> np.ndarray:
+    return np.round(np.minimum(values * (255 / white), 255)).astype(np.uint8)
+
+
+def _rgb(image: Image.Image, name: str, white: float | None) -> Image.Image:
+    if implied := _implied_white(image):
+        # Pillow's own conversion would clip these to white.
+        values = _values(image, name)
+        if not white and values.max() > implied:
+            raise BadPicture(name, "the picture's values are on no known scale (save it with 8 or 16 bits)")
+        grey = _bytes(values, white or implied)
+        if "transparency" in image.info:
+            grey[values == image.info["transparency"]] = 255
+        image = Image.fromarray(grey)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, BACKGROUND), image.convert("RGBA"))
+    return image.convert("RGB")

@@ -11,18 +11,21 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from detox_core.base.questions import ask
 from detox_core.data import limits
 from detox_core.data.archives import is_zip, unzip
 from detox_core.data.files import Stamp, is_hidden, stamp, walk
-from detox_core.data.pictures.decoding import PICTURE_SUFFIXES, BadPicture
-from detox_core.errors import DetoxError
+from detox_core.data.pictures.decoding import PICTURE_SUFFIXES, BadPicture, decode
+from detox_core.errors import Choice, DetoxError
 
 _PICTURE_FOLDER = re.compile(r"(images?|imgs?|pictures?|pics|photos?|data|faces)([-_ ].*)?")
 TABLE_FOLDER = re.compile(r"anno(tations?)?|labels?|meta(data)?|csvs?|tables?", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 _SPLIT = re.compile(r"(train|val|test|dev)[a-z]*\d*")
 _DERIVED = re.compile(r"(masks|segmentations?|thumb(nail)?s)[^/]*/", re.IGNORECASE)
+SEVERAL = "the name fits several files"
 _MOST_OTHER_FILES = 20_000
+_MOST_TRIED, _MOST_FOLDERS = 2_000, 8
 # Unlike Path.is_file, this does not raise on an over-long name or a forbidden folder.
 _is_file = os.path.isfile
 
@@ -40,6 +43,18 @@ def _parts(name: str) -> list[str]:
     return [
         part for part in name.replace("\\", "/").removeprefix("file://").split("/") if part not in ("", ".")
     ]
+
+
+def _size(path: Path) -> str:
+    with contextlib.suppress(OSError, BadPicture):
+        return ", such as one of {} × {}".format(*decode(path.read_bytes(), path.name).size)
+    return ""
+
+
+class SeveralFiles(BadPicture):
+    def __init__(self, name: str, paths: Iterable[Path]) -> None:
+        super().__init__(name, SEVERAL)
+        self.paths = sorted(paths)
 
 
 class Finder:
@@ -104,7 +119,7 @@ class Finder:
         for roots, tail in attempts:
             found = {path for root in roots for path in self._matches(root, tail)}
             if len(found) > 1:
-                raise BadPicture(name, "the name fits several files")
+                raise SeveralFiles(name, found)
             if found:
                 return found.pop(), False
         if not (search and parts and (fitting := self._search(parts))):
@@ -113,14 +128,46 @@ class Finder:
             if all(filecmp.cmp(fitting[0], other, shallow=False) for other in fitting[1:]):
                 self.searched.add(name)
                 return fitting[0], False
-        raise BadPicture(name, "the name fits several files")
+        raise SeveralFiles(name, fitting)
 
     def exists(self, name: str, *, search: bool = True) -> bool:
         try:
             self.find(name, search=search)
-        except BadPicture:
-            return False
+        except BadPicture as error:
+            return isinstance(error, SeveralFiles)
         return True
+
+    def ask_folder(self, names: Sequence[str], doubtful: Sequence[str]) -> None:
+        """Ask, if one of the folders that share the `doubtful` names would give more of `names` a picture."""
+        folders: dict[Path, Path] = {}
+        for name in doubtful[:: max(1, len(doubtful) // _MOST_TRIED)]:
+            with contextlib.suppress(BadPicture):
+                try:
+                    self.find(name)
+                except SeveralFiles as error:
+                    top = Path(os.path.commonpath(error.paths))
+                    own = {top / path.relative_to(top).parts[0]: path for path in error.paths}
+                    folders |= {folder: path for folder, path in own.items() if folder != path}
+        tried = names[:: max(1, len(names) // _MOST_TRIED)]
+        finders = {f: Finder(self.folder, str(f), self.sample) for f in sorted(folders)[:_MOST_FOLDERS]}
+        found = {folder: sum(map(finder.finds_one, tried)) for folder, finder in finders.items()}
+        if max(found.values(), default=0) <= sum(map(self.finds_one, tried)):
+            return
+        choices = (
+            Choice(
+                os.path.relpath(folder, self.folder),
+                {"images_folder": str(folder.absolute())},
+                f"{found[folder] / len(tried):.0%} of the pictures{_size(folders[folder])}",
+            )
+            for folder in sorted(found, key=lambda folder: -found[folder])
+        )
+        text = f"Different files have the name '{doubtful[0]}'. Which folder holds the pictures to use?"
+        ask("pictures-folder", text, *choices)
+
+    def finds_one(self, name: str) -> bool:
+        with contextlib.suppress(BadPicture):
+            return bool(self.find(name))
+        return False
 
     def unnamed(self, names: Iterable[str]) -> list[str]:
         """The pictures that are left over once each of `names` has one of its own name."""

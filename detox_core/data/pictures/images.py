@@ -2,35 +2,41 @@
 
 import copy
 import hashlib
+import io
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
 
 from detox_core.base import jobs
+from detox_core.base.questions import ask
 from detox_core.data import limits
+from detox_core.data.archives import stored_file
 from detox_core.data.demo import sitters
 from detox_core.data.files import Stamp, stamp
 from detox_core.data.pictures.check_record import EarlierCheck, Seen
-from detox_core.data.pictures.decoding import BadPicture, decode, examine
-from detox_core.data.pictures.finder import Finder
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.data.pictures.decoding import ORIENTATION, SIXTEEN_BITS, BadPicture, Depth, decode, examine
+from detox_core.data.pictures.finder import SEVERAL, Finder
+from detox_core.errors import Choice, DetoxError, Notice
 
 Rows = Sequence[int] | np.ndarray
 
 CHECK_STEP = "Checking pictures"
 _THREADS = 4
 _CHECKED_AT_ONCE = 256
+_FEW = 0.05
 
 
 class Pictures(ABC):
     """Pictures by row number. Safe to use from several threads."""
 
     drawn: bool = False
+    white: float | None = None  # The value of white in those with more than 8 bits, if the user gave it.
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -56,6 +62,11 @@ class Pictures(ABC):
 
     def changed_on_disk(self) -> bool:
         return False
+
+    def with_white(self, white: float | None) -> Self:
+        scaled = copy.copy(self)
+        scaled.white = white
+        return scaled
 
 
 class HeldPictures(Pictures):
@@ -99,8 +110,115 @@ class ArrayPictures(HeldPictures):
         return hashlib.sha256(self._items[row].tobytes()).hexdigest()
 
 
-class FilePictures(HeldPictures):
-    """Picture files. Each is found and hashed when first needed, and then held to that digest."""
+class EncodedPictures(HeldPictures):
+    """Pictures that are decoded from a file's bytes. Each is hashed when first read, and held to that."""
+
+    @abstractmethod
+    def content(self, row: int) -> bytes: ...
+
+    @abstractmethod
+    def _content_digest(self, row: int) -> str: ...
+
+    def open(self, row: int) -> Image.Image:
+        return decode(self.content(row), self.name(row), self.white)
+
+    def digest(self, row: int) -> str:
+        digest = self._content_digest(row)
+        return hashlib.sha256(f"{digest} {self.white:g}".encode()).hexdigest() if self.white else digest
+
+    def _examine(self, rows: Sequence[int], threads: int) -> tuple[dict[int, str], dict[str, Depth]]:
+        """Why each unusable row is so, and the depth of each picture with more than 8 bits."""
+
+        def outcome(row: int) -> str | Depth | None:
+            try:
+                return examine(self.content(row), self.name(row))
+            except BadPicture as error:
+                return error.reason
+
+        found: dict[int, str | Depth | None] = {}
+        with ThreadPoolExecutor(threads) as pool:
+            for start in range(0, len(rows), _CHECKED_AT_ONCE):
+                jobs.report(CHECK_STEP, start, len(rows))
+                some = rows[start : start + _CHECKED_AT_ONCE]
+                found.update(zip(some, pool.map(outcome, some), strict=True))
+        jobs.report(CHECK_STEP, 1, 1)
+        faults = {row: reason for row, reason in found.items() if isinstance(reason, str)}
+        return faults, {self.name(row): depth for row, depth in found.items() if isinstance(depth, Depth)}
+
+    def _range_notes(self, depths: Mapping[str, Depth]) -> list[Notice]:
+        """Say which value is white, or ask where the pictures do not fill the range of their format."""
+        if not depths:
+            return []
+        peaks, implied = np.array(list(depths.values())).T
+        dim = (peaks < implied / 4) & (implied == SIXTEEN_BITS)
+        unfilled = dim.mean() > _FEW or peaks.max() < implied.max() / 2
+        if self.white is None and (unfilled or (peaks > implied).any()):
+            tops = [peaks.max(), *([peaks[dim].max()] if dim.any() else [])]
+            filled = [float(2 ** max(math.ceil(math.log2(top + 1)), 1) - 1) for top in tops]
+            if peaks.max() <= implied.max():
+                filled.append(float(implied.max()))
+            text = f"{len(peaks):,} of the pictures have more than 8 bits, with values up to {peaks.max():g}."
+            choices = (
+                Choice(f"{top:.0f}", {"white": top}, _fit(peaks, top)) for top in dict.fromkeys(filled)
+            )
+            ask("white", f"{text} Which value stood for white when the model was trained?", *choices)
+        white = self.white or implied.max()
+        text = (
+            f"In the {len(peaks):,} pictures of more than 8 bits, {white:g} is white: {_fit(peaks, white)}."
+        )
+        return [Notice("pictures-deep", text)]
+
+
+def _fit(peaks: np.ndarray, white: float) -> str:
+    dark, over = int((peaks < white / 4).sum()), int((peaks > white).sum())
+    faults = [f"{dark:,} are nearly black"] * bool(dark) + [f"{over:,} are clipped"] * bool(over)
+    return " and ".join(faults) or "the values fill this range"
+
+
+class CellPictures(EncodedPictures):
+    """`fetch` gives a row's picture: a PIL image, a file's bytes, or the hub's {"bytes", "path"}."""
+
+    def __init__(self, size: int, fetch: Callable[[int], Any]) -> None:
+        super().__init__(np.arange(size), np.arange(size))
+        self._fetch, self._digests = fetch, dict[int, str]()
+
+    def content(self, row: int) -> bytes:
+        cell = self._fetch(item := int(self._items[row]))
+        try:
+            if isinstance(cell, Mapping):
+                cell = cell.get("bytes") or (
+                    cell.get("path") and Path(stored_file(cell["path"], Path())).read_bytes()
+                )
+            elif isinstance(cell, Image.Image):
+                # Through a file's bytes, so that it is turned upright and into RGB as any other is.
+                kind = "PNG" if cell.mode in ("1", "L", "LA", "P", "RGB", "RGBA") else "TIFF"
+                exif = Image.Exif()
+                exif[ORIENTATION] = cell.getexif().get(ORIENTATION, 1)
+                cell.save(file := io.BytesIO(), kind, exif=exif, compress_level=0)
+                cell = file.getvalue()
+        except (OSError, ValueError) as error:
+            raise BadPicture(self.name(row), "the picture cannot be read") from error
+        if not isinstance(cell, bytes):
+            raise BadPicture(self.name(row), "the row has no picture")
+        digest = hashlib.sha256(cell).hexdigest()
+        if self._digests.setdefault(item, digest) != digest:
+            raise DetoxError(
+                f"The picture of row {item} has changed since it was read. Make the study again."
+            )
+        return cell
+
+    def _content_digest(self, row: int) -> str:
+        if (item := int(self._items[row])) not in self._digests:
+            self.content(row)
+        return self._digests[item]
+
+    def check(self) -> tuple[dict[int, str], list[Notice]]:
+        faults, depths = self._examine(range(len(self)), 1)
+        return faults, self._range_notes(depths)
+
+
+class FilePictures(EncodedPictures):
+    """Picture files, each of which is found when first needed."""
 
     def __init__(self, names: Sequence[str] | np.ndarray, finder: Finder) -> None:
         self._names = self._items = np.asarray(names, dtype=object)
@@ -109,12 +227,8 @@ class FilePictures(HeldPictures):
         self._seen: dict[str, Seen] = {}
         self._unreadable: dict[Path, Stamp] = {}
         self._missing: set[str] = set()
-        self._dim: set[str] = set()
 
-    def open(self, row: int) -> Image.Image:
-        return decode(self.content(row), self.name(row))
-
-    def digest(self, row: int) -> str:
+    def _content_digest(self, row: int) -> str:
         if (name := self.name(row)) not in self._seen:
             self.content(row)
         return self._seen[name].digest
@@ -158,7 +272,7 @@ class FilePictures(HeldPictures):
             fresh = Finder(self._finder.folder, self._finder.images_folder, self._finder.sample)
         except DetoxError:
             return True
-        return any(fresh.exists(name) for name in self._missing.copy())
+        return any(map(fresh.finds_one, self._missing.copy()))
 
     def check(self) -> tuple[dict[int, str], list[Notice]]:
         if len(self) > limits.MAX_PICTURES:
@@ -166,46 +280,20 @@ class FilePictures(HeldPictures):
                 f"There are {len(self):,} pictures; the limit is {limits.MAX_PICTURES:,}.",
                 "Keep fewer rows with {filter} or {sample}, or audit a column of {scores}.",
             )
-        names, faults = list(map(str, self._names)), dict[int, str]()
+        names = list(map(str, self._names))
         earlier = EarlierCheck(names, self._finder)
-        unchanged, dim = earlier.unchanged()
+        unchanged, depths = earlier.unchanged()
         self._seen |= unchanged | self._seen
-        self._dim |= dim
         unknown = [row for row, name in enumerate(names) if name not in unchanged]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for start in range(0, len(unknown), _CHECKED_AT_ONCE):
-                jobs.report(CHECK_STEP, start, len(unknown))
-                rows = unknown[start : start + _CHECKED_AT_ONCE]
-                found = zip(rows, pool.map(self._fault, rows), strict=True)
-                faults.update({row: fault for row, fault in found if fault})
-        jobs.report(CHECK_STEP, 1, 1)
+        faults, new_depths = self._examine(unknown, _THREADS)
+        depths |= new_depths
         if usable := {names[row]: self._seen[names[row]] for row in unknown if row not in faults}:
-            earlier.keep(unchanged | usable, self._dim)
-        return faults, self._notes([name for name in names if name in self._seen])
-
-    def _notes(self, found: list[str]) -> list[Notice]:
-        seen, notes = self._seen, list[Notice]()
-        if moved := [name for name in found if not seen[name].exact]:
-            searched = [name for name in moved if name in self._finder.searched]
-            example = (searched or moved)[0]
-            text = (
-                f"Found {len(moved):,} of the pictures under another spelling or folder: "
-                f"for example, '{example}' is {seen[example].path}."
-            )
-            # Where the rest lie as the table says, a namesake may be a mask or a thumbnail.
-            notes.append((Caution if 0 < len(searched) < len(found) else Notice)("pictures-moved", text))
-        if len(dim := [name for name in found if name in self._dim]) > len(found) / 20:
-            text = (
-                f"{len(dim):,} of the pictures, such as '{dim[0]}', have 16 bits but use the lower ones, "
-                "as 12-bit values do. The model sees them nearly black."
-            )
-            notes.append(Caution("pictures-dim", text, "Save them scaled as they were in training."))
-        return notes
-
-    def _fault(self, row: int) -> str:
-        try:
-            if examine(self.content(row), self.name(row)):
-                self._dim.add(self.name(row))
-        except BadPicture as error:
-            return error.reason
-        return ""
+            earlier.keep(unchanged | usable, depths)
+        if doubtful := [names[row] for row, reason in faults.items() if reason == SEVERAL]:
+            self._finder.ask_folder(names, doubtful)
+        notes = self._range_notes(depths)
+        if moved := [name for name in names if name in self._seen and not self._seen[name].exact]:
+            example = next((name for name in moved if name in self._finder.searched), moved[0])
+            text = f"Found {len(moved):,} of the pictures under another spelling or folder: for example, "
+            notes.append(Notice("pictures-moved", f"{text}'{example}' is {self._seen[example].path}."))
+        return faults, notes

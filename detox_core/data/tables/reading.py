@@ -1,16 +1,14 @@
 """Reading a CSV, TSV, xlsx, Parquet or JSON Lines file into a table of text, however it was saved."""
 
-import codecs
-import csv
 import datetime
 import io
 import itertools
-import re
 import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,58 +16,55 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from detox_core.base import jobs
+from detox_core.base.questions import ask
 from detox_core.base.text import counted, fold, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion
 from detox_core.data.intake import Notes
 from detox_core.data.scores.column_names import says_scores
-from detox_core.data.tables.json_lines import is_json, json_records
+from detox_core.data.tables.text import SAMPLE_ROWS, decode, delimited_rows, is_json, json_records
 from detox_core.data.tables.unpacked_size import CELL_BYTES, check_parquet, check_table
-from detox_core.errors import Caution, DetoxError, with_code
+from detox_core.errors import Choice, DetoxError
+from detox_core.spec import Spec
 
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", *JSON_SUFFIXES)
 TEXT = pd.StringDtype("pyarrow")
 
-_SAMPLE_ROWS = 200
 _CHUNK_ROWS = 500  # More rows at once would keep the garbage collector busy.
-_DELIMITERS = ",;\t|"
-_QUOTED = re.compile(r'(?<![^,;\t|\r\n]) *"(?:[^"]|"")*+" *(?![^,;\t|\r\n])')
-# UTF-32's mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_MODEL_SUFFIXES = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".safetensors", ".onnx", ".h5", ".keras")
+_PLAIN = Spec()
 
 # openpyxl warns of styles and extensions that it cannot keep, and Detox reads only values.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
 
 
-def read_table(path: Path) -> tuple[pd.DataFrame, Notes]:
-    """The table, with trimmed text in every cell and the file's row numbers as index, and notes."""
+def read_table(path: Path, spec: Spec = _PLAIN) -> tuple[pd.DataFrame, Notes]:
+    """The table, with trimmed text in every cell and the file's row numbers as index, and notes.
+
+    Of `spec`, the encoding and the sheet apply.
+    """
     notes = Notes()
     content = _content(path)
     if content.startswith(b"PAR1"):
         table = _from_parquet(content, path.name, notes)
     elif content.startswith(b"PK\x03\x04"):
-        table = _from_rows(_sheet_rows(content, path.name, notes), path.name, notes, len(content))
+        table = _from_rows(_sheet_rows(content, path.name, spec, notes), path.name, notes, len(content))
         # A sheet does not store the empty cells at the end of a row.
         notes = Notes(note for note in notes if note.code != "rows-short")
-    elif is_json(text := _decode(content, path.name, notes)):
+    elif is_json(text := decode(content, path.name, spec.encoding, notes)):
         table = _from_records(json_records(text, path.name), path.name, notes, len(content))
     else:
-        table = _from_rows(_text_rows(text, path.name, notes), path.name, notes, len(content))
+        table = _from_rows(delimited_rows(text, path.name), path.name, notes, len(content))
     if table.empty:
         raise DetoxError(f"{path.name} has no rows below its header. Give a table with one row a picture.")
     return table, notes
 
 
-def read_spaced_table(path: Path, header: list[str] | None) -> tuple[pd.DataFrame, Notes]:
+def read_spaced_table(path: Path, header: list[str] | None, spec: Spec) -> tuple[pd.DataFrame, Notes]:
     """A table with spaces between its cells, as in CelebA. Its own header may omit the first column."""
     notes = Notes()
-    lines = _decode(_content(path), path.name, notes).splitlines()
+    lines = decode(_content(path), path.name, spec.encoding, notes).splitlines()
     start = (at for at, line in enumerate(lines) if len(line.split()) > 1)
     top, below = next(start, None), next(start, None)
     if top is None or (below is None and not header):
@@ -93,6 +88,12 @@ def read_spaced_table(path: Path, header: list[str] | None) -> tuple[pd.DataFram
 
 def _content(path: Path) -> bytes:
     try:
+        with path.open("rb") as file:
+            start = file.read(200)
+        if path.name.lower().removesuffix(".tar").endswith(_MODEL_SUFFIXES) or b"/data.pkl" in start:
+            raise DetoxError(
+                f"{path.name} is a model, not a table.", "Give it as {model}, and a label table as {data}."
+            )
         if path.stat().st_size > limits.MAX_TABLE_BYTES:
             raise DetoxError(
                 f"{path.name} is larger than the limit of {limits.MAX_TABLE_BYTES // 10**6:,} MB. "
@@ -103,80 +104,7 @@ def _content(path: Path) -> bytes:
         raise DetoxError(f"Cannot read {path}: {error.strerror}. Check the path and its access.") from error
 
 
-def _decode(content: bytes, name: str, notes: Notes) -> str:
-    encoding = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), "utf-8-sig")
-    start = content[:400]
-    if encoding == "utf-8-sig" and start.count(0) > len(start) // 3:
-        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
-        notes.add(
-            "encoding-guessed",
-            f"{name} is not UTF-8, so it was read as Windows-1252. Check any accented letters.",
-        )
-    text = text.rstrip("\x1a\x00")
-    if "\x00" in text:
-        raise DetoxError(
-            f"{name} holds NUL bytes, so it is not a text table. It may be an old .xls, or compressed, "
-            "encrypted or damaged. Save it as CSV, TSV, xlsx or Parquet."
-        )
-    return text.replace("\ufeff", "")
-
-
-def _delimiter(text: str) -> str:
-    """The delimiter that cuts the most rows into the same number of cells."""
-    lines = [line for line in _QUOTED.sub("x", text[:200_000]).splitlines()[:_SAMPLE_ROWS] if line.strip()]
-
-    def regularity(delimiter: str) -> tuple[int, int]:
-        rows = csv.reader((line[:100_000] for line in lines), delimiter=delimiter, skipinitialspace=True)
-        try:
-            widths = Counter(len(row) for row in rows if len(row) > 1)
-        except csv.Error:
-            return 0, 0
-        return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-    return max(_DELIMITERS, key=regularity)
-
-
-def _text_rows(text: str, name: str, notes: Notes) -> Iterator[list[str]]:
-    if hint := re.match(r'"?sep=([,;\t|])"?[,;]*(?=[\r\n])', text, re.IGNORECASE):
-        delimiter, text = hint[1], text[hint.end() :]
-    else:
-        delimiter = _delimiter(text)
-    # Bytes take a quarter of the memory that a StringIO would.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line, width = 0, 2
-    written: list[str] = []
-    unclosed = "Line {} of {} opens a quotation mark that is not closed. Close it or remove it."
-    try:
-        for row in reader:
-            if reader.line_num > line + 1:
-                rest = [part.count(delimiter) for cell in row for part in cell.splitlines()[1:]]
-                if line and max(rest, default=0) >= width - 1:
-                    # These look like further rows, so the cell must be quoted properly and fill its own row.
-                    written = written or io.StringIO(text, newline="").readlines()
-                    bare = _QUOTED.sub("x", "".join(written[line : reader.line_num]))
-                    if len(row) != width or len(bare.splitlines()) > 1:
-                        raise DetoxError(unclosed.format(line + 1, name))
-                    if (
-                        len(rest) > 1
-                        and set(rest[:-1]) == {width - 1}
-                        and not with_code(notes, "rows-quoted")
-                    ):
-                        said = f"Lines {line + 1} to {reader.line_num} of {name} are quoted as one cell."
-                        notes.append(Caution("rows-quoted", said, "If they are rows, remove the marks."))
-            elif len(row) > width:
-                width = len(row)
-            line = reader.line_num
-            yield row
-    except csv.Error as error:
-        raise DetoxError(unclosed.format(line + 1, name)) from error
-
-
-def _sheet_rows(content: bytes, name: str, notes: Notes) -> Iterator[list[str]]:
+def _sheet_rows(content: bytes, name: str, spec: Spec, notes: Notes) -> Iterator[list[str]]:
     import openpyxl
 
     try:
@@ -187,16 +115,9 @@ def _sheet_rows(content: bytes, name: str, notes: Notes) -> Iterator[list[str]]:
         for sheet in sheets:
             sheet.reset_dimensions()  # Some programs record a wrong size, which would cut the table short.
 
-        def filled(sheet: "openpyxl.worksheet.worksheet.Worksheet") -> int:
-            rows = itertools.islice(sheet.iter_rows(values_only=True), _SAMPLE_ROWS)
-            return sum(value is not None for row in rows for value in row)
-
-        sheet = max(sheets, key=filled)
-        if len(sheets) > 1:
-            notes.add(
-                "sheet-chosen",
-                f"{name} has {len(sheets)} sheets. Only the fullest, '{sheet.title}', was read.",
-            )
+        sheet = _chosen_sheet(sheets, name, spec.sheet or ())
+        if len(sheets) > 1 or sheet.title in (spec.sheet or ()):
+            notes.add("sheet-read", f"Read the sheet '{sheet.title}' of {name}.", sheet=sheet.title)
         size = 0
         for number, row in enumerate(sheet.iter_rows()):
             cells = [_cell_text(cell.value, cell.number_format) for cell in row]
@@ -209,6 +130,20 @@ def _sheet_rows(content: bytes, name: str, notes: Notes) -> Iterator[list[str]]:
             f"{name} is not an xlsx workbook that can be read. If it is a zip, end its name in .zip; "
             "otherwise save it again as xlsx or CSV."
         ) from error
+
+
+def _chosen_sheet(sheets: list[Any], name: str, named: tuple[str, ...]) -> Any:
+    """The one that was named, or the only one that holds a table and not just a few remarks."""
+    if chosen := [sheet for sheet in sheets if sheet.title in named]:
+        return chosen[-1]
+    filled = {}
+    for sheet in sheets:
+        rows = itertools.islice(sheet.iter_rows(values_only=True), SAMPLE_ROWS)
+        filled[sheet] = [cells for row in rows if len(cells := [c for c in row if c is not None]) > 1]
+    if len(tables := [sheet for sheet in sheets if len(filled[sheet]) > 3]) > 1:
+        choices = (Choice(s.title, {"sheet": (*named, s.title)}, listing(filled[s][0], 4)) for s in tables)
+        ask("sheet", f"Which sheet of {name} should be read?", *choices)
+    return max(sheets, key=lambda sheet: len(filled[sheet]))
 
 
 def _cell_text(value: object, number_format: str | None) -> str:
@@ -240,7 +175,7 @@ def _header_position(sample: Sequence[list[str]]) -> int:
 
 
 def _from_rows(rows: Iterator[list[str]], name: str, notes: Notes, packed: int) -> pd.DataFrame:
-    sample = list(itertools.islice(rows, _SAMPLE_ROWS))
+    sample = list(itertools.islice(rows, SAMPLE_ROWS))
     if not any(cell.strip() for row in sample for cell in row):
         raise DetoxError(f"{name} is empty. Give a table with a header and one row a picture.")
     position = _header_position(sample)
@@ -320,12 +255,14 @@ def from_arrow(table: pa.Table, name: str, notes: Notes) -> pd.DataFrame:
         if pa.types.is_floating(column.type):
             column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
             column = pc.if_else(pc.is_nan(column), None, column)
+        listed = listed_type(column.type)
         try:
-            if _holds_numbers(column.type) and says_scores(title):  # Not embeddings, which are long.
+            if listed is not None and pa.types.is_floating(listed) and says_scores(title):  # Not embeddings
                 column = column.cast(pa.list_(pa.float64())).cast(pa.list_(pa.string()))
                 column = pc.binary_join_element_wise("[", pc.binary_join(column, ", "), "]", "")
-            elif pa.types.is_list(column.type) and pa.types.is_string(column.type.value_type):
-                column = pc.replace_substring_regex(pc.binary_join(column, "|"), "^$", "[]")
+            elif listed in (pa.string(), pa.large_string(), pa.null()):
+                column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
+                column = pc.replace_substring_regex(column, "^$", "[]")
             columns.append(column.cast(pa.large_string()).fill_null(""))
             header.append(title.strip())
         except pa.ArrowException:
@@ -337,9 +274,10 @@ def from_arrow(table: pa.Table, name: str, notes: Notes) -> pd.DataFrame:
     return _assemble(header, columns, 1, name, notes) if columns else pd.DataFrame()
 
 
-def _holds_numbers(kind: pa.DataType) -> bool:
+def listed_type(kind: pa.DataType) -> pa.DataType | None:
+    """The type of the entries, for every kind of list."""
     is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    return bool(is_list and pa.types.is_floating(kind.value_type))
+    return kind.value_type if is_list else None
 
 
 def _check_size(name: str, rows: int, columns: int, packed: int) -> None:

@@ -1,6 +1,6 @@
 """How large a packed table is once read. Parquet and xlsx store a repeated value once, however long."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,13 +35,15 @@ def rows_at_once(stored: int, most: int) -> int:
     return min(max(_AT_ONCE_BYTES // max(stored, 1), 1), most)
 
 
-def check_parquet(source: pa.NativeFile | Path, name: str, packed: int, skipped: str | None = None) -> None:
-    """Measure every column but the `skipped` one, without writing its repeats out."""
+def check_parquet(
+    source: pa.NativeFile | Path, name: str, packed: int, skipped: Collection[str] = ()
+) -> None:
+    """Measure every column but the `skipped` ones, without writing its repeats out."""
     import pyarrow.parquet as pq
 
     metadata, size = pq.read_metadata(source), 0
     leaves = [metadata.schema.column(place) for place in range(metadata.num_columns)]
-    places = [at for at, leaf in enumerate(leaves) if not skipped or not leaf.path.startswith(f"{skipped}.")]
+    places = [at for at, leaf in enumerate(leaves) if leaf.path not in skipped]
     repeating = []
     for group in range(metadata.num_row_groups):
         for place in places:

@@ -12,6 +12,7 @@ _Size = int | list[int] | None
 _WHOLE = {
     "classes": list[str],
     "positive": int,
+    "white": float | None,
     "groups": dict[str, list[float] | None],
     "thresholds": {"common": _Threshold, "by_group": list[dict]},
     "settings": {"method": str},

@@ -133,22 +133,26 @@ class SavedModel:
     def _offsets(self, threshold: Threshold) -> np.ndarray:
         return class_offsets(threshold, self.manifest["positive"], len(self.classes))
 
-    def predict(self, data: "bundle.Place | torch.Tensor", groups: Groups | None = None) -> Predictions:
+    def predict(
+        self, data: "bundle.Place | Spec | torch.Tensor", groups: Groups | None = None
+    ) -> Predictions:
         """Predict a table, a folder of pictures or a prepared batch.
 
-        Where groups are needed, a table holds them in its columns, and a batch comes with `groups`.
+        Where groups are needed, a table holds them in its columns, and a batch comes with `groups`. A `Spec`
+        in place of a path also says how to read it, with settings such as `join` and `encoding`.
         """
-        if not isinstance(data, str | os.PathLike):
+        data = Spec(data=os.fspath(data)) if isinstance(data, str | os.PathLike) else data
+        if not isinstance(data, Spec):
             table = pd.DataFrame({} if groups is None else groups).astype("string").fillna("").astype(str)
             names, logits, intake = np.arange(len(data)), self.logits(data), Intake(len(data))
             thresholds = self._thresholds(table, len(names))
         elif groups is not None:
             raise DetoxError("`groups` goes with a batch of tensors. For files, put the groups in the table.")
         elif self.network is None:
-            names, logits, table, intake = self._of_scores(os.fspath(data))
+            names, logits, table, intake = self._of_scores(data)
             thresholds = self._thresholds(table, len(names))
         else:
-            names, logits, thresholds, intake = self._of_pictures(os.fspath(data))
+            names, logits, thresholds, intake = self._of_pictures(data)
         positive, unlisted = self.manifest["positive"], np.isnan(thresholds[:, 0])
         logits = logits - np.where(unlisted[:, None], self.common_offsets, thresholds)
         point = self.manifest.get("operating_point", {})
@@ -183,7 +187,7 @@ class SavedModel:
             raise DetoxError("The model overflows on these pictures. Check their scaling.")
         return logits
 
-    def _of_pictures(self, path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, Intake]:
+    def _of_pictures(self, spec: Spec) -> tuple[np.ndarray, np.ndarray, np.ndarray, Intake]:
         from detox_core.models.inputs import PictureInputs
         from detox_core.models.preprocessing import Preprocessing
 
@@ -192,7 +196,8 @@ class SavedModel:
                 "This model learnt from your own loader, whose transforms are unknown. Pass `predict` a "
                 "batch of tensors that was prepared in the same way."
             )
-        names, pictures, table, intake = load_pictures(path)
+        white = spec.white or self.manifest.get("white")
+        names, pictures, table, intake = load_pictures(replace(spec, white=white))
         thresholds = self._thresholds(table, len(names))
         inputs, logits = PictureInputs(pictures, Preprocessing(**recipe)), []
         for start in range(0, len(names), _BATCH):
@@ -200,9 +205,9 @@ class SavedModel:
             logits.append(self.logits(inputs.tensor(range(start, min(start + _BATCH, len(names))))))
         return names, np.concatenate(logits), thresholds, intake
 
-    def _of_scores(self, path: str) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
-        source, positive = open_source(path), self.manifest["positive"]
-        table, reader = source.table, Reader(source, source.with_columns(Spec()))
+    def _of_scores(self, spec: Spec) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
+        source, positive = open_source(spec), self.manifest["positive"]
+        table, reader = source.table, Reader(source, source.with_columns(spec))
         read = rule_scores.read(table, self.manifest)
         reader.notes += read.notes
         if read.hard and self.manifest["settings"]["method"] != "original":

@@ -117,6 +117,8 @@ def saved_files(subject: Subject, *, with_drop_in: bool = True) -> dict[str, byt
         "scores": None,
         "network": None,
     }
+    if evaluator.spec.white:
+        manifest["white"] = evaluator.spec.white
     if (point := evaluator.operating_point).bar is not None:
         manifest["operating_point"] = vars(point) | {"scale": samples.require_task().score_scale}
     tensors: bundle.Files = {}

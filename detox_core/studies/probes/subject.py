@@ -89,7 +89,7 @@ class Subject:
     @classmethod
     def open(cls, spec: Spec, *, device: str | None = None) -> "Subject":
         """From `data`, `groups` and `model` alone: no target is needed."""
-        source = open_source(spec.data)
+        source = open_source(spec)
         usual = source.found.task or Spec()
         if not (groups := spec.groups or usual.groups):
             remedy = "Name the groups to probe for with {groups}: one or more of {columns}."

@@ -113,7 +113,7 @@ def suggest_tones(source: Source, given: Tones | None = None, spec: Spec | None 
 
 def load_tones(spec: Spec, tones: Tones | None = None) -> ToneData:
     """Read `spec.data`. Of the rest of `spec`, its filters, bins, merges and picture columns apply."""
-    source = open_source(spec.data)
+    source = open_source(spec)
     spec = source.spelt(Spec(**{name: getattr(spec, name) for name in _SETTINGS}))
     tones, reader = suggest_tones(source, tones, spec), Reader(source, spec)
     tone = _tone_of_rows(reader, tones)
