@@ -1,16 +1,19 @@
 import hashlib
 import io
 import os
+import struct
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from detox_core.base import jobs
 from detox_core.data import limits
-from detox_core.data.dataset import load_pictures
+from detox_core.data.dataset import load_dataset, load_pictures
 from detox_core.data.pictures.decoding import decode
 from detox_core.errors import DetoxError
+from detox_core.spec import Spec
+from tests.questions import asked
 
 ORANGE = (200, 100, 50)
 
@@ -172,3 +175,45 @@ def test_a_missing_picture_that_arrives_is_a_change(draw, pictured):
     assert not dataset.changed_on_disk()
     draw("images/late.png")
     assert dataset.changed_on_disk()
+
+
+def test_a_mistyped_exif_tag_does_not_stop_the_turn():
+    upright = np.zeros((32, 16, 3), np.uint8)
+    upright[:16] = 255
+    # Orientation 6, and an XResolution that is text where a fraction belongs.
+    tags = struct.pack("<HHHIIHHI4sI", 2, 0x0112, 3, 1, 6, 0x011A, 2, 3, b"72", 0)
+    content = saved(Image.fromarray(np.rot90(upright)), "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    with pytest.raises((TypeError, struct.error)):
+        ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    assert np.abs(np.asarray(decode(content, "x"), int) - upright).mean() < 4
+
+
+@pytest.mark.parametrize("folders", [("images_256", "images_512"), ("set/small", "set/large")])
+@pytest.mark.parametrize("doubled", [3, 5])
+def test_each_picture_at_two_sizes_asks_which_folder(tmp_path, draw, write, folders, doubled):
+    draw(*(f"{folders[0]}/{n}.png" for n in range(5)), *(f"{folders[1]}/{n}.png" for n in range(doubled)))
+    table = write(image_id=[*"01234"], y=["no", "yes"], g=["a"])
+    spec = Spec(data=table, target="y", groups="g", model="any")
+    choices = {choice.label: choice for choice in asked(spec, load_dataset)["pictures-folder"].choices}
+    assert [len(load_dataset(spec.answered(choices[folder]))) for folder in folders] == [5, doubled]
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        {
+            "bounding_box": [
+                '{"x": 1.5, "y": 2, "width": 9, "height": 9}',
+                '{"x": 7, "y": 2, "width": 4, "height": 9}',
+            ]
+        },
+        {"bbox": ["[1, 2, 9, 9]", "[7, 2, 4, 9]"]},
+        {"x_min": [1, 7], "y_min": [2, 3], "x_max": [9, 11], "y_max": [9, 8]},
+    ],
+)
+def test_rows_that_are_parts_of_a_picture_are_refused(draw, pictured, scored, boxes):
+    first, second = draw("a.png", "b.png")
+    with pytest.raises(DetoxError, match="parts of a picture"):
+        pictured(file=[first, first, second, second], **boxes)
+    assert len(pictured(file=[first, second], **boxes)) == 2
+    assert len(scored(file=[first, first, second, second], **boxes)) == 4

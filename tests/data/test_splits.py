@@ -82,7 +82,7 @@ def test_a_tables_splits_are_mapped_and_the_mapping_shown(scored, needs_train, e
 
 def test_chosen_roles_override(scored):
     values = blocks("A", "B")
-    with pytest.raises(DetoxError, match="(?s)split 'A'.*split 'B'"):
+    with pytest.raises(DetoxError, match=r"(?s)split 'A'.*split 'B'"):
         scored(split=values)
     dataset = scored({"split_roles": {"a": "fit+tune", "B": "test"}}, split=values)
     assert roles_by_value(dataset, values) == {"A": {"fit", "tune"}, "B": {"test"}}
