@@ -18,6 +18,7 @@ from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.methods.registry import Settings
+from detox_core.models import learnt
 from detox_core.storage.export import bundle, writing
 from detox_core.storage.export.per_image import per_image
 
@@ -91,7 +92,9 @@ class Result(Displayed):
                 f"{self.trial.method.name} needs each picture's group to decide, so it cannot be packed "
                 "into a model of pictures alone. Choose a method such as p-clarc."
             )
-        return self.corrected().replacement(self.evaluator.samples.positive)
+        module = self.corrected().replacement(self.evaluator.samples.positive)
+        vars(module)[learnt.KEY] = writing.learnt_record(self)
+        return module
 
     @property
     def chosen(self) -> tuple[Settings, float]:

@@ -133,6 +133,7 @@ class Spec:
     images_folder: str | None = None
     split_roles: dict[str, str] = field(default_factory=dict)
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    unseen: str | None = None  # The rows that are new to the model, if the user must say: "all" or "test".
     include_missing: bool = False
     infer_groups: bool | None = None  # Corrections also learn from rows whose group is guessed.
 
@@ -185,6 +186,8 @@ class Spec:
         self._check_operating_point()
         if not 0 <= self.seed < 2**32:
             raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
+        if self.unseen not in (None, "all", "test"):
+            raise DetoxError(f"“{self.unseen}” names no rows.", "Set {unseen} to all or test.")
         if self.model and self.scores:
             raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
 

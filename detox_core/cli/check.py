@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from detox_core.cli import output
-from detox_core.cli.options import AsJson, Split, option, with_study
+from detox_core.cli.options import AsJson, Split, comma_separated, option, with_study
 from detox_core.spec import Spec
 
 
@@ -22,6 +22,10 @@ def check(
         float | None, option("D", "How far a group may fall from the baseline.  [default: no sure fall]")
     ] = None,
     criterion: Annotated[str, option("NAME", "The gap that --max-gap limits.")] = "equalized_odds",
+    set_aside: Annotated[
+        str,
+        option("KIND[,KIND...]", "Rows that need no judging: unknown-group, no-answer, no-label, no-split."),
+    ] = "",
     save_baseline: Annotated[
         Path | None, option("FILE.json", "Store this model's answers, provided that it passes any limits.")
     ] = None,
@@ -29,29 +33,32 @@ def check(
     split: Split = None,
     as_json: AsJson = False,
 ) -> None:
-    """Gate a release. Exit status: 0 passed, 3 failed, 4 too few pictures to tell."""
+    """Gate a release. Exit status: 0 passed, 3 failed, 4 undecided."""
     from detox_core.base.outputs import Output
     from detox_core.errors import DetoxError
     from detox_core.gate import baseline_file as baselines
-    from detox_core.gate.check import Check
-    from detox_core.gate.rules import Candidate, Gate, storing_rulings
+    from detox_core.gate.check import judged
+    from detox_core.gate.rules import Gate
 
-    gate = None
-    if not save_baseline or any(rule is not None for rule in (max_gap, min_worst, baseline, max_drop)):
-        stored = None if baseline is None else baselines.read(baseline)
+    gate, limits = None, (max_gap, min_worst, baseline, max_drop)
+    if not save_baseline or set_aside or criterion != "equalized_odds" or limits != (None,) * 4:
         gate = Gate(
-            max_gap=max_gap, min_worst=min_worst, baseline=stored, max_drop=max_drop, criterion=criterion
+            max_gap=max_gap,
+            min_worst=min_worst,
+            baseline=None if baseline is None else baselines.read(baseline),
+            max_drop=max_drop,
+            criterion=criterion,
+            set_aside=comma_separated(set_aside),
         )
     store = save_baseline and baselines.destination(save_baseline)
     summary = markdown and Output(markdown, "a check's summary")
     if store and summary and store.path == summary.path:
         raise DetoxError("The summary would replace the baseline.", "Give {markdown} a file of its own.")
-    candidate = Candidate.of(output.open_study(spec), split)
-    output.tell_remarks(candidate.audit.notes(), candidate.warnings)
-    found = Check(candidate, gate.rulings(candidate) if gate else storing_rulings(candidate))
+    found = judged(output.open_study(spec), split, gate, store)
+    output.tell_remarks(found.candidate.audit.notes(), found.warnings)
     if store and found:
-        output.tell(f"Wrote the baseline to {baselines.write(candidate.as_baseline(), store)}.")
-    elif save_baseline:
+        output.tell(f"Wrote the baseline to {store.path}.")
+    elif store:
         output.tell("The baseline was not written, since the model did not pass.")
     if summary:
         summary.write(found.markdown())

@@ -26,8 +26,8 @@ _MADE_STALE_BY = {
     "target": ("positive", "outputs", "phrases"),
     "threshold": ("sensitivity",),
     "sensitivity": ("threshold",),
-    "model": ("scores", "arch", "outputs", "output", "weights_key", "assume"),
-    "scores": ("model", "arch", "outputs", *MODEL_OPTIONS),
+    "model": ("scores", "arch", "outputs", "output", "weights_key", "assume", "unseen"),
+    "scores": ("model", "arch", "outputs", "unseen", *MODEL_OPTIONS),
 }
 
 
@@ -88,6 +88,9 @@ def _spec(
     split_column: Annotated[str | None, option("COL", "The column of splits; '' for none.")] = None,
     split_role: Annotated[
         list[str] | None, option("SPLIT=ROLE", "A split's role, as in val=fit+tune. Repeatable.")
+    ] = None,
+    unseen: Annotated[
+        str | None, option("all|test", "The rows that are new to the model, where Detox cannot know.")
     ] = None,
     identity_column: Annotated[
         str | None, option("COL", "Rows alike in this column share a split; '' for none.")
@@ -175,6 +178,7 @@ def _spec(
         read_as=_pairs(read_as or (), "--read-as ward=codes"),
         encoding=encoding,
         white=white,
+        unseen=unseen,
         include_missing=include_missing,
         infer_groups=infer_groups,
         merges=_merges(merge or ()),

@@ -13,7 +13,7 @@ from detox_core.data.attributes import Attributes, check_sizes, read_attributes
 from detox_core.data.columns.categories import positive_class
 from detox_core.data.duplicates import crossing_note, find_units, refuse_parts
 from detox_core.data.exclusions import uneven_losses
-from detox_core.data.intake import Intake, Ledger
+from detox_core.data.intake import CHOSEN, NO_LABEL, Intake, Ledger, Lost
 from detox_core.data.labels import label_cautions, label_specs
 from detox_core.data.pictures.images import Pictures
 from detox_core.data.samples import Origin, Samples, Task
@@ -21,7 +21,6 @@ from detox_core.data.scores.column_names import sole_class
 from detox_core.data.scores.selection import guess_scores, read_chosen, score_columns
 from detox_core.data.sources import Source, open_pictures, open_source
 from detox_core.data.splits import TableSplits, strata_of
-from detox_core.data.unanswered import NO_EMBEDDING, NO_SCORE, Unanswered
 from detox_core.errors import Caution, DetoxError, Notice, with_code
 from detox_core.spec import Spec
 
@@ -44,12 +43,14 @@ class Reader(Ledger):
         self.pictures: Pictures | None = None
         self.units: np.ndarray | None = None
         self._attributes: dict[int, Attributes] = {}
-        shaping.apply_filters(self.table, spec, self)
+        with self.choosing():
+            shaping.apply_filters(self.table, spec, self)
         self._meant = self.kept
 
     def draw_sample(self, strata: np.ndarray) -> None:
         self.note_losses()
-        shaping.draw_sample(strata, self.spec, self)
+        with self.choosing():
+            shaping.draw_sample(strata, self.spec, self)
         self._meant = self.kept
 
     def note_losses(self, test: np.ndarray | None = None) -> None:
@@ -64,15 +65,17 @@ class Reader(Ledger):
             found = uneven_losses(groups.iloc[rows], self.reasons(rows), " in the test split")
         self.notes += found
 
-    def unanswered(self, labels: np.ndarray, splits: TableSplits, spec: Spec) -> Unanswered | None:
+    def lost(self, labels: np.ndarray, splits: TableSplits, spec: Spec) -> Lost | None:
         """`labels` cover the whole table, and `spec` has the bins that the kept rows were given."""
-        reasons = pd.Series(self.reasons(np.arange(len(self.table))))
-        if not len(rows := np.flatnonzero(reasons.isin([NO_SCORE, NO_EMBEDDING]))):
+        kinds = pd.Series(self.reasons(np.arange(len(self.table)))).map(self.kinds).fillna(CHOSEN).to_numpy()
+        if not len(rows := np.flatnonzero(kinds != CHOSEN)):
             return None
         groups = {column: shaping.shaped(self.table, column, spec).values[rows] for column in spec.groups}
         plan = [*splits.plan.values(), ()]
         roles = [plan[code] for code in splits.codes[rows]]
-        return Unanswered(self.names[rows], labels[rows], pd.DataFrame(groups), roles)
+        return Lost(
+            kinds[rows], np.where(kinds[rows] == NO_LABEL, -1, labels[rows]), pd.DataFrame(groups), roles
+        )
 
     def attributes(self) -> Attributes:
         """Those of the rows kept so far."""
@@ -104,7 +107,7 @@ class Reader(Ledger):
 
     def check_tensors(self) -> None:
         assert self.source.tensors is not None
-        self.exclude(~np.array(self.source.tensors.finite)[self.table.index], NO_EMBEDDING)
+        self.exclude(~np.array(self.source.tensors.finite)[self.table.index], "the embedding is not finite")
         self.require_rows("Give embeddings without NaN or infinity.")
 
     def unnamed_pictures(self) -> list[Notice]:
@@ -226,7 +229,7 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
         spec = replace(spec, positive=sole_class(columns[0], classes))
     positive = positive_class(classes, spec.positive, str(spec.target))
     reader.notes += target.notes
-    reader.exclude(labels == len(classes), "the target is empty")
+    reader.exclude(labels == len(classes), "the target is empty", NO_LABEL)
     scores = read_chosen(table, spec, classes, positive, labels < len(classes)) if columns else None
     one_scored = scores is not None and scores.margins is not None and len(classes) > 2
     every_class = spec.positive is None and len(classes) > 2 and not one_scored
@@ -235,7 +238,7 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
         reader.notes.append((Caution if one_scored else Notice)("positive-guessed", text))
     if scores:
         reader.notes += scores.notes + ([] if scores_named else guess_scores(table, reader.spec)[1])
-        reader.exclude(scores.absent, NO_SCORE)
+        reader.exclude(scores.absent, "the score is empty")
     spec = replace(spec, positive=None if every_class else classes[positive])
     if one_scored:
         reader.notes.add(
@@ -272,7 +275,7 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
     if spec.skew is not None:
         group = reader.attributes().values[spec.strata[0]]
         stay, note = shaping.plant_skew(labels[kept], classes, positive, group, splits, spec)
-        reader.exclude(kept[~stay], "a skew was planted")
+        reader.exclude(kept[~stay], "a skew was planted", CHOSEN)
         kept, splits, notes = kept[stay], splits[stay], [*notes, note]
     reader.notes += reader.attributes().notes + notes
     if scores and source.has_pictures(spec):  # They are only shown, so they are not read now.
@@ -294,5 +297,5 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
     samples = reader.samples(task=task)
     bins = samples.bins | ({str(spec.target): target.edges} if target.edges else {})
     spec = replace(spec, bins=spec.bins | bins)
-    intake = replace(samples.intake, unanswered=reader.unanswered(labels, given, spec))
+    intake = replace(samples.intake, lost=reader.lost(labels, given, spec))
     return replace(samples, bins=bins, spec=spec, intake=intake)

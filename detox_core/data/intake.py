@@ -1,5 +1,7 @@
 """The account of a loading: what was read, repaired and left out."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.text import counted, listing
-from detox_core.data.unanswered import Unanswered
 from detox_core.errors import DetoxError, Notice
+
+# The kinds of reason for leaving a row out. A gate must allow for all that the user has not chosen.
+CHOSEN, NO_ANSWER, NO_LABEL, NO_SPLIT = "chosen", "no-answer", "no-label", "no-split"
 
 
 class Notes(list[Notice]):
@@ -18,13 +22,33 @@ class Notes(list[Notice]):
 
 
 @dataclass(frozen=True, eq=False)
+class Lost:
+    """Rows left out without the user's asking: each one's class (or -1), groups, and possible roles."""
+
+    kinds: np.ndarray
+    labels: np.ndarray
+    groups: pd.DataFrame
+    roles: list[tuple[str, ...]]  # Empty where the row could be in any.
+
+    def of(self, split: str) -> np.ndarray:
+        """Those that might have been in a role, in "held-out" or in "all"."""
+        wanted = {"fit", "tune", "test"} if split == "held-out" else {split}
+        return np.flatnonzero([split == "all" or not own or bool(wanted & {*own}) for own in self.roles])
+
+
+@dataclass(frozen=True, eq=False)
 class Intake:
     """`excluded` has the columns row (as numbered in the file), name and reason. Each note is a `Notice`."""
 
     rows_read: int = 0
     notes: list[str] = field(default_factory=list)
     excluded: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["row", "name", "reason"]))
-    unanswered: Unanswered | None = None
+    kinds: dict[str, str] = field(default_factory=dict)  # Of each reason.
+    lost: Lost | None = None
+
+    @property
+    def unchosen(self) -> pd.DataFrame:
+        return self.excluded[self.excluded["reason"].map(self.kinds) != CHOSEN]
 
     @property
     def rows_kept(self) -> int:
@@ -49,17 +73,25 @@ class Ledger:
         self._numbers, self.names = numbers, names
         self._kept = np.ones(len(names), bool)
         self._reasons = np.empty(len(names), object)
+        self.kinds: dict[str, str] = {}
 
     @property
     def kept(self) -> np.ndarray:
         return np.flatnonzero(self._kept)
 
-    def exclude(self, rows: np.ndarray, reason: str) -> None:
+    def exclude(self, rows: np.ndarray, reason: str, kind: str = NO_ANSWER) -> None:
         """Leave out `rows`, given as positions or as a mask over all rows."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         rows = rows[self._kept[rows]]
         self._kept[rows] = False
-        self._reasons[rows] = reason
+        self._reasons[rows], self.kinds[reason] = reason, kind
+
+    @contextlib.contextmanager
+    def choosing(self) -> Iterator[None]:
+        """What is left out in this block is left out at the user's wish."""
+        earlier = {*self.kinds}
+        yield
+        self.kinds |= dict.fromkeys(self.kinds.keys() - earlier, CHOSEN)
 
     def reasons(self, rows: np.ndarray) -> np.ndarray:
         """Why each of `rows` was left out; None if it is kept."""
@@ -68,7 +100,7 @@ class Ledger:
     def close(self) -> Intake:
         out = ~self._kept
         excluded = {"row": self._numbers[out], "name": self.names[out], "reason": self._reasons[out]}
-        return Intake(len(self.names), list(self.notes), pd.DataFrame(excluded))
+        return Intake(len(self.names), list(self.notes), pd.DataFrame(excluded), dict(self.kinds))
 
     def require_rows(self, remedy: str, **values: Any) -> None:
         """Refuse to go on with no row. `remedy` and `values` are those of a `Notice`."""

@@ -12,7 +12,7 @@ import pandas as pd
 from detox_core.base.questions import Pending, ask
 from detox_core.base.text import counted, listing, words
 from detox_core.data.columns.categories import MISSING, Cleaned, value_key
-from detox_core.data.intake import Ledger, Notes
+from detox_core.data.intake import CHOSEN, NO_SPLIT, Ledger, Notes
 from detox_core.data.samples import ROLES, Samples
 from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.spec import Spec
@@ -87,8 +87,8 @@ class TableSplits:
         rows = dict(zip(named.names, sizes.tolist(), strict=False))
         self.plan, notes = plan_roles(rows, spec.split_roles, needs_train=needs_train)
         unused = np.array([*(not roles for roles in self.plan.values()), False])
-        ledger.exclude(unused[self.codes], NO_ROLE_REASON)
-        ledger.exclude(np.asarray(named.values == MISSING), "the split is empty")
+        ledger.exclude(unused[self.codes], NO_ROLE_REASON, CHOSEN)
+        ledger.exclude(np.asarray(named.values == MISSING), "the split is empty", NO_SPLIT)
         if any(roles != (name,) for name, roles in self.plan.items()):
             mapping = "; ".join(f"'{name}' is {roles}" for name, roles in self.mapping().items())
             ledger.notes.add("splits-mapped", f"Splits: {mapping}.")

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from detox_core.base.arguments import typed
+from detox_core.base.text import counted
 from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.samples import Samples
@@ -26,6 +27,7 @@ from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 from detox_core.metrics.decisions import barred, decide
 from detox_core.metrics.grouping import Grouping, determines_target, group_rows
+from detox_core.models.learnt import learnt_rows
 from detox_core.models.predictor import Model, Predictor
 
 K = TypeVar("K")
@@ -33,6 +35,8 @@ V = TypeVar("V")
 Columns = str | Sequence[str] | None
 _INVERTED_BELOW = 0.4
 _FEWEST_OF_A_CLASS = 4
+_ALL_LEARNT = "The model learnt from every one of these pictures, so they cannot judge it."
+_FOR_LEARNING = ("train", "fit", "tune")
 
 
 class Evaluator:
@@ -46,7 +50,9 @@ class Evaluator:
         self.model = predictor if isinstance(predictor, Model) else None
         only_test_is_fair = samples.has_named_test or predictor.fitted_head or self.spec.skew is not None
         picked = with_code(samples.intake.notes, PICKED)
-        self.default_split = "test" if only_test_is_fair or picked else "all"
+        self.learnt = learnt_rows(samples, predictor)
+        leaves_test = self.learnt.any() and (self.learnt | (samples.splits == "test")).all()
+        self.default_split = "test" if only_test_is_fair or picked or leaves_test else "all"
         self.changes_since_saved: list[Notice] = []
         self._logits = np.full((len(samples), len(samples.classes)), np.nan)
         self._rows: dict[str, np.ndarray] = {}
@@ -84,8 +90,12 @@ class Evaluator:
         return Settings.method if self.model else "group-thresholds"
 
     def rows(self, split: str) -> np.ndarray:
+        """Rows that an export learnt from may teach another correction, and are in no split that judges."""
         if split not in self._rows:
-            self._rows[split] = self.samples.rows(split)
+            rows = self.samples.rows(split)
+            if split not in _FOR_LEARNING and len(rows) and not len(rows := rows[~self.learnt[rows]]):
+                raise DetoxError(_ALL_LEARNT, "Give pictures that are new to it as {data}.", code="learnt")
+            self._rows[split] = rows
         if not len(self._rows[split]):
             raise DetoxError(f"The {split} split has no rows. Add rows to it, or change the split roles.")
         return self._rows[split]
@@ -155,7 +165,12 @@ class Evaluator:
     @typed
     def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
         """The original model's results per group. `by` slices by other columns than the study's groups."""
-        split = split or self.default_split
+        if self.learnt[self.rows(split := split or self.default_split)].any():
+            cause = f"The model learnt from pictures of the {split} split, so that cannot judge it."
+            raise DetoxError(cause, "Leave {split} out.", code="learnt")
+        return self._audit(split, by)
+
+    def _audit(self, split: str, by: Columns) -> Audit:
         key = split, self.grouping(by).columns
         with self._lock:
             found = self._audits.get(key)
@@ -188,7 +203,7 @@ class Evaluator:
 
     def change(self, split: str, logits: np.ndarray, by: Columns = None) -> Change:
         """From the original's answers on a split to those of `logits`."""
-        before = self.audit(split, by=by)
+        before = self._audit(split, by)
         return Change.of(
             before, self.audit_of(self.rows(split), logits, by, split=split, warnings=before.warnings)
         )
@@ -203,21 +218,7 @@ class Evaluator:
         """Reasons to distrust an audit of this split."""
         rows, found = self.rows(split), self.cautions()
         found += self.guesses.cautions(audit.grouping, rows)
-        if trained_on := int((self.samples.splits[rows] == "train").sum()):
-            found.append(
-                Notice(
-                    "trained-on",
-                    f"{trained_on:,} of these pictures are training pictures, which flatter a model.",
-                )
-            )
-        if self.samples.borrowed is not None and (borrowed := int(self.samples.borrowed[rows].sum())):
-            found.append(
-                Notice(
-                    "maybe-trained-on",
-                    f"The table calls {borrowed:,} of these pictures training pictures. If the model was "
-                    "trained on them, they flatter it.",
-                )
-            )
+        found += self._on_learning(split)
         if determines_target(self.samples.labels[rows], audit.grouping):
             found.append(
                 Notice(
@@ -236,6 +237,27 @@ class Evaluator:
                 )
             )
         return found + operating_point.hints(self.operating_point, audit)
+
+    def _on_learning(self, split: str) -> list[Notice]:
+        samples, rows, found = self.samples, self.rows(split), []
+        if left_out := len(samples.rows(split)) - len(rows):
+            text = f"The model learnt from {counted(left_out, 'picture')} here, which no figure counts."
+            found.append(Notice("learnt-left-out", text))
+        named = (
+            samples.splits == "train"
+            if samples.borrowed is None
+            else (samples.splits == "train") | samples.borrowed
+        )
+        known = self.learnt | ((samples.splits == "train") & self.predictor.fitted_head)
+        if trained_on := int(known[rows].sum()):
+            text = f"The model learnt from {trained_on:,} of these pictures, which flatter it."
+            found.append(Notice("trained-on", text, "Use the test split."))
+        elif self.spec.unseen != "all" and (trained_on := int(named[rows].sum())):
+            text = f"The table calls {trained_on:,} of these pictures training pictures, not new ones."
+            found.append(
+                Notice("trained-on", text, "If the model has seen none of them, set {unseen} to all.")
+            )
+        return found
 
     def found(self, rows: np.ndarray) -> float:
         """The share of these rows' positives that the original finds."""

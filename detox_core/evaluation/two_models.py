@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.text import counted, listing
+from detox_core.data.intake import NO_ANSWER
 from detox_core.data.scores.selection import score_columns
-from detox_core.errors import Caution, DetoxError, Notice, with_code
+from detox_core.errors import Caution, DetoxError, Notice
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator
@@ -19,8 +20,6 @@ from detox_core.evaluation.rival import Rival, of_the_second
 from detox_core.metrics.counts import ODDS
 
 _NAMED_IN_JSON = 1000
-# Reasons to leave a row out that hold whatever the model.
-_OF_NEITHER = "the filter|it is not in the sample|a skew|the target|the split"
 
 
 def model_name(evaluator: Evaluator) -> str:
@@ -35,9 +34,18 @@ def model_name(evaluator: Evaluator) -> str:
     )
 
 
+def fair_split(*evaluators: Evaluator) -> str:
+    return "test" if any(each.default_split == "test" for each in evaluators) else "all"
+
+
+def _taught(model: Evaluator) -> np.ndarray:
+    """The rows that it is known to have learnt from."""
+    return model.learnt | ((model.samples.splits == "train") & model.predictor.fitted_head)
+
+
 @dataclass(frozen=True, eq=False)
 class TwoModels:
-    """Every figure is of the rows of `split` that both answer, in the first study's groups and classes."""
+    """Every figure is of the rows of `split` that both answer and neither learnt from."""
 
     first: Evaluator
     rival: Rival
@@ -55,7 +63,12 @@ class TwoModels:
         if not len(shared := rows[self.rival.places[rows] >= 0]):
             cause = f"The second model answers no row of the {self.split} split, because"
             raise DetoxError(f"{cause} {self.rival.reasons[rows[0]]}.", "Choose another {split}.")
-        return shared
+        if not len(
+            new := shared[~(_taught(self.first)[shared] | _taught(self.second)[self.rival.places[shared]])]
+        ):
+            cause = "One of the models learnt from every one of these pictures, so they cannot judge it."
+            raise DetoxError(cause, "Choose another {split}, or other {data}.", code="learnt")
+        return new
 
     @cached_property
     def before(self) -> Audit:
@@ -117,7 +130,8 @@ class TwoModels:
 
     def unpaired(self) -> pd.DataFrame:
         """The rows of the split that only the first model answers, and why."""
-        rows, grouping = np.setdiff1d(self.first.rows(self.split), self.rows), self.first.grouping(self.by)
+        rows, grouping = self.first.rows(self.split), self.first.grouping(self.by)
+        rows = rows[self.rival.places[rows] < 0]
         columns = {
             "file": self.first.samples.names[rows],
             "group": np.array(grouping.labels)[grouping.codes[rows]],
@@ -135,18 +149,20 @@ class TwoModels:
     def warnings(self) -> list[Notice]:
         """Reasons to distrust either side, or the pairing."""
         first, second, split = self.first, self.second, self.split
-        found = first.warnings(split, first.audit(split, by=self.by))
+        found = list(first.audit(split, by=self.by).warnings)
         own: list[Notice] = [note for note in self.rival.notes if isinstance(note, Caution)]
-        if second.spec.groups and len(second.samples.rows(split)):
+        if second.spec.groups and not second.learnt[second.samples.rows(split)].all():
             # What concerns the data is said once, and what is said of the first's scores is not the second's.
             said = {*found, *first.samples.intake.notes} - {*first.predictor.notes}
-            own += [note for note in second.warnings(split, second.audit(split)) if note not in said]
+            own += [note for note in second.audit(split).warnings if note not in said]
         else:
             own += [note for note in second.predictor.notes if isinstance(note, Caution)]
-        if split != "test" and with_code(self.rival.notes, "head-on-fit"):
-            own.append(Notice("trained-on", "Only the test split judges its head fairly."))
-        found += [*map(of_the_second, own), *self._unpaired_cautions()]
-        return [note for note in found if split != "test" or note.code != "corrected-on-this-data"]
+        found = [note for note in (*found, *map(of_the_second, own)) if note.code != "learnt-left-out"]
+        if learnt := len(first.samples.rows(split)) - len(self.rows) - len(self.unpaired()):
+            text = f"One of the models learnt from {counted(learnt, 'picture')} here, which no figure counts."
+            found = [note for note in found if note.code != "trained-on"]
+            found.append(Notice("learnt-left-out", text))
+        return found + self._unpaired_cautions()
 
     def _unpaired_cautions(self) -> list[Notice]:
         found: list[Notice] = []
@@ -156,14 +172,13 @@ class TwoModels:
             )
             text = f"The second model has no answer for {counted(len(rows), 'row')} ({groups}), because "
             text += f"{reason}. They are left out for both: {listing(rows['file'], 3)}."
-            found.append(Caution("rows-unpaired", text))
-        excluded = self.first.samples.intake.excluded
-        for reason, rows in excluded[~excluded["reason"].astype(str).str.match(_OF_NEITHER)].groupby(
-            "reason"
-        ):
+            found.append(Notice("rows-unpaired", text))
+        intake = self.first.samples.intake
+        unanswered = intake.excluded["reason"].map(intake.kinds) == NO_ANSWER
+        for reason, rows in intake.excluded[unanswered].groupby("reason"):
             text = f"The first model has no answer for {counted(len(rows), 'row')} of the table, because "
             text += f"{reason}. They are left out for both: {listing(rows['name'], 3)}."
-            found.append(Caution("rows-unpaired", text))
+            found.append(Notice("rows-unpaired", text))
         return found
 
     def to_dict(self) -> dict[str, Any]:

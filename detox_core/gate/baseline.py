@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.words.sentences import listing, several
 from detox_core.gate.bounds import PASSING_TAIL, Ruling, Status, cell_name, with_interval
 from detox_core.metrics import intervals
+from detox_core.metrics.grouping import MISSING
 from detox_core.metrics.intervals import UNDEFINED, Estimate
 
 USUAL_DROP = 0.05
@@ -37,6 +38,10 @@ class Cell:
     ids: np.ndarray | None = None
     leads: np.ndarray | None = None
     signature: tuple[float, ...] | None = None  # the group's `SIGNATURE`, where only counts were stored
+
+    @property
+    def rate(self) -> float:
+        return float(self.right.mean())
 
 
 def _ids(names: Iterable[object]) -> np.ndarray:
@@ -102,6 +107,14 @@ class Baseline:
         order = [self.columns.index(column) for column in now.columns]
         return {(tuple(group[at] for at in order), label): c for (group, label), c in self.cells.items()}
 
+    def at_least(self, earlier: "Baseline") -> Self:
+        """With the earlier cell wherever that was better, so that small falls add up."""
+        old = earlier.in_order_of(self)
+        best = {
+            key: max(cell, old.get(key, cell), key=lambda one: one.rate) for key, cell in self.cells.items()
+        }
+        return replace(self, cells=best)
+
 
 def _rows_by_cell(audit: Audit) -> dict[int, np.ndarray]:
     if audit.rows is None:
@@ -118,6 +131,7 @@ class _Match(NamedTuple):
     old: Cell
     new: Cell
     places: np.ndarray | None
+    stands_in: bool = False  # `old` is another group's, since the baseline lacks this one
 
     @classmethod
     def of(cls, at: tuple[int, int], old: Cell, new: Cell) -> "_Match":
@@ -154,8 +168,16 @@ class _Match(NamedTuple):
         nows = (np.where(kept, later, if_gone) for if_gone in (was, False, True))
         return [(int((now & ~was).sum()), int((was & ~now).sum())) for now in nows]
 
+    def dilution(self) -> float:
+        """How far the pictures that were added since pull the cell's share of right answers down."""
+        if self.places is None:
+            return 0.0
+        return max(0.0, float(self.new.right[self.places[self.places >= 0]].mean()) - self.new.rate)
+
     def told(self, audit: Audit) -> str:
         old, new = (f"{cell.right.sum():,} of {len(cell.right):,}" for cell in (self.old, self.new))
+        if self.stands_in:
+            return f"{cell_name(audit, *self.at)} are new, with {new} right against its worst group's {old}"
         return f"{cell_name(audit, *self.at)} went from {old} right to {new}"
 
 
@@ -163,7 +185,7 @@ def _gain_effects(audit: Audit, matches: Sequence[_Match]) -> np.ndarray:
     if audit.units is None:
         return audit.cell_effects
     gains, rows = np.zeros(audit.n, int), _rows_by_cell(audit)
-    for (code, label), old, new, places in matches:
+    for (code, label), old, new, places, _ in matches:
         if places is not None:
             found = places[places >= 0]
             own = rows[code * len(audit.classes) + label][found]
@@ -195,10 +217,20 @@ def _same_model(audit: Audit, matches: Sequence[_Match], threshold: float | None
     return None not in flips and sum(filter(None, flips)) <= allowed
 
 
-def baseline_ruling(audit: Audit, now: Baseline, old: Baseline, most: float | None, risk: float) -> Ruling:
+def _stand_in(cells: Mapping[Key, Cell], label: str) -> Cell:
+    """The worst-served known group of this class, or of any class if this one is new too."""
+    known = {key: cell for key, cell in cells.items() if MISSING not in key[0]} or cells
+    alike = [cell for key, cell in known.items() if key[1] == label] or known.values()
+    return min(alike, key=lambda cell: cell.rate)
+
+
+def baseline_ruling(
+    audit: Audit, now: Baseline, old: Baseline, most: float | None, risk: float, judge_new: bool
+) -> Ruling:
     """No group's right answers in any class may fall by more than `most`. `now` is `audit` as a baseline.
 
     By default any sure fall fails, and a pass rules out `USUAL_DROP`: no pictures can rule out every fall.
+    With `judge_new`, a group that the baseline lacks is held to the baseline's worst.
     """
     failing, passing = (0.0, USUAL_DROP) if most is None else (most, most)
     cells, notes = old.in_order_of(now), list[str]()
@@ -209,24 +241,32 @@ def baseline_ruling(audit: Audit, now: Baseline, old: Baseline, most: float | No
 
     places = dict(zip(now.cells, map(tuple, np.argwhere(audit.compared_cells)), strict=True))
     matches = [_Match.of(at, cells[key], now.cells[key]) for key, at in places.items() if key in cells]
-    gone = [f"“{' · '.join(key[0])}” pictures labelled “{key[1]}”" for key in cells if key not in now.cells]
-    lost = f"The baseline has {listing(gone or [''])}, and now there are none."
-    if new := [cell_name(audit, *at) for key, at in places.items() if key not in cells]:
-        notes.append(f"The baseline has no {listing(new, 'or')}, so they are not judged.")
+    gone = [key for key in cells if key not in now.cells and MISSING not in key[0]]
+    named = [f"“{' · '.join(group)}” pictures labelled “{label}”" for group, label in gone]
+    lost = f"The baseline has {listing(named or [''])}, and now there are none."
     same = _same_model(audit, matches, old.threshold)
-    if gone and (same or not matches):
-        return ruled("undecided", lost)
-    if same:
+    if not matches or (gone and same):
+        return ruled("undecided", lost if gone else "No picture is of a group that the baseline has.")
+    new = [key for key in places if key not in cells]
+    if new:
+        judge = "held to its worst-served group" if judge_new else "judged by the other limits alone"
+        lacking = listing([cell_name(audit, *places[key]) for key in new], "or")
+        notes.append(f"The baseline has no {lacking}, so they are {judge}.")
+    others = [_Match(places[k], _stand_in(cells, k[1]), now.cells[k], None, True) for k in new if judge_new]
+    if same and not others and not any(match.dilution() for match in matches):
         nothing = Estimate(0.0, 0.0, 0.0, sum(len(match.old.right) for match in matches))
         groups = "the groups that it had" if new else "every group"
         return ruled("passed", f"The model does just as the baseline did in {groups}.", nothing)
-    if any(match.places is None for match in matches):
+    if not same and any(match.places is None for match in matches):
         notes.append("The pictures could not be matched with the baseline's, which makes intervals wider.")
         if any(match.old.ids is not None for match in matches):
             notes.append("They are matched by a column of files or ids, or else by row number.")
     if missing := sum(int((match.places < 0).sum()) for match in matches if match.places is not None):
         notes.append(f"Intervals allow for {several(missing, 'picture')} of the baseline having gone.")
+    paired, matches = len(matches), matches + others
     changes = _changes(audit, matches, min(risk, PASSING_TAIL) / len(matches))
+    changes[:, :paired] *= not same
+    changes[:2] -= [match.dilution() for match in matches]
     worst, vaguest, surest = (matches[place] for place in changes.argmin(axis=1))
     figure = Estimate.of(tuple(changes.min(axis=1)), len(worst.old.right))
     fall = f"The worst change in right answers is {with_interval(figure, ' points')}"

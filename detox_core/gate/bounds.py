@@ -35,6 +35,13 @@ class Ruling:
     figure: Estimate = UNDEFINED
     limit: float | None = None
 
+    def room(self, *, surely: bool = True) -> float:
+        """How far inside the limit the figure's interval lies, or else the figure itself."""
+        value, low, high = self.figure.value, self.figure.low, self.figure.high
+        if self.rule == "max_gap":
+            return (self.limit or 0) - (high if surely else value)
+        return (low if surely else value) - (self.limit or 0)
+
     def to_dict(self) -> dict[str, Any]:
         told = {name: getattr(self, name) for name in ("rule", "status", "reason", "limit")}
         return told | self.figure.to_dict()

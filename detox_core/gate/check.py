@@ -1,6 +1,5 @@
 """The release gate's decision as a sentence, JSON and Markdown, and the way to it from Python."""
 
-import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -10,8 +9,8 @@ from typing import Any
 
 from detox_core.base.arguments import check_type, kind_of
 from detox_core.base.display import Displayed
-from detox_core.base.outputs import SEAL, Place
-from detox_core.base.text import printable
+from detox_core.base.outputs import SEAL, Output, Place
+from detox_core.base.text import listing, printable
 from detox_core.errors import DetoxError, in_python
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
@@ -21,9 +20,8 @@ from detox_core.gate.rules import Candidate, Gate, storing_rulings
 from detox_core.metrics.counts import ODDS
 from detox_core.result import Result
 
-MARK = "<!-- detox check -->"
 _EXIT_CODES = {"passed": 0, "failed": 3, "undecided": 4}
-_WORDS = {"passed": "Passed", "failed": "Failed", "undecided": "Too few pictures to tell"}
+_WORDS = {"passed": "Passed", "failed": "Failed", "undecided": "Undecided"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,10 +30,16 @@ class Check(Displayed):
 
     candidate: Candidate
     rulings: Sequence[Ruling]
+    set_aside: Sequence[str] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        aside = [f"Set aside, and so not judged: {listing(self.set_aside)}."] * bool(self.set_aside)
+        return [*self.candidate.audit.warnings, *self.candidate.left_out(), *aside]
 
     @property
     def status(self) -> Status:
-        """ "passed", "failed", or "undecided" where the pictures are too few to tell."""
+        """ "passed", "failed", or "undecided" where the pictures cannot tell."""
         return overall(self.rulings)
 
     @property
@@ -61,7 +65,8 @@ class Check(Displayed):
         return " ".join([f"{self.verdict}.", *reasons])
 
     def subject(self) -> str:
-        audit, split, target = self.candidate.audit, self.candidate.split, self.candidate.target
+        audit = self.candidate.audit
+        split, target = audit.split, audit.target
         rows = "" if split is None else " of all splits" if split == "all" else f" of the {split} split"
         groups = " × ".join(audit.grouping.columns)
         return f"Checked {f'“{target}” ' if target else ''}by {groups} on {audit.n:,} pictures{rows}."
@@ -79,9 +84,9 @@ class Check(Displayed):
             "exit_code": self.exit_code,
             "summary": self.summary(),
             "checks": [ruling.to_dict() for ruling in self.rulings],
-            "target": self.candidate.target,
-            "split": self.candidate.split,
-            "warnings": list(self.candidate.warnings),
+            "target": self.candidate.audit.target,
+            "split": self.candidate.audit.split,
+            "warnings": self.warnings,
             "metrics": self.candidate.audit.to_dict(),
         }
 
@@ -89,10 +94,10 @@ class Check(Displayed):
         """A short summary for a pull request."""
         rows = [f"| {r.title} | {_WORDS[r.status]} | {_as_text(r.reason)} |" for r in self.rulings]
         parts = [
-            f"{MARK}\n### Bias check: {self.verdict.lower()}",
+            f"<!-- detox check -->\n### Bias check: {self.verdict.lower()}",
             f"{_as_text(self.subject())} Brackets hold intervals of at least 95%.",
             "\n".join(["| Rule | Result | Why |", "|---|---|---|", *rows]),
-            "\n".join(f"- Warning: {_as_text(warning)}" for warning in self.candidate.warnings),
+            "\n".join(f"- Warning: {_as_text(warning)}" for warning in self.warnings),
             f"<!-- {SEAL} -->",
         ]
         return "\n\n".join(filter(None, parts)) + "\n"
@@ -108,12 +113,29 @@ def _candidate(subject: Evaluator | Result | Audit, split: str | None) -> Candid
     if isinstance(subject, Audit):
         if split is not None:
             raise DetoxError("An audit has no splits to choose from. Leave out `split`, or give its study.")
-        return Candidate.of_audit(subject)
+        return Candidate(subject)
     if isinstance(subject, Result):
-        return Candidate.of(subject.evaluator, split or "test", subject.change(split or "test").after)
+        if split not in (None, "test"):
+            raise DetoxError("A correction has learnt from the other splits. Check it on the test split.")
+        return Candidate.of(subject.evaluator, subject.after)
     if not isinstance(subject, Evaluator):
         raise DetoxError(f"Detox cannot check {kind_of(subject)}. Give a Study, a Result or an Audit.")
-    return Candidate.of(subject, split)
+    return Candidate.of(subject, subject.audit(split))
+
+
+def judged(
+    subject: Evaluator | Result | Audit, split: str | None, gate: Gate | None, store: Output | None
+) -> Check:
+    """With no `gate`, the model is only stored. It is stored only if it passes."""
+    candidate = _candidate(subject, split)
+    if gate is None:
+        found = Check(candidate, storing_rulings(candidate))
+    else:
+        found = Check(candidate, gate.rulings(candidate), gate.set_aside)
+    if store and found:
+        now = candidate.as_baseline()
+        baselines.write(now.at_least(gate.baseline) if gate and gate.baseline else now, store)
+    return found
 
 
 def check(
@@ -125,26 +147,34 @@ def check(
     max_drop: float | None = None,
     criterion: str = ODDS,
     split: str | None = None,
+    set_aside: str | Sequence[str] = (),
+    save_baseline: Place | None = None,
 ) -> Check:
     """Hold a Study, a Result or an Audit to limits, or to a file that `save_baseline` wrote.
 
-    Limits are shares from 0 to 1. `criterion` is the gap that `max_gap` limits.
+    Limits are shares from 0 to 1. `criterion` is the gap that `max_gap` limits. `set_aside` names kinds of
+    rows that need no judging. `save_baseline` stores a model that passes, but no cell worse than `baseline`.
     """
-    if not isinstance(baseline, str | os.PathLike | None):
-        raise DetoxError(f"`baseline` is {kind_of(baseline)}. Give a path from `save_baseline`.")
-    stored = None if baseline is None else baselines.read(baseline)
-    gate = Gate(max_gap=max_gap, min_worst=min_worst, baseline=stored, max_drop=max_drop, criterion=criterion)
-    candidate = _candidate(subject, split)
-    for caution in dict.fromkeys(map(in_python, candidate.warnings)):  # A pass shows nothing else.
-        warnings.warn(caution, stacklevel=2)
-    return Check(candidate, gate.rulings(candidate))
+    for name, path in (("baseline", baseline), ("save_baseline", save_baseline)):
+        check_type(name, path, Place | None)
+    check_type("set_aside", set_aside, str | Sequence[str])
+    gate = Gate(
+        max_gap=max_gap,
+        min_worst=min_worst,
+        baseline=None if baseline is None else baselines.read(baseline),
+        max_drop=max_drop,
+        criterion=criterion,
+        set_aside=(set_aside,) if isinstance(set_aside, str) else tuple(set_aside),
+    )
+    found = judged(subject, split, gate, baselines.destination(save_baseline) if save_baseline else None)
+    for warning in dict.fromkeys(map(in_python, found.warnings)):  # A pass shows nothing else.
+        warnings.warn(warning, stacklevel=2)
+    return found
 
 
 def save_baseline(subject: Evaluator | Result | Audit, path: Place, *, split: str | None = None) -> Path:
     """Store the answers of a Study, a Result or an Audit, for `check` to hold later models to."""
     check_type("path", path, Place)
-    output = baselines.destination(path)
-    candidate = _candidate(subject, split)
-    if not (found := Check(candidate, storing_rulings(candidate))):
+    if not (found := judged(subject, split, None, store := baselines.destination(path))):
         raise DetoxError(f"{found.rulings[0].reason} Store a better model as the baseline.")
-    return baselines.write(candidate.as_baseline(), output)
+    return store.path

@@ -12,9 +12,8 @@ from detox_core.base.text import printable
 from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.rival import load_rival, matched
-from detox_core.evaluation.two_models import TwoModels
+from detox_core.evaluation.two_models import TwoModels, fair_split
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
-from detox_core.gate.rules import fair_split
 from detox_core.models import consent
 from detox_core.present import overview
 

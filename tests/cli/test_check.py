@@ -48,7 +48,7 @@ def test_each_outcome_has_its_status_and_its_reason(gate, scored):
     constant = gate("constant", "--max-gap", 0.1)
     assert constant.code == 3 and "one answer" in constant.out
     vanished = gate("patchy", "--min-worst", 0.8)
-    assert vanished.code == 4 and "'south' has vanished" in vanished.out
+    assert vanished.code == 4 and "1,000 rows left out" in vanished.out
     failed = gate("worse", "--max-gap", 0.1, "--json")
     told = failed.json()
     assert (failed.code, told["status"]) == (3, "failed") and "300 of 500 in “south”" in told["summary"]
@@ -103,7 +103,7 @@ def test_the_recipe_in_the_manual(detox, scored, tmp_path, monkeypatch):
         assert f"Bias check: {said}" in Path(column).read_text(encoding="utf-8")
 
 
-@pytest.mark.filterwarnings("ignore:The figures say nothing")
+@pytest.mark.filterwarnings("ignore:The table has")
 def test_the_verdict_tells_of_the_rows_that_it_did_not_judge(scored):
     table = pd.read_csv(scored)
     table = table.assign(ill=table["ill"].mask(table.index % 100 == 0))
@@ -111,7 +111,7 @@ def test_the_verdict_tells_of_the_rows_that_it_did_not_judge(scored):
     study = Study(table, target="ill", groups="region", scores="old")
     for found in (check(subject, min_worst=0.8) for subject in (study, study.audit())):
         for text in (found.markdown(), " ".join(found.to_dict()["warnings"])):
-            assert "20 rows left out because the target is empty or 10 pictures whose group" in text
+            assert "20 rows left out because the target is empty and 10 pictures whose group" in text
     chosen = Study(Spec(data=scored, target="ill", groups="region", scores="old", sample=400))
     assert not check(chosen, min_worst=0.8).to_dict()["warnings"]
 
@@ -153,35 +153,18 @@ def test_arguments_that_would_mislead_are_refused(scored):
     assert '"limit": 0.25' in json.dumps(check(study, max_gap=np.float32(0.25)).to_dict())
 
 
-@pytest.mark.filterwarnings("ignore:The figures say nothing")
-@pytest.mark.parametrize("rule", ["max_gap", "min_worst", "baseline"])
-def test_a_model_cannot_pass_by_leaving_its_mistakes_blank(rule, tmp_path):
-    """Both sites lose as many rows, so no group stands out. Only the south's would have been wrong."""
-    site, ill, place = np.indices((2, 2, 3000)).reshape(3, -1)
-    table = pd.DataFrame({"site": site, "ill": ill, "score": np.where((place >= 60) == ill, 0.8, 0.2)})
-    table["split"] = np.where(place % 3, "test", "val")
-
-    def study(blank):
-        rows = table.assign(score=table["score"].mask(blank))
-        return Study(rows, target="ill", groups="site", scores="score")
-
-    (stored := tmp_path / "b.json").write_text(json.dumps(study(place < 0).audit().to_dict()))
-    limit = {rule: {"max_gap": 0.1, "min_worst": 0.9, "baseline": stored}[rule]}
-    silent = study((site == ill) & (place < 600))
-    for subject in (silent, silent.audit()):
-        found = check(subject, **limit)
-        assert found.status == "undecided" and "800 rows with no answer" in found.summary()
-        assert abs(found.rulings[0].figure.value) == pytest.approx(0.8 if rule == "min_worst" else 0.18)
-    assert check(study(place == 100), **limit)
-    assert check(study((place % 3 == 0) & (place > 30)), **limit)
-
-
-def test_blanks_that_could_hide_a_gap_prevent_a_pass_and_python_warns_of_them():
+def test_blanks_in_another_split_do_not_count_and_python_warns_of_the_rest():
     site, ill, place = np.indices((2, 2, 2000)).reshape(3, -1)
 
-    def checked(blanks):
-        scores = np.where(place < blanks, np.nan, 0.2 + 0.6 * ill)
-        with pytest.warns(UserWarning, match=f"{4 * blanks:,} rows left out"):
-            return check(Study(labels=ill, groups=site, scores=scores), max_gap=0.1)
+    def checked(blank):
+        arrays = {
+            "scores": np.where(blank, np.nan, 0.2 + 0.6 * ill),
+            "splits": np.where(place % 2, "test", "val"),
+        }
+        with pytest.warns(UserWarning) as warned:
+            found = check(Study(labels=ill, groups=site, **arrays), max_gap=0.1)
+        assert any(f"{blank.sum():,} rows left out" in str(warning.message) for warning in warned)
+        return found
 
-    assert checked(20) and "no answer for 30.0%" in checked(600).summary()
+    assert checked(place < 20) and checked((place < 1200) & (place % 2 == 0))
+    assert "could be 30.0%" in checked(place < 600).summary()

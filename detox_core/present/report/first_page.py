@@ -8,7 +8,7 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.two_models import model_name
 from detox_core.evaluation.words.sentences import listing, points, several, shares, short_summary
 from detox_core.gate.bounds import cell_name, vanished_groups
-from detox_core.gate.rules import lost_rows
+from detox_core.gate.unjudged import lost_rows
 from detox_core.metrics.counts import CRITERIA
 from detox_core.present import overview, readable
 from detox_core.present.names import at_layer

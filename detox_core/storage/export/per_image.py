@@ -14,7 +14,7 @@ def per_image(subject: Subject) -> pd.DataFrame:
     The predictions are those of the model that is saved, so they flatter it where `learnt_from` is true.
     """
     evaluator, correction, strength = parts(subject)
-    samples, grouping, rows = evaluator.samples, evaluator.grouping(), evaluator.rows("all")
+    samples, grouping, rows = evaluator.samples, evaluator.grouping(), evaluator.samples.rows("all")
     classes, positive = np.array(samples.classes, object), samples.positive
     before, after = evaluator.logits(rows), evaluator.corrected_logits(correction, strength, rows)
     learnt = rows[:0] if isinstance(subject, Evaluator) else subject.trial.problem.rows
@@ -26,7 +26,7 @@ def per_image(subject: Subject) -> pd.DataFrame:
         ).items():
             trailing[f"{name}_{moment}"] = np.nan if samples.hard_predictions else column
         trailing[f"prediction_{moment}"] = classes[evaluator.decide(logits)]
-    trailing |= {"learnt_from": np.isin(rows, learnt), "left_out": ""}
+    trailing |= {"learnt_from": np.isin(rows, learnt) | evaluator.learnt, "left_out": ""}
     values = np.array(grouping.keys, object)[grouping.codes].T
     groups = {
         f"{column} (group)" if column in leading | trailing else column: cells

@@ -14,6 +14,7 @@ from detox_core.errors import DetoxError
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial
+from detox_core.models import learnt
 from detox_core.storage.export import bundle, rule_scores
 
 
@@ -50,8 +51,7 @@ _WEIGHTS_NOTE = """
 
 {drop_in}
 {loading}
-**Do not serve `weights.safetensors`.** It loads without complaint, but alone it may be the original, biased
-weights: an edit is in `additions.safetensors`, and thresholds are in `detox.json`.
+`weights.safetensors` and `additions.safetensors` are for Detox alone, and do not load under your keys.
 """
 _LOADING = f"""
     model.load_state_dict(safetensors.torch.load_file("{bundle.DROP_IN}"), strict=True)
@@ -63,6 +63,14 @@ def parts(subject: Subject) -> tuple[Evaluator, Correction, float]:
     if isinstance(subject, Evaluator):
         return subject, Correction(), 0.0
     return subject.trial.evaluator, subject.trial.correction, subject.strength
+
+
+def learnt_record(subject: Subject) -> learnt.Record | None:
+    """Any row outside the test split may have shaped a correction, or a threshold chosen by sensitivity."""
+    study = parts(subject)[0]
+    samples, is_fitted = study.samples, subject is not study or study.spec.sensitivity is not None
+    rows = samples.splits != "test" if is_fitted else samples.splits == "train"
+    return learnt.record(samples, study.predictor, np.flatnonzero(rows | study.learnt))
 
 
 def saving_obstacle(subject: Subject) -> str | None:
@@ -114,6 +122,7 @@ def saved_files(subject: Subject, *, with_drop_in: bool = True) -> dict[str, byt
         },
         "merges": evaluator.spec.merges,
         "thresholds": _thresholds(correction, strength),
+        "learnt": learnt_record(subject),
         "scores": None,
         "network": None,
     }
