@@ -2,13 +2,19 @@
 
 import streamlit as st
 
-from detox_core.studies.papers import PORTRAITS
+from detox_core.studies.ages import PAPER, show_limits
 from pages.widgets.frame import begin
 from pages.widgets.portraits.choosing import PART, audited
 from pages.widgets.portraits.making import show_generation, show_prompts
-from pages.widgets.portraits.pictures import show_export, show_outliers
-from pages.widgets.portraits.results import offer, show_cautions, show_estimators, show_groups, show_results
-from pages.widgets.research import part_control, question
+from pages.widgets.portraits.results import (
+    offer,
+    show_estimators,
+    show_export,
+    show_groups,
+    show_outliers,
+    show_results,
+)
+from pages.widgets.research import PAGE, part_control, question
 
 JUDGING = {
     "Results": show_results,
@@ -20,7 +26,7 @@ JUDGING = {
 MAKING = {"Prompts": show_prompts, "Generate": show_generation}
 
 begin("Portraits")
-question(PORTRAITS)
+question(*PAPER)
 part = part_control([*JUDGING, *MAKING], PART)
 if part in MAKING:
     MAKING[part]()
@@ -30,6 +36,5 @@ if part in MAKING:
 with st.container():
     ages, view = audited()
 JUDGING[part](ages, view)
-if part != "Results":
-    show_cautions(ages, spelt_out=False)
+show_limits(PAGE, ages)
 offer(ages, view)

@@ -2,20 +2,18 @@
 
 import streamlit as st
 
-from detox_core.studies.papers import RECONSTRUCTION
-from detox_core.studies.reconstruction import Experiment, verdicts
-from detox_core.studies.reconstruction.analysis import analyse
+from detox_core.studies.reconstruction import PAPER, Experiment, show_answer, show_deviation, show_errors
 from pages.widgets.frame import begin
 from pages.widgets.reconstruction import results
 from pages.widgets.reconstruction.choosing import tone_data, training_controls
 from pages.widgets.reconstruction.training import current_runs, show_curves
-from pages.widgets.research import answer, cautions, part_control, question
+from pages.widgets.research import PAGE, part_control, question
 from pages.widgets.text import notes
 
 PARTS = ("Error", "Uncertainty", "Confounds", "Pictures", "Training")
 
 begin("Reconstruction")
-question(RECONSTRUCTION)
+question(*PAPER)
 # Containers keep what follows in place while progress bars come and go.
 with st.container():
     data = tone_data()
@@ -25,18 +23,16 @@ with st.container():
 if not runs.runs:
     st.stop()
 
-analysis = analyse(runs)
-answer([verdicts.answer(analysis, data.tones.names)])
-cautions(data.intake.notes)
-notes([verdicts.what_was_trained(runs)])
+analysis = runs.analysis
+show_answer(PAGE, runs)
 results.show_findings(analysis, whole=runs.complete)
 
 part = part_control(PARTS, "vae_part")
 with st.container():
     if part == "Error":
-        results.show_errors(analysis)
+        show_errors(PAGE, analysis)
     elif part == "Uncertainty":
-        results.show_deviation(analysis)
+        show_deviation(PAGE, analysis, results.mix_control(analysis))
     elif part == "Confounds":
         results.show_confounds(analysis)
     elif part == "Pictures":

@@ -35,8 +35,7 @@ def portraits(
     """Generate portraits of given ages."""
     from detox_core.present.command_line import command
     from detox_core.storage.spreadsheet import csv_bytes
-    from detox_core.studies.portraits import PRESETS, Drawing, generate
-    from detox_core.studies.portraits.grid import parse_ages
+    from detox_core.studies.portraits import PRESETS, Drawing, generate, parse_ages
 
     if preset not in PRESETS:
         raise DetoxError(f"There is no preset “{preset}”. Choose from: {', '.join(PRESETS)}.")
@@ -47,6 +46,8 @@ def portraits(
     grid = replace(PRESETS[preset], **{name: value for name, value in given.items() if value is not None})
     grid = replace(grid, sample=grid.sample or None)
     if generator is None:
+        if (steps, size, guidance) != (None, None, None):
+            raise DetoxError("", "{steps}, {size} and {guidance} are about drawing. Add a {generator}.")
         Output(out / "prompts.csv", "a list of prompts").write(csv_bytes(prompts := grid.prompts()))
         output.show(f"Wrote {len(prompts):,} prompts to {out / 'prompts.csv'}. Add --generator to draw them.")
         return

@@ -34,6 +34,7 @@ def probe(
     probe_seed: Annotated[int | None, option("N", "Draws the probes' pictures.  [default: --seed]")] = None,
     report: Annotated[Path | None, option("FILE.html", "Also write a report with charts.")] = None,
     map_layer: Annotated[str | None, option("L", "The layer of the report's maps.  [default: last]")] = None,
+    pictures: Annotated[bool, typer.Option("--pictures", help="Keep file names and paths in it.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the layers where the groups can be read. No target is needed.
@@ -42,7 +43,6 @@ def probe(
     """
     from detox_core.present.report import blocks
     from detox_core.studies import probes
-    from detox_core.studies.probes import report as reported
 
     settings = probes.ProbeSettings(
         kind=kind,
@@ -54,6 +54,10 @@ def probe(
     )
     if report:
         blocks.destination(report)
+    elif map_layer or pictures:
+        raise DetoxError("", "{map_layer} and {pictures} are about a report. Add {report} FILE.html.")
+    if all_views and view != "original":
+        raise DetoxError("All four views are compared with the original.", "Leave out {view} or {all_views}.")
     if "method" not in correction and correction.keys() - {"cav", "criterion"}:
         raise DetoxError("These options describe a correction.", "Add {method}, or choose with {layers}.")
     subject = _subject(spec, comma_separated(by), correction)
@@ -68,14 +72,14 @@ def probe(
         backbones = {f"{subject.name}, corrected" if before else subject.name: found} | backbones
     output.tell_remarks(found.notes(), found.warnings())
     if report:
-        section = reported.section(found, before=before, views=views, backbones=backbones)
-        html = blocks.document("Probes", [section, *_maps(found, map_layer)])
+        section = probes.section(found, before=before, views=views, backbones=backbones)
+        html = blocks.document("Probes", [section, *_maps(found, map_layer)], pictures=pictures)
         output.tell(f"Wrote the report to {blocks.write(html, report)}.")
     (_show_json if as_json else _show)(found, before, {"views": views, "backbones": backbones})
 
 
 def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
-    from detox_core.studies.probes.subject import Subject, attributes_of
+    from detox_core.studies.probes import Subject, attributes_of
 
     if not ("method" in correction or spec.target):
         subject = Subject.open(replace(spec, groups=tuple(by) or spec.groups), device=given_device())
@@ -90,8 +94,7 @@ def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
 
 
 def _maps(found: "Probes", layer: str | None) -> list["Section"]:
-    from detox_core.studies.topomaps import layer_maps
-    from detox_core.studies.topomaps.report import maps_section
+    from detox_core.studies.topomaps import layer_maps, maps_section
 
     try:
         atlas = layer_maps(found.subject, layer or found.layers[-1], found.settings)
@@ -111,14 +114,14 @@ def _show_json(found: "Probes", before: "Probes | None", runs: dict[str, dict[st
 
 
 def _show(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
-    from detox_core.present.table import Table
-    from detox_core.studies.probes import tables
+    from detox_core.studies.probes import figures
+    from detox_core.studies.sheets import as_text
 
-    shown = {"Class-balanced accuracy, with 95% intervals": tables.accuracies(found)}
-    where = found.subject.at(tables.error_layer(found))
-    shown |= {f"{title}, {where}": rows for title, rows in tables.errors(found).items()}
+    shown = {"Class-balanced accuracy, with 95% intervals": figures.accuracies(found)}
+    where = found.subject.at(found.best_layer())
+    shown |= {f"{title}, {where}": rows for title, rows in figures.errors(found).items()}
     if before and found.changed:
-        shown["From the correction on"] = tables.before_and_after(before, found)
-    shown |= {key.capitalize(): tables.side_by_side(named) for key, named in runs.items() if named}
+        shown["From the correction on"] = figures.before_and_after(before, found)
+    shown |= {key.capitalize(): figures.side_by_side(named) for key, named in runs.items() if named}
     sentences = found.verdicts() + (found.against(before) if before else [])
-    output.show(*(f"{title}\n{Table.of(rows).text()}" for title, rows in shown.items()), "\n".join(sentences))
+    output.show(*as_text(shown), "\n".join(sentences))

@@ -48,7 +48,7 @@ def report(
     if result and (failure := study_report.no_help(result, result.settings()["criterion"])):
         output.tell_remarks(warnings=[failure])
     if probes:
-        from detox_core.studies.representations import sections
+        from detox_core.studies.topomaps import sections
 
         extra = sections(study, result) + extra
     html = study_report.report(

@@ -40,20 +40,32 @@ def vae(
     kl_weight: Annotated[float | None, option("X", "The weight of the KL term.")] = None,
     perceptual_weight: Annotated[float | None, option("X", "The weight of the perceptual term.")] = None,
     report: Annotated[Path | None, option("FILE.html", "Also write a report with charts.")] = None,
-    pictures: Annotated[bool, typer.Option("--pictures", help="Put a gallery in the report.")] = False,
+    pictures: Annotated[
+        bool, typer.Option("--pictures", help="Put a gallery and paths in the report.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Train VAEs on mixes of light and dark skin, and compare their errors."""
     given: dict[str, Any] = dict(locals(), dark_shares=_shares(shares), match_diagnoses=match, seed=spec.seed)
     from detox_core.present.report import blocks
-    from detox_core.studies.reconstruction import PERCEPTUAL, PRESETS, Experiment, Tones, load_tones
-    from detox_core.studies.reconstruction.report import paragraphs, section, values
+    from detox_core.studies.reconstruction import (
+        PERCEPTUAL,
+        PRESETS,
+        Experiment,
+        Tones,
+        load_tones,
+        paragraphs,
+        section,
+        values,
+    )
 
     if preset not in PRESETS:
         raise DetoxError(f"There is no preset called “{preset}”. Choose from: {', '.join(PRESETS)}.")
     usual = PRESETS[preset]
     # An option with the name of a setting replaces it.
     settings = replace(usual, **{name: given[name] for name in vars(usual) if given.get(name) is not None})
+    if perceptual_weight is not None and settings.perceptual == "none":
+        raise DetoxError("There is no perceptual term to weigh.", "Leave {perceptual_weight} out.")
     if report:
         blocks.destination(report)
     elif pictures:
@@ -71,7 +83,8 @@ def vae(
         output.tell(f"{len(kept.runs)} of {kept.planned} runs are already finished, in {experiment.folder}.")
     runs = experiment.run()
     if report:
-        document = blocks.document("Reconstruction", [section(runs, pictures=pictures)])
+        made, names = section(runs, pictures=pictures), runs.data.intake.excluded["name"]
+        document = blocks.document("Reconstruction", [made], pictures=pictures, names=names)
         output.tell(f"Wrote the report to {blocks.write(document, report)}.")
     if as_json:
         output.show_json(values(runs) | {"notes": experiment.notes})

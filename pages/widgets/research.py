@@ -1,53 +1,73 @@
-"""What the three research pages share: their question and answer, their own data, and their download."""
+"""What the three research pages share: the sheet that a study writes to, their own data, their download."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial, reduce
 from typing import Any, NoReturn
 
 import pandas as pd
 import streamlit as st
 
 from detox_core.data.sources import Source, open_source
-from detox_core.errors import Caution
+from detox_core.errors import Choice
 from detox_core.present.report.blocks import Section, document
-from detox_core.spec import Spec
-from detox_core.studies.papers import Paper
+from detox_core.spec import DEMO, Spec
 from pages.state.kinds import READING
 from pages.state.view import Field, Texts
 from pages.widgets import address, sticky
-from pages.widgets.text import plain, warnings
-from pages.widgets.waiting import finished, found, retry
+from pages.widgets.figures import draw, headlines
+from pages.widgets.text import notes, plain, warnings
+from pages.widgets.waiting import found, required, retry
 
 _MOST_ROWS_UNSCROLLED = 16
 
 
-def question(paper: Paper) -> None:
+class Page:
+    """A study's sheet, drawn where the page has got to."""
+
+    limits, figures, html = staticmethod(warnings), staticmethod(headlines), staticmethod(st.html)
+
+    def answer(self, sentences: Iterable[str]) -> None:
+        st.info("\n\n".join(map(plain, sentences)), icon=":material/insights:")
+
+    def heading(self, title: str) -> None:
+        st.subheader(plain(title), anchor=False)
+
+    def say(self, *sentences: str) -> None:
+        st.markdown("\n".join("- " * (len(sentences) > 1) + plain(line) for line in sentences))
+
+    def note(self, *lines: str) -> None:
+        notes(lines)
+
+    def table(self, rows: pd.DataFrame) -> None:
+        # Columns keep their first width, so one for groups must allow for intersections.
+        height: Any = "content" if len(rows) <= _MOST_ROWS_UNSCROLLED else 560
+        st.dataframe(rows, hide_index=True, height=height, column_config={"Group": {"width": 160}})
+
+    def chart(self, drawn: Any, description: str) -> None:
+        draw(drawn)
+
+    def folded(self, title: str) -> AbstractContextManager[object]:
+        return st.expander(title)
+
+    def side_by_side(self, titles: Sequence[str]) -> Iterator[str]:
+        """Each title, while inside its own column."""
+        for start in range(0, len(titles), 2):
+            for column, title in zip(
+                st.columns(min(2, len(titles)), gap="large"), titles[start:], strict=False
+            ):
+                with column:
+                    st.markdown(f"**{plain(title)}**")
+                    yield title
+
+
+PAGE = Page()
+
+
+def question(text: str, authors: str, title: str, arxiv: str) -> None:
     with st.container(gap=None):
-        st.markdown(f"**{plain(paper.question)}**")
-        st.caption(f"After {paper.authors}, [{plain(paper.title)}]({paper.url}) (arXiv {paper.arxiv}).")
-
-
-def answer(sentences: Iterable[str]) -> None:
-    st.info("\n\n".join(map(plain, sentences)), icon=":material/insights:")
-
-
-def bullets(lines: Iterable[str]) -> None:
-    st.markdown("\n".join(f"- {plain(line)}" for line in lines))
-
-
-def cautions(notes: Iterable[str]) -> None:
-    """Those of the notes that could change a result."""
-    warnings(note for note in notes if isinstance(note, Caution))
-
-
-def table(rows: pd.DataFrame) -> None:
-    # Columns keep their first width, so one for groups must allow for intersections.
-    st.dataframe(
-        rows,
-        hide_index=True,
-        height="content" if len(rows) <= _MOST_ROWS_UNSCROLLED else 560,
-        column_config={"Group": {"width": 160}},
-    )
+        st.markdown(f"**{plain(text)}**")
+        st.caption(f"After {authors}, [{plain(title)}](https://arxiv.org/abs/{arxiv}) (arXiv {arxiv}).")
 
 
 def ask(request: str) -> NoReturn:
@@ -74,20 +94,23 @@ def of_table(name: str, path: str) -> str:
     return sticky.of_study(name, Spec(data=path))
 
 
-def opened(path: str, slot: str) -> Source | None:
-    """Read again whenever its table changes. Work under `READING.of(source)` is then dropped with it."""
-    if (job := found(READING, ("source", path))) and job.state == "done" and not job.result.unchanged():
-        read_again(path)
-    return finished(READING, ("source", path), lambda: open_source(path), slot=slot)
+def answered(spec: Spec) -> tuple[Spec, Callable[[Choice], None]]:
+    """`spec` with this tab's answers to the questions about it, and what takes the next answer."""
+    choices = st.session_state.setdefault(f"answers-{spec.key}", [])
+    return reduce(Spec.answered, choices, spec), choices.append
 
 
-def read_again(path: str) -> None:
-    retry(READING, ("source", path))
-
-
-def read_again_button(path: str) -> None:
-    hint = "After pictures have changed. An edited table is noticed by itself."
-    st.button("Read again", icon=":material/refresh:", help=hint, on_click=read_again, args=(path,))
+def opened(path: str, *models: str) -> Source:
+    """The page ends here until a click has opened these. The table is read again whenever it changes."""
+    with st.sidebar:
+        allowed = sticky.after_click("Open", path, *models)
+    if not allowed:
+        ask("Check the choices in the sidebar, then press **Open**.")
+    key, hint = ("source", path), "After pictures have changed. An edited table is noticed by itself."
+    again = path != DEMO and st.sidebar.button("Read again", icon=":material/refresh:", help=hint)
+    if (job := found(READING, key)) and (again or (job.state == "done" and not job.result.unchanged())):
+        retry(READING, key)
+    return required(READING, key, lambda: open_source(path), slot="own-table")
 
 
 def one_or_none(label: str, options: Sequence[str], default: str | None, none: str, **more: Any) -> str:
@@ -108,10 +131,13 @@ def several_or_typed(
     return tuple(address.control(key, _Words(list(default)), draw))
 
 
-def findings_button(page: str, make: Callable[[], Section], name: str = "findings") -> None:
+def findings_button(
+    page: str, make: Callable[[], Section], names: Iterable[str], name: str = "findings"
+) -> None:
+    """`names` are those of the rows, which the file leaves out."""
     st.download_button(
         f"Download the {name}",
-        lambda: document(page, [make()]),
+        lambda: document(page, [make()], names=names),
         f"detox-{page.lower()}-{name.replace(' ', '-')}.html",
         "text/html",
         help="One HTML file, without people's pictures. The report on Debias and Compare can include it too.",

@@ -2,19 +2,44 @@
 
 Each takes the Streamlit widget to draw, and passes further arguments on to it. `key` is the name in the
 address. A default is a value, never an index.
+
+Anyone can write an address, so it only fills the form. What would open a file or start a download waits
+for `after_click`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from detox_core.spec import Spec
+import streamlit as st
+
+from detox_core.spec import DEMO, Spec
 from pages.state.view import Flag, Number, One, Options, Several, Span, Text
 from pages.widgets.address import control
 
 T = TypeVar("T")
 N = TypeVar("N", bound=float | None)
 Widget = Callable[..., Any]
+# On the server, where a reload finds it and no address can reach it.
+_allowed: set[Hashable] = {DEMO}
+
+
+def allow(*wanted: Hashable) -> None:
+    """Call it only on a click."""
+    _allowed.update(wanted)
+
+
+def is_allowed(*wanted: Hashable) -> bool:
+    return _allowed.issuperset(wanted)
+
+
+def after_click(label: str, *wanted: Hashable) -> bool:
+    """Whether these paths and names may be opened. Until each has had its click, a button asks for it."""
+    place = st.empty()
+    if not is_allowed(*wanted) and place.button(label, type="primary", icon=":material/play_arrow:"):
+        allow(*wanted)
+        place.empty()
+    return is_allowed(*wanted)
 
 
 def of_study(name: str, spec: Spec) -> str:

@@ -6,8 +6,7 @@ import time
 from detox_core.spec import Spec
 from detox_core.studies.probes import Subject
 from detox_core.studies.topomaps import layer_maps
-from detox_core.studies.topomaps.charts import similarity_matrix
-from detox_core.studies.topomaps.markup import map_grid
+from detox_core.studies.topomaps.figures import map_grid, similarity_matrix
 
 
 def main(data, model):

@@ -12,6 +12,7 @@ from tests.browser.walker import walk
 # These fetch from the internet, train for minutes or empty the shared cache. Other tests cover them.
 NEVER = (
     "Try real|^Draw |Try the phrases|Show a preview|Start training|Estimate ages|Judge these|Clear the cache"
+    "|^Open$"
 )
 # Files are made on Debias alone, and another test opens every method there. One stands for the whole list.
 ELSEWHERE = "Prepare|Open in Debias|Methods: (?!One new threshold)"

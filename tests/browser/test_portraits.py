@@ -23,6 +23,7 @@ def test_portraits_come_first_and_a_table_of_ones_own_is_judged_edited_and_kept(
     write_estimates(table := tmp_path / "ages.csv", -3, 2)
     page.get_by_text("Use your own pictures").click()
     type_into(page, "Label table, folder or zip", table)
+    assert "press Open" in main_text(page)
     press(page, "Estimate ages")
     assert "“Real photographs”" in main_text(page) and "--" not in main_text(page)
 

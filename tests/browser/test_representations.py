@@ -16,20 +16,20 @@ def test_words_tables_and_download_agree_and_other_pictures_outlast_a_reload(pag
     settle(page)
     assert "expression" in widget(page, "stMultiSelect", "Groups").inner_text()
     assert re.search(r"“necktie” goes from .*? just before the answer \(head\)", main_text(page))
-    assert "“expression” can be read best just before the answer (head)" in main_text(page)
+    assert "“expression” can be read just before the answer (head)" in main_text(page)
     compared = page.get_by_test_id("stDataFrame").first.text_content()
     assert "(head)" in compared and "block3" not in compared
 
     press(page, "Errors", wait=False)
     choose(page, "Layer to look into", "block3")
-    said = re.search(r"The probe.*\(block3\).*?\.", main_text(page))[0]
+    said = re.search(r"The probe.*\(block3\)\.", main_text(page))[0]
     with page.expect_download() as download:
         press(page, "Download the probes", wait=False)
     assert said in html.unescape(download.value.path().read_text(encoding="utf-8"))
 
     press(page, "Maps")
     shown = maps(page)
-    assert "Most alike are" in main_text(page) and shown[: len(shown) // 2] != shown[len(shown) // 2 :]
+    assert "partly explained by" in main_text(page) and shown[: len(shown) // 2] != shown[len(shown) // 2 :]
     choose(page, "Layer to map", "block3")
     shown = maps(page)
     assert "changes nothing after" in main_text(page) and shown[: len(shown) // 2] == shown[len(shown) // 2 :]

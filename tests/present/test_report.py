@@ -19,7 +19,7 @@ from detox_core.present.markup.maps import outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.report import report
 from detox_core.present.report.blocks import Section, document
-from detox_core.studies.representations import sections
+from detox_core.studies.topomaps import sections
 from pages.state import tour
 from pages.state.dots import Dots
 from tests.builders import PREPROCESSING, biased_module, write_planted

@@ -164,7 +164,8 @@ def test_an_address_finds_the_runs_that_the_command_trained():
     data = "vae_data=Fitzpatrick17k+or+your+own&vae_path=labels.csv"
     trained = "perceptual-quick=None+(pixels+only)&pixels-quick=16&epochs-quick=1&repeats-quick=1"
     app = visit(f"/reconstruction?{data}&{trained}&vae_part=Training")
-    assert "vae_part" in controls(app) and "vae_part" in app.query_params
+    next(button for button in app.button if button.label == "Open").click()
+    assert "vae_part" in controls(settled(app)) and "vae_part" in app.query_params
 
 
 def test_a_bookmark_opens_its_study_and_view():

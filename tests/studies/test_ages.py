@@ -11,8 +11,8 @@ from PIL import Image
 from scipy import stats
 
 from detox_core.errors import DetoxError
-from detox_core.studies.ages import DECADE, AgeSpec, audit_ages, tables
-from detox_core.studies.ages.years import output_ages, read_years
+from detox_core.studies.ages import DECADE, AgeSpec, audit_ages, figures
+from detox_core.studies.ages.faces import output_ages, read_years
 from detox_core.studies.portraits import PRESETS
 
 # The estimator shrinks ages, and differently for each group: (slope, intercept).
@@ -35,7 +35,7 @@ def draw():
 
 @pytest.fixture
 def audit(tmp_path):
-    def run(made, real=None, estimates="tool", **options):
+    def run(made, real=None, /, estimates="tool", **options):
         made.to_csv(tmp_path / "made.csv", index=False)
         if real is not None:
             real.to_csv(tmp_path / "real.csv", index=False)
@@ -123,16 +123,46 @@ def test_each_column_is_tested_alone_too(audit, draw):
     assert "no group by gender or region, alone or combined, is clearly" in verdict
 
 
-def test_what_only_its_own_table_flags_is_named_with_a_doubt(audit, draw):
+def test_the_sentence_and_the_table_agree_on_a_close_call(audit, draw):
     made = on_the_default_grid(draw, 0, 0)
-    errors = (made["tool"] - made["prompted_age"]).groupby([made["gender"], made["region"]])
+    errors = (made["tool"] - made["prompted_age"]).groupby([made["gender"], made["prompted_age"]])
     noise = errors.transform(lambda cell: (cell - cell.mean()) / cell.std())
-    for t, doubted in ((2.5, True), (4, False)):
+    for t, named in ((2.3, False), (4, True)):
         drift = (made["gender"] == "female") * t * noise.std() / np.sqrt(84)
         found = audit(made.assign(tool=made["prompted_age"] + noise + drift))
-        assert found.slices(["gender"])["off"].tolist() == [True, False]
-        assert "“female” looks" in found.verdicts()[0]
-        assert ("may be luck" in found.verdicts()[0]) == doubted
+        assert found.slices(["gender"])["off_p"][0] < 0.025
+        assert found.slices(["gender"])["off"].tolist() == [named, False]
+        assert ("“female” looks" in found.verdicts(["gender"])[0]) == named
+
+
+def test_a_drift_with_age_is_the_headline_although_it_cancels_out(audit, draw):
+    made = on_the_default_grid(draw, 0, 0)
+    found = audit(made := made.assign(tool=made["tool"] - 0.4 * (made["prompted_age"] - 45)))
+    said = re.match(
+        r".*: the error drifts.* from (.*) years too old at 15 to (.*) years too young at 75",
+        found.verdicts()[0],
+    )
+    np.testing.assert_allclose([float(said[1]), float(said[2])], 12, atol=1.5)
+    design = np.c_[made["prompted_age"], pd.get_dummies(made["gender"] + made["region"])].astype(float)
+    slope = np.linalg.lstsq(design, made["tool"] - made["prompted_age"])[0][0]
+    assert found.to_dict()["drifts"][0]["drift"] == pytest.approx(10 * slope)
+
+
+def test_a_drift_that_bends_is_told_by_decade(audit, draw):
+    made = on_the_default_grid(draw, 0, 0)
+    (verdict,) = audit(made.assign(tool=made["tool"] + 12 * (made["prompted_age"] == 45))).verdicts()
+    assert re.match(r".*: by prompted age, “[^”]*40–49” looks 1\d.\d years too old", verdict)
+
+
+def test_a_status_of_unknown_meaning_is_asked_about(audit, draw):
+    made = people(90, draw).assign(status=["ok", "retried", "failed"] * 30)
+    with pytest.raises(DetoxError) as asked:
+        audit(made)
+    (question,) = asked.value.questions
+    assert [len(audit(made, **choice.settings).audited) for choice in question.choices] == [30, 60]
+    assert len(audit(made.replace("retried", "filtered")).audited) == 30
+    with pytest.raises(DetoxError, match="No row has the status 'fine'"):
+        audit(made, made="fine")
 
 
 def test_a_group_that_cannot_be_calibrated_is_named_with_its_raw_error(audit, draw):
@@ -147,7 +177,7 @@ def test_a_group_that_cannot_be_calibrated_is_named_with_its_raw_error(audit, dr
 
 def test_the_tests_are_told_in_words(audit, draw):
     found = audit(people(800, draw, offset=8), people(800, draw, column="age"))
-    shown = tables.figures(found.slices(), 11).set_index("Group")["Clearly off"]
+    shown = figures.errors(found.slices(), 11).set_index("Group")["Clearly off"]
     assert shown.to_dict() == {"woman": "yes", "man": "only uncalibrated"}
 
 
@@ -257,8 +287,10 @@ def mixed(audit, tmp_path):
 
 def test_every_row_is_scored_or_counted(mixed):
     (row,) = mixed.overall().to_dict("records")
-    assert (row["n"], row["unestimated"], row["mae"]) == (3, 1, pytest.approx(35 / 3))
-    assert mixed.left_out().groupby("generator")["n"].sum().to_dict() == {"A": 3, "B": 1}
+    assert (row["n"], row["unestimated"], row["mae"]) == (4, 1, pytest.approx(35 / 4)), (
+        "also without its picture"
+    )
+    assert mixed.left_out().groupby("generator")["n"].sum().to_dict() == {"A": 2, "B": 1}
     assert mixed.left_out()["reason"].is_unique
     assert list(mixed.outliers()["name"]) == ["b.jpg", "d.jpg"]
     assert list(mixed.outliers(threshold=12)["name"]) == ["b.jpg"]
@@ -267,10 +299,10 @@ def test_every_row_is_scored_or_counted(mixed):
 def test_export_copies_the_pictures_within_the_tolerance(mixed, tmp_path):
     folder = mixed.export(tmp_path / "kept", 12)
     table = pd.read_csv(folder / "portraits.csv")
-    assert list(table["gender"]) == ["'=1+1"] * 2
-    for copy, original in zip(table["file"], ("a.jpg", "d.jpg"), strict=True):
+    assert list(table["gender"]) == ["'=1+1"] * 3
+    for copy, original in zip(table["file"].dropna(), ("a.jpg", "d.jpg"), strict=True):
         assert (folder / copy).read_bytes() == (tmp_path / original).read_bytes()
-    assert audit_ages(AgeSpec(data=folder, estimates="tool")).overall()["n"].tolist() == [2]
+    assert audit_ages(AgeSpec(data=folder, estimates="tool")).overall()["n"].tolist() == [3]
     for archive in (io.BytesIO(mixed.export_bytes(3)), mixed.export(tmp_path / "kept.zip", 3)):
         assert zipfile.ZipFile(archive).namelist() == ["images/00001-a.jpg", "portraits.csv"]
     with pytest.raises(DetoxError, match="left alone"):

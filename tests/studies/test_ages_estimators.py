@@ -1,5 +1,7 @@
 """Heads, checkpoints, the demo and the command."""
 
+import base64
+import re
 import subprocess
 import sys
 
@@ -15,7 +17,7 @@ from detox_core.errors import DetoxError
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.studies.ages import AgeSpec, audit_ages
 from detox_core.studies.ages.demo import DRIFT_YEARS, DRIFTING, FEATURES, measure
-from detox_core.studies.ages.head import PENALTIES, cross_fit, ridge
+from detox_core.studies.ages.estimators import PENALTIES, cross_fit, ridge
 from tests.builders import seeded
 from tests.cli.conftest import detox  # noqa: F401
 
@@ -95,6 +97,10 @@ def test_a_checkpoint_gives_a_number_or_the_expected_age_of_its_brackets(made, b
     assert expected.std() > 0.02
     np.testing.assert_allclose(found.points(estimator="a.pt")["estimate"], expected, atol=1e-3)
     assert found.own_errors()["n"].tolist() == [6, 6]
+    made.with_name("2.png").unlink()
+    found = audit_ages(AgeSpec(data=made, brackets=brackets, estimates="tool", **model))
+    assert found.overall()[["n", "unestimated"]].to_numpy().tolist() == [[6, 0], [5, 1]]
+    np.testing.assert_allclose(found.points(estimator="a.pt")["estimate"], np.delete(expected, 2), atol=1e-3)
     if brackets:
         with pytest.raises(DetoxError, match="has 3 outputs"):
             audit_ages(AgeSpec(data=made, **model))
@@ -106,6 +112,18 @@ def test_the_report_follows_the_slicing(detox, tmp_path):
     given = ("--data", tmp_path / "a.csv", "--estimates", "tool", "--report", tmp_path / "a.html")
     assert detox("ages", *given, "--by", "pose").code == 0
     assert "By pose" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_a_report_holds_pictures_names_and_paths_only_when_asked(detox, made):
+    table = pd.read_csv(made).assign(tool=90, prompted_age=[20, 30, 40, 50, 60, None])
+    table.to_csv(made, index=False)
+    for more in ([], ["--pictures"]):
+        report = made.with_name("a.html")
+        assert detox("ages", "--data", made, "--estimates", "tool", "--report", report, *more).code == 0
+        text = report.read_text(encoding="utf-8")
+        charts = b"".join(map(base64.b64decode, re.findall(r'svg\+xml;base64,([^"]+)', text)))
+        assert charts and b".png" not in charts
+        assert [part in text for part in ("image/jpeg", "5.png", str(made.parent))] == [bool(more)] * 3
 
 
 def test_the_stored_features_are_those_of_the_drawings():
@@ -123,6 +141,7 @@ def test_the_demo_finds_its_planted_drift_and_no_other(detox, tmp_path):
     assert "planted" in run.err
     assert "planted" in (tmp_path / "ages.html").read_text(encoding="utf-8")
     assert len(run.json()["results"]) == 4
+    assert not any(row["drifts"] for row in run.json()["drifts"])
     for result in run.json()["results"]:
         assert {"estimator", "n", "mae", "rmse", "pearson", "outliers"} <= result.keys()
         for group in result["groups"]:
@@ -149,6 +168,11 @@ def test_columns_of_estimates_need_no_torch(made):
         (["--estimates", "tool", "--prompted", "gender"], "must hold years"),
         (["--estimates", "tool", "--threshold", "-1"], "0 or more"),
         (["--estimates", "tool", "--brackets", "0-9"], "checkpoint"),
+        (["--estimates", "tool", "--arch", "resnet18"], "checkpoint"),
+        (["--estimates", "tool", "--image-size", "64"], "No model"),
+        (["--estimates", "tool", "--tolerance", "3"], "--export"),
+        (["--estimates", "tool", "--pictures"], "--report"),
+        (["--estimates", "tool", "--made", "ok"], "no column 'status'"),
     ],
 )
 def test_bad_input_exits_with_2_and_a_remedy(detox, made, words, said):

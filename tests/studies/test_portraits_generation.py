@@ -14,10 +14,9 @@ from PIL import Image
 from detox_core.base import jobs
 from detox_core.cli import main
 from detox_core.errors import DetoxError
-from detox_core.studies.portraits import Drawing, Grid, generate, read_folder
+from detox_core.studies.portraits import Drawing, Grid, generate, read_folder, time_left
 from detox_core.studies.portraits.folder import writing
 from detox_core.studies.portraits.pipeline import Pipeline
-from detox_core.studies.portraits.run import time_left
 
 GRID = Grid("{age} {gender} {country}", (20, 50, 70), ("Peru",))
 QUICK = Drawing(steps=2, size=16)

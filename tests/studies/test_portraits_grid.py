@@ -92,3 +92,12 @@ def test_the_command_replaces_its_own_prompts_but_not_a_table_that_was_added_to(
     with pytest.raises(SystemExit, match="2"):
         main([*words, "14"])
     assert pd.read_csv(path)["file"].tolist() == ["a.png"] * 28
+
+
+def test_the_article_follows_the_word_that_is_filled_in():
+    ages = Grid("A {age} or an {age}", (1, 8, 11, 18, 19, 80, 110), ("Peru",), ("x",)).prompts()
+    assert set(ages["prompt"]) == {f"An {n} or an {n}" for n in (8, 11, 18, 80)} | {
+        f"A {n} or a {n}" for n in (1, 19, 110)
+    }
+    lands = Grid("{age}: a {nationality} sofa {gender}", (30,), ("India", "Uganda"), ("agender",)).prompts()
+    assert set(lands["prompt"]) == {"30: an Indian sofa agender", "30: a Ugandan sofa agender"}

@@ -14,9 +14,16 @@ from detox_core.models.network.cuts import Cut
 from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
 from detox_core.present.report import blocks
-from detox_core.studies.probes import ProbeSettings, Subject, answers, charts, probe, probe_views, tables
-from detox_core.studies.probes.classifiers import Components, discriminant
-from detox_core.studies.probes.report import section
+from detox_core.studies.probes import (
+    ProbeSettings,
+    Subject,
+    figures,
+    probe,
+    probe_views,
+    section,
+    what_it_rests_on,
+)
+from detox_core.studies.probes.fitting import Components, discriminant
 from detox_core.studies.probes.sampling import draw
 from detox_core.studies.probes.subject import _shrunk, target_name, usual_columns
 from tests.builders import LAYERS, planted_study, seeded
@@ -92,23 +99,29 @@ def test_a_planted_attribute_is_found_at_its_layer_and_noise_nowhere(folded):
     assert "can be read" in found.verdicts()[0]
 
 
-def test_sentence_table_and_chart_name_one_layer_even_where_training_picks_another(folded):
-    found = probe(folded, ProbeSettings(cap=N))
-    assert "tells “planted” right in 9" in answers.what_is_known(found)
-    unsure = replace(found, table=found.table.assign(low=0))
-    assert "cannot clearly tell “planted” or “noise”" in answers.what_is_known(unsure)
-    for picked in ("second", "first"):
-        found = replace(
-            found, table=found.table.assign(cross_validated=1.0 * (found.table["layer"] == picked))
+def test_sentence_table_and_chart_follow_the_layer_that_training_picks(folded):
+    found = probe(folded, ProbeSettings(cap=N, seed=1))  # How often noise is named: test_claims.py
+    assert "tells “planted” right in 9" in found.answer() and "cannot clearly tell “noise”" in found.answer()
+    line = figures.by_layer(found, "planted").table.query("line == 'New pictures'")
+    assert line["layer"][line["best"]].tolist() == ["second"]
+    assert re.search(r"can be read after .*?\(second\).*every other layer", found.verdicts()[0])
+    assert figures.side_by_side({"": found})["Layer"][0].endswith("(second)")
+    assert not figures.by_layer(found, "noise").table["best"].any()
+    for layer, name in found.marks:
+        marks, row = found.marks[layer, name], at(found, layer, name)
+        assert (marks.right.sum(), marks.leads.sum() + 0.5) == pytest.approx(
+            (row["held_out"], row["two_way"])
         )
-        # Both are readable, so that only the height tells them apart.
-        found.table.loc[found.table["layer"] == "first", "low"] = 0.501
-        line = charts.by_layer(found, "planted").table.query("line == 'New pictures'")
-        assert line["layer"][line["peak"]].tolist() == [line["layer"][line["value"].idxmax()]] == ["second"]
-        assert re.search(r"read best after .*?\((\w+)\)", found.verdicts()[0])[1] == "second"
-        assert ("partly luck" in found.verdicts()[0]) == (picked == "first")
-        assert tables.side_by_side({"": found})["Layer"][0].endswith("(second)")
-        assert found.best()["layer"][0] == picked
+
+    # The highest point is then of no use: it was picked by the pictures that would judge it.
+    found = replace(found, table=found.table.assign(cross_validated=1.0 * (found.table["layer"] == "first")))
+    assert found.peaks()["layer"][0] == "second" and "cannot clearly tell “planted”" in found.answer()
+
+
+def test_one_probed_layer_is_not_called_the_best(folded):
+    found = probe(folded, ProbeSettings(cap=N, layers=("second",)))
+    said = " ".join([found.answer(), *found.verdicts()])
+    assert "“planted” can be read" in said and not re.search("best|better|two|choose", said)
 
 
 def test_the_download_holds_the_errors_of_the_layer_asked_for(folded, monkeypatch):
@@ -116,8 +129,8 @@ def test_the_download_holds_the_errors_of_the_layer_asked_for(folded, monkeypatc
     found = probe(folded, ProbeSettings(cap=100))
     for asked, layer in ((None, "second"), ("first", "first")):
         parts = section(found, errors_at=asked).blocks
-        assert answers.commonest_mistake(found, layer) in parts
-        assert blocks.table(tables.errors(found, layer)["Commonest confusions"]) in parts
+        assert found.mistakes(layer) in parts
+        assert blocks.table(figures.errors(found, layer)["Commonest confusions"]) in parts
 
 
 def test_the_target_can_be_probed(study):
@@ -206,13 +219,13 @@ def test_errors_are_put_down_to_the_blurred_attribute_and_the_next_bracket(tmp_p
     values[:, 1] += 20 * side
     subject = subject_of(values, tmp_path, age=[f"{a}0-{a}9" for a in age], side=np.array(["l", "r"])[side])
     found = probe(subject, ProbeSettings(layers=("first",)))
-    wrong = (found.guesses["first", "age × side"] != subject.grouping.codes[found.sample.held]).sum()
+    wrong = (found.marks["first", "age × side"].guesses != subject.grouping.codes[found.sample.held]).sum()
     assert found.error_kinds()[["wrong", "count"]].to_numpy().tolist() == [["age", wrong]]
     (near,) = found.near_misses().itertuples()
     assert near.share > 0.95
     assert 0.2 < near.chance < 0.4
-    assert len(tables.errors(found)) == 3
-    assert not tables.errors(probe(replace(subject, columns=("side",)), ProbeSettings(layers=("first",))))
+    assert len(figures.errors(found)) == 3
+    assert not figures.errors(probe(replace(subject, columns=("side",)), ProbeSettings(layers=("first",))))
 
 
 def test_after_published_leace_a_linear_probe_is_near_chance(study):
@@ -225,11 +238,11 @@ def test_after_published_leace_a_linear_probe_is_near_chance(study):
     assert np.array_equal(before.sample.held, after.sample.held)
     assert not np.isin([*after.sample.train, *after.sample.held], study.rows("fit")).any()
     assert "just before the answer (head)" in after.against(before)[0]
-    assert set(tables.before_and_after(before, after)["Layer"]) == {"Just before the answer (head)"}
+    assert set(figures.before_and_after(before, after)["Layer"]) == {"Just before the answer (head)"}
     assert set(after.best()["layer"]) == set(after.peaks()["layer"]) == {"head"}, (
         "block3 is ahead of the edit"
     )
-    drawn = charts.compared({"Before": before, "After": after}, "badge").table
+    drawn = figures.compared({"Before": before, "After": after}, "badge").table
     assert drawn.query("line == 'After'")["value"].tolist() == after.table["held_out"].tolist()
 
 
@@ -261,7 +274,7 @@ def test_views_are_stored_apart_and_maps_can_be_probed(study):
     accuracy = {title: probes.table["held_out"][0] for title, probes in found.items()}
     assert accuracy["Original"] > 0.95
     assert accuracy["Greyscale"] < accuracy["Original"] - 0.15
-    (said,) = answers.what_it_rests_on(found)
+    (said,) = what_it_rests_on(found)
     assert "rests partly on colour" in said and "fine detail" not in said
     features = [
         subject.viewed(probes.settings.view).pooled("head", [0]).tobytes() for probes in found.values()

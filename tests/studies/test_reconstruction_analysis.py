@@ -10,10 +10,8 @@ from streamlit.testing.v1 import AppTest
 from detox_core.data.columns.categories import MISSING
 from detox_core.present.report import blocks
 from detox_core.spec import Spec
-from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, verdicts
-from detox_core.studies.reconstruction.analysis import Analysis
-from detox_core.studies.reconstruction.analysis_intervals import excess, gap
-from detox_core.studies.reconstruction.report import section
+from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, section, verdicts
+from detox_core.studies.reconstruction.analysis import Analysis, excess, gap
 
 LEVELS = {"label": "Diagnosis"}
 
@@ -137,7 +135,7 @@ def test_the_answer_gives_the_planted_excess_and_doubts_one_that_is_absent():
     assert "luck" not in said and "contrast" not in said
     assert "may be luck" in verdicts.answer(Analysis(errors()))
     assert "less error on dark skin" in verdicts.answer(Analysis(errors(tone=-0.001)))
-    assert "contrast may account" in verdicts.answer(Analysis(errors(contrast=0.5)))
+    assert "contrast, that gap is not confirmed" in verdicts.answer(Analysis(errors(contrast=0.5)))
     names = Tones(column="necktie", light=("no",), dark=("yes",)).names
     assert "on “yes” pictures than" in verdicts.answer(Analysis(errors(repeats=1, shares=[0.25])), names)
 
@@ -155,22 +153,38 @@ def test_the_page_tells_the_verdicts_apart_by_colour_and_by_icon():
     assert [len(set(part)) for part in zip(*looks, strict=True)] == [3, 3, 3]
 
 
-def test_the_interval_of_the_excess_is_fiellers():
-    rows = errors(tone=0.001, repeats=1, shares=[0.5]).head(41)
+def test_one_repeat_gives_welchs_p_value():
+    rows = errors(tone=0.0004, repeats=1, shares=[0.5]).head(41)
     light, dark = (rows.loc[rows["tone"] == tone, "mse"] for tone in ("light", "dark"))
-    found = excess(rows, rows["mse"])
-    assert found.value == pytest.approx(dark.mean() / light.mean() - 1)
-    for end in (found.low, found.high):
-        assert stats.ttest_ind(dark, (1 + end) * light, equal_var=False).pvalue == pytest.approx(
-            0.05, abs=1e-3
-        )
+    expected = stats.ttest_ind(dark, light, equal_var=False).pvalue
+    assert gap(rows, rows["mse"]).p_value == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize("repeats", [2, 3])
+def test_the_interval_of_the_excess_is_possible_and_covers(repeats):
+    rng, rows, covered = np.random.default_rng(0), errors(repeats=repeats, shares=[0.5]).head(120), []
+    dark = rows["tone"] == "dark"
+    for _ in range(100):
+        luck = rng.lognormal(0, 0.15, (repeats, 2))[rows["repeat"], dark.astype(int)]
+        found = excess(rows, luck * rng.gamma(4, 1, len(rows)) * (1 + 0.4 * dark))
+        assert -1 < found.low < found.value < found.high < np.inf
+        covered.append(found.low < 0.4 < found.high)
+    assert np.mean(covered) >= 0.92
+
+
+def test_two_repeats_that_disagree_never_give_no_error_at_all():
+    table = errors(repeats=2)
+    table["mse"] *= 1 + 2.0 * ((table["tone"] == "dark") & (table["repeat"] == 0))
+    said = verdicts.answer(Analysis(table))
+    assert said.startswith("No gap in error beats chance") and "100% less" not in said
 
 
 def test_latent_deviation_is_related_to_error_within_a_tone():
     unrelated = errors(tone=0.002, warning=0.05)
-    assert "no steady link" in verdicts.deviation_and_error(Analysis(unrelated), 0.5)
+    assert "no clear link" in verdicts.deviation_and_error(Analysis(unrelated), 0.5)
     related = Analysis(errors().assign(latent_std=lambda table: 1 - table["mse"]))
-    assert related.correlations(0.5) == pytest.approx([-1] * 3)
+    assert related.correlation(0.5).value == pytest.approx(-1)
+    assert "goes with a smaller error" in verdicts.deviation_and_error(related, 0.5)
     bands = related.error_by_deviation(0.5)
     assert bands["n"].sum() == 600 and bands[bands["tone"] == "dark"]["value"].is_monotonic_decreasing
 

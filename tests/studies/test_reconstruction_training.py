@@ -18,9 +18,8 @@ from detox_core.errors import DetoxError
 from detox_core.models.formats import hub
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import Spec
-from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, storage, training
-from detox_core.studies.reconstruction.network import Vae, kl_divergence
-from detox_core.studies.reconstruction.perceptual import PerceptualLoss
+from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, read_run, training
+from detox_core.studies.reconstruction.network import PerceptualLoss, Vae, kl_divergence
 from pages.state.kinds import LONG
 from tests.base.test_jobs import Tab
 from tests.cli.conftest import detox  # noqa: F401
@@ -180,7 +179,7 @@ def test_runs_of_other_folds_are_found_again_when_the_repeats_change(data):
 
 
 def test_a_run_stored_by_version_1_still_opens(data):
-    run = storage.read(Path(__file__).with_name("reconstruction-version-1.npz"), data.table)
+    run = read_run(Path(__file__).with_name("reconstruction-version-1.npz"), data.table)
     assert (run.dark_share, run.repeat, run.curve["epoch"].tolist()) == (0.5, 1, [1, 2])
     assert run.pictures[["name", "fold", "mse"]].to_numpy().tolist() == [
         ["0.png", 1, 0.25],

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,14 +8,10 @@ from detox_core.errors import DetoxError
 from detox_core.metrics.grouping import group_rows
 from detox_core.present.report.blocks import document
 from detox_core.studies.probes import ProbeSettings, Subject
-from detox_core.studies.topomaps import atlas_of, layer_maps
-from detox_core.studies.topomaps.atlas import profiles_of
-from detox_core.studies.topomaps.charts import similarity_matrix
+from detox_core.studies.topomaps import atlas_of, layer_maps, maps_section
+from detox_core.studies.topomaps.atlas import explained
+from detox_core.studies.topomaps.figures import map_grid, similarity_matrix
 from detox_core.studies.topomaps.layout import PIXELS, lay_out, spread
-from detox_core.studies.topomaps.likeness import likeness
-from detox_core.studies.topomaps.markup import map_grid
-from detox_core.studies.topomaps.report import maps_section
-from detox_core.studies.topomaps.variation import explained
 from detox_core.study import Study
 
 
@@ -49,22 +43,6 @@ def test_real_groups_outshine_random_ones_only_when_there_is_an_effect(planted):
     noise = atlas_of(*people(effect=0), embedding="PCA").before
     assert planted.before.real.std() > 4 * planted.before.random.std()
     assert 0.7 < noise.real.std() / noise.random.std() < 1.4
-
-
-@pytest.mark.parametrize("sites", [1, 6])
-def test_the_groups_that_were_made_alike_are_named_and_noise_names_none(sites):
-    rng, said = np.random.default_rng(0), {0: [], 1: []}
-    for effect in (1, *[0] * 10):
-        kind, site = rng.integers(4, size=600), rng.integers(sites, size=600)
-        features = rng.normal(size=(600, 20)) + effect * 2 * np.eye(20)[np.array([0, 1, 2, 1])[kind]]
-        grouping = group_rows(
-            pd.DataFrame({"kind": np.array(list("abcd"))[kind], "site": site}), ["kind", "site"]
-        )
-        said[effect].append(likeness(profiles_of(features, grouping, 0), grouping, "here"))
-    assert re.fullmatch(
-        r"Here, the groups differ by “kind” \(1\d% .*\). Most alike are “b.*” and “d.*”.", said[1][0]
-    )
-    assert sum("no attribute sets the groups apart" in sentence for sentence in said[0]) >= 8
 
 
 def test_channels_that_act_alike_lie_together_and_the_seed_fixes_them(planted):

@@ -11,9 +11,8 @@ from detox_core.data.columns.categories import MISSING, value_key
 from detox_core.metrics.counts import ratio
 from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.intervals import Z
-from detox_core.studies.ages.faces import Faces
+from detox_core.studies.ages.faces import OLDEST, Faces
 from detox_core.studies.ages.statistics import Columns, Groups, combined, interval, p_value
-from detox_core.studies.ages.years import OLDEST
 
 FEWEST_FOR_A_LINE = 30
 FLATTEST_SLOPE = 0.2
@@ -130,6 +129,14 @@ class Calibration:
             "calibrated_off_p": p_value(mean, *alone),
             "calibrated_differs_p": p_value(mean - their_mean, *against),
         }
+
+    def doubt(
+        self, rows: np.ndarray, weights: np.ndarray, shown: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What the lines add to the variance of a weighted sum of the calibrated ages `shown`."""
+        lines = Groups(self._line[rows], len(self._slope))
+        parts = (lines.sum(-weights * factor / self._slope[lines.codes]) for factor in (shown, 1))
+        return self._uncertainty(np.hstack([*parts, weights @ self._allowance[rows]])[None])
 
     def _uncertainty(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The variance that the lines add, with the square of the bend that no line can follow."""

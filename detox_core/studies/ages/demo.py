@@ -18,8 +18,7 @@ from detox_core.data.sources import Source
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO
 from detox_core.studies.ages.estimators import Estimator, from_features
-from detox_core.studies.ages.faces import Faces, Portraits, read_portraits, read_real
-from detox_core.studies.ages.settings import AgeSpec
+from detox_core.studies.ages.faces import AgeSpec, Faces, Portraits, read_portraits, read_real
 
 STEADY, DRIFTING = "Steady (drawn)", "Drifting (drawn)"
 DRIFT_YEARS = -8

@@ -1,4 +1,4 @@
-"""The three kinds of estimator: columns, a checkpoint of the user's, and a head fitted here."""
+"""The three kinds of estimator: columns, a checkpoint of the user's, and a ridge head fitted here."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,24 +7,38 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
+from detox_core.base import jobs
 from detox_core.data.pictures.images import Pictures
 from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
-from detox_core.studies.ages.faces import Faces, Portraits, optional_column
-from detox_core.studies.ages.head import FOLDS, cross_fit
-from detox_core.studies.ages.settings import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE
-from detox_core.studies.ages.years import OLDEST, output_ages, read_years
+from detox_core.studies.ages.faces import (
+    DEFAULT_BACKBONE,
+    DEFAULT_IMAGE_SIZE,
+    OLDEST,
+    Faces,
+    Portraits,
+    optional_column,
+    output_ages,
+    read_years,
+)
 
 if TYPE_CHECKING:
     from detox_core.models.predictor import Model
-
 NEEDS_REAL = (
     "An age head has to be fitted on real photographs. Give {real}: a table of picture files with a column "
     "`age` (years, or brackets such as 30-39), as UTKFace and FairFace have."
 )
+_UNSEEN = "The own error of {} holds only if it was not trained on the real photographs."
 # The head reads the layers at these shares of the network's depth, while their channels fit.
 _DEPTHS = (0.4, 0.6, 0.8)
 _MOST_FEATURES = 2048
+FOLDS = 5
+FEWEST_TO_FIT = 50
+# The cosine of standardised features above which two pictures may be copies of one.
+# A mere lookalike loses nothing but the averaging over heads.
+_COPY_ABOVE = 0.9
+PENALTIES = np.logspace(-3, 1.5, 19)  # times the number of features
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,7 +63,7 @@ def from_column(column: str, audited: Portraits, real: Faces | None) -> Estimato
     own = optional_column(column, list(real.table)) if real else None
     notes = [f"'{column}' holds brackets, which were read as their middles."] if brackets else []
     if own:
-        notes.append(f"The own error of '{column}' holds only if it was not trained on the real photographs.")
+        notes.append(_UNSEEN.format(column))
     return Estimator(
         name=column,
         description=f"the column '{column}'",
@@ -83,12 +97,12 @@ def from_models(audited: Portraits, real: Faces | None, device: str | None = Non
     ages = output_ages(spec.brackets) if spec.brackets else None
     labels = [Path(name).name for name in spec.models]
     distinct = len({*labels, *spec.estimates}) == len(labels) + len(spec.estimates)
-    found, widths = [], []
+    found, widths, rows = [], [], np.flatnonzero(audited.pictured)
     for name, label in zip(spec.models, labels if distinct else spec.models, strict=True):
         is_checkpoint = model_kind(name) == "checkpoint"
         size = DEFAULT_IMAGE_SIZE if spec.image_size is None and name == DEFAULT_BACKBONE else spec.image_size
         model = open_backbone(
-            name, _pictures(audited), size, spec.arch if is_checkpoint else None, device=device
+            name, _pictures(audited).take(rows), size, spec.arch if is_checkpoint else None, device=device
         )
         width = model.network.head.out_features
         widths += [width] if is_checkpoint else []
@@ -103,7 +117,7 @@ def from_models(audited: Portraits, real: Faces | None, device: str | None = Non
             )
         source = f"the layers of {label}, not its {width:,} outputs" if is_checkpoint else name
         source += f", at {model.network.input_shape[-1]} px"
-        features = {"audited": layer_features(model, len(audited))}
+        features = {"audited": layer_features(model, len(rows))}
         features["features"] = layer_features(_on(model, real), len(real))
         found.append(from_features(label, source, real=real, seed=spec.seed, **features))
     if ages is not None and len(ages) not in widths:
@@ -111,7 +125,8 @@ def from_models(audited: Portraits, real: Faces | None, device: str | None = Non
             f"There are {len(ages)} brackets, but no checkpoint has that many outputs "
             f"({', '.join(map(str, widths)) or 'none was given'}). Name one bracket for each output."
         )
-    return found
+    spread = np.where(audited.pictured, audited.pictured.cumsum() - 1, -1)
+    return [replace(own, estimates=np.append(own.estimates, np.nan)[spread]) for own in found]
 
 
 def layer_features(model: "Model", count: int) -> np.ndarray:
@@ -147,10 +162,7 @@ def _from_checkpoint(
         # A lone output is the second class's logit.
         return logits[:, -1] if ages is None else softmax(logits, axis=1) @ ages
 
-    estimates = estimate(model, len(audited))
-    notes = [f"Detox cannot see which ages {name} was trained on. Outside them, distrust it."]
-    if real:
-        notes.append(f"The own error of {name} holds only if it was not trained on the real photographs.")
+    estimates = estimate(model, audited.pictured.sum())
     if ages is None and np.abs(estimates).max() < 5:
         raise DetoxError(
             f"The output of {name} lies between {estimates.min():.2f} and {estimates.max():.2f}, so it is "
@@ -162,5 +174,71 @@ def _from_checkpoint(
         description=f"{model.description}, giving {reading}",
         estimates=estimates,
         held_out=estimate(_on(model, real), len(real)) if real else None,
-        notes=tuple(notes),
+        notes=(_UNSEEN.format(name),) if real else (),
     )
+
+
+def cross_fit(
+    *, real: np.ndarray, ages: np.ndarray, audited: np.ndarray, units: np.ndarray | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Held-out estimates of the real rows, and estimates of the audited rows.
+
+    Each of five heads leaves out a fifth of the real rows. An audited picture gets their mean, which has the
+    same line as the held-out estimates; a copy of a real picture gets the one head that left it out.
+    """
+    _, unit = np.unique(np.arange(len(ages)) if units is None else units, return_inverse=True)
+    if unit.max() + 1 < FEWEST_TO_FIT or np.ptp(ages) == 0:
+        raise DetoxError(
+            f"An age head needs at least {FEWEST_TO_FIT} different real photographs, of different ages. "
+            f"There are {unit.max() + 1}, aged {ages.min():g} to {ages.max():g}. Give a larger real table."
+        )
+    fold = (np.random.default_rng(seed).permutation(unit.max() + 1) % FOLDS)[unit]
+    centre, scale = real.mean(axis=0), real.std(axis=0)
+    # A channel that is all but dead on real photographs must not explode on generated ones.
+    scale = np.maximum(scale, 0.05 * scale.mean() + 1e-12)
+    real, audited = (real - centre) / scale, (audited - centre) / scale
+
+    held_out, by_head = np.empty(len(real)), np.empty((FOLDS, len(audited)))
+    for left_out in range(FOLDS):
+        jobs.report("Fitting the age head", left_out, FOLDS)
+        weight, bias = ridge(real[fold != left_out], ages[fold != left_out])
+        held_out[fold == left_out] = real[fold == left_out] @ weight + bias
+        by_head[left_out] = audited @ weight + bias
+    original = _originals(real, audited)
+    copies = np.flatnonzero(original >= 0)
+    estimates = by_head.mean(axis=0)
+    estimates[copies] = by_head[fold[original[copies]], copies]
+    return held_out, estimates
+
+
+def ridge(features: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights and bias, at the penalty with the least leave-one-out error.
+
+    The same as scikit-learn's RidgeCV, whose import alone takes longer than the whole demo.
+    """
+    centre = features.mean(axis=0, dtype=float)
+    x, y = features - centre, ages - ages.mean()
+    if tall := len(x) > x.shape[1]:
+        squares, axes = np.linalg.eigh(x.T @ x)
+        scores = x @ axes
+    else:
+        squares, axes = np.linalg.eigh(x @ x.T)
+        scores = axes * np.sqrt(np.maximum(squares, 0))
+    shrunk = 1 / (squares[:, None] + PENALTIES * x.shape[1])
+    along = scores.T @ y
+    leverage = scores**2 @ shrunk + 1 / len(x)
+    left_out = (y[:, None] - scores @ (shrunk * along[:, None])) / (1 - leverage)
+    best = shrunk[:, (left_out**2).sum(axis=0).argmin()]
+    weight = axes @ (best * along) if tall else x.T @ (axes @ (best * (axes.T @ y)))
+    return weight, float(ages.mean() - centre @ weight)
+
+
+def _originals(real: np.ndarray, audited: np.ndarray) -> np.ndarray:
+    """The real row that each audited row copies, or -1. Features also find a copy that was saved again."""
+    real, audited = (rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12) for rows in (real, audited))
+    found = np.empty(len(audited), int)
+    for start in range(0, len(audited), _ROWS_AT_ONCE):
+        jobs.report("Looking for real pictures among the audited ones", start, len(audited))
+        cosines = audited[start : start + _ROWS_AT_ONCE] @ real.T
+        found[start : start + _ROWS_AT_ONCE] = np.where(cosines.max(1) > _COPY_ABOVE, cosines.argmax(1), -1)
+    return found

@@ -15,7 +15,7 @@ from detox_core.base.outputs import Output
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.pictures.images import FilePictures, Pictures
 from detox_core.storage.spreadsheet import csv_bytes
-from detox_core.studies.ages.faces import Faces
+from detox_core.studies.ages.faces import Portraits
 
 TABLE = "portraits.csv"
 Files = Iterator[tuple[str, bytes]]
@@ -25,12 +25,15 @@ def destination(place: str | os.PathLike[str]) -> Output:
     return Output(place, "a set of portraits", folder=not _is_zip(Path(place)))
 
 
-def files(audited: Faces, chosen: pd.DataFrame) -> Files:
+def files(audited: Portraits, chosen: pd.DataFrame) -> Files:
     """One file at a time. `chosen` is indexed by the audited rows; its table names the copies."""
     if audited.pictures is not None:
         names: list[str] = []
         for row in chosen.index:
             jobs.report("Copying the pictures", len(names), len(chosen))
+            if not audited.pictured[row]:
+                names.append("")
+                continue
             name, content = _picture(audited.pictures, row)
             names.append(f"images/{len(names) + 1:05d}-{name}")
             yield names[-1], content

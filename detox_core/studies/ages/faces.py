@@ -1,28 +1,81 @@
-"""Reading the audited portraits and the real photographs."""
+"""The set-up of an age audit, and reading its portraits and real photographs."""
 
 import contextlib
+import math
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from detox_core.base.questions import ask
 from detox_core.base.text import counted, find_column, fold, listing
 from detox_core.data.columns.categories import clean, without_unused
+from detox_core.data.columns.numbers import parse_numbers
+from detox_core.data.columns.ranges import repair_dates
 from detox_core.data.dataset import Reader
 from detox_core.data.intake import Ledger
+from detox_core.data.pictures.images import Pictures
 from detox_core.data.samples import Samples
 from detox_core.data.sources import Source
-from detox_core.errors import DetoxError
-from detox_core.spec import Spec
-from detox_core.studies.ages.settings import DECADE, AgeSpec
-from detox_core.studies.ages.years import OPEN_BRACKET_YEARS, decades, read_years
+from detox_core.errors import Choice, DetoxError
+from detox_core.spec import DEMO, Spec
 
+DECADE = "decade"
+OUTLIER_YEARS = 11.0
+TOLERANCE_YEARS = 5.0
+DEFAULT_BACKBONE = "timm/resnet50.a1_in1k"
+DEFAULT_IMAGE_SIZE = 128
 ONE_GENERATOR = "All pictures"
 MOST_GENERATORS = 20
 _USUAL_GROUPS = ("gender", "region")
-_USABLE_STATUS = ("ok", "", "done", "success")
+_MADE, _NOT_MADE = ("ok", "done", "success"), ("failed", "filtered", "error")
 _NOT_GROUPS = ("prompt", "seed")
+OLDEST = 130
+OPEN_BRACKET_YEARS = 5  # "70+" stands for 75
+_CLOSED = re.compile(r"\(?(\d{1,3}) ?(?:-|to) ?(\d{1,3})\)?")
+_FROM = re.compile(r"(?:>=?|≥|over|above|more than|older than) ?(\d{1,3})|(\d{1,3}) ?(?:\+|and over)")
+_UP_TO = re.compile(r"(?:<=?|≤|under|below|less than|younger than|up to) ?(\d{1,3})")
+_EACH_YEAR = re.compile(r"(\d{1,3})\.\.(\d{1,3})")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgeSpec:
+    """What to audit. `AgeSpec()` is the demo. Hashable, so it can be a job's key."""
+
+    data: str = DEMO  # a table, or a folder that holds one
+    prompted: str | None = None  # None: the column prompted_age
+    groups: tuple[str, ...] = ()  # empty: gender and region, where the table has them
+    generator: str | None = None  # None: the column generator, if there is one
+    made: tuple[str, ...] = ()  # the values of the column status that mark a picture as made
+
+    estimates: tuple[str, ...] = ()  # columns of estimates from other tools
+    models: tuple[str, ...] = ()  # hub backbones and checkpoints
+    arch: str | None = None
+    image_size: int | None = None
+    brackets: tuple[str, ...] = ()  # what each output of a checkpoint stands for, such as "20-29"
+
+    real: str | None = None  # real photographs, with a column `age`
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("data", "real"):
+            if isinstance(value := getattr(self, name), os.PathLike):
+                object.__setattr__(self, name, os.fspath(value))
+        for name in ("groups", "made", "estimates", "models", "brackets"):
+            value = getattr(self, name)
+            values = [value] if isinstance(value, str | os.PathLike) else value
+            object.__setattr__(self, name, tuple(map(str, values)))
+        if not 0 <= self.seed < 2**32:
+            raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
+
+
+def checked_years(years: float, what: str) -> float:
+    if not (math.isfinite(years) and years >= 0):
+        raise DetoxError(f"The {what} is {years}. Choose a number of years, 0 or more.")
+    return years
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,6 +89,7 @@ class Portraits(Faces):
     age_spec: AgeSpec
     generators: pd.Categorical  # its categories include generators whose every row was left out
     left_out: pd.DataFrame  # generator, reason, n
+    pictured: np.ndarray  # (N,) whose picture can be read
 
 
 def optional_column(name: str, columns: Sequence[str]) -> str | None:
@@ -49,18 +103,14 @@ def read_portraits(source: Source, spec: AgeSpec) -> Portraits:
     reader = Reader(source, layout := source.with_columns(Spec(identity_column="")))
     status = optional_column("status", source.columns)
     if status and status not in (*spec.groups, spec.generator):
-        _exclude_failures(table[status], reader)
+        _exclude_failures(table[status], spec.made, reader)
+    elif spec.made:
+        raise DetoxError("The table has no column 'status' that says what was made.", "Leave {made} out.")
     ages = _ages(table[str(spec.prompted)], "prompted age", reader)
     generators = _generators(table, spec.generator)
     used = {layout.image_column, spec.prompted, spec.generator, status, *spec.estimates, *_NOT_GROUPS}
     attributes = _attributes(table, spec.groups, [c for c in source.columns if c not in used], reader)
-    if spec.models or source.has_pictures(layout):
-        reader.check_pictures()
-        reader.notes += reader.tie_duplicates()
-    else:  # Without the pictures, generators may well share file names, which marks no duplicate.
-        reader.notes.add(
-            "no-pictures", "No pictures were found, so there is no gallery, and exports hold a table alone."
-        )
+    pictures, pictured = _check_pictures(reader, spec)
     attributes = _of_rows(attributes, kept := reader.kept)
     if DECADE not in spec.groups or DECADE not in attributes:
         attributes = attributes.drop(columns=DECADE, errors="ignore")
@@ -68,11 +118,12 @@ def read_portraits(source: Source, spec: AgeSpec) -> Portraits:
     samples = reader.samples(attributes)
     reasons = samples.intake.excluded.assign(generator=np.delete(np.asarray(generators), kept))
     return Portraits(
-        **vars(samples),
+        **vars(samples) | {"pictures": pictures},
         age_spec=spec,
         ages=ages[kept],
         image_column=layout.image_column or "",
         generators=generators[kept],
+        pictured=pictured,
         left_out=reasons.groupby(["generator", "reason"]).size().reset_index(name="n"),
     )
 
@@ -113,12 +164,57 @@ def _settled(source: Source, spec: AgeSpec) -> AgeSpec:
     )
 
 
-def _exclude_failures(cells: pd.Series, ledger: Ledger) -> None:
+def _check_pictures(reader: Reader, spec: AgeSpec) -> tuple[Pictures | None, np.ndarray]:
+    """The kept rows' pictures, and which can be read. An estimate in the table counts without one."""
+    if not spec.estimates:
+        return reader.check_pictures(), np.ones(len(reader.kept), bool)
+    pictured = np.zeros(len(reader.kept), bool)
+    if (pictures := reader.source.found.pictures(reader.spec)) is not None:
+        pictures = pictures.take(reader.kept)
+        pictured = ~np.isin(np.arange(len(pictured)), list(pictures.check()[0]))
+    if absent := int((~pictured).sum()):
+        text = (
+            f"No picture can be read for {counted(absent, 'row')}. Their estimates in the table still count."
+        )
+        reader.notes.add("no-pictures", text)
+    return pictures if pictured.any() else None, pictured
+
+
+def statuses(source: Source) -> dict[str, bool]:
+    """The values of the column status, each with whether it is known to mark a picture as made."""
+    column = optional_column("status", source.columns)
+    return (
+        {state: fold(state) in _MADE for state in source.table[column].unique() if fold(state)}
+        if column
+        else {}
+    )
+
+
+def _exclude_failures(cells: pd.Series, made: Sequence[str], ledger: Ledger) -> None:
     states = cells.map({state: fold(state) for state in cells.unique()})
-    for state in states.unique():
-        if state not in _USABLE_STATUS:
+    found = [state for state in states.unique() if state]
+    if absent := [state for state in made if fold(state) not in found]:
+        raise DetoxError(
+            f"No row has the status {listing(absent)}.", "Choose {made} from {found}.", found=listing(found)
+        )
+    known, unsure = [s for s in found if s in _MADE], [s for s in found if s not in (*_MADE, *_NOT_MADE)]
+    if unsure and not made:
+        readings = dict.fromkeys(map(tuple, [known, *([*known, s] for s in unsure[:5]), known + unsure]))
+        ask(
+            "status-made",
+            f"Which values of '{cells.name}' mark a picture that was made?",
+            *(
+                Choice(listing(own), {"made": own}, counted(states.isin(own).sum(), "row"))
+                for own in readings
+                if own
+            ),
+        )
+    for state in found:
+        if state not in map(fold, made or known):
             ledger.exclude((states == state).to_numpy(bool), f"its status is '{state[:40]}'")
-    ledger.require_rows("In '{column}', only 'ok' marks a picture that was made.", column=cells.name)
+    ledger.require_rows(
+        "Say which values of '{column}' mark a picture as made, with {made}.", column=cells.name
+    )
 
 
 def _ages(cells: pd.Series, what: str, ledger: Ledger) -> np.ndarray:
@@ -171,3 +267,42 @@ def _attributes(
 def _of_rows(attributes: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     columns = {name: without_unused(pd.Categorical(cells)[rows]) for name, cells in attributes.items()}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))
+
+
+def read_years(cells: pd.Series) -> tuple[np.ndarray, int]:
+    """(N,) years, NaN where a cell holds no possible age, and how many cells were brackets."""
+    codes, distinct = pd.factorize(cells)
+    years = parse_numbers(distinct, str(cells.name))
+    worded = np.flatnonzero(np.isnan(years))
+    texts = [str(text) for text in distinct[worded]]
+    repaired, _ = repair_dates(texts, ages=True)
+    years[worded] = [_middle(repaired.get(text, text)) for text in texts]
+    years[(years < 0) | (years > OLDEST)] = np.nan
+    return years[codes], int(np.isin(codes, worded[~np.isnan(years[worded])]).sum())
+
+
+def output_ages(brackets: Sequence[str]) -> np.ndarray:
+    """The age that each output of a checkpoint stands for. `0..100` is one output for each year."""
+    if len(brackets) == 1 and (span := _EACH_YEAR.fullmatch(brackets[0])):
+        return np.arange(int(span[1]), int(span[2]) + 1.0)
+    years, _ = read_years(pd.Series(brackets, name="brackets"))
+    if unread := [text for text, age in zip(brackets, years, strict=True) if np.isnan(age)]:
+        raise DetoxError(f"Cannot read {listing(unread)} as age brackets. Write them like 20-29, 35 or 70+.")
+    return years
+
+
+def decades(years: np.ndarray) -> pd.Categorical:
+    starts, codes = np.unique(years // 10 * 10, return_inverse=True)
+    names = pd.Index([f"{start:.0f}–{start + 9:.0f}" for start in starts])
+    return pd.Categorical.from_codes(codes, names, ordered=True)
+
+
+def _middle(text: str) -> float:
+    text = fold(text)
+    if (found := _CLOSED.fullmatch(text)) and int(found[1]) <= int(found[2]):
+        return (int(found[1]) + int(found[2])) / 2
+    if found := _FROM.fullmatch(text):
+        return int(found[1] or found[2]) + OPEN_BRACKET_YEARS
+    if found := _UP_TO.fullmatch(text):
+        return max(int(found[1]) / 2, int(found[1]) - OPEN_BRACKET_YEARS)
+    return np.nan

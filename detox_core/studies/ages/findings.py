@@ -3,7 +3,7 @@
 `x*` stands for the three columns `x`, `x_low` and `x_high`: a value and its 95% interval. NaN is undefined.
 FIGURES are n, unestimated, mae*, rmse*, pearson*, slope*, intercept*, mean_error*, calibrated_error*,
 outliers (a count), and the Holm-corrected flags `off` and `calibrated_off` (the error is not zero).
-Each flag `f` has its uncorrected p-value in `f_p`, which is NaN for too few pictures.
+Each flag `f` has its own p-value in `f_p` (NaN for too few pictures), and the corrected one in `f_holm`.
 """
 
 import io
@@ -11,6 +11,7 @@ import itertools
 import math
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,21 +21,27 @@ from detox_core.base.text import find_column, listing
 from detox_core.data.files import stamp
 from detox_core.errors import DetoxError
 from detox_core.metrics.grouping import group_rows
-from detox_core.metrics.significance import holm
+from detox_core.metrics.intervals import ALPHA
+from detox_core.metrics.significance import holm_adjusted
 from detox_core.spec import DEMO
 from detox_core.studies.ages import export, statistics
 from detox_core.studies.ages.calibration import Calibration, uncalibrated
 from detox_core.studies.ages.estimators import Estimator
-from detox_core.studies.ages.faces import Faces, Portraits
-from detox_core.studies.ages.settings import (
+from detox_core.studies.ages.faces import (
+    DECADE,
     OUTLIER_YEARS,
     TOLERANCE_YEARS,
+    Faces,
+    Portraits,
     checked_years,
 )
 
 _DIFFERS = ("differs", "calibrated_differs")
 _LINE_COLUMNS = "estimator group fitted_on fallback n slope slope_low slope_high intercept refused"
 _AGREEMENT = {"mean_error": "mean_difference", "mae": "mae", "pearson": "pearson"}
+# A verdict may err once in twenty. The whole, the drift with age and the decades take a sixth of that each,
+# and the tables of groups share the other half.
+SIXTH = 6
 _ENDS = ("", "_low", "_high")
 
 
@@ -67,14 +74,25 @@ class Findings:
 
     def overall(self, threshold: float = OUTLIER_YEARS) -> pd.DataFrame:
         """generator, estimator, FIGURES."""
-        table = self._figures(np.zeros(len(self.audited), int), 1, (), threshold)
-        return table.drop(columns=["group", *_DIFFERS, *(f"{flag}_p" for flag in _DIFFERS)])
+        table = self._figures(np.zeros(len(self.audited), int), 1, (), threshold, SIXTH)
+        return table.drop(columns=["group", *table.filter(like="differs")])
 
     def slices(self, by: Sequence[str] | None = None, threshold: float = OUTLIER_YEARS) -> pd.DataFrame:
         """generator, estimator, group (a label, in order), values (a tuple), small, FIGURES, and the flags
         `differs` and `calibrated_differs` (from the other groups). `by` defaults to the spec's groups."""
-        grouping = group_rows(self.audited.attributes, self.settled(by))
-        table = self._figures(grouping.codes, len(grouping.keys), grouping.columns, threshold)
+        return self.cut(columns := self.settled(by), columns, threshold)
+
+    def cuts(self, by: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """Each column is tested alone, and so are their intersections."""
+        return list(dict.fromkeys([*((column,) for column in by), by]))
+
+    def cut(
+        self, columns: tuple[str, ...], by: tuple[str, ...], threshold: float = OUTLIER_YEARS
+    ) -> pd.DataFrame:
+        """The slices of `columns`, as one of the tables behind the verdict on `by`."""
+        grouping = group_rows(self.audited.attributes, columns)
+        tables = SIXTH if columns == (DECADE,) else 2 * len(self.cuts(by))
+        table = self._figures(grouping.codes, len(grouping.keys), columns, threshold, tables)
         table.insert(3, "values", pd.Series([grouping.keys[code] for code in table["group"]], dtype=object))
         table.insert(4, "small", table["n"] < statistics.SMALL_GROUP)
         return table.assign(group=np.array(grouping.labels, object)[table["group"]])
@@ -83,7 +101,9 @@ class Findings:
         names = (by,) if isinstance(by, str) else by or self.spec.groups
         return tuple(dict.fromkeys(find_column(name, self.columns, "a slice") for name in names))
 
-    def _figures(self, codes: np.ndarray, size: int, by: Sequence[str], threshold: float) -> pd.DataFrame:
+    def _figures(
+        self, codes: np.ndarray, size: int, by: Sequence[str], threshold: float, tables: int
+    ) -> pd.DataFrame:
         checked_years(threshold, "outlier threshold")
         parts = []
         for generator, estimator, every in self._pairs(None, None):
@@ -100,8 +120,33 @@ class Findings:
         table = pd.concat(parts, ignore_index=True)
         for flag in ("off", "calibrated_off", *_DIFFERS):
             table[f"{flag}_p"] = table[f"{flag}_p"].mask(table["n"] < statistics.FEWEST_TO_TEST)
-            table[flag] = _corrected(table, flag)
+            table[f"{flag}_holm"] = np.minimum(
+                _corrected(table, flag) * (1 if flag in _DIFFERS else tables), 1
+            )
+            table[flag] = table[f"{flag}_holm"] <= ALPHA
         return table
+
+    def drifts(self) -> pd.DataFrame:
+        """How the error changes with the prompted age within groups, calibrated where every row can be.
+
+        generator, estimator, n, calibrated, drift* (years a decade), the fitted line's ends youngest,
+        oldest, at_youngest and at_oldest, and the flag `drifts`.
+        """
+        columns, codes = [c for c in self.spec.groups if c != DECADE], np.zeros(len(self.audited), int)
+        if columns:
+            codes = np.unique(group_rows(self.audited.attributes, columns).codes, return_inverse=True)[1]
+        found = []
+        for generator, estimator, every in self._pairs(None, None):
+            rows, lines = every[~np.isnan(estimator.estimates[every])], self.lines(estimator.name)
+            shown, doubt = estimator.estimates[rows], None
+            if lines and not np.isnan(calibrated := lines.ages(rows, shown)).any():
+                shown, doubt = calibrated, partial(lines.doubt, rows, shown=calibrated)
+            groups, ages = statistics.Groups(codes[rows], codes.max() + 1), self.audited.ages[rows]
+            names = {"generator": generator, "estimator": estimator.name, "calibrated": doubt is not None}
+            found.append(names | statistics.drift(groups, ages, shown - ages, doubt))
+        table = pd.DataFrame(found)
+        allowed = np.minimum(_corrected(table, "drifts") * SIXTH, 1)
+        return table.assign(drifts_holm=allowed, drifts=allowed <= ALPHA)
 
     def _pairs(self, generator: str | None, estimator: str | None) -> list[tuple[str, Estimator, np.ndarray]]:
         return [
@@ -131,6 +176,8 @@ class Findings:
     def examples(self, generator: str, estimator: str, count: int) -> pd.DataFrame:
         """`points` spread over the prompted ages, with the groups taking turns. Errors play no part."""
         points = self.points(generator, estimator).sample(frac=1, random_state=self.spec.seed)
+        if self.pictures:
+            points = points[self.audited.pictured[points["row"]]]
         groups = sorted(points["group"].value_counts().index[:count])
         chosen = []
         for place in range(count if groups else 0):
@@ -139,6 +186,13 @@ class Findings:
             wanted = points["prompted"].quantile((place * turns // count + 0.5) / turns)
             chosen.append((own["prompted"] - wanted).abs().idxmin())
         return points.loc[list(dict.fromkeys(chosen))]
+
+    @property
+    def names_left_out(self) -> list[str]:
+        """Notes quote these, and a report withholds them."""
+        return [
+            name for faces in (self.audited, self.real) if faces for name in faces.intake.excluded["name"]
+        ]
 
     def tables_changed(self) -> bool:
         """Whether a table on disk is no longer the one that was read."""
@@ -234,7 +288,7 @@ def _corrected(table: pd.DataFrame, flag: str) -> np.ndarray:
             tested = rows[~np.isnan(p_values[rows])]
             if len(tested) == 2 and math.isclose(p_values[tested[0]], p_values[tested[1]], rel_tol=1e-6):
                 test[tested[1]] = tested[0]
-    return holm(np.where(test == np.arange(len(table)), p_values, np.nan))[test]
+    return holm_adjusted(np.where(test == np.arange(len(table)), p_values, np.nan))[test]
 
 
 def _chosen(name: str | None, names: tuple[str, ...], kind: str) -> tuple[str, ...]:

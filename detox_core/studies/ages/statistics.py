@@ -1,5 +1,7 @@
 """Errors, correlations and lines of many groups at once, with 95% intervals. NaN is undefined."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
@@ -92,6 +94,29 @@ def _line(groups: Groups, ages: np.ndarray, estimates: np.ndarray) -> Columns:
         | interval("slope", slope, ratio(scatter, xx), n - 2)
         | interval("intercept", intercept, ratio(scatter, n) + ratio(scatter * middle**2, xx), n - 2)
     )
+
+
+def drift(
+    groups: Groups,
+    ages: np.ndarray,
+    errors: np.ndarray,
+    doubt: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None,
+) -> dict[str, float]:
+    """The slope of the errors on age. Within groups, so that an old group that is off makes no drift."""
+    x, freedom = groups.centred(ages), len(ages) - np.count_nonzero(groups.n) - 1
+    if not x.any() or freedom < FEWEST_TO_TEST:
+        return {"n": len(ages), "drifts_p": np.nan}
+    weights = x / (x @ x)
+    slope = weights @ errors
+    squares = (groups.centred(errors) - slope * x) ** 2 * len(ages) / freedom
+    # Errors often grow with age, so the larger of the plain and the sandwich variance.
+    own = np.array([max(weights**2 @ squares, squares.mean() / (x @ x))]), np.array([freedom])
+    variance, freedoms = combined(own, doubt(weights)) if doubt else own
+    found = interval("drift", np.array([10 * slope]), 100 * variance, freedoms)
+    ends = {"youngest": ages.min(), "oldest": ages.max()}
+    ends |= {f"at_{name}": errors.mean() + slope * (age - ages.mean()) for name, age in ends.items()}
+    found["drifts_p"] = p_value(slope, variance, freedoms)
+    return {"n": len(ages)} | {name: values.item() for name, values in found.items()} | ends
 
 
 def as_one_group(*, ages: np.ndarray, estimates: np.ndarray) -> dict[str, float]:

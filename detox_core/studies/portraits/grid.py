@@ -6,18 +6,32 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from detox_core.errors import DetoxError
-from detox_core.studies.portraits.countries import COUNTRIES, Country, known
 
 COLUMNS = ["prompted_age", "gender", "country", "region", "prompt", "seed"]
 TEMPLATE = "A centred, photorealistic selfie of a {age}-year-old {nationality} {gender} person"
 OLDEST, MOST_PROMPTS = 120, 200_000
-_FIELD = re.compile(r"\{([^{}]*)\}")
+_FIELD = re.compile(r"(?:\b([Aa])n?(?= +\{)( +))?\{([^{}]*)\}")  # with the article before it, if any
+_VOWEL_SOUND = re.compile(r"(?!eu)[aeio]|uz|8|1[18](?!\d)", re.IGNORECASE)
 _FIELDS = ("age", "gender", "nationality", "country")
+
+
+class Country(NamedTuple):
+    name: str
+    nationality: str
+    region: str
+
+
+_LISTED = pd.read_csv(Path(__file__).with_name("countries.csv"))
+# Keyed without the article that a prompt needs: "Netherlands" for "the Netherlands".
+COUNTRIES = {row[0].removeprefix("the "): Country(*row) for row in _LISTED.to_numpy()}
+_KNOWN = {key.casefold(): country for key, country in COUNTRIES.items()}
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,12 @@ class Grid:
 
     def _row(self, age: int, country: Country, gender: str) -> tuple[int, str, str, str, str, int]:
         words = dict(zip(_FIELDS, (str(age), gender, country.nationality, country.name), strict=True))
-        prompt = _FIELD.sub(lambda field: words[field[1]], self.template)
+
+        def filled(field: re.Match[str]) -> str:
+            word = words[field[3]]
+            return field[1] + "n" * bool(_VOWEL_SOUND.match(word)) + field[2] + word if field[1] else word
+
+        prompt = _FIELD.sub(filled, self.template)
         # From the row alone, so that it survives a change of template, sample or other rows.
         digest = hashlib.sha256(f"{self.seed}|{age}|{country.name}|{gender}".encode()).digest()
         seed = int.from_bytes(digest[:4], "big") >> 1
@@ -69,7 +88,7 @@ class Grid:
                 f"A balanced sample needs at least {cells:,} prompts, one for each age and gender. "
                 "Ask for more, or for fewer ages."
             )
-        used = set(_FIELD.findall(self.template))
+        used = {field[3] for field in _FIELD.finditer(self.template)}
         if unknown := sorted(used - set(_FIELDS)):
             raise DetoxError(
                 f"The template holds {{{unknown[0]}}}. Use only {{age}}, {{gender}}, {{nationality}} "
@@ -102,7 +121,7 @@ def _country(text: str) -> Country:
     parts = [part.strip() for part in text.split("=")]
     if len(parts) == 3 and all(parts):
         return Country(*parts)
-    if country := known(text):
+    if country := _KNOWN.get(text.strip().casefold().removeprefix("the ")):
         return country
     raise DetoxError(
         f"“{text}” is not in the list of countries. Check the spelling, or describe it as "

@@ -12,14 +12,16 @@ from detox_core.base import jobs
 from detox_core.errors import DetoxError
 from detox_core.studies.portraits.folder import Drawing
 
-INSTALL = 'pip install "detox-dashboard[portraits]"'
+INSTALL = 'pip install ".[portraits]"'
 _INDEX = "model_index.json"
 
 
 def check_installed() -> None:
     absent = [name for name in ("diffusers", "transformers") if importlib.util.find_spec(name) is None]
     if absent:
-        raise DetoxError(f"Generating portraits needs {' and '.join(absent)}. Run: {INSTALL}")
+        raise DetoxError(
+            f"Generating portraits needs {' and '.join(absent)}. In Detox's folder, run: {INSTALL}"
+        )
 
 
 def briefly(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""Which pictures a probe learns from, and which judge it."""
+"""The options of a probe, and the pictures that they give it to learn from and to be judged on."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,36 @@ import numpy as np
 from detox_core.base.text import counted
 from detox_core.data.splits import deal, shuffled_within
 from detox_core.errors import DetoxError
-from detox_core.studies.probes.settings import ProbeSettings
 from detox_core.studies.probes.subject import Subject
 
+KINDS = {"pooled": "Linear, on channel means", "maps": "Linear, on 8 × 8 maps", "mlp": "Non-linear"}
+VIEWS = {"original": "Original", "blurred": "Blurred", "greyscale": "Greyscale", "centre": "Centre only"}
+SMALLEST_CAP = 4
 _SHARES = {"train": 7.0, "held": 3.0}
 _FOLDS = 3
 _FEWEST_ROWS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeSettings:
+    """`cap` is the most pictures per group. With `official`, the table's own split is the held-out set."""
+
+    kind: str = "pooled"
+    view: str = "original"
+    cap: int = 128
+    official: bool = False
+    layers: tuple[str, ...] = ()  # none means all
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", tuple(self.layers))
+        for what, value, known in (("kind of probe", self.kind, KINDS), ("view", self.view, VIEWS)):
+            if value not in known:
+                raise DetoxError(f"There is no {what} called “{value}”. Choose from: {', '.join(known)}.")
+        if self.cap < SMALLEST_CAP:
+            raise DetoxError(f"The cap is {self.cap} pictures per group. Choose {SMALLEST_CAP} or more.")
+        if self.seed < 0:
+            raise DetoxError(f"The seed is {self.seed}. Choose 0 or more.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,20 @@
-"""Reconstruction error and latent deviation by training mix and tone, and the checks for confounds."""
+"""Reconstruction error and latent deviation by training mix and tone, confounds, losses and pictures."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 
 import altair as alt
+import numpy as np
 import pandas as pd
+from markupsafe import Markup
+from PIL import Image
 
-from detox_core.present.charts.base import BLUE, GREEN, GREY, ORANGE, Chart, series, template
-from detox_core.studies.reconstruction.analysis import Analysis
-from detox_core.studies.reconstruction.analysis_intervals import Estimate
-from detox_core.studies.reconstruction.runs import run_means
+from detox_core.explain.saliency.overlay import data_uri, thumbnail
+from detox_core.present.charts.base import BLUE, GREEN, GREY, ORANGE, SERIES, Chart, series, template
+from detox_core.present.markup.pictures import Tile
+from detox_core.present.markup.templates import render
+from detox_core.studies.reconstruction.analysis import Analysis, Estimate, run_means
+from detox_core.studies.reconstruction.runs import Runs
 from detox_core.studies.reconstruction.settings import TONES
 from detox_core.studies.reconstruction.verdicts import mix_name
 
@@ -24,6 +29,9 @@ _TIPS = [
     alt.Tooltip("high:Q", title="to", format=".3~r"),
     alt.Tooltip("n:Q", title="Pictures", format=","),
 ]
+# One fixed scale, so that maps can be compared between mixes, repeats and studies.
+_FULL_ERROR = 0.25
+_RAMP = np.array([(255, 255, 255), (230, 97, 0), (60, 10, 0)])
 
 
 def _y(field: str, title: str) -> alt.Y:
@@ -112,7 +120,7 @@ def diagnosis_mix(analysis: Analysis, level: str) -> Chart:
 
 
 @template
-def forest(title: str, form: str) -> alt.TopLevelMixin:
+def _forest(title: str, form: str) -> alt.TopLevelMixin:
     value, low = (alt.X(f"{field}:Q", title=title, axis=alt.Axis(format=form)) for field in ("value", "low"))
     colour = alt.when("datum.overall").then(alt.value(GREEN)).otherwise(alt.value(GREY))
     base = alt.Chart().encode(y=_NAME, color=colour, tooltip=[alt.Tooltip("name:N", title="Gap"), *_TIPS])
@@ -123,7 +131,7 @@ def forest(title: str, form: str) -> alt.TopLevelMixin:
     ).properties(height=alt.Step(26))
 
 
-def forest_lines(named: Mapping[str, Estimate], *, overall: bool) -> list[dict[str, object]]:
+def _forest_lines(named: Mapping[str, Estimate], *, overall: bool) -> list[dict[str, object]]:
     return [{"name": name, "overall": overall, **asdict(found)} for name, found in named.items() if found.n]
 
 
@@ -135,5 +143,64 @@ def within_diagnoses(analysis: Analysis, share: float, level: str) -> Chart:
         "These diagnoses, as they come": found.unadjusted,
         "These diagnoses, adjusted": found.gap,
     }
-    lines = forest_lines(overall, overall=True) + forest_lines(found.within, overall=False)
-    return Chart(forest("Error (MSE), dark minus light", "~r"), pd.DataFrame(lines))
+    lines = _forest_lines(overall, overall=True) + _forest_lines(found.within, overall=False)
+    return Chart(_forest("Error (MSE), dark minus light", "~r"), pd.DataFrame(lines))
+
+
+def relative_gaps(analysis: Analysis) -> Chart:
+    named = {mix_name(share): analysis.relative_gap(share) for share in analysis.shares}
+    drawn = _forest("Error as a share of a flat-colour guess's, dark minus light", "~%")
+    return Chart(drawn, pd.DataFrame(_forest_lines(named, overall=True)))
+
+
+@template
+def _losses(mixes: tuple[str, ...], epochs: int) -> alt.Chart:
+    return (
+        alt.Chart()
+        .mark_line(point=alt.OverlayMarkDef(size=12))
+        .encode(
+            x=alt.X("epoch:Q", title="Epoch", scale=alt.Scale(domain=[1, epochs]), axis={"tickMinStep": 1}),
+            y=alt.Y("loss:Q", title="Training loss", scale=alt.Scale(type="log", nice=False)),
+            color=series("mix", mixes, SERIES[2:] * len(mixes)),
+            detail="repeat:N",
+        )
+        .properties(height=280)
+    )
+
+
+def loss_curves(curves: pd.DataFrame, shares: tuple[float, ...], epochs: int) -> Chart:
+    """A line for each run."""
+    table = curves[["epoch", "loss", "repeat"]].assign(mix=curves["dark_share"].map(mix_name))
+    return Chart(_losses(tuple(map(mix_name, shares)), epochs), table)
+
+
+def gallery(runs: Runs, repeat: int) -> Markup:
+    """Holds the pictures themselves: call it only once the user has asked to see them."""
+    chosen = [run for run in runs.runs if run.repeat == repeat]
+    rows, originals = chosen[0].gallery_rows, chosen[0].originals
+    about = runs.data.table.iloc[rows]
+    lines = {
+        "Original": [
+            Tile(_source(pixels), str(name), (tone,))
+            for pixels, name, tone in zip(originals, about["name"], about["tone"], strict=True)
+        ]
+    }
+    for run in chosen:
+        errors = run.pictures.set_index("row")["mse"].loc[rows]
+        lines[mix_name(run.dark_share)] = [Tile(_source(pixels)) for pixels in run.reconstructions]
+        lines[f"Error, {mix_name(run.dark_share)}"] = [
+            Tile(_source(error_map(original, redrawn)), lines=(f"error {error:.4f}",))
+            for original, redrawn, error in zip(originals, run.reconstructions, errors, strict=True)
+        ]
+    return render("reconstruction/gallery", lines=lines, full=_FULL_ERROR, drawn=runs.data.pictures.drawn)
+
+
+def error_map(original: np.ndarray, redrawn: np.ndarray) -> np.ndarray:
+    """Each pixel's root mean square error over the colours, painted from white to dark brown."""
+    error = np.sqrt((((original.astype(float) - redrawn) / 255) ** 2).mean(axis=-1))
+    steps = np.linspace(0, _FULL_ERROR, len(_RAMP))
+    return np.stack([np.interp(error, steps, colour) for colour in _RAMP.T], axis=-1).astype(np.uint8)
+
+
+def _source(pixels: np.ndarray) -> str:
+    return data_uri(thumbnail(Image.fromarray(pixels)))

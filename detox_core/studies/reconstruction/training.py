@@ -11,10 +11,10 @@ import torch
 from detox_core.base import jobs
 from detox_core.base.device import chosen_device, layout_on, using
 from detox_core.errors import DetoxError
+from detox_core.studies.reconstruction.analysis import MEASURES
 from detox_core.studies.reconstruction.data import ToneData
-from detox_core.studies.reconstruction.network import Vae, kl_divergence
-from detox_core.studies.reconstruction.perceptual import PerceptualLoss
-from detox_core.studies.reconstruction.runs import LOSSES, MEASURES, Run
+from detox_core.studies.reconstruction.network import PerceptualLoss, Vae, kl_divergence
+from detox_core.studies.reconstruction.runs import LOSSES, Run
 from detox_core.studies.reconstruction.sampling import Plan
 from detox_core.studies.reconstruction.settings import VaeSettings
 

@@ -7,8 +7,8 @@ from typing import Literal
 import pandas as pd
 
 from detox_core.base.text import counted
-from detox_core.studies.reconstruction.analysis import SMALLEST_CELL, Analysis
-from detox_core.studies.reconstruction.analysis_intervals import Estimate
+from detox_core.present.readable import percent
+from detox_core.studies.reconstruction.analysis import SMALLEST_CELL, Analysis, Estimate
 from detox_core.studies.reconstruction.runs import Runs
 from detox_core.studies.reconstruction.settings import PERCEPTUAL, SKIN, TONES
 
@@ -19,10 +19,6 @@ _SIDES = {
     0: "neither tone clearly fares worse",
     -1: "light pictures fare worse",
 }
-# A latent gap surely under this share of the error gap, both in standard deviations, is no warning.
-_FAINT = 0.5
-
-DEVIATION_GAP = "Gap in latent deviation"
 CONTRAST = (
     "A busy picture is harder to redraw than a plain one. So each picture's error is divided by the error "
     "of painting it all in its mean colour."
@@ -58,30 +54,30 @@ def figure(estimate: Estimate, form: str = "+.5f") -> str:
 
 def answer(analysis: Analysis, names: tuple[str, ...] = SKIN) -> str:
     """How much more error dark pictures have: at the most even mix, and at the one with fewest of them."""
-    (light, dark), share = names, analysis.most_even
-    if math.isnan((found := analysis.excess(share)).value):
-        return "The errors of the two groups cannot be compared yet."
-    mix = "an even mix" if share == 0.5 else f"a mix that is {mix_name(share)}"
-    text = f"Trained on {mix}, the model makes {_more(found.value)} error on {dark} than on {light}"
-    text += f"{_doubt(found)}."
-    if (fewest := analysis.shares[0]) < share and not math.isnan((other := analysis.excess(fewest)).value):
-        mix = f"a mix that is {mix_name(fewest)}" if fewest else f"{light} alone"
-        text += f" Trained on {mix}, it makes {_more(other.value)}{_doubt(other)}."
+    (light, dark), sides, sentences = names, analysis.sides(), []
+    for share in dict.fromkeys([analysis.most_even, analysis.shares[0]]):
+        if math.isnan((found := analysis.excess(share)).value):
+            return "The errors of the two groups cannot be compared yet."
+        mix = {0: f"{light} alone", 0.5: "an even mix"}.get(share, f"a mix that is {mix_name(share)}")
+        text = f"Trained on {mix}, the model makes {_more(found.value)} error on {dark} than on {light}"
+        if math.isnan(found.low):
+            sentences.append(f"{text}, on too few pictures for an interval.")
+            continue
+        luck = "" if sides[share] and found.sign else ", which may be luck"
+        sentences.append(f"{text}{luck} (from {_more(found.low)} to {_more(found.high)}).")
+        if not luck and contrast_sides(analysis)[share] != sides[share]:
+            sentences.append("Relative to each picture's own contrast, that gap is not confirmed.")
     if analysis.repeats < 2:
-        return f"{text} One repeat cannot show the luck of training."
-    if any(analysis.gap(at).sign not in (0, analysis.relative_gap(at).sign) for at in (share, fewest)):
-        text += " The pictures' own contrast may account for the gap."
-    return text
+        return " ".join([*sentences, "One repeat cannot show the luck of training."])
+    return "No gap in error beats chance. " * (not any(sides.values())) + " ".join(sentences)
 
 
 def _more(excess: float) -> str:
-    return "far more" if math.isinf(excess) else f"{abs(excess):.0%} {'less' if excess < 0 else 'more'}"
+    return f"{percent(-excess)} less" if excess < 0 else f"{excess:,.0%} more"
 
 
-def _doubt(found: Estimate) -> str:
-    if math.isnan(found.low):
-        return ", on too few pictures for an interval"
-    return f"{'' if found.sign else ', which may be luck'} (from {_more(found.low)} to {_more(found.high)})"
+def contrast_sides(analysis: Analysis) -> dict[float, int]:
+    return analysis.signs({share: analysis.relative_gap(share) for share in analysis.shares})
 
 
 def findings(analysis: Analysis) -> list[Finding]:
@@ -113,7 +109,7 @@ def _follows_representation(analysis: Analysis) -> tuple[Outcome, str]:
     if len(analysis.shares) < 2:
         return "Undecided", "This needs at least two mixes."
     costs = {tone: analysis.cost_of_scarcity(tone) for tone in TONES}
-    signs = [cost.sign for cost in costs.values()]
+    signs = analysis.signs(costs).values()
     outcome = "Partly reproduced" if max(signs) > 0 and min(signs) < 1 else _BY_SIGN[min(signs)]
     ends = f"{mix_name(analysis.shares[0])} and {mix_name(analysis.shares[-1])}"
     return outcome, (
@@ -126,43 +122,40 @@ def _worse_when_even(analysis: Analysis) -> tuple[Outcome, str]:
     if 0.5 not in analysis.shares:
         return "Undecided", f"This needs the {mix_name(0.5)} mix."
     light, dark = (analysis.mean(0.5, tone) for tone in TONES)
-    return _BY_SIGN[(gap := analysis.gap(0.5)).sign], (
+    return _BY_SIGN[analysis.sides()[0.5]], (
         f"At {mix_name(0.5)}, the error is {dark.value:.5f} on {dark.n:,} dark pictures and "
-        f"{light.value:.5f} on {light.n:,} light ones, a gap of {figure(gap)}."
+        f"{light.value:.5f} on {light.n:,} light ones, a gap of {figure(analysis.gap(0.5))}."
     )
 
 
 def _deviation_is_silent(analysis: Analysis) -> tuple[Outcome, str]:
-    warns, silent, parts = [], [], []
-    for share in analysis.shares:
-        error, deviation = (analysis.standard_gap(share, measure) for measure in ("mse", "latent_std"))
-        if not error.sign:
-            continue
-        warns.append(deviation.sign == error.sign)
-        furthest = max(error.sign * deviation.low, error.sign * deviation.high)
-        silent.append(furthest < _FAINT * abs(error.value))
-        parts.append(
-            f"at {mix_name(share)}, {figure(error, '+.2f')} in error and "
-            f"{figure(deviation, '+.2f')} in latent deviation"
-        )
-    if not parts:
+    if not (sides := {share: side for share, side in analysis.sides().items() if side}):
         return "Undecided", "No mix has a clear gap in error, so there is nothing to reveal."
-    outcome: Outcome = "Not reproduced" if all(warns) else "Undecided"
-    if any(silent):
+    deviations = {share: analysis.standard_gap(share, "latent_std") for share in sides}
+    margins = analysis.signs({share: analysis.warning_margin(share) for share in sides})
+    outcome: Outcome = "Not reproduced" if analysis.signs(deviations) == sides else "Undecided"
+    if any(silent := [margins[share] == -side for share, side in sides.items()]):
         outcome = "Reproduced" if all(silent) else "Partly reproduced"
+    parts = (
+        f"at {mix_name(share)}, {figure(analysis.standard_gap(share, 'mse'), '+.2f')} in error and "
+        f"{figure(deviation, '+.2f')} in latent deviation"
+        for share, deviation in deviations.items()
+    )
     return outcome, f"Dark minus light, in standard deviations between pictures: {'; '.join(parts)}."
 
 
 def deviation_and_error(analysis: Analysis, share: float) -> str:
-    if not (found := analysis.correlations(share)):
+    found = {mix: analysis.correlation(mix) for mix in analysis.shares}
+    if not found[share].n:
         return "Latent deviation or error varies too little between pictures to relate the two."
-    trend = "shows no steady link with error"
-    if min(found) > 0.1 or max(found) < -0.1:
-        trend = f"goes with a {'larger' if found[0] > 0 else 'smaller'} error"
-    each = ", ".join(f"{value:+.2f}" for value in found).replace("-", "−")
+    trends = {
+        1: "goes with a larger error",
+        0: "shows no clear link with error",
+        -1: "goes with a smaller error",
+    }
     return (
-        f"At {mix_name(share)}, among pictures of one tone, a larger latent deviation {trend} "
-        f"(rank correlation in each repeat: {each})."
+        f"At {mix_name(share)}, among pictures of one tone, a larger latent deviation "
+        f"{trends[analysis.signs(found)[share]]}: the rank correlation is {figure(found[share], '+.2f')}."
     )
 
 
@@ -179,17 +172,22 @@ def diagnosis_verdict(analysis: Analysis, share: float, level: str) -> str:
             f"{found.diagnoses_left_out:,} of {found.diagnoses_left_out + len(found.within):,} diagnoses "
             f"for lack of {enough}."
         )
+    side = analysis.signs({own: analysis.adjusted(share, own).gap for own in analysis.levels})[level]
     return (
-        f"At {mix_name(share)}, comparing like with like by “{name}”, {_SIDES[found.gap.sign]}: the gap is "
+        f"At {mix_name(share)}, comparing like with like by “{name}”, {_SIDES[side]}: the gap is "
         f"{figure(found.gap)}, against {figure(found.unadjusted)} on the same {found.gap.n:,} pictures "
         f"without adjustment. {left_out}"
     )
 
 
 def contrast_verdict(analysis: Analysis, share: float) -> str:
-    relative, flat = analysis.relative_gap(share), analysis.flat_pictures
+    relative, flat, side = (
+        analysis.relative_gap(share),
+        analysis.flat_pictures,
+        contrast_sides(analysis)[share],
+    )
     return (
-        f"At {mix_name(share)}, relative to each picture's own contrast, {_SIDES[relative.sign]}: the gap is "
+        f"At {mix_name(share)}, relative to each picture's own contrast, {_SIDES[side]}: the gap is "
         f"{figure(relative, '+.1%')} of the error of a flat-colour guess. That guess itself has a gap of "
         f"{figure(analysis.gap(share, 'contrast'))}."
         + (f" Pictures left out for having no contrast: {flat:,}." if flat else "")
@@ -208,7 +206,8 @@ def interval_note(analysis: Analysis) -> str:
         return "With one repeat, the 95% intervals cover only the choice of test pictures, not training."
     return (
         f"Brackets and bars are 95% intervals for both the choice of test pictures and the luck of training "
-        f"({analysis.repeats} repeats; more narrow them). A picture tested twice counts once."
+        f"({analysis.repeats} repeats; more narrow them). A picture tested twice counts once. The words "
+        "also allow for the number of mixes."
     )
 
 
@@ -219,7 +218,7 @@ def gap_rows(analysis: Analysis) -> pd.DataFrame:
             **{f"Error, {tone}": f"{analysis.mean(share, tone).value:.5f}" for tone in TONES},
             "Gap in error": figure(analysis.gap(share)),
             "Gap relative to contrast": figure(analysis.relative_gap(share), "+.1%"),
-            DEVIATION_GAP: figure(analysis.gap(share, "latent_std")),
+            "Gap in latent deviation": figure(analysis.gap(share, "latent_std")),
             "Pictures": analysis.gap(share).n,
         }
         for share in analysis.shares

@@ -46,7 +46,7 @@ def lay_out(descriptors: np.ndarray, embedding: str | None = None, seed: int = 0
     if embedding not in embeddings():
         raise DetoxError(
             f"The layout “{embedding}” is not available. Choose from: {', '.join(embeddings())}. "
-            "UMAP comes with the extra: pip install 'detox-dashboard[umap]'."
+            "UMAP comes with the extra. In Detox's folder, run: pip install '.[umap]'"
         )
     if len(descriptors) < 3:
         raise DetoxError(f"A map needs 3 channels, and this layer has {len(descriptors)}. Choose another.")

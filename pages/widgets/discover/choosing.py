@@ -27,6 +27,7 @@ def phrases_control(study: Study) -> tuple[str, ...]:
     )
     wanted = sticky.flag(st.toggle, "Try the phrases too", key="with_words")
     st.caption(plain(f"This downloads {WORDS_MODEL} (0.8 GB) once, and takes a few minutes without a GPU."))
+    wanted = wanted and sticky.after_click("Try the phrases now", WORDS_MODEL)
     return tuple(filter(None, map(str.strip, typed.replace("\n", ",").split(",")))) if wanted else ()
 
 

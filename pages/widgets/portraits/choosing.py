@@ -1,20 +1,20 @@
 """Which pictures are judged, by which estimators, and how the results are cut."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from detox_core.data.sources import Source
 from detox_core.models.choice import PRESET_BACKBONES
-from detox_core.studies.ages import DEFAULT_BACKBONE, OUTLIER_YEARS, Ages, AgeSpec, audit_ages
+from detox_core.studies.ages import DEFAULT_BACKBONE, OUTLIER_YEARS, Ages, AgeSpec, audit_ages, statuses
 from pages.state.kinds import LONG
 from pages.widgets import address, research, sticky
 from pages.widgets.waiting import found, required, retry
 
 PART = "portraits"
-_OWN, _PATH, _ESTIMATED, _SEEN = "own_portraits", "portraits_path", "estimated", "portraits_seen"
+_OWN, _PATH, _SEEN = "own_portraits", "portraits_path", "portraits_seen"
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,7 @@ def audited() -> tuple[Ages, View]:
     """Draws the sidebar. The page ends here until there is a result, so what needs one follows the form."""
     hint = "A table that names each picture and its prompted age. Off: the demo."
     if own := sticky.flag(st.sidebar.toggle, "Use your own pictures", help=hint, key=_OWN):
-        with st.sidebar:
-            spec = _own_form()
-        ages = _on_request(spec, place := st.container(horizontal=True))
+        ages = _on_request(place := st.container(horizontal=True))
     else:
         ages, place = _estimated(AgeSpec()), st.sidebar
     generator = ages.generators[0]
@@ -47,17 +45,22 @@ def _estimated(spec: AgeSpec) -> Ages:
     return required(LONG, spec, lambda: audit_ages(spec), slot="ages")
 
 
-def _on_request(spec: AgeSpec | None, row: DeltaGenerator) -> Ages:
+def _on_request(row: DeltaGenerator) -> Ages:
     """The button is apart from the form and never disabled, so that no choice moves it from under a click."""
     pressed = row.button("Estimate ages", type="primary")
-    if spec is None:
-        research.ask("Give your table in the sidebar, then press **Estimate ages**.")
-    # The address holds the choices, and this mark that they were asked for.
-    mark = hashlib.sha256(repr(spec).encode()).hexdigest()[:8]
+    with st.sidebar:
+        path = research.table_control("Picture paths are absolute, or start at the table.", _PATH)
+    if not path:
+        research.ask("Give your table in the sidebar.")
+    if pressed:
+        sticky.allow(path)
+    source = research.opened(path)
+    with st.sidebar:
+        spec = _own_form(source, path)
     if pressed:
         retry(LONG, spec)
-        address.update({_ESTIMATED: mark})
-    if address.get(_ESTIMATED) != mark:
+        sticky.allow(spec)
+    if not sticky.is_allowed(spec):
         research.ask("Choose columns of estimates or models in the sidebar, then press **Estimate ages**.")
     if st.session_state.get(_SEEN) != spec:
         st.session_state[_SEEN] = spec
@@ -74,14 +77,12 @@ def _on_request(spec: AgeSpec | None, row: DeltaGenerator) -> Ages:
 
 def judge_next(table: str) -> None:
     """A button's callback: turn to the results, with this table filled in."""
-    address.update({_OWN: True, _PATH: table, PART: None, _ESTIMATED: None})
+    sticky.allow(table)
+    address.update({_OWN: True, _PATH: table, PART: None})
 
 
-def _own_form() -> AgeSpec | None:
-    path = research.table_control("Picture paths are absolute, or start at the table.", _PATH)
-    if not path or (source := research.opened(path, "portraits")) is None:
-        return None
-    columns = source.columns
+def _own_form(source: Source, path: str) -> AgeSpec:
+    columns, states, made = source.columns, statuses(source), []
 
     def own(name: str, hint: str) -> dict[str, Any]:
         return {"key": research.of_table(name, path), "help": hint}
@@ -109,12 +110,15 @@ def _own_form() -> AgeSpec | None:
     )
     hint = "The column that says which model drew each picture."
     generator = research.one_or_none("Generator column", columns, None, "(automatic)", **own("maker", hint))
+    if states:
+        hint, usual = "Rows with any other status are left out.", [state for state in states if states[state]]
+        made = sticky.several(st.multiselect, "Made", list(states), usual, **own("made", hint))
     with st.expander("Model options"):
         size = sticky.number(
             st.number_input, "Image size", 16, 1024, None, placeholder="Automatic", key="age_size"
         )
         hint = "A checkpoint's architecture, such as resnet18."
-        arch = sticky.text(st.text_input, "Architecture", placeholder="Guessed", help=hint, key="age_arch")
+        arch = sticky.text(st.text_input, "Architecture", placeholder="Its own", help=hint, key="age_arch")
         hint = "What each of a checkpoint's outputs stands for, in order: 0-9, 10-19, …, 70+."
         brackets = sticky.text(st.text_input, "Age brackets", help=hint, key="age_brackets")
     return AgeSpec(
@@ -122,6 +126,7 @@ def _own_form() -> AgeSpec | None:
         prompted=prompted or None,
         groups=tuple(groups),
         generator=generator or None,
+        made=tuple(made),
         estimates=tuple(estimates),
         models=models,
         arch=arch.strip() or None,

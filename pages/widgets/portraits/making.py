@@ -6,10 +6,16 @@ import pandas as pd
 import streamlit as st
 
 from detox_core.errors import DetoxError
-from detox_core.studies.portraits import PRESETS, Drawing, Grid, generate, read_folder
-from detox_core.studies.portraits.folder import OK
-from detox_core.studies.portraits.grid import parse_ages
-from detox_core.studies.portraits.pipeline import check_installed
+from detox_core.studies.portraits import (
+    OK,
+    PRESETS,
+    Drawing,
+    Grid,
+    check_installed,
+    generate,
+    parse_ages,
+    read_folder,
+)
 from pages.state.kinds import DRAWING
 from pages.widgets import sticky
 from pages.widgets.download import csv_button

@@ -8,6 +8,7 @@ from detox_core.data.sources import Source
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO, Spec
 from detox_core.studies.reconstruction import (
+    MOST_REPEATS,
     PERCEPTUAL,
     PRESETS,
     ToneData,
@@ -16,7 +17,6 @@ from detox_core.studies.reconstruction import (
     load_tones,
     suggest_tones,
 )
-from detox_core.studies.reconstruction.settings import MOST_REPEATS
 from pages.state.kinds import READING
 from pages.widgets import research, sticky
 from pages.widgets.waiting import required
@@ -32,20 +32,18 @@ def tone_data() -> ToneData:
         )
         hint = "Fitzpatrick17k's folder, or any other layout that Setup reads."
         path = DEMO if kind == "demo" else research.table_control(hint, "vae_path")
-        if path and kind != "demo":
-            research.read_again_button(path)
     if not path:
         research.ask("Give the path of Fitzpatrick17k, or of any table of pictures, in the sidebar.")
-    if (source := research.opened(path, "vae-source")) is None:
-        st.stop()
-    usual = suggest_tones(source)
+    usual = suggest_tones(source := research.opened(path))
     with st.sidebar.expander("Groups and diagnoses", expanded=not usual.dark):
         tones = _tones(source, usual, path)
     if not (tones.light and tones.dark):
         research.ask(
             "Choose the tone column in the sidebar, and which of its values count as light and as dark."
         )
-    return required(READING.of(source), tones, lambda: load_tones(Spec(data=path), tones), slot="vae-data")
+    spec, answer = research.answered(Spec(data=path))
+    key = (tones, spec.key)
+    return required(READING.of(source), key, lambda: load_tones(spec, tones), slot="vae-data", answer=answer)
 
 
 def _tones(source: Source, usual: Tones, path: str) -> Tones:

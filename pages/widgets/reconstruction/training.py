@@ -5,10 +5,9 @@ import streamlit as st
 
 from detox_core.base.scheduler import Job
 from detox_core.base.text import counted
-from detox_core.studies.reconstruction import Experiment, Runs, ToneData, VaeSettings
+from detox_core.studies.reconstruction import Experiment, Runs, ToneData, VaeSettings, loss_curves
 from pages.state.kinds import LONG, READING
 from pages.widgets.figures import draw
-from pages.widgets.reconstruction.charts import loss_curves
 from pages.widgets.text import notes
 from pages.widgets.waiting import follow, found, is_awaited, required, retry, started, watched
 

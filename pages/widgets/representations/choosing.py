@@ -10,8 +10,14 @@ from detox_core.methods.registry import Settings
 from detox_core.models.choice import PRESET_BACKBONES, model_kind
 from detox_core.result import Result
 from detox_core.spec import Spec
-from detox_core.studies.probes import Subject
-from detox_core.studies.probes.subject import attributes_of, usual_columns
+from detox_core.studies.probes import (
+    KINDS,
+    SMALLEST_CAP,
+    ProbeSettings,
+    Subject,
+    attributes_of,
+    usual_columns,
+)
 from detox_core.study import Study
 from pages.state.kinds import READING
 from pages.widgets import research, sticky
@@ -41,33 +47,40 @@ class Choice:
     def subjects(self, model: str) -> tuple[Subject, Subject | None] | None:
         """Before, and after any correction; or None while the page shows why not yet."""
         correction = self.correction if model == OWN else None
-        key = (self.source, self.columns, model)
+        spec, answer = research.answered(self._spec(model))
+        key = (self.source, self.columns, spec.key)
         kind = READING.of(self.source.source if isinstance(self.source, Folder) else self.source)
         subject = finished(
-            kind, (*key, correction), lambda: self._open(model, correction), slot=f"subject-{model}"
+            kind,
+            (*key, correction),
+            lambda: self._open(spec, correction),
+            slot=f"subject-{model}",
+            answer=answer,
         )
-        if subject is not None:
-            research.cautions([*subject.notes, *subject.model.notes])
         if subject is None or correction is None:
             return None if subject is None else (subject, None)
         # Kept apart, so that what was found before the correction outlasts a change of strength.
         before = finished(kind, (*key, correction[0].refit), lambda: subject.before, slot=f"before-{model}")
         return None if before is None else (before, subject)
 
-    def _open(self, model: str, correction: tuple[Settings, float] | None) -> Subject:
+    def _spec(self, model: str) -> Spec:
         source, backbone = self.source, None if model == OWN else PRESET_BACKBONES.get(model, model)
-        if isinstance(source, Folder):
-            spec = Spec(
-                data=source.source.path,
-                arch=source.arch if model_kind(backbone or "") == "checkpoint" else None,
-                groups=self.columns,
-                model=backbone,
-                image_size=source.image_size,
-                second_hand=True,
-            )
+        if not isinstance(source, Folder):
+            return Spec(model=backbone)
+        return Spec(
+            data=source.source.path,
+            arch=source.arch if model_kind(backbone or "") == "checkpoint" else None,
+            groups=self.columns,
+            model=backbone,
+            image_size=source.image_size,
+            second_hand=True,
+        )
+
+    def _open(self, spec: Spec, correction: tuple[Settings, float] | None) -> Subject:
+        if isinstance(source := self.source, Folder):
             return Subject.open(spec)
         result = correction and Result(source.trial(correction[0]), correction[1], correction[0].criterion)
-        return Subject.of(source, columns=self.columns, backbone=backbone, result=result)
+        return Subject.of(source, columns=self.columns, backbone=spec.model, result=result)
 
 
 def other_pictures() -> bool:
@@ -78,6 +91,8 @@ def other_pictures() -> bool:
 def study_choice(study: Study) -> Choice:
     columns = _groups(list(attributes_of(study)), usual_columns(study), sticky.of_study("probed", study.spec))
     models = _models(own=study.model is not None)
+    if not sticky.after_click("Open", *(model for model in models if model != OWN)):
+        models = tuple(model for model in models if model == OWN or sticky.is_allowed(model))
     hint = "The correction is the one on the Debias page. Pictures that it learnt from are left out."
     offered = OWN in models and study.spec.groups
     corrected = offered and sticky.flag(st.toggle, "Before and after correction", help=hint, key="corrected")
@@ -85,31 +100,24 @@ def study_choice(study: Study) -> Choice:
     return Choice(study, columns, models, study.dataset.has_named_test, correction)
 
 
-def folder_choice() -> Choice | None:
-    path = research.table_control(
-        "In any of the layouts that Setup reads, such as FairFace's.", "probed_path"
-    )
-    with st.expander("Model options"):
-        size = sticky.number(
-            st.number_input,
-            "Image size",
-            32,
-            1024,
-            None,
-            step=32,
-            placeholder="The model's own",
-            key="probed_size",
-        )
-        hint = "A checkpoint's architecture, such as resnet18."
-        arch = sticky.text(st.text_input, "Architecture", placeholder="Guessed", help=hint, key="probed_arch")
+def folder_choice() -> Choice:
+    with st.sidebar:
+        hint = "In any of the layouts that Setup reads, such as FairFace's."
+        path, models = research.table_control(hint, "probed_path"), _models(own=False)
+        with st.expander("Model options"):
+            own = "The model's own"
+            size = sticky.number(
+                st.number_input, "Image size", 32, 1024, None, step=32, placeholder=own, key="probed_size"
+            )
+            hint = "A checkpoint's architecture, such as resnet18."
+            arch = sticky.text(st.text_input, "Architecture", placeholder=own, help=hint, key="probed_arch")
     if not path:
-        return None
-    research.read_again_button(path)
-    if (source := research.opened(path, "probed-source")) is None:
-        st.stop()
-    columns = _groups(source.columns, source.suggested.groups, research.of_table("probed", path))
+        research.ask("Give a label table, folder or zip in the sidebar.")
+    source = research.opened(path, *models)
+    with st.sidebar:
+        columns = _groups(source.columns, source.suggested.groups, research.of_table("probed", path))
     folder = Folder(source, size, arch.strip() or None)
-    return Choice(folder, columns, _models(own=False), bool(source.suggested.split_column))
+    return Choice(folder, columns, models, bool(source.suggested.split_column))
 
 
 def _groups(names: list[str], usual: Sequence[str], key: str) -> tuple[str, ...]:
@@ -122,7 +130,7 @@ def _models(*, own: bool) -> tuple[str, ...]:
         "Model",
         [OWN] * own + list(PRESET_BACKBONES),
         [OWN if own else "ResNet-18"],
-        help="Choose several to compare them. Pretrained networks are downloaded when first chosen. You can "
+        help="Choose several to compare them. Pretrained networks are downloaded when first opened. You can "
         "also type a name on the hub, or the path of a checkpoint.",
         key="probed_models" if own else "probed_backbones",
     )
@@ -138,3 +146,27 @@ def one_model(choice: Choice) -> tuple[Subject, Subject | None]:
         if (found := choice.subjects(model)) is None:
             st.stop()
     return found
+
+
+def probe_controls(choice: Choice, *, fits_probes: bool) -> ProbeSettings:
+    usual = ProbeSettings()
+    with st.expander("Probe options"):
+        kind = sticky.one(
+            st.selectbox,
+            "Kind of probe",
+            list(KINDS),
+            format_func=KINDS.__getitem__,
+            help="A probe is a small classifier that guesses the attribute from one layer. Maps keep where "
+            "things are in the picture, and are slow. A non-linear probe finds what linear erasure leaves.",
+            disabled=not fits_probes,
+            key="probe_kind",
+        )
+        cap = sticky.number(
+            st.number_input, "Most pictures per group", SMALLEST_CAP, None, usual.cap, step=16, key="cap"
+        )
+        hint = "Its test or validation split gives the new pictures. Otherwise they are drawn at random."
+        official = choice.has_own_split and sticky.flag(
+            st.toggle, "Judge on the table's own split", help=hint, key="official"
+        )
+        seed = sticky.number(st.number_input, "Seed", 0, 2**32 - 1, usual.seed, key="probe_seed")
+    return ProbeSettings(kind=kind if fits_probes else usual.kind, cap=cap, official=official, seed=seed)
