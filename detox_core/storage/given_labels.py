@@ -3,6 +3,8 @@
 A sheet is a file of JSON lines, only ever added to, so that a kill or a second tab loses nothing. The first
 line has `version`, `name` and `data`. Each later one has `values`, or a `row` with the digest of its
 `picture` and its `value`: a group, "" for "can't tell", or null to take a label back. The last one holds.
+
+Labels follow the pictures: a data set also has those that the same pictures were given in any other.
 """
 
 import contextlib
@@ -58,20 +60,51 @@ class Sheet:
 
     @classmethod
     def names(cls, samples: Samples) -> list[str]:
-        """Of the sheets that this data set has."""
-        found = []
-        for path in _folder(samples.spec).glob("*.jsonl"):
-            with contextlib.suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as file:
-                found.append(str(json.loads(file.readline())["name"]))
-        return sorted(found)
+        """Of the sheets that this data set or its pictures have."""
+        found = {}
+        for path in (cache_dir() / FOLDER).glob("*/*.jsonl"):
+            with (
+                contextlib.suppress(OSError, ValueError, KeyError, TypeError, DetoxError),
+                path.open("rb") as file,
+            ):
+                sheet = cls(samples, str(json.loads(file.readline())["name"]))
+                if path == sheet.path or (path.name not in found and path in sheet._elsewhere):
+                    found[path.name] = sheet.name
+        return sorted(found.values())
 
     @cached_property
     def _keys(self) -> list[str]:
         return row_keys(self.samples)
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        """Each row by its key, and by its picture where a model has had those read anyway."""
+        rows = range(0 if self.samples.spec.scores else len(self._keys))
+        return {self._pictures.digest(row): row for row in rows} | {
+            key: row for row, key in enumerate(self._keys)
+        }
+
+    def _row_of(self, key: str, picture: str) -> int | None:
+        with contextlib.suppress(DetoxError):
+            if key in self._places and self._pictures.digest(self._places[key]) == picture:
+                return self._places[key]
+        return self._places.get(picture)
+
+    @cached_property
+    def _elsewhere(self) -> list[Path]:
+        """This attribute's sheets in other data sets that share a labelled picture, the oldest first."""
+        found = []
+        for path in {*(cache_dir() / FOLDER).glob(f"*/{self.path.name}")} - {self.path}:
+            with contextlib.suppress(DetoxError):
+                if any(
+                    self._row_of(key, picture) is not None for key, (picture, _) in _entries(path)[1].items()
+                ):
+                    found.append(path)
+        return sorted(found, key=os.path.getmtime)
+
     def offer(self, values: Iterable[str]) -> None:
         """Start the sheet with these groups, or add them to it."""
-        known = self.read().values if (exists := self.path.exists()) else ()
+        known = self.read().values if (exists := self.path.exists() or self._elsewhere) else ()
         given = [*known, *filter(None, (" ".join(value.split()) for value in values))]
         if not exists:
             self.samples.check_new_name(self.name)
@@ -82,12 +115,7 @@ class Sheet:
         distinct = pd.Series(given, dtype=object)[~pd.Series(read).duplicated()].tolist()
         if not 2 <= len(distinct) <= MOST_VALUES:
             raise DetoxError(f"Name from 2 to {MOST_VALUES} different groups, with commas between them.")
-        if not exists:
-            with atomic(self.path) as partial:
-                first = {"version": VERSION, "name": self.name, "data": self.samples.spec.data}
-                partial.write_text(f"{json.dumps(first)}\n{json.dumps({'values': distinct})}", "utf-8")
-        else:
-            self._append({"values": distinct[len(known) :]})
+        self._append({"values": distinct[len(known) :]})
 
     def picture(self, row: int, side: int) -> Image.Image:
         """Whole, on a clear square."""
@@ -97,53 +125,39 @@ class Sheet:
         self._append({"row": self._keys[row], "picture": self._pictures.digest(row), "value": value})
 
     def _append(self, entry: dict[str, Any]) -> None:
+        # The break comes first, to close a line that a kill cut short.
+        line = f"\n{json.dumps(entry)}"
+        if not self.path.exists():
+            first = {"version": VERSION, "name": self.name, "data": self.samples.spec.data}
+            with atomic(self.path) as partial:
+                partial.write_text(json.dumps(first) + line, "utf-8")
+            return
         try:
-            with self.path.open("ab", buffering=0) as file:
-                # The break comes first, to close a line that a kill cut short.
-                file.write(f"\n{json.dumps(entry)}".encode())
+            with self.path.open("ab") as file:  # Buffered, since only then is a short write an error.
+                file.write(line.encode())
+                file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
             raise write_error(self.path, error) from error
 
-    def _entries(self) -> tuple[list[str], dict[str, tuple[str, str]], int]:
-        """The values, each row's picture and value, and the number of damaged lines."""
-        try:
-            first, *lines = self.path.read_bytes().splitlines()
-            is_newer = json.loads(first)["version"] > VERSION
-        except (OSError, ValueError, KeyError, TypeError):
-            raise DetoxError(
-                f"The labels in {self.path} cannot be read. Restore or move that file."
-            ) from None
-        if is_newer:
-            raise DetoxError(f"The labels of '{self.name}' were stored by a newer Detox. Upgrade Detox.")
-        values: list[str] = []
-        latest: dict[str, tuple[str, str]] = {}
-        damaged = 0
-        for line in filter(None, lines):
-            try:
-                if "values" in (entry := json.loads(line)):
-                    values += map(str, entry["values"])
-                elif entry["value"] is None:
-                    latest.pop(entry["row"], None)
-                else:
-                    latest[entry["row"]] = entry["picture"], str(entry["value"])
-            except (ValueError, KeyError, TypeError):
-                damaged += 1
-        return list(dict.fromkeys(values)), latest, damaged
-
     def read(self) -> Labels:
-        values, latest, damaged = self._entries()
-        place, by_row = {key: row for row, key in enumerate(self._keys)}, {}
-        for key, (picture, value) in latest.items():
-            with contextlib.suppress(DetoxError):
-                if key in place and self._pictures.digest(place[key]) == picture:
-                    by_row[place[key]] = value
+        values, by_row, aside, damaged = list[str](), dict[int, str](), 0, 0
+        for path in [*self._elsewhere, *[self.path] * self.path.exists()]:
+            offered, latest, cut = _entries(path)
+            values, damaged = values + offered, damaged + cut
+            for key, (picture, value) in latest.items():
+                if (row := self._row_of(key, picture)) is None:
+                    aside += value is not None and path == self.path
+                elif value is None:
+                    by_row.pop(row, None)
+                else:
+                    by_row[row] = value
         notes = []
-        if aside := len(latest) - len(by_row):
+        if aside:
             notes.append(f"Kept but not used: {counted(aside, 'label')} of changed or left-out pictures.")
         if damaged:
             notes.append(f"Skipped: {counted(damaged, 'line')} of the stored labels, cut short or damaged.")
-        return Labels(tuple(values), by_row, tuple(notes))
+        return Labels(tuple(dict.fromkeys(values)), by_row, tuple(notes))
 
     def table(self) -> pd.DataFrame:
         """The labelled pictures. "Can't tell" is a blank."""
@@ -168,6 +182,30 @@ class Sheet:
         if len(set((given := self._given()).values())) < 2:
             raise DetoxError("There is nothing to compare yet. Label pictures of at least two groups.")
         return replace(adding(self.samples, self.name, given, Origin.GIVEN), infer_groups=infer)
+
+
+def _entries(path: Path) -> tuple[list[str], dict[str, tuple[str, str | None]], int]:
+    """A sheet's values, each row's picture and value, and the number of damaged lines."""
+    try:
+        first, *lines = path.read_bytes().splitlines()
+        is_newer = json.loads(first)["version"] > VERSION
+    except (OSError, ValueError, KeyError, TypeError):
+        raise DetoxError(f"The labels in {path} cannot be read. Restore or move that file.") from None
+    if is_newer:
+        raise DetoxError(f"The labels in {path} were stored by a newer Detox. Upgrade Detox.")
+    values: list[str] = []
+    latest: dict[str, tuple[str, str | None]] = {}
+    damaged = 0
+    for line in filter(None, lines):
+        try:
+            if "values" in (entry := json.loads(line)):
+                values += map(str, entry["values"])
+                continue
+            value = entry["value"]
+            latest[entry["row"]] = str(entry["picture"]), None if value is None else str(value)
+        except (ValueError, KeyError, TypeError):
+            damaged += 1
+    return values, latest, damaged
 
 
 def _short(text: str) -> str:

@@ -52,6 +52,35 @@ def test_a_label_stays_with_its_picture(spec, sheet):
     assert again.table().to_numpy().tolist() == [["75.png", "tense"]] and "1 label" in again.read().notes[0]
 
 
+@pytest.mark.parametrize("model", [{}, {"model": None, "scores": "label"}])
+def test_labels_follow_their_pictures_into_another_upload(spec, sheet, tmp_path_factory, model):
+    for row, value in enumerate(["calm", "tense", "calm"]):
+        sheet.put(row, value)
+    copy = shutil.copytree(Path(spec.data).parent, tmp_path_factory.mktemp("again") / "upload") / "labels.csv"
+    copy.write_text(copy.read_text().replace("plain", "marked", 1))
+    samples = load_dataset(replace(spec, data=copy, **model))
+    assert Sheet.names(samples) == ["mood"]
+    (again := Sheet(samples, "mood")).put(1, None)
+    again.put(2, "tense")
+    assert (again.read().values, again.read().by_row) == (("calm", "tense"), {0: "calm", 2: "tense"})
+    others = write_planted(tmp_path_factory.mktemp("others"), range(1, 3000, 75))
+    assert not Sheet.names(load_dataset(replace(others, model="demo")))
+
+
+def test_a_label_that_the_disk_cannot_hold_is_an_error(sheet):
+    resource = pytest.importorskip("resource")
+    sheet.put(0, "calm")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (sheet.path.stat().st_size + 10, limits[1]))
+    try:
+        with pytest.raises(DetoxError, match="Cannot write"):
+            sheet.put(1, "tense")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    sheet.put(2, "tense")
+    assert sheet.read().by_row == {0: "calm", 2: "tense"}
+
+
 def test_labels_become_the_groups(sheet):
     for row in range(10, 30):
         sheet.put(row, ("calm", "tense", UNSURE)[row % 3])
