@@ -1,16 +1,13 @@
 """FairFace's validation faces, downloaded once from the Hugging Face hub."""
 
-import http.client
 import os
-import urllib.error
-import urllib.request
 from pathlib import Path
-from ssl import SSLError
+from typing import Any
 
 import pyarrow as pa
 
-from detox_core.base import certificates, jobs
-from detox_core.base.cache import atomic, cache_dir, sweep
+from detox_core.base import jobs
+from detox_core.base.cache import cache_dir
 from detox_core.base.cache_space import Space
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
@@ -25,7 +22,6 @@ _REPOSITORY = "HuggingFaceM4/FairFace"
 _REVISION = "54d573cdb8b5af490ba8da9da2799628f6e5c496"
 _FILE = "0.25/validation-00000-of-00001-951dbd63c8724ee1.parquet"
 _ANSWER_SECONDS = 8
-_CHUNK_BYTES = 2**18
 
 
 def spec() -> Spec:
@@ -50,11 +46,10 @@ def fetch() -> Path:
     path, space = local_path(), Space()
     space.hold(path.parent)
     if not _is_whole(path):
-        sweep(path.parent)
-        with atomic(path) as partial:
-            _download(partial)
-            if not _is_whole(partial):
-                raise _failure(f"what arrived is not the whole file of {ROWS:,} faces")
+        _download(path)
+        if not _is_whole(path):
+            path.unlink()
+            raise _failure(f"what arrived is not the whole file of {ROWS:,} faces")
         space.add_folder(path.parent)
     return path
 
@@ -69,35 +64,16 @@ def _is_whole(path: Path) -> bool:
 
 
 def _download(path: Path) -> None:
-    # hf_hub_download can be neither followed nor cancelled, and retries for long without a network.
-    from huggingface_hub import constants, hf_hub_url
+    import huggingface_hub as hub
 
-    if constants.HF_HUB_OFFLINE:
-        raise _failure("HF_HUB_OFFLINE is set")
-    url = hf_hub_url(_REPOSITORY, _FILE, repo_type="dataset", revision=_REVISION)
-    step, size = "Downloading FairFace", SIZE_MB * 10**6
-    jobs.report(step, 0, size)
+    jobs.report("Downloading FairFace", 0, 1)
+    source: dict[str, Any] = {"repo_type": "dataset", "revision": _REVISION}
     try:
-        opened = urllib.request.urlopen(url, timeout=_ANSWER_SECONDS, context=certificates.trusting())
-        with opened as response, path.open("wb") as file:
-            total = response.length or size
-            while chunk := response.read1(_CHUNK_BYTES):
-                file.write(chunk)
-                if file.tell() > 2 * size:
-                    raise _failure(f"the hub sent far more than {SIZE_MB} MB")
-                jobs.report(step, file.tell(), total)
-    except urllib.error.HTTPError as error:
-        raise _failure(f"the hub answered {error.code} ({error.reason})") from error
-    except (
-        urllib.error.URLError,
-        http.client.HTTPException,
-        ConnectionError,
-        TimeoutError,
-        SSLError,
-    ) as error:
-        cause = getattr(error, "reason", None) or error
-        refusal = certificates.unverified("FairFace could not be downloaded", [cause, error])
-        raise refusal or _failure(f"the Hugging Face hub cannot be reached ({cause})") from error
+        # One plain request first: the download itself would retry a dead network for a long time.
+        hub.get_hf_file_metadata(hub.hf_hub_url(_REPOSITORY, _FILE, **source), timeout=_ANSWER_SECONDS)
+        Path(hub.hf_hub_download(_REPOSITORY, _FILE, local_dir=path.parent, **source)).replace(path)
+    except Exception as error:  # The HTTP library, and so its errors, differ between hub versions.
+        raise _failure(str(error).partition("\n")[0][:200].rstrip(".") or type(error).__name__) from error
 
 
 def _failure(cause: str) -> DetoxError:
