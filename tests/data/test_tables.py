@@ -26,6 +26,7 @@ SAVINGS = {
     "blank rows": ("\n" + CLEAN.replace("\n", "\n\n,,,\n")).encode(),
     "title": f"Faces, second round\n\n{CLEAN}".encode(),
     "title from a spreadsheet": f"Faces,,,\nSaved:,today,,\n{CLEAN}".encode(),
+    "headings over the header": f"Picture,,,Model\n{CLEAN}".encode(),
     "delimiter hint": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
     "padded": CLEAN.replace(",", " , ").encode(),
     "re-cased header": f"{HEADER.upper()}\n{BODY}".encode(),

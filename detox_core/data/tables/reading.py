@@ -3,6 +3,7 @@
 import datetime
 import io
 import itertools
+import re
 import warnings
 import zipfile
 from collections import Counter
@@ -33,6 +34,7 @@ TEXT = pd.StringDtype("pyarrow")
 
 _CHUNK_ROWS = 500  # More rows at once would keep the garbage collector busy.
 _MODEL_SUFFIXES = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".safetensors", ".onnx", ".h5", ".keras")
+_NUMBER = re.compile(r" *-?\d+([.,]\d+)? *")
 _PLAIN = Spec()
 
 # openpyxl warns of styles and extensions that it cannot keep, and Detox reads only values.
@@ -171,7 +173,9 @@ def _header_position(sample: Sequence[list[str]]) -> int:
     # A header may leave a column unnamed, as pandas does with its index.
     above = filled[first - 1] if first else []
     unnamed = len(above) >= max(2, usual - 2) and above[-1] >= filled[first][-1]
-    return first - 1 if unnamed else first
+    # But a row of words over rows with numbers is the header, and the one above only groups the columns.
+    numbered = [any(map(_NUMBER.fullmatch, row)) for row in sample[first : first + 2]]
+    return first - 1 if unnamed and numbered != [False, True] else first
 
 
 def _from_rows(rows: Iterator[list[str]], name: str, notes: Notes, packed: int) -> pd.DataFrame:
