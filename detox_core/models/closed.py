@@ -16,16 +16,16 @@ from torch import nn
 from detox_core.base import jobs
 from detox_core.base.cache_space import Space
 from detox_core.data.samples import Samples
-from detox_core.errors import Caution, DetoxError, Notice, with_code
-from detox_core.models import checkup, consent
+from detox_core.errors import DetoxError, Notice
+from detox_core.models import consent
 from detox_core.models.activations.shards import Shelf
 from detox_core.models.activations.store import PASS_STEP
-from detox_core.models.choice import PROGRAMS, model_format
+from detox_core.models.choice import PROGRAMS, model_format, refuse_options
 from detox_core.models.formats import output_names
 from detox_core.models.formats.programs import Program, open_program
 from detox_core.models.inputs import PictureInputs
-from detox_core.models.loading import check_size, require_pictures
-from detox_core.models.network.heads import Pick, parts, readout
+from detox_core.models.loading import check_size, require_pictures, spoken_for
+from detox_core.models.network.heads import Pick, chosen_part, parts, readout
 from detox_core.models.predictor import Predictor
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import Spec
@@ -110,7 +110,7 @@ class ClosedModel(Predictor):
         self.classifier, self.preprocessing, self.portable = classifier, preprocessing, portable
         self.description, self.notes = description, notes
         self.why_uncut = f"this one is {kind}, which Detox can run but cannot cut into layers"
-        self._inputs = PictureInputs(require_pictures(samples), preprocessing)
+        self._samples, self._inputs = samples, PictureInputs(require_pictures(samples), preprocessing)
         self._digest, self._width = hashlib.sha256(key.encode()).hexdigest(), len(samples.classes)
         self.needs_groups = shifts is not None
         self._shifts = np.zeros((len(samples), self._width)) if shifts is None else shifts
@@ -140,6 +140,12 @@ class ClosedModel(Predictor):
                 self._shelf.put(digests[places].tolist(), values[places])
                 self._space.add(len(places) * self._shelf.row_bytes)
         return values - self._shifts[rows]
+
+    def logits_under(self, preprocessing: Preprocessing, rows: np.ndarray) -> np.ndarray:
+        alike = ClosedModel(
+            self.classifier, self._samples, preprocessing, key=self.digest, description="", kind=""
+        )
+        return alike.logits(rows)
 
 
 def _ways_in(program: Program, spec: Spec) -> Iterator[tuple[Preprocessing, bool]]:
@@ -216,44 +222,36 @@ def _scale(wired: Wired, pictures: torch.Tensor) -> str:
     return "probabilities" if sums_to_one else "chances"
 
 
-def _guesses(program: Program, spec: Spec, own: Preprocessing, wiring: Wiring) -> Iterator[Notice]:
-    if not program.manifest and not spec.image_size and None in program.shape[1:]:
-        text = f"The file does not say what size its pictures are, so {_USUAL_SIZE} pixels is assumed."
-        yield Caution("size-assumed", text, "Give the size that it was trained on as {image_size}.")
-    if not program.manifest and not (spec.mean and spec.std) and own.rescale:
-        text = "The file does not say how its pictures were normalised, so ImageNet's values are assumed."
-        yield Caution(
-            "normalisation-assumed", text, "Give those that it was trained with as {mean} and {std}."
-        )
-    if wiring.scale == "probabilities":
-        yield Notice("outputs-are-probabilities", "The model's outputs sum to 1, so they are probabilities.")
-    elif wiring.scale == "chances":
-        text = "The model's outputs stay between 0 and 1, so each is read as a probability."
-        yield Caution("outputs-are-probabilities", text)
-
-
-def load_program(samples: Samples, device: str | None = None) -> ClosedModel:
-    """A program runs on the CPU, whatever the `device`."""
+def load_program(samples: Samples) -> ClosedModel:
+    """A program runs on the CPU, whatever the study's device."""
     spec, path = samples.spec, Path(str(samples.spec.model)).expanduser().absolute()
     if (kind := str(model_format(str(path)))) != "onnx":
         consent.require(spec, "model")
     check_size(spec.image_size)
+    refuse_options(
+        spec,
+        f"{path.name} is {PROGRAMS[kind]}, which holds its own network",
+        "arch",
+        "weights_key",
+        "phrases",
+    )
     program, notes = open_program(path), list[Notice]()
     preprocessing, wiring, widths = _connect(program, spec)
-    output = spec.output or ("logits" if "logits" in widths else next(iter(widths)))
-    if len(widths) > 1 and not spec.output:
-        text, keys = f"The model returns several things, and “{output}” is used.", ", ".join(widths)
-        notes.append(Caution("output-assumed", text, "{output} chooses from: {keys}.", keys=keys))
-    wiring = replace(wiring, output=output)
-    pictures = PictureInputs(require_pictures(samples), preprocessing).tensor(samples.rows("all")[:8])
+    wiring = replace(wiring, output=chosen_part(widths, spec, len(samples.classes)))
+    if len(widths) > 1:
+        notes.append(Notice("output-read", f"Of what the model returns, “{wiring.output}” is used."))
+    rows = np.argsort(samples.splits == "test", kind="stable")[:8]
+    pictures = PictureInputs(require_pictures(samples), preprocessing).tensor(rows)
     width = Wired(program, wiring).outputs(pictures[:1]).shape[1]
     outputs, names = spec.outputs, program.manifest.get("classes")
     if names:
         if (head := output_names.match(names, samples.classes, spec)) is None:
             raise output_names.unmatched(names, samples.classes)
-        outputs, notes = head.outputs, [*notes, head.note]
-    matrix = readout(width, outputs, len(samples.classes), samples.positive).tolist()
-    scale = "logits" if names else _scale(Wired(program, wiring), pictures)
+        outputs, notes = head.outputs, [*notes, *head.notes]
+    matrix = readout(width, outputs, len(samples.classes), spoken_for(samples)).tolist()
+    if (scale := "logits" if names else _scale(Wired(program, wiring), pictures)) != "logits":
+        text = "The model's outputs never leave 0 to 1, so they are read as probabilities."
+        notes.append(Notice("outputs-are-probabilities", text))
     wiring, digest = replace(wiring, scale=scale, matrix=tuple(map(tuple, matrix))), program.digest()
     model = ClosedModel(
         Wired(program, wiring),
@@ -262,17 +260,14 @@ def load_program(samples: Samples, device: str | None = None) -> ClosedModel:
         key=json.dumps([digest, asdict(wiring)]),
         description=f"{path.name}, {PROGRAMS[kind]}",
         kind=PROGRAMS[kind],
-        notes=(*notes, *_guesses(program, spec, preprocessing, wiring)),
+        notes=tuple(notes),
         portable={"path": str(path), "format": kind, "digest": digest, "wiring": asdict(wiring)},
     )
-
-    def under(other: Preprocessing, rows: np.ndarray) -> np.ndarray:
-        alike = ClosedModel(model.classifier, samples, other, key=model.digest, description="", kind="")
-        return alike.logits(rows)
-
-    assumed = bool(with_code(model.notes, "size-assumed"))
-    subject = checkup.Subject(model.logits, outputs or range(width), preprocessing, under, assumed)
-    model.notes = checkup.offers(samples, subject) + model.notes
+    if not program.manifest:
+        model.outputs = outputs or tuple(range(width))
+        model.guessed = ("size",) * (None in program.shape[1:]) + (
+            "colours",
+        ) * program.dtype.is_floating_point
     return model
 
 

@@ -34,9 +34,9 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
     pictures = require_pictures(samples)
     # An untraceable model's key includes its head's shape.
     n_classes = len(samples.classes) if samples.task else 2
-    ready = read_model(spec, n_classes, samples.classes if samples.task else ())
+    loaded = read_model(spec, n_classes, samples.classes if samples.task else ())
     model = open_backbone(
-        spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device, spec=spec, ready=ready
+        spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device, spec=spec, loaded=loaded
     )
     return pictures, samples.intake, model
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from detox_core.data.dataset import load_dataset
 from detox_core.data.samples import Samples
@@ -24,17 +25,19 @@ class Loader:
 
 def _network(samples: Samples, device: str | None) -> Predictor:
     def load() -> Model:
+        from detox_core.models.checkup import checked
         from detox_core.models.loading import load_model
 
-        return load_model(samples, device)
+        return checked(samples, partial(load_model, device=device))
 
     return remembering(samples, device, load)
 
 
 def _program(samples: Samples, device: str | None) -> Predictor:
+    from detox_core.models.checkup import checked
     from detox_core.models.closed import load_program
 
-    return load_program(samples, device)
+    return checked(samples, load_program)
 
 
 def _fits_head(spec: Spec, source: Source | None) -> bool:

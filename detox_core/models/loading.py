@@ -15,31 +15,28 @@ from torch import nn
 from detox_core.base import jobs
 from detox_core.data.pictures.images import Pictures
 from detox_core.data.samples import Samples
-from detox_core.errors import Caution, DetoxError
-from detox_core.models import checkup
+from detox_core.errors import DetoxError, Notice
 from detox_core.models.activations.store import ActivationStore
-from detox_core.models.choice import is_published, model_format, model_kind
+from detox_core.models.choice import is_published, model_format, model_kind, refuse_options
 from detox_core.models.formats import architectures
 from detox_core.models.formats.demo_net import PREPROCESSING, load_demo_net
-from detox_core.models.formats.loaded_module import Ready
+from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.formats.published import read_published
 from detox_core.models.formats.trained import read_trained
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.cuts import HEAD
 from detox_core.models.network.heads import read_from
 from detox_core.models.network.stages import Network
-from detox_core.models.network.traced_key import traced_key
+from detox_core.models.network.tracing import traced_key
 from detox_core.models.predictor import Model
-from detox_core.models.preprocessing import Preprocessing, sides
+from detox_core.models.preprocessing import sides
 from detox_core.spec import DEMO, Size, Spec, size_text
 
 IMAGE_SIZES = range(16, 1025)
-
-
 _NEVER = 10.0  # in logits
 
 
-def read_model(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> Ready:
+def read_model(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> LoadedModule:
     """The checkpoint, backbone or demo model that a set-up names. Its labels are matched to `classes`."""
     name = str(spec.model)
     check_size(spec.image_size)
@@ -52,8 +49,10 @@ def read_model(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> Ready
             "Give the checkpoint that it was made from as {model}.",
             code="closed-model",
         )
+    refuse_options(spec, f"{Path(name).name} is not a zero-shot model, such as CLIP or SigLIP", "phrases")
     if model_kind(name) == "demo":
-        return Ready(
+        refuse_options(spec, "The demo's model says itself how it is built", "arch", "weights_key")
+        return LoadedModule(
             load_demo_net(), PREPROCESSING, "the demo's small smile detector", architectures.DEMO_ARCH
         )
     return read_trained(spec, n_classes)
@@ -66,42 +65,31 @@ def check_size(size: Size | None) -> None:
         )
 
 
-def load_module(
-    name: str, arch: str | None, image_size: Size | None, n_classes: int
-) -> tuple[nn.Module, str | None, Preprocessing]:
-    """The named model, its architecture and the preprocessing to use. A backbone's head is still blank."""
-    spec = Spec(model=name, arch=arch, image_size=image_size, second_hand=True)
-    ready = read_model(spec, n_classes)
-    return ready.module, ready.arch, ready.preprocessing.under(spec)
-
-
-def _opened(ready: Ready, spec: Spec, pictures: Pictures, device: str | None, **task: Any) -> Model:
+def _opened(loaded: LoadedModule, spec: Spec, pictures: Pictures, device: str | None, **task: Any) -> Model:
     check_size(spec.image_size)
-    preprocessing, notes = ready.preprocessing.under(spec), ready.notes
-    read_from(ready.module, spec.output)
-    network = Network(ready.module, preprocessing.shape, key=ready.key + (spec.output or ""), **task)
-    store = _store(ready, network, PictureInputs(pictures, preprocessing), device)
-    if "size" in ready.guessed and not spec.image_size:
-        size = " × ".join(map(str, preprocessing.shape[1:]))
-        text = f"A checkpoint does not say what size its pictures were, so {size} pixels is assumed."
-        notes += (Caution("size-assumed", text, "Give the size that it was trained on as {image_size}."),)
+    preprocessing, output = loaded.preprocessing.under(spec), spec.output or loaded.output
+    read_from(loaded.module, output)
+    network = Network(loaded.module, preprocessing.shape, key=loaded.key + (output or ""), **task)
+    store = _store(loaded, network, PictureInputs(pictures, preprocessing), device)
     return Model(
         store,
-        ready.description,
-        ready.arch,
+        loaded.description,
+        loaded.arch,
         preprocessing,
-        notes=notes,
-        config=ready.config,
-        output=spec.output,
+        notes=loaded.notes,
+        config=loaded.config,
+        output=output,
     )
 
 
-def _store(ready: Ready, network: Network, inputs: PictureInputs, device: str | None) -> ActivationStore:
+def _store(
+    loaded: LoadedModule, network: Network, inputs: PictureInputs, device: str | None
+) -> ActivationStore:
     """Own code may change while its weights do not, so the lasting cache needs a key for it."""
-    if not ready.own_code:
+    if not loaded.own_code:
         return ActivationStore(network, inputs, device=device)
     # Its source may read a setting from elsewhere, which the fingerprint would show.
-    if key := traced_key(network) or (ready.key and network.fingerprint):
+    if key := traced_key(network.body.stages) or (loaded.key and network.fingerprint):
         return ActivationStore(network, inputs, device=device, key=key)
     folder = Path(tempfile.mkdtemp(prefix="detox-"))
     store = ActivationStore(network, inputs, folder, device=device)
@@ -118,44 +106,39 @@ def open_backbone(
     *,
     device: str | None = None,
     spec: Spec | None = None,
-    ready: Ready | None = None,
+    loaded: LoadedModule | None = None,
 ) -> Model:
     """A hub backbone or a checkpoint on any pictures, with no target: features are in `store.pooled`.
 
     A checkpoint's logits are all of its own outputs. A backbone's head is blank, so its logits mean nothing.
-    `spec` supplies the model's other options, and `ready` a module that is loaded already.
+    `spec` supplies the model's other options, and `loaded` a module that is at hand.
     """
     spec = replace(spec or Spec(second_hand=True), model=name, scores=None, arch=arch, image_size=image_size)
-    return _opened(ready or read_model(spec, n_classes), spec, pictures, device, n_classes=None)
+    return _opened(loaded or read_model(spec, n_classes), spec, pictures, device, n_classes=None)
 
 
-def load_model(samples: Samples, device: str | None = None, ready: Ready | None = None) -> Model:
-    """The model that the samples' set-up names, or one that another loader has made `ready`."""
+def load_model(samples: Samples, device: str | None = None, loaded: LoadedModule | None = None) -> Model:
+    """The model that the samples' set-up names, or one that is `loaded` already. Its set-up is unchecked."""
     spec, n_classes, pictures = samples.spec, len(samples.classes), require_pictures(samples)
-    ready = ready or read_model(spec, n_classes, samples.classes)
-    outputs = None if ready.blank_head else spec.outputs or ready.outputs
+    loaded = loaded or read_model(spec, n_classes, samples.classes)
+    outputs = None if loaded.blank_head else spec.outputs or loaded.outputs
     model = _opened(
-        ready, spec, pictures, device, n_classes=n_classes, positive=samples.positive, outputs=outputs
+        loaded, spec, pictures, device, n_classes=n_classes, positive=spoken_for(samples), outputs=outputs
     )
-    if ready.blank_head:
+    if loaded.blank_head:
         notes = (*model.notes, *fit_head(model.store, samples))
         fitted = f", with a head fitted on {len(samples.rows('train')):,} training pictures"
         return replace(model, description=model.description + fitted, fitted_head=True, notes=notes)
     if spec.model == DEMO:
         return model
+    outputs = outputs or tuple(range(model.network.head.out_features))
+    return replace(model, outputs=outputs, guessed=loaded.guessed)
 
-    def under(preprocessing: Preprocessing, rows: np.ndarray) -> np.ndarray:
-        return model.store.logits_of(PictureInputs(pictures, preprocessing), rows)
 
-    in_doubt = ready.guessed or spec.image_size or spec.mean or spec.std or spec.bgr
-    subject = checkup.Subject(
-        model.logits,
-        outputs or range(model.network.head.out_features),
-        ready.preprocessing.under(spec),
-        under if in_doubt else None,
-        size_assumed="size" in ready.guessed and not spec.image_size,
-    )
-    return replace(model, notes=checkup.offers(samples, subject) + model.notes)
+def spoken_for(samples: Samples) -> int:
+    """The class whose logit a single output is."""
+    negative = samples.spec.assumes("negative-output") and len(samples.classes) == 2
+    return 1 - samples.positive if negative else samples.positive
 
 
 def require_pictures(samples: Samples) -> Pictures:
@@ -164,7 +147,7 @@ def require_pictures(samples: Samples) -> Pictures:
     return samples.pictures
 
 
-def fit_head(store: ActivationStore, samples: Samples) -> list[Caution]:
+def fit_head(store: ActivationStore, samples: Samples) -> list[Notice]:
     """Fit an ordinary head on the train split: class-balanced, but blind to the groups."""
     from detox_core.models.linear import cross_validated_logistic
 
@@ -188,4 +171,4 @@ def fit_head(store: ActivationStore, samples: Samples) -> list[Caution]:
         store.network.parameters[name].copy_(torch.from_numpy(values))
     absent = ", ".join(f"“{samples.classes[number]}”" for number in np.flatnonzero(sizes == 0))
     text = f"The train split has no pictures of {absent}, so the fitted head never gives that answer."
-    return [Caution("class-not-learnt", text)] if absent else []
+    return [Notice("class-not-learnt", text)] if absent else []

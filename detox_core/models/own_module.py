@@ -1,7 +1,10 @@
 """A user's own module, with a label table, a data loader or embeddings."""
 
-from dataclasses import replace
+import uuid
+from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -9,15 +12,32 @@ from detox_core.data.dataset import load_dataset
 from detox_core.data.pictures.tensors import TensorInputs
 from detox_core.data.samples import Samples
 from detox_core.data.sources import Source
-from detox_core.errors import DetoxError
-from detox_core.models.formats.loaded_module import Ready
+from detox_core.errors import DetoxError, Notice, with_code
+from detox_core.metrics.decisions import decide
+from detox_core.models.activations.store import ActivationStore
+from detox_core.models.checkup import checked
+from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.formats.private_copy import private_copy
-from detox_core.models.formats.trained import inspected
-from detox_core.models.loading import load_model
-from detox_core.models.own_tensors import on_embeddings, tensor_store
+from detox_core.models.formats.trained import inspected, part_with_scores, returned
+from detox_core.models.loading import fit_head, load_model, spoken_for
+from detox_core.models.network.heads import read_from
+from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
-from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from detox_core.spec import Spec
+
+_SPARE_ROWS = 10
+_SATURATED = 9.0  # Beyond this logit, a float32 probability has too few digits.
+_TOLERANCE = 0.01  # in logits
+
+
+@dataclass(frozen=True)
+class Head(Model):
+    """A model of embeddings, which has no pictures to show."""
+
+    @property
+    def inputs(self) -> None:  # type: ignore[override]
+        return None
 
 
 @torch.inference_mode(False)
@@ -35,14 +55,15 @@ def with_own(
         raise DetoxError("These inputs are tensors already. Leave `preprocessing` out.")
     if module is None and not tensors.are_embeddings:
         raise DetoxError("These images were prepared for a module. Give it as `module`.")
-    _refuse(spec, "model", "arch", *["scores"] * (module is not None))
+    _refuse(spec, "model", "arch", "weights_key", "phrases", *["scores"] * (module is not None))
     module = None if module is None else private_copy(module)
     samples = load_dataset(spec, needs_train=module is None and not spec.scores, source=source)
     inputs = TensorInputs(tensors, samples.table.index.to_numpy())
     if tensors.are_embeddings:
-        return samples, on_embeddings(samples, inputs, module, device)
+        return samples, checked(samples, partial(_on_embeddings, inputs=inputs, module=module, device=device))
     assert module is not None
-    return samples, Model(tensor_store(samples, inputs, module, device), f"your own {type(module).__name__}")
+    whose = f"your own {type(module).__name__}"
+    return samples, checked(samples, lambda own: _on_tensors(Model, own, inputs, module, whose, device))
 
 
 def _refuse(spec: Spec, *fields: str) -> None:
@@ -62,8 +83,99 @@ def _with_table(
             "Give your module together with the preprocessing that it was trained with, as in "
             "Study(spec, module=model, preprocessing=Preprocessing(224, resize=256))."
         )
-    _refuse(spec, "model", "scores", "arch")
+    _refuse(spec, "model", "scores", "arch", "weights_key", "phrases")
     module, samples = private_copy(module), load_dataset(spec, source=source)
     samples = replace(samples, spec=replace(samples.spec, model=None))
-    ready = Ready(module, preprocessing, f"your own {type(module).__name__}", guessed=("colours",))
-    return samples, load_model(samples, device, inspected(ready, spec, len(samples.classes)))
+    # Colours that were left at their default were not given.
+    usual = (preprocessing.mean, preprocessing.std, preprocessing.bgr) == (IMAGENET_MEAN, IMAGENET_STD, False)
+    loaded = LoadedModule(
+        module, preprocessing, f"your own {type(module).__name__}", guessed=("usual-colours",) * usual
+    )
+    n_classes = len(samples.classes)
+    return samples, checked(
+        samples, lambda own: load_model(own, device, inspected(loaded, own.spec, n_classes))
+    )
+
+
+def _on_tensors(
+    kind: type[Model],
+    samples: Samples,
+    inputs: TensorInputs,
+    module: nn.Module,
+    description: str,
+    device: str | None,
+) -> Model:
+    """Activations lie beside the tensors, and go when those do."""
+    spec, tensors, n_classes = samples.spec, inputs.tensors, len(samples.classes)
+    output = part_with_scores(returned(module, tensors.shape), spec, n_classes)
+    read_from(module, output)
+    network = Network(
+        module,
+        tensors.shape,
+        n_classes=n_classes,
+        positive=spoken_for(samples),
+        outputs=spec.outputs,
+        key=output or "",
+    )
+    # Own code may differ where its weights do not, so no two modules share activations.
+    store = ActivationStore(
+        network, inputs, tensors.folder / "activations", device=device, key=uuid.uuid4().hex
+    )
+    return kind(
+        store, description, output=output, outputs=spec.outputs or tuple(range(network.head.out_features))
+    )
+
+
+def _on_embeddings(
+    samples: Samples, inputs: TensorInputs, module: nn.Module | None, device: str | None
+) -> Model:
+    """With the given head, or else the linear one that gives the samples' scores, or else a new one."""
+    width = inputs.tensors.shape[0]
+    on = f"on embeddings of {width:,} numbers"
+    if module is not None:
+        try:
+            with torch.no_grad():
+                module.float().cpu().eval()(torch.zeros(3, width))
+        except Exception as error:  # A user's forward code can fail in any way.
+            raise DetoxError(
+                f"The module does not run {on}: {str(error).strip()[:200]} Give only the model's head."
+            ) from error
+        # A lone layer gets a place in a chain, where it can be found as the head.
+        chain = nn.Sequential(module) if isinstance(module, nn.Linear) else module
+        return _on_tensors(Head, samples, inputs, chain, f"your own {type(module).__name__} {on}", device)
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        head = nn.Linear(width, len(samples.classes))
+    if samples.logits is not None:
+        for own, values in zip(head.parameters(), _recovered(samples, inputs), strict=True):
+            own.data = torch.from_numpy(values).float().contiguous()
+    model = _on_tensors(
+        Head, samples, inputs, nn.Sequential(head), f"the linear head that gives your scores {on}", device
+    )
+    if samples.logits is not None:
+        return replace(model, outputs=())
+    fitted = f"a head that Detox fitted {on}, from {len(samples.rows('train')):,} training rows"
+    remedy = "To audit your own, give it as `module`, or its outputs as `scores`."
+    notes = Notice("head-fitted", f"These figures are of {fitted}.", remedy), *fit_head(model.store, samples)
+    return replace(model, description=fitted, fitted_head=True, notes=notes, outputs=())
+
+
+def _recovered(samples: Samples, inputs: TensorInputs) -> tuple[np.ndarray, np.ndarray]:
+    """Weight and bias by least squares, which must give every row's answer again. No label is used."""
+    assert samples.logits is not None
+    remedy = "Give the head itself as `module`, or leave out `embeddings` to audit the scores alone."
+    logits = samples.logits - samples.logits.mean(axis=1, keepdims=True)
+    features = np.column_stack([inputs.tensors.read(inputs.places), np.ones(len(samples))])
+    rounded = with_code(samples.intake.notes, "scores-read-as-probabilities")
+    sure = np.ptp(logits, axis=1) < _SATURATED if rounded else np.ones(len(samples), bool)
+    if samples.hard_predictions or sure.sum() < features.shape[1] + _SPARE_ROWS:
+        raise DetoxError(
+            "A head can be worked out only from unsaturated scores, on more rows than an embedding has "
+            f"numbers. {remedy}"
+        )
+    solution = np.linalg.lstsq(features[sure], logits[sure], rcond=None)[0]
+    found = features @ solution
+    same = decide(found, samples.positive) == decide(logits, samples.positive)
+    if not same.all() or abs(found - logits)[sure].max() > _TOLERANCE:
+        raise DetoxError(f"No linear head gives these scores from these embeddings. {remedy}")
+    return solution[:-1].T, solution[-1]

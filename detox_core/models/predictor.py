@@ -1,7 +1,7 @@
 """Whatever gives class logits for a row: a network, or a column of scores. Free of torch."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,15 +23,22 @@ if TYPE_CHECKING:
 
 class Predictor(ABC):
     fitted_head = False  # Whether Detox fitted its head on the train split.
-    notes: tuple[Notice, ...] = ()  # On how it was loaded. A Caution is shown beside every result.
+    notes: tuple[Notice, ...] = ()  # On how it was loaded.
     why_uncut = "this study has only its scores"  # Follows "… needs the model itself, and".
     description: str = ""
     preprocessing: "Preprocessing | None" = None
     portable: dict[str, Any] | None = None  # What a saved rule must hold to run the same program again.
+    # For the set-up check: its output for each class, unless that is known, and what else its file left open.
+    outputs: tuple[int, ...] = ()
+    guessed: tuple[str, ...] = ()  # "size", and "colours" or, where a convention gives them, "usual-colours"
 
     @abstractmethod
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """Class logits, (rows, classes)."""
+
+    def logits_under(self, preprocessing: "Preprocessing", rows: np.ndarray) -> np.ndarray:
+        """With the pictures prepared in another way. Needed only where something is `guessed`."""
+        raise NotImplementedError
 
     @property
     def inputs(self) -> "Inputs | None":
@@ -59,9 +66,11 @@ class Model(Predictor):
     preprocessing: "Preprocessing | None" = None
     fitted_head: bool = False
     notes: tuple[Notice, ...] = ()
-    # What an export needs to rebuild it: see `Ready.config` and `Spec.output`.
+    # What an export needs to rebuild it: see `LoadedModule.config` and `Spec.output`.
     config: dict[str, Any] | None = None
     output: str | None = None
+    outputs: tuple[int, ...] = ()
+    guessed: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> "Inputs":
@@ -87,6 +96,10 @@ class Model(Predictor):
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         return self.store.logits(rows)
+
+    def logits_under(self, preprocessing: "Preprocessing", rows: np.ndarray) -> np.ndarray:
+        inputs: Any = self.inputs
+        return self.store.logits_of(replace(inputs, preprocessing=preprocessing), rows)
 
     def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
         """Class logits before any threshold, from running only what follows the corrected layer."""

@@ -18,10 +18,10 @@ from detox_core.base.memos import Arrays, Memo
 from detox_core.base.paths import ASSETS
 from detox_core.data.files import is_settled, stamp
 from detox_core.data.samples import Samples
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import DetoxError, Notice
 from detox_core.models.activations.store import ActivationStore, Deferred
-from detox_core.models.choice import model_kind
-from detox_core.models.formats.hub_files import at_hand
+from detox_core.models.choice import is_published
+from detox_core.models.formats.hub import at_hand, refresh
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.cuts import Cut
 from detox_core.models.network.outline import HeadValues
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from detox_core.models.network.stages import Network
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers")
-_PLAIN_FIELDS = ("description", "arch", "fitted_head", "config", "output")
+_PLAIN_FIELDS = ("description", "arch", "fitted_head", "config", "output", "outputs", "guessed")
 
 
 class Remembered(Deferred):
@@ -93,7 +93,7 @@ def remembering(samples: Samples, device: str | None, load: Callable[[], Model])
     facts = ast.literal_eval(str(arrays["facts"]))
     preprocessing = Preprocessing(**facts["preprocessing"])
     inputs = PictureInputs(samples.pictures, preprocessing)
-    notes = [(Caution if urgent else Notice)(*parts, **values) for urgent, parts, values in facts["notes"]]
+    notes = [Notice(*parts, **values) for parts, values in facts["notes"]]
     return Model(
         ActivationStore(Remembered(facts, arrays, load), inputs, device=device),
         preprocessing=preprocessing,
@@ -127,9 +127,10 @@ def _model_key(spec: Spec) -> str | None:
 def _files(name: str) -> list[Path]:
     if name == DEMO:
         return [ASSETS / "demo_model.safetensors"]
-    if config := at_hand(name, "config.json") if not Path(name).expanduser().is_file() else None:
-        return sorted(config.parent.iterdir())
-    return [Path(name).expanduser()] if model_kind(name) == "checkpoint" else []
+    if not is_published(name):
+        return [Path(name).expanduser()]
+    refresh(name)
+    return sorted(config.parent.iterdir()) if (config := at_hand(name, "config.json")) else []
 
 
 def _version(library: str) -> str | None:
@@ -144,7 +145,7 @@ def _described(model: Model) -> Arrays | None:
     assert model.preprocessing is not None
     facts = {name: getattr(model, name) for name in _PLAIN_FIELDS} | {
         "preprocessing": model.preprocessing.to_dict(),
-        "notes": [(isinstance(note, Caution), *note.__getnewargs_ex__()) for note in model.notes],
+        "notes": [note.__getnewargs_ex__() for note in model.notes],
         "input_shape": network.input_shape,
         "has_linear_head": network.has_linear_head,
         "cuts": list(map(astuple, network.cuts)),

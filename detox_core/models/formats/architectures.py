@@ -1,7 +1,7 @@
 """Build torchvision and timm architectures, and fill them strictly with a checkpoint's weights."""
 
+import inspect
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from detox_core.models.formats import refitting
 from detox_core.models.formats.checkpoints import State, is_bookkeeping, plain_name
 from detox_core.models.formats.demo_net import PREPROCESSING, DemoNet
 from detox_core.models.preprocessing import Preprocessing
-from detox_core.spec import Size
+from detox_core.spec import Size, Spec
 
 DEMO_ARCH = "demo"
 
@@ -47,20 +47,13 @@ _FAMILIES = {
         *(f"timm/vit_{size}_patch14_dinov2" for size in ("small", "base")),
     ],
 }
-# The same keys and shapes, but another padding, scaling or preprocessing.
-_LOOKALIKES = {
-    r"torchvision/((?:res|wide_res|dense|inception).*)": r"timm/\1",
-    r"timm/((?:efficientnet|mobilenetv3).*)": r"timm/tf_\1",
-    r"timm/vit_(.*_patch16_224)": r"timm/deit_\1",
-}
+# Each has a twin, ported from TensorFlow, with the same keys and shapes but another padding.
+_WITH_TWIN = ("timm/efficientnet", "timm/mobilenetv3")
 
 
-def lookalike(guessed: str) -> str | None:
-    """Another common architecture that weights alone cannot tell from the guessed one."""
-    found = (
-        match.expand(other) for own, other in _LOOKALIKES.items() if (match := re.fullmatch(own, guessed))
-    )
-    return next(found, None)
+def twin_of(guessed: str) -> str | None:
+    """Another architecture that the same weights fit, and that computes something else with them."""
+    return guessed.replace("timm/", "timm/tf_") if guessed.startswith(_WITH_TWIN) else None
 
 
 def _spellings(arch: str) -> list[str]:
@@ -113,6 +106,17 @@ def timm_size_option(name: str, image_size: Size | None) -> dict[str, Any]:
 
     config = timm.models.get_pretrained_cfg(name)
     return {"img_size": image_size} if image_size and config and config.fixed_input_size else {}
+
+
+def timm_options(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that a model was built with. One of timm's own would name a file for it to unpickle."""
+    import timm
+
+    options = dict(config.get("model_args") or {})
+    if loading := options.keys() & inspect.signature(timm.create_model).parameters:
+        cause = f"The model's configuration sets {', '.join(sorted(loading))}, which could run code."
+        raise DetoxError(cause, "Remove that from its model_args.")
+    return options
 
 
 def _trained_size(name: str, state: State) -> int | None:
@@ -250,6 +254,21 @@ def restore(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module
     if problems := mismatches(model, state):
         raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}.", "Correct {arch}.")
     return filled(model, state), preprocessing
+
+
+def rebuild(description: Mapping[str, Any], state: State) -> nn.Module:
+    """The module of an export."""
+    arch, size = description["architecture"], Spec(image_size=description["image_size"]).image_size
+    if not arch.startswith("timm/") or not (options := timm_options(description.get("config", {}))):
+        return restore(arch, state, size)[0]
+    import timm
+
+    name = _spellings(arch)[0].removeprefix("timm/")
+    options |= timm_size_option(name, tuple(description["input_shape"][1:]))
+    model = timm.create_model(name, **options | {"num_classes": refitting.STANDARD_CLASSES})
+    refitting.refit_heads(model, state)
+    model.load_state_dict(state)
+    return model
 
 
 def filled(model: nn.Module, state: State) -> nn.Module:

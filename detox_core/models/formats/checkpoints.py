@@ -1,5 +1,6 @@
 """Read a checkpoint's weights without running any code from it, and find the network among them."""
 
+import contextlib
 import pickle
 import re
 import threading
@@ -14,13 +15,15 @@ import torch
 from safetensors.torch import load_file
 
 from detox_core.base import jobs
+from detox_core.base.questions import ask
 from detox_core.base.text import listing
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import Choice, DetoxError, Notice
+from detox_core.models.choice import FOREIGN_SUFFIXES, model_format
 
 T = TypeVar("T")
 State = Mapping[str, torch.Tensor]
 
-# Where there are several sets of weights, the earliest of these is used.
+# Where there are several sets of weights, they are offered in this order.
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "net", "weights")
 _RE_EXPORT = (
     "In the environment that made it, load the model and run "
@@ -101,12 +104,12 @@ def find_weights(
         raise max(refusals.values(), key=lambda refusal: refusal[0])[1]
     names = {place: "".join(place).rstrip(".") or "top" for place in sorted(fitting, key=_preference)}
     chosen = _chosen(names, key, path)
-    (weights, fitted), notes = fitting[chosen], []
+    weights, fitted = fitting[chosen]
     if not key and any(_differ(weights, other) for other, _ in fitting.values()):
-        text = f"{path.name} holds {len(names)} sets of weights, and '{names[chosen]}' is used."
-        others = ", ".join(name for place, name in names.items() if place != chosen)
-        notes.append(
-            Caution("weights-chosen", text, "For another, give {weights_key} {others}.", others=others)
+        ask(
+            "weights",
+            f"{path.name} holds {len(names)} different sets of weights: which is the model that you use?",
+            *(Choice(f"The weights in '{name}'", {"weights_key": name}) for name in names.values()),
         )
     unused = {
         (home, name): value
@@ -115,8 +118,24 @@ def find_weights(
         if not any(home == at and name.startswith(prefix) for at, prefix in fitting)
         and not is_bookkeeping(name)
     }
-    notes += _account(unused, chosen[0], names[chosen], key)
-    return Found(weights, fitted, tuple(notes))
+    # A layer anywhere, or any array beside the network, may be a part of the model that was trained.
+    left = listing(
+        (
+            home + name
+            for (home, name), value in unused.items()
+            if (value.ndim > 1 and name.endswith("weight")) or (home == chosen[0] and value.ndim)
+        ),
+        4,
+    )
+    if left and not key:
+        ask(
+            "weights-left-out",
+            f"{path.name} also holds {left}, which only a class of your own could use: do the model's "
+            "predictions come from the network alone?",
+            Choice(f"Yes, from the network in '{names[chosen]}'", {"weights_key": names[chosen]}),
+        )
+    text = f"The network in '{names[chosen]}' is used, without {left}."
+    return Found(weights, fitted, (Notice("weights-left-out", text),) if left else ())
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -145,30 +164,6 @@ def _differ(first: State, second: State) -> bool:
     return any(name in second and not torch.equal(value, second[name]) for name, value in first.items())
 
 
-def _account(
-    unused: Mapping[tuple[str, str], torch.Tensor], home: str, chosen: str, key: str | None
-) -> list[Caution]:
-    """A weight matrix in the network's own state dict is most likely a part of the model that was trained."""
-    layers = [place for place, value in unused.items() if value.ndim > 1 and place[1].endswith("weight")]
-    if not key and (beside := [name for at, name in layers if at == home]):
-        raise DetoxError(
-            f"Beside the network in '{chosen}', the checkpoint has weights of its own: {listing(beside, 4)}.",
-            "If they take part in predictions, give your own class as {arch} FILE.py:NAME. If they do not, "
-            "give {weights_key} {chosen}.",
-            chosen=chosen,
-        )
-    left = [
-        at + name
-        for (at, name), value in unused.items()
-        if (at, name) in layers or (at == home and value.ndim)
-    ]
-    if not left:
-        return []
-    text = f"The checkpoint also holds {listing(left, 4)}, which the architecture has no place for."
-    remedy = "If they take part in predictions, give your own class as {arch} FILE.py:NAME."
-    return [Caution("weights-left-out", text, remedy)]
-
-
 def read_weights(path: Path) -> dict[str, State]:
     """As `stored_weights`, with plain names and in single precision."""
     found: dict[str, State] = {}
@@ -180,11 +175,35 @@ def read_weights(path: Path) -> dict[str, State]:
 
 def stored_weights(path: Path) -> dict[str, State]:
     """Every state dict, by the keys that lead to it: "" or, say, "ema.state_dict."."""
+    _refuse_other_kinds(path)
     if not path.is_file():
         raise DetoxError(f"There is no checkpoint at {path}. Check the path.")
     if found := dict(_state_dicts(_read(path), "")):
         return found
     raise DetoxError(f"{path.name} holds no state dict of weights. {_RE_EXPORT}")
+
+
+def _start_of(path: Path) -> bytes:
+    """Of the file, or of the pickle inside it."""
+    with contextlib.suppress(OSError, zipfile.BadZipFile, StopIteration), zipfile.ZipFile(path) as archive:
+        return archive.open(next(name for name in archive.namelist() if name.endswith("data.pkl"))).read(64)
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(64)
+    return b""
+
+
+def _refuse_other_kinds(path: Path) -> None:
+    start, suffix = _start_of(path), path.suffix.lower()
+    maker = "Keras" if start.startswith(b"\x89HDF") else FOREIGN_SUFFIXES.get(suffix)
+    if maker := maker or ("TensorFlow" if (path / "saved_model.pb").is_file() else None):
+        remedy = "Export it to ONNX, and give that file as {model}. Or audit a column of its {scores}."
+        raise DetoxError(f"{path.name} is a {maker} model, which Detox cannot run.", remedy)
+    if start.startswith(b"version https://git-lfs"):
+        raise DetoxError(f"{path.name} is only a Git LFS pointer to the weights. Run `git lfs pull`.")
+    if suffix in (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"):
+        raise DetoxError(
+            f"{path.name} is a table, not a model.", "Give it as {data}, and its column as {scores}."
+        )
 
 
 def _state_dicts(content: Any, home: str, depth: int = 0) -> Iterator[tuple[str, State]]:
@@ -201,7 +220,7 @@ def _read(path: Path) -> Any:
     try:
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
-        if _is_torchscript(path):
+        if model_format(str(path)) == "torchscript":
             raise DetoxError(f"{path.name} is a TorchScript program, not weights. {_RE_EXPORT}")
         # torch keeps one list of safe values for the process.
         with jobs.holding(_reading), jobs.hushing():
@@ -222,6 +241,11 @@ def _unpickled(path: Path) -> Any:
             with torch.serialization.safe_globals([(kind, name) for name, kind in stand_ins.items()]):
                 return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
+            if (start := _start_of(path)[:2]) in (b"\x80\x04", b"\x80\x05"):
+                raise DetoxError(
+                    f"{path.name} was saved with pickle protocol {start[1]}, which PyTorch cannot read without "
+                    f"running its code. {_RE_EXPORT} Leave `pickle_protocol` out."
+                ) from error
             if not (found := re.search(r"GLOBAL (\S+)", str(error))):
                 raise
             name = found[1] if "." in found[1] else f"builtins.{found[1]}"
@@ -232,10 +256,3 @@ def _unpickled(path: Path) -> Any:
                     + _RE_EXPORT
                 ) from error
             stand_ins[name] = _DictStandIn if _PLAIN_DICTS.fullmatch(name) else _StandIn
-
-
-def _is_torchscript(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return any(name.endswith("/constants.pkl") for name in archive.namelist())

@@ -1,130 +1,173 @@
-"""Pretrained backbones by name."""
+"""A published model's files, from its folder or from the Hugging Face hub. Free of torch."""
 
-import inspect
+import contextlib
+import errno
+import json
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.request import Request, urlopen
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import nn
-
-from detox_core.base import jobs
+from detox_core.base import certificates, jobs
 from detox_core.errors import DetoxError
-from detox_core.models.choice import model_format
-from detox_core.models.formats import transformers_format
-from detox_core.models.formats.architectures import (
-    timm_preprocessing,
-    timm_size_option,
-    torchvision_preprocessing,
-)
-from detox_core.models.formats.hub_files import ANSWER_SECONDS, hub_file, settings
-from detox_core.models.preprocessing import Preprocessing
-from detox_core.spec import Size
 
-Backbone = tuple[nn.Module, str, Preprocessing]
+ANSWER_SECONDS = 10
+NO_SUCH_FILE = "hub-no-such-file"
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS)
+_RETRY_SECONDS = 60
+_unanswered: dict[str, float] = {}  # When the hub last failed to answer for a model.
 
 
-def repository_of(name: str) -> str:
-    """The folder, or the full name on the hub."""
-    if model_format(name):
-        return name
-    if "/" not in (repository := name.removeprefix("hf-hub:")):
-        repository = f"timm/{repository}"
-    if (bare := repository.removeprefix("timm/")) != repository:
-        import timm
-
-        if bare in timm.list_models() and (known := timm.models.get_pretrained_cfg(bare)) and known.tag:
-            repository += f".{known.tag}"
-    return repository
+def _folder(name: str) -> Path | None:
+    place = Path(name).expanduser()
+    return place if (place / "config.json").is_file() else None
 
 
-def load_backbone(name: str, n_classes: int, image_size: Size | None) -> Backbone:
-    """A pretrained network, its architecture's name and its own preprocessing.
+def at_hand(name: str, filename: str) -> Path | None:
+    """The file, if it needs no download."""
+    if folder := _folder(name):
+        return folder / filename if (folder / filename).is_file() else None
+    import huggingface_hub as hub
 
-    Its head is blank, except that a timm model keeps one that has `n_classes` outputs.
-    """
-    if name.startswith("torchvision/"):
-        return _torchvision_backbone(name.removeprefix("torchvision/"), n_classes)
-    import timm
-
-    repository = repository_of(name)
-    config = settings(repository, "config.json")
-    load = _timm_backbone if timm.is_model(str(config.get("architecture"))) else _transformers_backbone
     try:
-        return load(repository, config, n_classes, image_size)
-    except (RuntimeError, KeyError, TypeError, AssertionError, SafetensorError) as error:
+        cached = hub.try_to_load_from_cache(name, filename)
+    except hub.errors.HFValidationError:
+        return None
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def revision(name: str) -> str | None:
+    """Of a hub model's files at hand."""
+    return None if _folder(name) or not (config := at_hand(name, "config.json")) else config.parent.name
+
+
+def refresh(name: str) -> None:
+    """Move a cached model on to the hub's current revision. If the hub does not answer, the cached one stays."""
+    if not (cached := revision(name)) or time.monotonic() < _unanswered.get(name, 0):
+        return
+    import huggingface_hub as hub
+
+    try:
+        url = hub.hf_hub_url(name, "config.json")
+        if hub.get_hf_file_metadata(url, timeout=ANSWER_SECONDS).commit_hash != cached:
+            hub.hf_hub_download(name, "config.json")
+    except Exception:  # The HTTP library, and so its errors, differ between hub versions.
+        _unanswered[name] = time.monotonic() + _RETRY_SECONDS
+
+
+@contextlib.contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turns a library's failure on a model's files into advice."""
+    try:
+        yield
+    except DetoxError:
+        raise
+    except Exception as error:  # The libraries' errors for damaged files are of many kinds.
         raise DetoxError(
-            f"The files of “{repository}” do not make a usable model ({' '.join(str(error).split())[:200]}).",
-            "Delete it from the Hugging Face cache and try again, or choose another {model} or {image_size}.",
+            f"The files of “{name}” do not make a usable model ({' '.join(str(error).split())[:200]}).",
+            "Save or download them again, or upgrade the library that wrote them.",
         ) from error
 
 
-def _timm_backbone(
-    repository: str, config: dict[str, Any], n_classes: int, image_size: Size | None
-) -> Backbone:
-    import timm
-
-    arch, own = config["architecture"], config.get("pretrained_cfg", config)
-    # One of timm's own options names a file for it to unpickle.
-    if loading := set(config.get("model_args", {})) & set(inspect.signature(timm.create_model).parameters):
+def hub_file(repository: str, filename: str) -> Path:
+    """A file from a model's folder, or from the local hub cache, downloaded first if need be."""
+    if found := at_hand(repository, filename):
+        return found
+    if _folder(repository):
         raise DetoxError(
-            f"The config.json of “{repository}” sets {', '.join(sorted(loading))}, which could run code.",
-            "Remove that from its model_args.",
+            f"The folder {repository} has no {filename}.",
+            "Save the model into it again, with save_pretrained or timm's save_for_hf.",
+            code=NO_SUCH_FILE,
         )
-    overlay = {"file": str(hub_file(repository, "model.safetensors")), "custom_load": False}
-    overlay["num_classes"] = own.get("num_classes", config.get("num_classes"))
-    size = image_size or own.get("input_size", [None])[-1]
-    model = timm.create_model(
-        arch,
-        pretrained=True,
-        pretrained_cfg_overlay=overlay,
-        num_classes=n_classes,
-        **config.get("model_args", {}) | timm_size_option(arch, size),
+    import huggingface_hub as hub
+
+    jobs.report(f"Fetching {repository}", 0, 1)
+    try:
+        # One plain request first: the download itself would retry a dead network for a long time.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), timeout=ANSWER_SECONDS)
+        return Path(hub.hf_hub_download(repository, filename))
+    except Exception as error:  # The HTTP library, and so its errors, differ between hub versions.
+        raise _refusal(repository, filename, error) from error
+
+
+def first_file(name: str, *filenames: str) -> Path:
+    """One of several files that serve alike, such as weights in two formats."""
+    if found := next(filter(None, (at_hand(name, filename) for filename in filenames)), None):
+        return found
+    absent = []
+    for filename in filenames:
+        try:
+            return hub_file(name, filename)
+        except DetoxError as error:
+            if error.notice.code != NO_SUCH_FILE:
+                raise
+            absent.append(error)
+    raise absent[0]
+
+
+def settings(name: str, *filenames: str) -> dict[str, Any]:
+    path = first_file(name, *filenames)
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError) as error:
+        remedy = "Save the model again." if _folder(name) else "Delete {path} and try again."
+        raise DetoxError(f"The settings of “{name}” are damaged ({path.name}).", remedy, path=path) from error
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    return [] if error is None else [error, *_causes(error.__cause__ or error.__context__)]
+
+
+def _refusal(repository: str, filename: str, error: Exception) -> DetoxError:
+    from huggingface_hub import errors
+
+    causes = _causes(error)
+    answers = (getattr(cause, "response", None) for cause in causes)
+    answer = next((answer for answer in answers if answer is not None), None)
+    status, headers = getattr(answer, "status_code", 0), getattr(answer, "headers", {})
+    reason, failed = headers.get("X-Error-Code"), f"“{repository}” could not be downloaded"
+    if refusal := certificates.unverified(failed, reversed(causes)):
+        return refusal
+    if reason == "GatedRepo":
+        return DetoxError(
+            f"“{repository}” is gated: its authors let only accounts that accepted their terms download it.",
+            "Accept them on the model's page on the Hugging Face hub, then log in with `hf auth login`.",
+            code="hub-gated",
+        )
+    if status == 429:
+        wait = headers.get("Retry-After", "")
+        return DetoxError(
+            f"{failed}: the Hugging Face hub has had too many requests from here (HTTP 429).",
+            "Try again in {wait}. Logging in with `hf auth login` raises the limit.",
+            code="hub-busy",
+            wait=f"{wait} seconds" if wait.isdigit() else "a few minutes",
+        )
+    if status >= 500:
+        return DetoxError(f"{failed}: the Hugging Face hub has a fault (HTTP {status}).", "Try again later.")
+    if status == 401 and "credentials" in headers.get("X-Error-Message", ""):
+        cause = f"{failed}: the Hugging Face hub does not accept your token."
+        return DetoxError(cause, "Log in again with `hf auth login`, or unset HF_TOKEN.")
+    if status == 403:
+        return DetoxError(
+            f"{failed}: access is forbidden (HTTP 403), by the hub or by a proxy on the way.",
+            "Check that your token may read it, or download it elsewhere and give its folder as {model}.",
+            code=NO_SUCH_FILE,  # Mirrors answer so for files that they lack.
+        )
+    if reason == "EntryNotFound":
+        cause = f"“{repository}” on the Hugging Face hub has no file {filename}."
+        return DetoxError(cause, "Choose another {model}, such as timm/resnet18.a1_in1k.", code=NO_SUCH_FILE)
+    if status in (401, 404) or isinstance(error, errors.HFValidationError):
+        return DetoxError(
+            f"The Hugging Face hub has no public model “{repository}” with a file {filename}.",
+            "Check the name (for example timm/resnet18.a1_in1k), or give the path of a checkpoint. "
+            "For a private model, log in with `hf auth login`.",
+            code=NO_SUCH_FILE,
+        )
+    if disk := next((c for c in causes if isinstance(c, OSError) and c.errno in _DISK_FAULTS), None):
+        cause = f"{failed}: the Hugging Face cache cannot be written ({disk.strerror})."
+        return DetoxError(cause, "Free some disk space, or set HF_HOME to another folder.")
+    why = "HF_HUB_OFFLINE is set" if isinstance(error, errors.OfflineModeIsEnabled) else str(causes[-1])
+    return DetoxError(
+        f"{failed} from the Hugging Face hub ({why[:200] or type(error).__name__}).",
+        "Check the network, or use a checkpoint file. The demo needs no network.",
     )
-    return model, f"timm/{arch}", timm_preprocessing(timm.data.resolve_model_data_config(model) | own)
-
-
-def _transformers_backbone(
-    repository: str, config: dict[str, Any], n_classes: int, image_size: Size | None
-) -> Backbone:
-    if (arch := transformers_format.equivalent(config)) is None:
-        raise DetoxError(
-            f"“{repository}” is neither a timm model nor a standard ResNet, ViT or DINOv2 in the "
-            "transformers format.",
-            "Choose a {model} such as timm/resnet18.a1_in1k, or pass your own nn.Module.",
-        )
-    preprocessing = transformers_format.preprocessing(settings(repository, "preprocessor_config.json"))
-    state = load_file(hub_file(repository, "model.safetensors"))
-    model = transformers_format.convert(arch, state, n_classes, image_size or preprocessing.size)
-    return model, f"timm/{arch}", preprocessing
-
-
-def _torchvision_backbone(name: str, n_classes: int) -> Backbone:
-    from torchvision import models
-
-    if name not in models.list_models(models):
-        raise DetoxError(
-            f"torchvision has no classifier “{name}”.", "Use a name such as torchvision/resnet18."
-        )
-    weights = models.get_model_weights(name).DEFAULT
-    jobs.report(f"Downloading {name}", 0, 1)
-    try:
-        if not Path(torch.hub.get_dir(), "checkpoints", Path(weights.url).name).is_file():
-            # torchvision's own download would wait for ever on a silent network.
-            urlopen(Request(weights.url, method="HEAD"), timeout=ANSWER_SECONDS).close()
-        model = models.get_model(name, weights=weights, progress=False)
-    except (OSError, RuntimeError) as error:
-        raise DetoxError(
-            f"torchvision's weights for {name} could not be downloaded ({error}).",
-            "Try again in a few minutes."
-            if getattr(error, "status", None) in (429, 500, 502, 503, 504)
-            else "Check the network, or use a checkpoint file. The demo needs no network.",
-        ) from error
-    linear = [(path, part) for path, part in model.named_modules() if isinstance(part, nn.Linear)]
-    if not linear:
-        raise DetoxError(f"{name} has no linear head to fit.", "Use another backbone, such as resnet18.")
-    path, head = linear[-1]
-    model.set_submodule(path, nn.Linear(head.in_features, n_classes))
-    return model, f"torchvision/{name}", torchvision_preprocessing(weights)

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from detox_core.base.questions import ask
 from detox_core.base.text import listing
 from detox_core.data.columns.categories import value_key
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import Choice, DetoxError, Notice
+from detox_core.models.choice import assuming, refuse_options, regression
 from detox_core.spec import Spec
 
 _YES, _NO = {"1", "yes", "true"}, {"0", "-1", "no", "false"}
@@ -18,17 +20,19 @@ _PRETRAINING = 1000
 
 @dataclass(frozen=True)
 class Head:
-    """The output for each class. None if the model's own head cannot serve, so that one is fitted."""
+    """The output for each class, and a note on how they were matched."""
 
-    outputs: tuple[int, ...] | None
-    note: Notice
+    outputs: tuple[int, ...]
+    notes: tuple[Notice, ...] = ()
 
 
 def labels_in(config: Mapping[str, Any]) -> list[str]:
     """The name of each output in a transformers or timm configuration; none for a model with no head."""
     try:
         if "architecture" in config:
-            names, width = config.get("label_names"), config.get("num_classes", 0)
+            own = {**config.get("pretrained_cfg", {}), **config}  # As in timm, the root has the last word.
+            names, width = own.get("label_names"), own.get("num_classes", 0)
+            names = names if len(names or ()) == width else None
         elif any("ForImageClassification" in name for name in config.get("architectures") or ()):
             names, width = config.get("id2label"), config.get("num_labels", 2)
         else:
@@ -56,11 +60,10 @@ def _pairs(labels: Sequence[str], classes: Sequence[str], outputs: Sequence[int]
 def match(labels: Sequence[str], classes: Sequence[str], spec: Spec, *, several: bool = False) -> Head | None:
     """None if the labels are not the classes. With `several`, each output is a yes or no of its own."""
 
-    def found(outputs: Sequence[int], how: str, kind: type[Notice] = Caution) -> Head:
+    def found(outputs: Sequence[int], how: str) -> Head:
         said = _pairs(labels, classes if len(outputs) > 1 else [str(spec.positive)], outputs)
-        remedy = "If that is wrong, give the output for each class in {outputs}." if kind is Caution else ""
         text = f"The model's own head is used. Classes are matched {how}: {said}."
-        return Head(tuple(outputs), kind("classes-matched", text, remedy))
+        return Head(tuple(outputs), (Notice("classes-matched", text),))
 
     keys, wanted = [_key(label) for label in labels], [_key(name) for name in classes]
     # A name that occurs twice tells nothing.
@@ -75,12 +78,12 @@ def match(labels: Sequence[str], classes: Sequence[str], spec: Spec, *, several:
                 "Give each label's output in {outputs}. From 0, the model's are {labels}.",
                 labels=listing(labels, 30),
             )
-        return found(spec.outputs, "as you chose", Notice)
+        return found(spec.outputs, "as you chose")
     if several and own is not None and len(classes) == 2 and None in named:
-        return found([own], "by the label's name", Notice)
+        return found([own], "by the label's name")
     as_many, asked = len(labels) == len(classes), place.get(_key(str(spec.target)))
     if as_many and len(set(named) - {None}) == len(classes):
-        return found([place[key] for key in wanted], "to its labels by name", Notice)
+        return found([place[key] for key in wanted], "to its labels by name")
     yes_or_no = len(classes) == 2 and set(wanted) & _YES and set(wanted) & _NO
     if yes_or_no and asked is not None and as_many and not several:
         return found([asked if key in _YES else 1 - asked for key in wanted], "by the target's name")
@@ -96,32 +99,37 @@ def match(labels: Sequence[str], classes: Sequence[str], spec: Spec, *, several:
     return None
 
 
-def mismatch(labels: Sequence[str], classes: Sequence[str]) -> str:
-    own = listing(labels, 6 if len(labels) < _PRETRAINING else 2)
-    return f"The model's labels ({own}) are not the target's classes ({listing(classes, 6)})"
+def _mismatch(labels: Sequence[str], classes: Sequence[str]) -> str:
+    return f"The model's labels ({listing(labels, 6)}) are not the target's classes ({listing(classes, 6)})"
 
 
 def unmatched(labels: Sequence[str], classes: Sequence[str]) -> DetoxError:
     return DetoxError(
-        f"{mismatch(labels, classes)}.",
+        f"{_mismatch(labels, classes)}.",
         "Give the output for each class in {outputs}, counting from 0, or rename the classes with {merge}. "
         "Leaving an output out hides the errors that the model makes with it.",
     )
 
 
-def choose_head(config: Mapping[str, Any], classes: Sequence[str], spec: Spec, *, local: bool) -> Head:
-    """A classifier in a folder is the user's own, so it is refused rather than given another head."""
-    labels = labels_in(config)
-    several = config.get("problem_type") == "multi_label_classification"
-    if labels and (head := match(labels, classes, spec, several=several)):
+def choose_head(config: Mapping[str, Any], classes: Sequence[str], spec: Spec) -> Head | None:
+    """None for a backbone, which gets a fitted head."""
+    labels, problem = labels_in(config), config.get("problem_type")
+    if not labels or spec.assumes("new-head"):
+        refuse_options(spec, "Detox fits a new head on this model", "outputs")
+        return None
+    if problem == "regression":
+        raise regression("The model's config.json says that it gives an amount")
+    head = match(labels, classes, spec, several=problem == "multi_label_classification")
+    if head or len(labels) >= _PRETRAINING:
         return head
-    cause = mismatch(labels, classes) if labels else "The model has no classifier of its own"
-    text = f"{cause}, so Detox fitted a head on its features."
-    if not labels or len(labels) >= _PRETRAINING:
-        return Head(None, Notice("head-fitted", text))
-    if local:
-        raise unmatched(labels, classes)
-    text += " The figures are not those of the model as published."
-    return Head(
-        None, Caution("head-fitted", text, "To audit its own head, give each class's output in {outputs}.")
+    orders = [tuple(range(len(labels)))] if len(labels) == len(classes) else []
+    orders += [(1, 0)] * (len(labels) == len(classes) == 2) + [(0,)] * ((len(labels), len(classes)) == (1, 2))
+    ask(
+        "model-labels",
+        f"{_mismatch(labels, classes)}: which of its outputs is which class, if any?",
+        *(
+            Choice(_pairs(labels, classes if order[1:] else [str(spec.positive)], order), {"outputs": order})
+            for order in orders
+        ),
+        Choice("None: fit a new head on its features, and audit that", assuming(spec, "new-head")),
     )

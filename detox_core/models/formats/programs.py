@@ -85,7 +85,9 @@ def _exported(path: Path) -> Program:
             argument.name for argument in getattr(getattr(node.target, "_schema", None), "arguments", ())
         ]
         given = dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
-        if any(given.get(flag) is True for flag in _TRAINING_FLAGS) and given.get("p") != 0:
+        # A normalisation with no running mean, as in weight standardisation, has the flag in either mode.
+        depends_on_mode = given.get("p") or given.get("running_mean") is not None
+        if depends_on_mode and any(given.get(flag) is True for flag in _TRAINING_FLAGS):
             raise DetoxError(
                 f"{path.name} was exported in training mode.", "Call eval(), and export it again."
             )
@@ -109,7 +111,7 @@ def _onnx(path: Path) -> Program:
         import onnx
         import onnxruntime
     except ImportError as error:
-        remedy = "It comes with the extra: pip install 'detox-dashboard[onnx]'."
+        remedy = "It comes with the extra: in Detox's folder, run pip install '.[onnx]'."
         raise DetoxError(f"{path.name} needs ONNX Runtime.", remedy) from error
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()

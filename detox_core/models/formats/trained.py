@@ -1,40 +1,52 @@
 """A model that the user trained: a checkpoint of a library's architecture or of their own class."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
-from detox_core.errors import Caution, DetoxError
+from detox_core.base.questions import Pending, ask
+from detox_core.errors import Choice, DetoxError
+from detox_core.models.choice import assuming
 from detox_core.models.formats import architectures, own_code, refitting
 from detox_core.models.formats.checkpoints import Found, State, find_weights, plain_name
-from detox_core.models.formats.loaded_module import Ready
-from detox_core.models.network.heads import parts, read_from
+from detox_core.models.formats.loaded_module import LoadedModule
+from detox_core.models.network.heads import chosen_part, parts, read_from
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import Spec, own_class
 
 _USUAL_SIZE = 224
 
 
-def read_trained(spec: Spec, n_classes: int) -> Ready:
+def read_trained(spec: Spec, n_classes: int) -> LoadedModule:
     path = Path(str(spec.model)).expanduser()
     if own_class(spec.arch):
         return inspected(_of_own_class(path, spec, n_classes), spec, n_classes)
-    found = _of_library(path, spec)
-    arch, notes = found.fit, found.notes
+    found, pending = _of_library(path, spec), Pending()
+    arch = found.fit
     module, preprocessing = architectures.restore(arch, found.state, spec.image_size)
-    text = f"{path.name}, read as {arch}"
-    if not spec.arch and (other := architectures.lookalike(arch)):
-        text += f" (a guess: the weights also fit {other}, so name that architecture if it is the one)"
-    if refitting.assumes_activation(module):
-        cause = "The checkpoint's head has hidden layers, and a ReLU is assumed after each."
-        remedy = "If it has another activation, give your own class as {arch} FILE.py:NAME."
-        notes += (Caution("activation-assumed", cause, remedy),)
-    guessed = ("colours",) if architectures.knows_size(arch, found.state) else ("size", "colours")
-    return Ready(module, preprocessing, text, arch, notes=notes, guessed=guessed)
+    with pending.step():
+        if not spec.arch and (twin := architectures.twin_of(arch)):
+            text = f"The weights in {path.name} fit two architectures: which was it trained as?"
+            ask("architecture", text, *(Choice(name, {"arch": name}) for name in (arch, twin)))
+    with pending.step():
+        if refitting.assumes_activation(module) and not spec.assumes("relu"):
+            ask(
+                "activation",
+                f"The head in {path.name} has hidden layers, and any activation but a ReLU needs a class of "
+                "your own: is it a ReLU?",
+                Choice("Yes, a ReLU", assuming(spec, "relu")),
+            )
+    pending.ask()
+    guessed = ("usual-colours",) + ("size",) * (not architectures.knows_size(arch, found.state))
+    return LoadedModule(
+        module, preprocessing, f"{path.name}, read as {arch}", arch, notes=found.notes, guessed=guessed
+    )
 
 
 def _of_library(path: Path, spec: Spec) -> Found[str]:
@@ -43,17 +55,26 @@ def _of_library(path: Path, spec: Spec) -> Found[str]:
     find = partial(find_weights, path, spec.weights_key, architectures.anchors(spec.arch), fit)
     try:
         return find()
-    except DetoxError:
-        for blank in architectures.blanks(spec.arch) if spec.arch else ():
-            with contextlib.suppress(DetoxError):
-                found = find(rename=partial(refitting.head_moved_in, blank))
-                text = "The head lies beside the backbone, and is assumed to take its usual features."
-                remedy = "If it pools them in another way, give your own class as {arch} FILE.py:NAME."
-                return replace(found, notes=(*found.notes, Caution("head-beside", text, remedy)))
-        raise
+    except DetoxError as error:
+        failure = error
+    for blank in architectures.blanks(spec.arch) if spec.arch else ():
+        try:
+            found = find(rename=partial(refitting.head_moved_in, blank))
+        except DetoxError as error:
+            failure = error if error.questions else failure
+            continue
+        if not spec.assumes("usual-features"):
+            ask(
+                "head-beside",
+                f"The head in {path.name} lies beside the backbone, and any other input needs a class of your "
+                "own: does it take the backbone's usual pooled features?",
+                Choice("Yes, the usual features", assuming(spec, "usual-features")),
+            )
+        return found
+    raise failure
 
 
-def _of_own_class(path: Path, spec: Spec, n_classes: int) -> Ready:
+def _of_own_class(path: Path, spec: Spec, n_classes: int) -> LoadedModule:
     built = own_code.build(spec, n_classes)
     names = [plain_name(name) for name in built.modules[0].state_dict()]
 
@@ -67,7 +88,7 @@ def _of_own_class(path: Path, spec: Spec, n_classes: int) -> Ready:
         )
 
     found = find_weights(path, spec.weights_key, names[:1], fit)
-    return Ready(
+    return LoadedModule(
         architectures.filled(found.fit, found.state),
         Preprocessing(_USUAL_SIZE),
         f"{path.name}, read as your own {built.name}",
@@ -78,34 +99,28 @@ def _of_own_class(path: Path, spec: Spec, n_classes: int) -> Ready:
     )
 
 
-def inspected(ready: Ready, spec: Spec, n_classes: int) -> Ready:
+def inspected(loaded: LoadedModule, spec: Spec, n_classes: int) -> LoadedModule:
     """A user's own module, after one pass that shows whether it takes grey pictures and what it returns."""
-    ready = replace(ready, own_code=True)
-    module = ready.module.float().cpu().eval()
-    read_from(module, None)
-    for preprocessing in (ready.preprocessing, replace(ready.preprocessing, grey=True)):
-        try:
-            with torch.no_grad():
-                found = parts(
-                    module(torch.zeros(3, preprocessing.shape[0], *ready.preprocessing.under(spec).shape[1:]))
-                )
-        except Exception:  # A user's forward code can fail in any way. Network says how.
-            continue
-        return replace(
-            ready, preprocessing=preprocessing, notes=ready.notes + _choice(found, spec, n_classes)
-        )
-    return ready
+    loaded = replace(loaded, own_code=True)
+    size = loaded.preprocessing.under(spec).shape[1:]
+    for own in (loaded.preprocessing, replace(loaded.preprocessing, grey=True)):
+        if found := returned(loaded.module, (own.shape[0], *size)):
+            return replace(loaded, preprocessing=own, output=part_with_scores(found, spec, n_classes))
+    return loaded
 
 
-def _choice(found: dict[str, object], spec: Spec, n_classes: int) -> tuple[Caution, ...]:
-    """Of several outputs, one that is not called logits is a guess."""
-    if spec.output is not None or len(found) < 2 or "logits" in found:
-        return ()
-    shapes = {name: list(value.shape[1:]) for name, value in found.items() if isinstance(value, torch.Tensor)}
-    fitting = [name for name, shape in shapes.items() if shape in ([n_classes], [1], []) or spec.outputs]
-    keys, first = ", ".join(f"{name} (of shape {shape})" for name, shape in shapes.items()), next(iter(found))
-    if first not in fitting:
-        raise DetoxError("The model returns several things.", "Set {output} to one of: {keys}.", keys=keys)
-    text = f"The model returns several things, and “{first}” is used."
-    remedy = "{output} chooses from: {keys}."
-    return (Caution("output-assumed", text, remedy, keys=keys),) if len(fitting) > 1 else ()
+def returned(module: nn.Module, shape: tuple[int, ...]) -> dict[str, Any]:
+    """Nothing if it does not run. Network says why."""
+    read_from(module.float().cpu().eval(), None)
+    with contextlib.suppress(Exception), torch.no_grad():  # A user's forward code can fail in any way.
+        return parts(module(torch.zeros(3, *shape)))
+    return {}
+
+
+def part_with_scores(found: Mapping[str, Any], spec: Spec, n_classes: int) -> str | None:
+    """None where it is the part that is read anyway."""
+    rows = {name: part for name, part in found.items() if torch.is_tensor(part) and part.ndim in (1, 2)}
+    if spec.output is not None or len(found) < 2 or not rows:
+        return spec.output
+    chosen = chosen_part({name: part[0].numel() for name, part in rows.items()}, spec, n_classes)
+    return None if chosen in ("logits", next(iter(found))) and "." not in chosen else chosen

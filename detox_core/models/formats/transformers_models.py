@@ -2,10 +2,10 @@
 
 import contextlib
 import copy
-import importlib.util
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,11 @@ from torch import nn
 
 from detox_core.base.text import listing
 from detox_core.errors import DetoxError
-from detox_core.models.formats import transformers_format
-from detox_core.models.formats.hub_files import NO_SUCH_FILE, at_hand, first_file, hub_file, settings
+from detox_core.models.formats.hub import NO_SUCH_FILE, at_hand, blaming, first_file, hub_file, settings
+from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.preprocessing import Preprocessing, sides
 from detox_core.spec import Spec
 
-INSTALL = "pip install 'detox-dashboard[transformers]'"
 ZERO_SHOT = ("clip", "siglip")
 _WEIGHTS = (
     "model.safetensors",
@@ -32,7 +31,14 @@ _WEIGHTS = (
 _VOCABULARIES = ("tokenizer.json", "spiece.model", "vocab.json")
 _WITH_VOCABULARY = ("tokenizer_config.json", "special_tokens_map.json", "merges.txt")
 # Options that a config.json could use to fetch and run kernels or other code.
-_UNSAFE = ("implementation", "kernel", "auto_map", "custom_pipelines")
+_UNSAFE = (
+    "implementation",
+    "implementation_internal",
+    "kernel_config",
+    "use_kernels",
+    "auto_map",
+    "custom_pipelines",
+)
 _OPTIONS: dict[str, Any] = {
     "attn_implementation": "eager",
     "dtype": torch.float32,
@@ -40,10 +46,6 @@ _OPTIONS: dict[str, Any] = {
 }
 
 Config = Mapping[str, Any]
-
-
-def installed() -> bool:
-    return importlib.util.find_spec("transformers") is not None
 
 
 def is_zero_shot(config: Config) -> bool:
@@ -69,8 +71,6 @@ class ZeroShot(nn.Module):
 @contextlib.contextmanager
 def _library(name: str) -> Iterator[Any]:
     """transformers, kept quiet, with its failures turned into advice."""
-    if not installed():
-        raise DetoxError(f"“{name}” needs the transformers library.", f"It comes with the extra: {INSTALL}.")
     import transformers
 
     log = transformers.logging
@@ -78,14 +78,8 @@ def _library(name: str) -> Iterator[Any]:
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        yield transformers
-    except DetoxError:
-        raise
-    except Exception as error:  # The library's errors for damaged files are of many kinds.
-        raise DetoxError(
-            f"The files of “{name}” do not make a usable model ({' '.join(str(error).split())[:200]}).",
-            "Save or download them again, or upgrade transformers.",
-        ) from error
+        with blaming(name):
+            yield transformers
     finally:
         log.set_verbosity(level)
         if bars:
@@ -96,7 +90,7 @@ def _harmless(config: Config) -> dict[str, Any]:
     return {
         key: _harmless(value) if isinstance(value, dict) and key != "label2id" else value
         for key, value in config.items()
-        if not any(word in key for word in _UNSAFE)
+        if not key.endswith(_UNSAFE)
     }
 
 
@@ -143,8 +137,10 @@ def _filled(builder: Any, name: str, config: Any, *, new_head: bool = False) -> 
             "Save the model again. If its class is your own, give its weights with {arch}: FILE.py:NAME.",
         )
     # It would also drop the layers that a subclass added. A pretraining pooler takes no part in classifying.
+    inside = f"{model.base_model_prefix}."
     spare = sorted(key for key in report["unexpected_keys"] if key.endswith("weight") and "pooler" not in key)
-    if spare and not new_head:
+    # A backbone may bring other heads, but no more layers than its configuration has.
+    if spare := [key for key in spare if not new_head or key.removeprefix(inside).startswith("encoder.")]:
         raise DetoxError(
             f"“{name}” has weights that its config.json has no place for: {listing(spare, 3)}.",
             "Give its weights file as {model}, and the class that it was trained as in {arch}: FILE.py:NAME.",
@@ -168,7 +164,7 @@ def _sized(module: nn.Module, config: Any, shape: Sequence[int]) -> nn.Module:
 
 
 def _preprocessing(library: Any, config: Any, spec: Spec) -> Preprocessing:
-    """The model's own, checked against its processor on a picture."""
+    """What the model's own processor does, as a value that exports can hold and that needs no library."""
     name, remedy = str(spec.model), "Say how its pictures are prepared, with {image_size}, {mean} and {std}."
     seeing = getattr(config, "vision_config", config)
     size, grey = getattr(seeing, "image_size", 224), getattr(seeing, "num_channels", 3) == 1
@@ -181,20 +177,53 @@ def _preprocessing(library: Any, config: Any, spec: Spec) -> Preprocessing:
             raise
         raise DetoxError(error.notice.text, f"Save its image processor beside it. Or: {remedy}") from error
     processor = library.AutoImageProcessor.from_pretrained(folder, use_fast=False, trust_remote_code=False)
-    own = replace(transformers_format.preprocessing({"size": size} | processor.to_dict(), size), grey=grey)
-    own = replace(own, round_down=own.resize is not None)
-    height, width = (97, 131) if processor.do_resize else sides(own.size)
-    pixels = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
-    picture = Image.fromarray(pixels).convert("L" if grey else "RGB")
-    theirs, ours = processor(picture, return_tensors="pt")["pixel_values"], own.tensor([own.frame(picture)])
-    if theirs.shape != ours.shape or not torch.allclose(theirs.float(), ours, rtol=1e-4, atol=1e-4):
-        cause = f"Detox cannot repeat what the {type(processor).__name__} of “{name}” does to a picture."
-        raise DetoxError(cause, remedy)
-    return own
+    if own := _measured(processor, sides(size if isinstance(size, int) else tuple(size)), grey):
+        return own
+    raise DetoxError(f"Detox cannot repeat what the {type(processor).__name__} of “{name}” does.", remedy)
 
 
-def classifier(spec: Spec, config: Config, new_head: int | None) -> tuple[nn.Module, Preprocessing, Config]:
-    """With its own head, or a blank one with `new_head` outputs; and the configuration to rebuild it from."""
+def _measured(processor: Any, usual: tuple[int, int], grey: bool) -> Preprocessing | None:
+    """Each kind of processor reads its settings in its own way, so it is run and not read.
+
+    Plain pictures show what it does to colours. The resizing is the one that gives its result on noise.
+    """
+    shape = (97, 131) if processor.do_resize else usual
+
+    def picture(pixels: Any) -> Image.Image:
+        return Image.fromarray(np.broadcast_to(np.uint8(pixels), (*shape, 3))).convert("L" if grey else "RGB")
+
+    def theirs(pixels: Any) -> torch.Tensor:
+        return processor(picture(pixels), return_tensors="pt")["pixel_values"].float()
+
+    noise = np.random.default_rng(0).integers(256, size=(*shape, 3))
+    wanted, rescale = theirs(noise), bool(processor.do_rescale)
+    height, width = wanted.shape[2:]
+    black, white, red = (theirs(own)[0, :, height // 2, width // 2].double() for own in (0, 255, (255, 0, 0)))
+    std = (1 if rescale else 255) / (white - black)
+    mean, std = (tuple(float(f"{value + 0:.6g}") for value in own.tolist()) for own in (-black * std, std))
+    resampling = Image.Resampling(processor.resample).name.lower()
+    bgr = not grey and bool(red[0] == black[0])
+    whole = Preprocessing((height, width), None, resampling, mean, std, grey=grey, rescale=rescale, bgr=bgr)
+    named = [processor.size.get(side) or 0 for side in ("height", "width")] if processor.size else [0, 0]
+    resizes = [tuple(named)] * (named[0] >= height and named[1] >= width)
+    resizes += range(max(height, width), 2 * max(height, width))
+    cropped = (
+        replace(whole, resize=resize, crop=crop, round_down=True)
+        for resize, crop in product(resizes, ("centre", "squash"))
+    )
+    for own in chain([whole], cropped):
+        if torch.allclose(own.tensor([own.frame(picture(noise))]), wanted, rtol=1e-4, atol=1e-3):
+            return own
+    return None
+
+
+def _loaded(module: nn.Module, built: Any, own: Preprocessing, spec: Spec, config: Config) -> LoadedModule:
+    module, arch = _sized(module, built, own.under(spec).shape), f"transformers/{config['model_type']}"
+    return LoadedModule(module, own, str(spec.model), arch, _harmless(config))
+
+
+def classifier(spec: Spec, config: Config, new_head: int | None) -> LoadedModule:
+    """With its own head, or a blank one with `new_head` outputs."""
     name = str(spec.model)
     if new_head:
         config = {key: value for key, value in config.items() if key not in ("label2id", "architectures")}
@@ -203,7 +232,7 @@ def classifier(spec: Spec, config: Config, new_head: int | None) -> tuple[nn.Mod
         built = _built_in(library, name, config)
         preprocessing = _preprocessing(library, built, spec)
         model = _filled(library.AutoModelForImageClassification, name, built, new_head=bool(new_head))
-        return _sized(model, built, preprocessing.under(spec).shape), preprocessing, _harmless(config)
+        return _loaded(model, built, preprocessing, spec, config)
 
 
 def _tokens(library: Any, name: str, phrases: Sequence[str], length: int) -> Any:
@@ -225,7 +254,7 @@ def _tokens(library: Any, name: str, phrases: Sequence[str], length: int) -> Any
     return {key: tokens[key] for key in ("input_ids", "attention_mask") if key in tokens}
 
 
-def zero_shot(spec: Spec, config: Config, phrases: Sequence[str]) -> tuple[nn.Module, Preprocessing, Config]:
+def zero_shot(spec: Spec, config: Config, phrases: Sequence[str]) -> LoadedModule:
     """A classifier whose logits are the model's `logits_per_image` for these phrases."""
     name = str(spec.model)
     with _library(name) as library, torch.no_grad():
@@ -237,7 +266,7 @@ def zero_shot(spec: Spec, config: Config, phrases: Sequence[str]) -> tuple[nn.Mo
         module = ZeroShot(model, len(phrases))
         module.classifier.weight.copy_(model.logit_scale.exp() * nn.functional.normalize(texts, dim=-1))
         module.classifier.bias.fill_(float(getattr(model, "logit_bias", 0)))
-        return _sized(module, built, preprocessing.under(spec).shape), preprocessing, _harmless(config)
+        return _loaded(module, built, preprocessing, spec, config)
 
 
 def resaved(

@@ -1,16 +1,19 @@
-"""The pass over the pictures: a copy of a network's body, made fast, on the chosen device."""
+"""Parts of a network on the chosen device: its body, made fast for the pass over the pictures, or any segment."""
 
 import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from detox_core.base.device import chosen_device, inference
+from detox_core.base.device import chosen_device, inference, layout_on, using
 from detox_core.errors import DetoxError
 from detox_core.models.network.cuts import Cut, twin
+
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -82,3 +85,31 @@ def _plain_module(stage: fx.GraphModule, node: fx.Node) -> nn.Module | None:
         return None
     module = stage.get_submodule(str(node.target))
     return None if module._forward_hooks or module._forward_pre_hooks else module
+
+
+class Placed:
+    """Takes and gives tensors on the CPU, and gradients pass through. Take those within `using(device)`."""
+
+    def __init__(self, segment: nn.Module, layout: torch.memory_format, device: str | None) -> None:
+        self.device, self._segment = chosen_device(device), segment
+        self._layout, self._copies = layout_on(self.device, layout), dict[int, Any]()
+        if self.device != _CPU:
+            # Moving a module moves its tensors in place, and the network's are shared.
+            with using(self.device):
+                self._segment = copy.deepcopy(segment, self._copies).to(self.device)
+                set_layout(self._segment, self._layout)
+
+    def __call__(self, h: torch.Tensor) -> torch.Tensor:
+        with using(self.device):
+            h = h.to(self.device)
+            return self._segment(h.contiguous(memory_format=self._layout) if h.ndim == 4 else h).cpu()
+
+    def own(self, parameter: nn.Parameter) -> nn.Parameter:
+        """What stands for one of the given segment's parameters here."""
+        return self._copies.get(id(parameter), parameter)
+
+
+def set_layout(model: nn.Module, layout: torch.memory_format) -> None:
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d):
+            module.weight.data = module.weight.data.contiguous(memory_format=layout)

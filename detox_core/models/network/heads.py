@@ -9,8 +9,11 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from detox_core.errors import DetoxError
+from detox_core.base.questions import ask
+from detox_core.errors import Choice, DetoxError
+from detox_core.models.choice import regression
 from detox_core.models.network.cuts import twin
+from detox_core.spec import Spec
 
 # What may stand between the last linear layer and a model's output.
 FINISHES: dict[str, Callable[[], nn.Module]] = {
@@ -42,6 +45,25 @@ def parts(output: Any, path: str = "") -> dict[str, Any]:
     items = output.items() if isinstance(output, Mapping) else enumerate(output)
     found = (parts(value, f"{path}.{key}" if path else str(key)) for key, value in items)
     return {name: value for part in found for name, value in part.items()}
+
+
+def chosen_part(widths: Mapping[str, int], spec: Spec, n_classes: int) -> str:
+    """Which of the rows that a model returns holds its class scores."""
+    if spec.output is not None or "logits" in widths:
+        return spec.output or "logits"
+    enough = max(spec.outputs or (0,))
+    fitting = [
+        name
+        for name, width in widths.items()
+        if (width > enough if spec.outputs else width in (1, n_classes))
+    ]
+    if len(fitting) > 1:
+        choices = (Choice(f"Its part '{name}'", {"output": name}) for name in fitting)
+        ask("output", "The model returns several things: which holds its class scores?", *choices)
+    if not fitting and len(widths) > 1:
+        keys = ", ".join(f"{name} (of width {width})" for name, width in widths.items())
+        raise DetoxError("The model returns several things.", "Set {output} to one of: {keys}.", keys=keys)
+    return next(iter(fitting or widths))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,6 +176,8 @@ def readout(width: int, outputs: tuple[int, ...] | None, n_classes: int, positiv
             f"The model has {width} outputs, from 0 to {width - 1}.", "Choose different ones in {outputs}."
         )
     single = len(chosen) == 1 and n_classes == 2
+    if width == 1 and not single:
+        raise regression(f"The model has one output for {n_classes} classes, so it gives an amount")
     if len(chosen) != n_classes and not single:
         subject = "The model has" if outputs is None else "You chose"
         raise DetoxError(

@@ -12,7 +12,7 @@ from torch import nn
 from detox_core.errors import DetoxError
 from detox_core.models.network import hooking, tracing
 from detox_core.models.network.cuts import HEAD, Cut, measured, twin
-from detox_core.models.network.extraction import Body
+from detox_core.models.network.extraction import Body, Placed, set_layout
 from detox_core.models.network.heads import (
     FINISHES,
     Readout,
@@ -24,7 +24,6 @@ from detox_core.models.network.heads import (
     readout,
 )
 from detox_core.models.network.outline import HeadValues, Outline
-from detox_core.models.network.placing import Placed, set_layout
 
 Weights = Mapping[str, torch.Tensor]
 
