@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from detox_core.base.questions import Unanswered
 from detox_core.base.text import counted, listing
 from detox_core.data.arrays.as_text import class_key
 from detox_core.data.samples import ROLES, Samples
 from detox_core.data.scores.column_names import split_columns
 from detox_core.data.scores.selection import read_chosen, score_columns, spelt_scores
 from detox_core.data.sources import open_source
-from detox_core.errors import Caution, DetoxError, Notice, with_code
+from detox_core.errors import DetoxError, Notice, Question, with_code
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.models.choice import model_format, model_kind
 from detox_core.models.loaders import load_predictor, needs_train
@@ -45,6 +46,14 @@ def of_the_second(notice: Notice) -> Notice:
     return type(notice)(notice.code, f"Second model: {notice.text}", remedy, **notice.values)
 
 
+def _asked_of_the_second(question: Question) -> Question:
+    choices = [
+        replace(choice, settings={f"against_{name}": value for name, value in choice.settings.items()})
+        for choice in question.choices
+    ]
+    return Question(question.code, f"Second model: {question.text}", choices)
+
+
 def read_options(texts: Mapping[str, str]) -> dict[str, Any]:
     """From a page's fields, where lists have commas between them."""
     kinds = {"mean": float, "std": float, "outputs": int, "phrases": str.strip, "assume": str.strip}
@@ -67,7 +76,10 @@ def load_rival(
 
     Code that it names runs only with `consent`.
     """
-    own = {name: value for name, value in (options or {}).items() if value is not None}
+    # A question's choice spells them as the command line does.
+    own = {
+        name.removeprefix("against_"): value for name, value in (options or {}).items() if value is not None
+    }
     if unknown := own.keys() - {*OWN_OPTIONS}:
         raise DetoxError(f"The second model has no option {listing(unknown)}. It has {listing(OWN_OPTIONS)}.")
     inherited = {} if own.keys() & {*_OPERATING_POINT} else _given(first.spec, _OPERATING_POINT)
@@ -82,6 +94,8 @@ def load_rival(
         if "threshold" in inherited and rival.evaluator.spec.threshold is not None and len(set(scales)) > 1:
             cause = "Its scores are in other units than the first's, so they cannot share a threshold."
             raise DetoxError(cause, "Give it its own with {threshold}.")
+    except Unanswered as error:
+        raise Unanswered(*map(_asked_of_the_second, error.questions)) from None
     except DetoxError as error:
         if error.notice.code == "code-not-named":
             raise DetoxError(
@@ -200,28 +214,37 @@ def _of_model(first: Evaluator, spec: Spec, device: str | None) -> Rival:
         own, places = _without(samples, faults, spec=replace(spec, **borrowed), **changes)
         try:
             predictor = load_predictor(own, device)
+        except Unanswered:
+            raise
         except DetoxError as error:
             refusals.append(error)
             continue
         if borrowed:
-            named = ", ".join(f"{{{_SETTINGS[option]}}}" for option in borrowed)
-            text = f"It is taken to share the first's {', '.join(borrowed).replace('_', ' ')}."
-            notes.append(Caution("options-shared", text, f"If it does not, give {named}."))
+            from detox_core.models.checkup import check_borrowed
+
+            check_borrowed(own, predictor, spec)
+            text = f"It shares the first's {', '.join(borrowed).replace('_', ' ')}."
+            notes.append(Notice("options-shared", text))
         return Rival(Evaluator(own, predictor), places, faults, tuple(notes))
     raise refusals[0]
 
 
-def _regrouped(ours: Samples, theirs: Samples, rows: np.ndarray, places: np.ndarray) -> list[Notice]:
+def _refuse_reordered(ours: Samples, theirs: Samples, rows: np.ndarray, places: np.ndarray) -> None:
     """Row numbers pair the wrong pictures if a table was reordered, and labels sorted alike hide that."""
+    if not all(str(name).isdecimal() for name in ours.names):
+        return
     unlike = np.zeros(len(rows), bool)
     for column in {*ours.spec.groups} & {*theirs.attributes}:
         old, new = (side.attributes[column].astype(str).to_numpy() for side in (ours, theirs))
-        unlike |= old[rows] != new[places]
-    if not unlike.any():
-        return []
-    text = f"Its study puts {counted(unlike.sum(), 'row')} in another group "
-    text += f"({listing(ours.names[rows[unlike]], 3)}), so the wrong rows may be paired."
-    return [Caution("rows-regrouped", text, "Give both the same order of rows, or a column of ids.")]
+        # Other bins or merges give other names, and say nothing of the order.
+        unlike |= (old[rows] != new[places]) & ({*old} == {*new})
+    if unlike.any():
+        raise DetoxError(
+            f"The two studies put {counted(unlike.sum(), 'row')} in different groups "
+            f"({listing(ours.names[rows[unlike]], 3)}), so their rows cannot be paired by number.",
+            "Give both the same order of rows, or a column of file names.",
+            code="rows-regrouped",
+        )
 
 
 def matched(first: Evaluator, second: Evaluator) -> Rival:
@@ -247,12 +270,13 @@ def matched(first: Evaluator, second: Evaluator) -> Rival:
     if unlike.any():
         cause = f"The two studies label {counted(unlike.sum(), 'row')} differently"
         raise DetoxError(f"{cause}: {listing(ours.names[shared[unlike]], 3)}. Give both the same table.")
-    notes = _regrouped(ours, theirs, shared, places[shared])
+    _refuse_reordered(ours, theirs, shared, places[shared])
+    notes = []
     reasons = dict.fromkeys(np.flatnonzero(places < 0).tolist(), "its study lacks the row")
     seen = ROLES[:3] if with_code(second.predictor.notes, "corrected-on-this-data") else ROLES[:1]
     learnt = np.isin(theirs.splits[places], seen) & ~np.isin(ours.splits, seen) & (places >= 0)
     reasons |= dict.fromkeys(np.flatnonzero(learnt).tolist(), "it learnt from the row")
     if alone := len(theirs) - len(shared):
         text = f"Its study has {counted(alone, 'row')} that the first lacks, and they are not compared."
-        notes.append(Caution("rows-unpaired", text))
+        notes.append(Notice("rows-unpaired", text))
     return Rival(second, np.where(learnt, -1, places), reasons, tuple(notes))

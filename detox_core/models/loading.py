@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from detox_core.base import jobs
 from detox_core.data.pictures.images import Pictures

@@ -21,7 +21,7 @@ from detox_core.data.samples import Samples
 from detox_core.errors import DetoxError, Notice
 from detox_core.models.activations.store import ActivationStore, Deferred
 from detox_core.models.choice import is_published
-from detox_core.models.formats.hub import at_hand, refresh
+from detox_core.models.formats.hub_files import at_hand, refresh
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.cuts import Cut
 from detox_core.models.network.outline import HeadValues

@@ -134,12 +134,31 @@ def same_audit(found, spec):
 def test_checkpoints_share_options_unless_given_their_own(networks):
     folder, spec = networks
     first, new = Study(spec), str(folder / "new.pt")
-    found = diff(first, new)
-    assert found.change.changed and same_audit(found, replace(spec, model=new))
-    assert any(warning.code == "options-shared" for warning in found.warnings())
+    with pytest.raises(DetoxError) as caught:  # Its head is the first's, negated.
+        diff(first, new)
+    turned, kept = caught.value.questions[0].choices
+    assert (turned.settings, kept.settings) == ({"against_outputs": (1, 0)}, {"against_outputs": (0, 1)})
+    found = diff(first, new, **kept.settings)
+    assert found.change.changed and same_audit(found, replace(spec, model=new, outputs=(0, 1)))
+    assert any("shares the first's arch" in note for note in found.notes())
     assert not diff(first, spec.model).change.changed
     darker = diff(first, spec.model, mean=0.9)
     assert darker.change.changed and same_audit(darker, replace(spec, mean=0.9))
+
+
+def test_an_option_that_is_only_borrowed_is_checked_for_the_second_model(networks, tmp_path):
+    spec, state = networks[1], biased_module().state_dict()
+    # The same network, for colours that are normalised by 0.5 and 0.5.
+    state["block1.0.bias"] += 0.5 * state["block1.0.weight"].sum(dim=(1, 2, 3))
+    state["block1.0.weight"] *= 2.5
+    torch.save(state, new := tmp_path / "new.pt")
+    first = Study(replace(spec, data=write_planted(tmp_path, range(600, 2000, 3)).data))
+    with pytest.raises(DetoxError) as caught:
+        diff(first, new)
+    better, kept = caught.value.questions[0].choices
+    assert better.settings == {"against_mean": (0.5,), "against_std": (0.5,)}
+    assert not diff(first, new, **better.settings).change.changed
+    assert diff(first, new, **kept.settings).change.changed
 
 
 def test_an_export_keeps_its_own_preprocessing_and_equals_its_correction(networks):
@@ -177,7 +196,8 @@ def test_rows_reordered_within_their_class_are_not_paired_in_silence(two):
         )
         for rows in (two[0], two[0].sample(frac=1, random_state=0))
     )
-    assert "rows-regrouped" in {note.code for note in first.diff(second).warnings()}
+    with pytest.raises(DetoxError, match="cannot be paired by number"):
+        first.diff(second)
     assert not first.diff(first).warnings()
 
 

@@ -5,7 +5,8 @@ import pytest
 from detox_core import DetoxError, Spec, Study
 from detox_core.base.cache import cache_dir
 from detox_core.cli import dashboard
-from detox_core.models.formats import hub, published
+from detox_core.models.formats import published
+from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.network.extraction import Extractor
 from tests.builders import PREPROCESSING, TinyNet, seeded, write_planted
 
@@ -16,8 +17,10 @@ BACKBONE = "timm/resnet18.a1_in1k"
 def pictures(tmp_path, monkeypatch):
     """Options for 120 pictures and a tiny backbone, with an empty cache."""
     monkeypatch.setenv("DETOX_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(published, "_config", lambda name: {})
-    monkeypatch.setattr(hub, "load_backbone", lambda *_: (seeded(TinyNet), "tiny", PREPROCESSING))
+    monkeypatch.setattr(published, "current_config", lambda name: {})
+    monkeypatch.setattr(
+        published, "_from_torchvision", lambda *_: LoadedModule(seeded(TinyNet), PREPROCESSING, "", "tiny")
+    )
     write_planted(tmp_path, range(0, 3000, 25))
     return ["--data", tmp_path / "labels.csv", "--model", BACKBONE]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 import torch
 from PIL import Image
 from torch import nn
@@ -22,6 +23,7 @@ from detox_core.present.overview import model_facts
 from detox_core.present.report import study_report
 from tests.builders import PREPROCESSING, biased_module, seeded
 from tests.models.published import write_model
+from tests.questions import asked
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -166,16 +168,23 @@ def test_the_ways_in_and_out_of_real_files(name, dress, example, options, spec, 
     np.testing.assert_allclose(_margin(study.logits(ROWS)), expected, atol=2e-3)
 
 
-def test_guesses_stand_beside_the_result(plain, planted_files, spec):
-    def guessed(spec):
-        return {note.code for note in Study(spec).predictor.notes}
+def test_what_a_program_leaves_open_is_tried_and_asked(spec, tmp_path):
+    path = write(tmp_path / "model.onnx", Dressed(before=lambda x: (x - 0.4) / 0.2))
+    question = asked(replace(spec, model=path, mean=None, std=None), Study)["preprocessing"]
+    assert question.choices[0].settings == {"mean": (0.0,), "std": (1.0,)}
+    path = write(tmp_path / "two.pt", Dressed(after=lambda y: {"other": -y, "main": y}))
+    other, main = asked(replace(spec, model=path), Study)["output"].choices
+    assert main.settings == {"output": "main"} and int(main.evidence[:2]) > 70 and other.evidence
+    path = write(tmp_path / "years.pt", Dressed(after=lambda y: 45 + _margin(y)))
+    with pytest.raises(DetoxError, match="does not audit regression"):
+        Study(replace(spec, model=path))
 
-    assert guessed(replace(planted_files, model=plain("scripted.pt"))) == {
-        "size-assumed",
-        "normalisation-assumed",
-    }
-    assert guessed(replace(planted_files, model=plain("model.onnx"))) == {"normalisation-assumed"}
-    assert not guessed(replace(spec, model=plain("scripted.pt")))
+
+def test_weight_standardisation_is_not_taken_for_training_mode(spec, pictures, tmp_path):
+    module = biased_module()
+    module.block3[0] = seeded(lambda: timm.layers.StdConv2d(24, 32, 1))
+    study = Study(replace(spec, model=write(tmp_path / "model.pt2", module.eval()), outputs=(0, 1)))
+    np.testing.assert_allclose(study.logits(ROWS), module(pictures).detach(), rtol=1e-3, atol=1e-3)
 
 
 def test_weights_beside_an_onnx_file_are_part_of_its_digest(plain, spec, tmp_path):

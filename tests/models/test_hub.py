@@ -2,12 +2,13 @@
 
 import contextlib
 import errno
+import hashlib
 import json
 import socket
-import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -16,16 +17,19 @@ import timm
 import torch
 import torchvision
 from huggingface_hub import constants, file_download
+from PIL import Image
 from safetensors.torch import save_file
 
-from detox_core import DetoxError, Preprocessing, Study
+import detox_core
+from detox_core import DetoxError, Spec, Study
 from detox_core.models.choice import PRESET_BACKBONES
-from detox_core.models.formats import architectures, transformers_models
-from detox_core.models.loading import load_module
+from detox_core.models.formats import hub_files
+from detox_core.models.loading import read_model
 from tests.builders import seeded, write_planted
 
-COLOURS = {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.1, 0.2, 0.3]}
-DINO = {"model_type": "dinov2", "hidden_act": "gelu", "hidden_size": 384, "num_attention_heads": 6}
+
+def load(name):
+    return read_model(Spec(model=name), 2)
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +40,7 @@ def closed_port(tmp_path, monkeypatch):
         address = f"http://127.0.0.1:{held.getsockname()[1]}"
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(hub_files, "_unanswered", {})
         monkeypatch.setenv("TORCH_HOME", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         point_hub_at(address, monkeypatch)
@@ -65,17 +70,16 @@ def publish(cache, repository, state, **settings):
 def test_with_no_network_the_message_says_so_and_the_demo_still_loads(offline, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
     with pytest.raises(DetoxError, match="Check the network"):
-        load_module("timm/resnet18.a1_in1k", None, None, 2)
-    assert load_module("demo", None, None, 2)[1] == "demo"
+        load("timm/resnet18.a1_in1k")
+    assert load("demo").arch == "demo"
 
 
 def test_torchvision_with_no_network(closed_port, monkeypatch):
     monkeypatch.setattr(torchvision.models.ResNet18_Weights.DEFAULT.value, "url", f"{closed_port}/w.pth")
     with pytest.raises(DetoxError, match="Check the network"):
-        load_module("torchvision/resnet18", None, None, 2)
+        load("torchvision/resnet18")
 
 
-@contextlib.contextmanager
 def answering(monkeypatch, status, headers):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -84,7 +88,12 @@ def answering(monkeypatch, status, headers):
                 self.send_header(*header)
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    return serving(monkeypatch, Handler)
+
+
+@contextlib.contextmanager
+def serving(monkeypatch, handler):
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         point_hub_at(address := f"http://127.0.0.1:{server.server_port}", monkeypatch)
         try:
@@ -111,7 +120,7 @@ def answering(monkeypatch, status, headers):
 )
 def test_the_hubs_refusal_is_named(name, status, headers, cause, remedy, monkeypatch):
     with answering(monkeypatch, status, headers), pytest.raises(DetoxError) as caught:
-        load_module(name, None, None, 2)
+        load(name)
     notice = caught.value.notice
     assert cause in notice.text
     assert remedy in notice.removeprefix(notice.text)
@@ -125,14 +134,51 @@ def test_a_full_disk_is_not_blamed_on_the_network(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", full)
     with pytest.raises(DetoxError, match=r"No space left on device.*Free some disk space"):
-        load_module("a/b", None, None, 2)
+        load("a/b")
+
+
+def timm_folder(folder, name="test_resnet", seed=0, safe=True, config=None, **options):
+    model = seeded(lambda: timm.create_model(name, **options), seed)
+    timm.models.save_for_hf(model, folder, model_config=config, safe_serialization=safe)
+    return model
+
+
+def timms_logits(folder, files):
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    return model(torch.stack([transform(Image.open(file)) for file in files])).detach().numpy()
+
+
+def edit_config(folder, edit):
+    config = json.loads((folder / "config.json").read_text())
+    edit(config)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+SMALL = {"input_size": (3, 32, 32), "crop_pct": 0.8, "mean": (0.1, 0.2, 0.3)}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "stale"),
+    [
+        ("test_resnet", {"pretrained_cfg_overlay": SMALL}, {}),
+        ("test_resnet", {"pretrained_cfg_overlay": SMALL, "safe": False}, {"num_classes": 1000}),
+        ("vit_tiny_patch16_224", {"img_size": 32, "depth": 1}, {"input_size": [3, 224, 224]}),
+    ],
+)
+def test_a_fine_tuned_timm_folder_gives_timms_own_logits(name, options, stale, planted_files, tmp_path):
+    timm_folder(folder := tmp_path / "tuned", name, num_classes=2, **options)
+    edit_config(folder, lambda config: config["pretrained_cfg"].update(stale))
+    study, rows = Study(replace(planted_files, model=folder, outputs=(0, 1))), np.arange(5)
+    assert study.model.preprocessing.size == 32 and not study.model.fitted_head
+    expected = timms_logits(folder, [Path(planted_files.data).with_name(f"{row}.png") for row in rows])
+    np.testing.assert_allclose(study.logits(rows), expected, atol=1e-4)
+    saved = detox_core.load(detox_core.save(study, tmp_path / "saved"))
+    np.testing.assert_allclose(saved.logits(study.model.inputs.tensor(rows)), expected, atol=1e-4)
 
 
 def test_a_timm_backbone_keeps_its_features_and_gets_a_fitted_head(tmp_path):
-    original = seeded(lambda: timm.create_model("test_resnet"))
-    own = original.pretrained_cfg | {"input_size": [3, 32, 32], "crop_pct": 0.8, "mean": [0.1, 0.2, 0.3]}
-    config = {"architecture": "test_resnet", "pretrained_cfg": own}
-    files = publish(tmp_path, "someone/small", original.state_dict(), config=config)
+    original = timm_folder(files := publish(tmp_path, "someone/small", {}), pretrained_cfg_overlay=SMALL)
     spec = replace(write_planted(tmp_path, np.r_[:80, 600:640, 1500:1520, 1800:1860]), model="someone/small")
     study, rows = Study(spec), np.arange(4)
     assert (study.model.preprocessing.resize, study.model.preprocessing.mean) == (40, (0.1, 0.2, 0.3))
@@ -140,58 +186,56 @@ def test_a_timm_backbone_keeps_its_features_and_gets_a_fitted_head(tmp_path):
         features = original.forward_features(study.model.store.inputs.tensor(rows)).mean((2, 3))
     np.testing.assert_allclose(study.model.store.pooled("head", rows), features, atol=1e-5)
     assert study.audit("train").balanced_accuracy.value > 0.75
+    with pytest.raises(DetoxError, match="Leave --arch out"):
+        Study(replace(spec, arch="resnet18"))
 
-    for name, message in (("model.safetensors", "usable model"), ("config.json", "damaged")):
+    short = {key: value for key, value in original.state_dict().items() if "layer4" not in key}
+    save_file(short, files / "model.safetensors")
+    with pytest.raises(DetoxError, match=r"usable model.*layer4"):
+        Study(spec)
+    for name in ("model.safetensors", "config.json"):
         (files / name).write_text("cut short")
-        with pytest.raises(DetoxError, match=message):
+        with pytest.raises(DetoxError, match="damaged"):
             Study(spec)
 
 
-def in_transformers_spelling(state):
-    spelling = {
-        "cls_token": "embeddings.cls_token",
-        "pos_embed": "embeddings.position_embeddings",
-        "patch_embed.proj": "embeddings.patch_embeddings.projection",
-        "blocks": "encoder.layer",
-        "attn.proj": "attention.output.dense",
-        "ls1.gamma": "layer_scale1.lambda1",
-        "ls2.gamma": "layer_scale2.lambda1",
-        "norm.": "layernorm.",
+def test_new_weights_on_the_hub_are_used_and_named(tmp_path, monkeypatch, closed_port):
+    models = {
+        letter: timm_folder(tmp_path / (letter * 40), seed=seed, pretrained_cfg_overlay=SMALL)
+        for seed, letter in enumerate("ab")
     }
-    for key, value in state.items():
-        for ours, theirs in spelling.items():
-            key = key.replace(ours, theirs)
-        if "qkv" in key:
-            for part, third in zip(("query", "key", "value"), value.chunk(3), strict=True):
-                yield key.replace("attn.qkv", f"attention.attention.{part}"), third
-        else:
-            yield key, value
+    current = []
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            content = (tmp_path / current[-1] / self.path.rpartition("/")[2]).read_bytes()
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", current[-1])
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    def is_of(letter):
+        loaded = load("a/b")
+        same = loaded.module.conv1[0].weight.equal(models[letter].conv1[0].weight)
+        return same and f"revision {letter * 7}" in loaded.description
+
+    with serving(monkeypatch, Hub):
+        for letter in "ab":
+            current.append(letter * 40)
+            assert is_of(letter)
+    point_hub_at(closed_port, monkeypatch)
+    assert is_of("b")
 
 
-def test_dinov2_in_the_transformers_format_loads_and_can_be_restored(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)  # as if it were not installed
-    state = seeded(lambda: timm.create_model("vit_small_patch14_dinov2", img_size=28)).state_dict()
-    crop = {"do_center_crop": True, "crop_size": {"height": 28}, "size": {"shortest_edge": 32}, "resample": 3}
-    saved = dict(in_transformers_spelling(state))
-    publish(tmp_path, "a/dino", saved, config=DINO | {"patch_size": 14}, preprocessor_config=crop | COLOURS)
-    module, arch, preprocessing = load_module("a/dino", None, None, 2)
-    torch.testing.assert_close({key: module.state_dict()[key] for key in state}, dict(state))
-    assert preprocessing == Preprocessing(28, 32, "bicubic", (0.5, 0.4, 0.3), (0.1, 0.2, 0.3))
-    assert architectures.identify(module.state_dict(), None, None) == arch
-
-
-@pytest.mark.parametrize(
-    ("config", "installed", "message"),
-    [
-        ({"model_type": "bert"}, True, "neither a timm model nor"),
-        (DINO | {"patch_size": 14, "hidden_act": "relu"}, False, "needs the transformers library"),
-    ],
-)
-def test_other_transformers_models_are_refused(config, installed, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(transformers_models, "installed", lambda: installed)
-    publish(tmp_path, "a/other", {}, config=config)
-    with pytest.raises(DetoxError, match=message):
-        load_module("a/other", None, None, 2)
+def test_a_transformers_model_of_text_is_refused(tmp_path):
+    publish(tmp_path, "a/other", {}, config={"model_type": "bert"})
+    with pytest.raises(DetoxError, match="neither a timm model nor"):
+        load("a/other")
 
 
 def test_the_presets_name_weights_that_timm_publishes():

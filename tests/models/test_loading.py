@@ -12,9 +12,9 @@ from safetensors.torch import save_file
 from torch import nn
 
 import detox_core
-from detox_core import DetoxError, Preprocessing, Study
+from detox_core import DetoxError, Preprocessing, Spec, Study
 from detox_core.models.formats.checkpoints import find_weights, read_weights
-from detox_core.models.loading import load_module, open_backbone
+from detox_core.models.loading import open_backbone, read_model
 from tests.builders import PREPROCESSING, TinyNet, biased_module, plain_forward, seeded, write_planted
 from tests.models.test_network import Branching
 
@@ -107,6 +107,31 @@ def test_a_damaged_or_missing_file_is_refused(name, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("model.h5", b"\x89HDF\r\n\x1a\n", "is a Keras model.*ONNX"),
+        ("renamed.pt", b"\x89HDF\r\n\x1a\n", "is a Keras model.*ONNX"),
+        ("model.keras", b"PK", "is a Keras model.*ONNX"),
+        ("saved/saved_model.pb", b"", "is a TensorFlow model.*ONNX"),
+        ("scores.csv", b"file,score\n", "is a table.*--data"),
+        ("model.pt", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+    ],
+)
+def test_other_kinds_of_file_are_named_for_what_they_are(name, content, cause, tmp_path):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(DetoxError, match=cause):
+        read_model(Spec(model=tmp_path / name.partition("/")[0]), 2)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_newer_pickle_protocol_is_named_as_the_cause(zipped, tmp_path):
+    torch.save(STATE, tmp_path / "model.pt", pickle_protocol=4, _use_new_zipfile_serialization=zipped)
+    with pytest.raises(DetoxError, match="pickle protocol 4"):
+        read_weights(tmp_path / "model.pt")
+
+
+@pytest.mark.parametrize(
     ("arch", "message"),
     [
         ("torchvision/resnet34", "resnet34: it has no “layer1.2.conv1.weight”"),
@@ -117,7 +142,7 @@ def test_a_damaged_or_missing_file_is_refused(name, tmp_path):
 )
 def test_the_wrong_architecture_is_refused_with_the_first_mismatch(arch, message, checkpoint):
     with pytest.raises(DetoxError, match=message):
-        load_module(checkpoint, arch, None, 2)
+        read_model(Spec(model=checkpoint, arch=arch), 2)
 
 
 def test_a_guess_is_strict(resnet, tmp_path):
@@ -127,7 +152,7 @@ def test_a_guess_is_strict(resnet, tmp_path):
     for state, message in ((short, "no “bn1.bias”"), (longer, "extra “more”"), (STATE, "none of the common")):
         torch.save(state, tmp_path / "model.pt")
         with pytest.raises(DetoxError, match=message):
-            load_module(str(tmp_path / "model.pt"), None, None, 2)
+            read_model(Spec(model=str(tmp_path / "model.pt"), arch=None), 2)
 
 
 @pytest.mark.parametrize("outputs", [(4, 2), (3,)])
@@ -137,7 +162,6 @@ def test_outputs_are_picked_from_a_wide_head(outputs, spec, resnet, checkpoint):
     picked = plain_forward(resnet, study, rows)[:, outputs]
     expected = picked if len(outputs) == 2 else np.c_[np.zeros(4), picked]
     np.testing.assert_allclose(study.logits(rows), expected, atol=1e-4)
-    assert "also fit timm/resnet18" in study.model.description
 
 
 def test_a_checkpoint_opens_with_no_target(spec, resnet, checkpoint):

@@ -210,7 +210,7 @@ def test_a_module_in_memory_shares_the_cache_only_where_all_of_it_can_be_keyed(d
         ("def Net(depth): ...", "Net", "needs arguments"),
         ("def Net(): return 3", "Net", "gives a int"),
         ("from torch.nn import Identity", "Identity", "does not fit net.py:Identity"),
-        ("from tests.models.own_networks import Tasks", "Tasks", "--output to one of: features.*heads.1"),
+        ("from tests.models.own_networks import Tasks", "Tasks", "(?s)output='heads.0'.*output='heads.1'"),
     ],
 )
 def test_bad_code_is_refused_with_its_cause(own, tmp_path, source, name, cause):
@@ -246,7 +246,8 @@ def test_released_preprocessing_keeps_its_cache_key():
 
 def test_code_that_a_study_names_but_never_needed_gains_no_consent(own, tmp_path):
     unused = f"{tmp_path / 'other.py'}:Net"
-    Study(Spec(model="demo", arch=unused))
+    with pytest.raises(DetoxError, match="Leave --arch out"):
+        Study(Spec(model="demo", arch=unused))
     assert not consent.has_run(unused) and not consent.has_run(own.arch)
     Study(own)
     assert consent.has_run(own.arch) and not consent.has_run(unused)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from detox_core.methods import training
-from detox_core.models.network import placing
+from detox_core.models.network import extraction
 from tests.builders import planted_study
 
 
@@ -22,8 +22,8 @@ def test_a_deep_correction_on_another_device_equals_the_one_on_the_cpu(method, m
         return logits, study.logits(study.rows("tune"))
 
     (expected, original), used = corrected(), []
-    monkeypatch.setattr(placing, "chosen_device", lambda _: used.append(1) or torch.device("cpu", 1))
-    monkeypatch.setattr(placing, "layout_on", lambda *_: torch.contiguous_format)
+    monkeypatch.setattr(extraction, "chosen_device", lambda _: used.append(1) or torch.device("cpu", 1))
+    monkeypatch.setattr(extraction, "layout_on", lambda *_: torch.contiguous_format)
     np.testing.assert_allclose(corrected()[0], expected, atol=0.02)
     assert used
     assert not np.allclose(expected, original, atol=0.02) or method == "zhang"

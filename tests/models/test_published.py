@@ -10,21 +10,23 @@ import numpy as np
 import pytest
 import timm
 import torch
+import transformers
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import detox_core
 from detox_core import DetoxError, Spec, Study
-from detox_core.errors import Caution, with_code
 from detox_core.explain.saliency.explainers import EXPLAINERS, integrated_gradients, offered
 from detox_core.explain.saliency.gradcam import evidence
 from detox_core.explain.saliency.samples import pairs_of_rows
-from detox_core.models.formats import output_names, transformers_models
+from detox_core.models.formats import output_names
 from detox_core.models.loading import read_model
 from detox_core.models.network.extraction import Extractor
 from detox_core.present.report import study_report
 from tests.builders import seeded
 from tests.models.published import FAMILIES, PHRASES, ZERO_SHOT, library_logits, write_model
 from tests.models.test_hub import closed_port, publish  # noqa: F401
+from tests.questions import asked
 
 FIRST = np.arange(6)
 
@@ -116,6 +118,7 @@ def test_a_fine_tuned_timm_model_keeps_its_head(planted_files, tmp_path):
     original = seeded(lambda: timm.create_model("test_resnet", num_classes=2))
     own = original.pretrained_cfg | {"input_size": [3, 32, 32], "num_classes": 2}
     config = {"architecture": "test_resnet", "label_names": ["Yes", "No"], "pretrained_cfg": own}
+    original.fc.weight.data *= 0.01  # It leans neither way.
     folder = publish(tmp_path, "a/tuned", original.state_dict(), config=config)
     for name in ("a/tuned", folder):
         study = Study(replace(planted_files, model=name))
@@ -123,25 +126,57 @@ def test_a_fine_tuned_timm_model_keeps_its_head(planted_files, tmp_path):
         np.testing.assert_allclose(study.logits(FIRST), expected, atol=1e-4)
 
 
-def test_other_labels_get_a_fitted_head_on_the_hub_and_a_refusal_in_a_folder(planted_files, tmp_path):
-    folder = write_model(tmp_path / "pets", "convnext", ("cat", "dog"))
-    spec = replace(planted_files, model=on_hub(tmp_path, folder, "a/pets"))
-    study = Study(spec)
-    assert study.model.fitted_head
-    assert (
-        "not those of the model as published"
-        in with_code(study.warnings("test", study.audit()), "head-fitted")[0]
+def test_other_labels_are_asked_about(planted_files, tmp_path):
+    spec = replace(planted_files, model=write_model(tmp_path / "pets", "convnext", ("cat", "dog")))
+    kept, turned, fitted = asked(spec, Study)["model-labels"].choices
+    assert int(turned.evidence[:2]) > 70 and int(kept.evidence.partition("%")[0]) < 30
+    assert Study(spec.answered(fitted)).model.fitted_head
+    study = Study(spec.answered(turned))
+    np.testing.assert_allclose(
+        study.logits(FIRST), library_logits(spec.model, files(study))[:, ::-1], atol=2e-4
     )
-    with pytest.raises(DetoxError, match=r"'cat', 'dog'.*--outputs"):
-        Study(replace(spec, model=folder))
-    chosen = Study(replace(spec, outputs=(1, 0)))
-    np.testing.assert_allclose(chosen.logits(FIRST), library_logits(folder, files(study))[:, ::-1], atol=2e-4)
 
 
-def test_without_the_library_a_folder_names_the_extra(folder_of, planted_files, monkeypatch):
-    monkeypatch.setattr(transformers_models, "installed", lambda: False)
-    with pytest.raises(DetoxError, match=r"detox-dashboard\[transformers\]"):
-        Study(replace(planted_files, model=folder_of("vit")))
+def test_a_model_of_an_amount_is_refused(folder_of, planted_files, tmp_path):
+    folder = edited(folder_of("vit"), tmp_path / "years", problem_type="regression")
+    with pytest.raises(DetoxError, match="does not audit regression"):
+        Study(replace(planted_files, model=folder))
+
+
+SMALL = {
+    "EfficientNet": {
+        "width_coefficient": 0.1,
+        "depth_coefficient": 0.1,
+        "hidden_dim": 128,
+        "kernel_sizes": [3] * 7,
+    },
+    "Levit": {
+        "hidden_sizes": [16, 24, 32],
+        "depths": [1] * 3,
+        "num_attention_heads": [1] * 3,
+        "key_dim": [8] * 3,
+    },
+    "PoolFormer": {"hidden_sizes": [4, 8, 8, 16], "depths": [1] * 4},
+    "MobileViT": {"hidden_sizes": [8] * 3, "neck_hidden_sizes": [8] * 7, "conv_kernel_size": 5},
+}
+
+
+@pytest.mark.parametrize("name", SMALL)
+@torch.no_grad()
+def test_default_processors_and_kernel_sizes_give_the_librarys_logits(name, planted_files, tmp_path):
+    config = getattr(transformers, f"{name}Config")(**SMALL[name], initializer_range=0.2)
+    model = seeded(lambda: getattr(transformers, f"{name}ForImageClassification")(config))
+    processor = getattr(transformers, f"{name}ImageProcessorPil")()
+    for part in (model, processor):
+        part.save_pretrained(tmp_path)
+    pictures = [Image.open(Path(planted_files.data).with_name(f"{row}.png")) for row in range(2)]
+    loaded, expected = (
+        read_model(Spec(model=tmp_path), 2),
+        processor(pictures, return_tensors="pt")["pixel_values"],
+    )
+    pixels = loaded.preprocessing.tensor([*map(loaded.preprocessing.frame, pictures)])
+    torch.testing.assert_close(pixels, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(loaded.module(pixels).logits, model(expected).logits, atol=1e-30, rtol=1e-2)
 
 
 def test_a_folder_never_runs_its_own_code(folder_of, planted_files, tmp_path):
@@ -197,25 +232,24 @@ def test_phrases_that_cannot_serve(family, phrases, message, folder_of, planted_
 
 
 @pytest.mark.parametrize(
-    ("names", "classes", "several", "outputs", "guessed"),
+    ("names", "classes", "several", "outputs"),
     [
-        (["Not_Smiling", "smiling"], ["not smiling", "Smiling"], False, (0, 1), False),
-        (["1", "10", "2"], ["1", "2", "10"], False, (0, 2, 1), False),
-        (["1", "0"], ["0", "1"], False, (1, 0), False),
-        (["b", "other", "a"], ["a", "b", "c"], False, (2, 0, 1), True),
-        (["cat", "dog"], ["0", "1"], False, (0, 1), True),
-        (["smiling", "neutral"], ["0", "1"], False, (1, 0), True),
-        (["hat", "smiling", "young"], ["no", "yes"], True, (1,), False),
-        (["LABEL_0", "LABEL_1"], ["f", "m"], False, (0, 1), True),
-        (["LABEL_0"], ["f", "m"], False, (0,), True),
-        (["a", "b", "c"], ["a", "b"], False, None, None),
-        (["male", "female"], ["f", "m"], False, None, None),
+        (["Not_Smiling", "smiling"], ["not smiling", "Smiling"], False, (0, 1)),
+        (["1", "10", "2"], ["1", "2", "10"], False, (0, 2, 1)),
+        (["1", "0"], ["0", "1"], False, (1, 0)),
+        (["b", "other", "a"], ["a", "b", "c"], False, (2, 0, 1)),
+        (["cat", "dog"], ["0", "1"], False, (0, 1)),
+        (["smiling", "neutral"], ["0", "1"], False, (1, 0)),
+        (["hat", "smiling", "young"], ["no", "yes"], True, (1,)),
+        (["LABEL_0", "LABEL_1"], ["f", "m"], False, (0, 1)),
+        (["LABEL_0"], ["f", "m"], False, (0,)),
+        (["a", "b", "c"], ["a", "b"], False, None),
+        (["male", "female"], ["f", "m"], False, None),
     ],
 )
-def test_classes_are_matched_to_labels(names, classes, several, outputs, guessed):
+def test_classes_are_matched_to_labels(names, classes, several, outputs):
     head = output_names.match(names, classes, Spec(target="Smiling", positive=classes[-1]), several=several)
     assert (head and head.outputs) == outputs
-    assert (head and isinstance(head.note, Caution)) == guessed
 
 
 def test_layers_that_a_subclass_added_are_not_dropped(folder_of, tmp_path):

@@ -1,6 +1,7 @@
 """Checkpoints and inputs as training scripts leave them, against the libraries' own results."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import torchvision
 from PIL import Image
 from torch import nn
 
-from detox_core import DetoxError, Preprocessing, Spec
+from detox_core import DetoxError, Preprocessing, Spec, Study
 from detox_core.correction import Correction
 from detox_core.explain.saliency.gradcam import grad_cam
 from detox_core.models.corrected.module import Corrected
@@ -20,7 +21,9 @@ from detox_core.models.formats.output_names import match
 from detox_core.models.loading import read_model
 from detox_core.models.network.stages import Network
 from pages.state import uploads
-from tests.builders import TinyNet, seeded
+from tests import builders
+from tests.builders import TinyNet, biased_module, seeded
+from tests.questions import asked
 
 RAW, AVERAGED = seeded(TinyNet).state_dict(), seeded(TinyNet, 1).state_dict()
 
@@ -47,20 +50,37 @@ def found_in(content, path, key=None):
         (RAW | under("ema.", AVERAGED | {"n_averaged": torch.tensor(3)}), "ema"),
     ],
 )
-def test_one_of_several_sets_of_weights_is_a_stated_choice(content, key, tmp_path):
-    usual, other = found_in(content, tmp_path), found_in(content, tmp_path, key)
+def test_several_sets_of_weights_are_a_question(content, key, tmp_path):
+    question = asked(Spec(), lambda spec: found_in(content, tmp_path, spec.weights_key))["weights"]
+    usual, other = (
+        found_in(content, tmp_path, choice.settings["weights_key"]) for choice in question.choices
+    )
     assert usual.state["fc.bias"].equal(RAW["fc.bias"]) and other.state["fc.bias"].equal(AVERAGED["fc.bias"])
-    assert "--weights-key" in usual.notes[0] and key in usual.notes[0] and not other.notes
+    assert found_in(content, tmp_path, key).state["fc.bias"].equal(AVERAGED["fc.bias"])
     with pytest.raises(DetoxError, match=f"--weights-key to one of: .*{key}"):
         found_in(content, tmp_path, "best")
 
 
-def test_weights_beside_the_network_are_accounted_for(tmp_path):
-    content = under("backbone.", RAW) | {"head.weight": torch.eye(2)}
-    with pytest.raises(DetoxError, match=r"head\.weight.*FILE\.py:NAME"):
-        found_in(content, tmp_path)
-    assert "head.weight" in found_in(content, tmp_path, "backbone").notes[0]
-    assert "'mean'" in found_in(under("model.", RAW) | {"mean": torch.ones(3)}, tmp_path).notes[0]
+def test_each_set_of_weights_comes_with_its_evidence(planted_files, tmp_path):
+    torch.save({"state_dict": RAW, "ema": biased_module().state_dict()}, tmp_path / "model.pt")
+    fed = {"arch": f"{builders.__file__}:TinyNet", "image_size": 16, "mean": 0.4, "std": 0.2}
+    question = asked(replace(planted_files, model=tmp_path / "model.pt", **fed), Study)["weights"]
+    right = {choice.settings["weights_key"]: int(choice.evidence[:2]) for choice in question.choices}
+    assert right["ema"] > 75 > 60 > right["state_dict"]
+
+
+@pytest.mark.parametrize("beside", [{"head.weight": torch.eye(2)}, {"mean": torch.ones(3)}])
+def test_weights_beside_the_network_are_accounted_for(beside, tmp_path):
+    content = under("backbone.", RAW) | beside
+    question = asked(Spec(), lambda spec: found_in(content, tmp_path, spec.weights_key))["weights-left-out"]
+    assert next(iter(beside)) in question.text
+    assert next(iter(beside)) in found_in(content, tmp_path, "backbone").notes[0]
+
+
+def test_weights_that_fit_two_architectures_are_a_question(tmp_path):
+    torch.save(timm.create_model("tf_efficientnet_b0", num_classes=2).state_dict(), tmp_path / "model.pt")
+    with pytest.raises(DetoxError, match=r"arch='timm/efficientnet_b0'\n.*arch='timm/tf_efficientnet_b0'"):
+        read_model(Spec(model=tmp_path / "model.pt"), 2)
 
 
 def test_a_windows_path_and_an_upload_named_pth_tar_load(tmp_path):
@@ -78,10 +98,10 @@ def hidden(width):
 
 
 @pytest.mark.parametrize(
-    ("arch", "changed", "notes"),
+    ("arch", "changed", "questions"),
     [
         ("shufflenet_v2_x0_5", lambda: {"fc": nn.Sequential(nn.Linear(1024, 2))}, []),
-        ("shufflenet_v2_x0_5", lambda: {"fc": hidden(1024)}, ["activation-assumed"]),
+        ("shufflenet_v2_x0_5", lambda: {"fc": hidden(1024)}, ["activation"]),
         ("mnasnet0_5", lambda: {"classifier": nn.Linear(1280, 2, bias=False)}, []),
         (
             "resnet18",
@@ -93,17 +113,17 @@ def hidden(width):
         ),
     ],
 )
-def test_a_standard_body_with_other_ends_gives_its_own_logits(arch, changed, notes, tmp_path):
+def test_a_standard_body_with_other_ends_gives_its_own_logits(arch, changed, questions, tmp_path):
     module = seeded(lambda: torchvision.models.get_model(arch))
     for name, part in (ends := changed()).items():
         setattr(module, name, part.eval())
     torch.save({"state_dict": under("net.cnn.", module.state_dict())}, tmp_path / "model.ckpt")
-    ready = read_model(
-        Spec(model=tmp_path / "model.ckpt", arch=None if "conv1" in ends else arch, image_size=32), 2
-    )
-    pictures = torch.randn(2, *ready.preprocessing.shape)
-    torch.testing.assert_close(ready.module.eval()(pictures), module(pictures))
-    assert [note.code for note in ready.notes] == notes
+    spec = Spec(model=tmp_path / "model.ckpt", arch=None if "conv1" in ends else arch, image_size=32)
+    for code in questions:
+        spec = spec.answered(asked(spec, lambda spec: read_model(spec, 2))[code].choices[0])
+    loaded = read_model(spec, 2)
+    pictures = torch.randn(2, *loaded.preprocessing.shape)
+    torch.testing.assert_close(loaded.module.eval()(pictures), module(pictures))
 
 
 @pytest.mark.parametrize("crop", ["center", "squash", "border"])
@@ -171,10 +191,10 @@ def test_a_head_beside_a_named_backbone_becomes_its_class_layer(tmp_path, keeps_
     state = under("model.backbone.", backbone.state_dict()) | under("model.head.", head.state_dict())
     spec = Spec(model=tmp_path / "model.pt", arch="timm/test_resnet")
     torch.save({"state_dict": state}, spec.model)
+    spec = spec.answered(asked(spec, lambda spec: read_model(spec, 2))["head-beside"].choices[0])
     ready, pictures = read_model(spec, 2), torch.randn(2, 3, 32, 32)
     features = backbone.forward_head(backbone.forward_features(pictures), pre_logits=True)
     torch.testing.assert_close(ready.module.eval()(pictures), head(features))
-    assert [note.code for note in ready.notes] == ["head-beside"]
     torch.save(state | {"model.age_head.weight": head[1].weight}, spec.model)
     with pytest.raises(DetoxError, match=r"FILE\.py:NAME"):
         read_model(spec, 2)
@@ -185,7 +205,7 @@ def test_a_timm_folder_cannot_name_a_file_to_unpickle_or_hide_your_own_class(tmp
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(DetoxError, match="checkpoint_path, which could run code"):
         read_model(Spec(model=tmp_path), 2)
-    with pytest.raises(DetoxError, match="your own class would not be used"):
+    with pytest.raises(DetoxError, match="says itself how it is built"):
         read_model(Spec(model=tmp_path, arch="net.py:Net"), 2)
 
 

@@ -44,16 +44,16 @@ _LEAST_CARRIED = 0.2  # of a phrase's variance, on pictures left out of the fit
 def phrase_scorer(pictures: Pictures, phrases: Sequence[str], name: str, device: str | None) -> Scorer:
     """How much better each phrase suits a picture than no phrase does, (rows, phrases)."""
     from detox_core.models.activations.store import ActivationStore
-    from detox_core.models.formats import hub, transformers_models
-    from detox_core.models.formats.hub_files import settings
+    from detox_core.models.formats import published, transformers_models
     from detox_core.models.inputs import PictureInputs
     from detox_core.models.network.stages import Network
 
     jobs.report("Loading the image-text model", 0, 1)
-    if not transformers_models.is_zero_shot(config := settings(hub.repository_of(name), "config.json")):
+    if not transformers_models.is_zero_shot(config := published.current_config(name)):
         raise DetoxError(f"“{name}” is not an image-text model.", "Give CLIP or SigLIP as {words_model}.")
     texts = [_PLAIN, *map(_WITH.format, phrases)]
-    module, preprocessing, _ = transformers_models.zero_shot(Spec(model=name), config, texts)
+    loaded = transformers_models.zero_shot(Spec(model=published.repository_of(name)), config, texts)
+    module, preprocessing = loaded.module, loaded.preprocessing
     network = Network(module, preprocessing.shape, n_classes=len(texts), positive=1)
     model = Model(ActivationStore(network, PictureInputs(pictures, preprocessing), device=device), name)
 

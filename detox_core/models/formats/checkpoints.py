@@ -243,8 +243,8 @@ def _unpickled(path: Path) -> Any:
         except pickle.UnpicklingError as error:
             if (start := _start_of(path)[:2]) in (b"\x80\x04", b"\x80\x05"):
                 raise DetoxError(
-                    f"{path.name} was saved with pickle protocol {start[1]}, which PyTorch cannot read without "
-                    f"running its code. {_RE_EXPORT} Leave `pickle_protocol` out."
+                    f"{path.name} was saved with pickle protocol {start[1]}, which PyTorch cannot read "
+                    f"without running its code. {_RE_EXPORT} Leave `pickle_protocol` out."
                 ) from error
             if not (found := re.search(r"GLOBAL (\S+)", str(error))):
                 raise

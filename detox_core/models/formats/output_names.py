@@ -120,8 +120,12 @@ def choose_head(config: Mapping[str, Any], classes: Sequence[str], spec: Spec) -
     if problem == "regression":
         raise regression("The model's config.json says that it gives an amount")
     head = match(labels, classes, spec, several=problem == "multi_label_classification")
-    if head or len(labels) >= _PRETRAINING:
-        return head
+    if head is None and len(labels) < _PRETRAINING:
+        _ask_outputs(labels, classes, spec)
+    return head
+
+
+def _ask_outputs(labels: Sequence[str], classes: Sequence[str], spec: Spec) -> None:
     orders = [tuple(range(len(labels)))] if len(labels) == len(classes) else []
     orders += [(1, 0)] * (len(labels) == len(classes) == 2) + [(0,)] * ((len(labels), len(classes)) == (1, 2))
     ask(

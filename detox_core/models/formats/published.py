@@ -14,7 +14,7 @@ from detox_core.base.questions import Unanswered
 from detox_core.base.text import counted, listing
 from detox_core.errors import DetoxError
 from detox_core.models.choice import model_format, refuse_options
-from detox_core.models.formats import architectures, hub, transformers_models
+from detox_core.models.formats import architectures, hub_files, transformers_models
 from detox_core.models.formats.checkpoints import read_weights
 from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.formats.output_names import Head, choose_head, labels_in
@@ -39,8 +39,8 @@ def repository_of(name: str) -> str:
 def current_config(name: str) -> Config:
     if name.startswith("torchvision/"):
         return {}
-    hub.refresh(repository := repository_of(name))
-    return hub.settings(repository, "config.json")
+    hub_files.refresh(repository := repository_of(name))
+    return hub_files.settings(repository, "config.json")
 
 
 def _head(spec: Spec, config: Config, classes: Sequence[str]) -> Head | None:
@@ -65,7 +65,7 @@ def read_published(spec: Spec, n_classes: int, classes: Sequence[str] = ()) -> L
     config, title = current_config(name), Path(name).name if model_format(name) else name
     if config:
         spec = replace(spec, model=repository_of(name))
-        title += f" (revision {revision[:7]})" if (revision := hub.revision(str(spec.model))) else ""
+        title += f" (revision {revision[:7]})" if (revision := hub_files.revision(str(spec.model))) else ""
     if transformers_models.is_zero_shot(config):
         phrases = _phrases(spec, classes)
         said = [f"“{phrase}” for '{name}'" for phrase, name in zip(phrases, classes, strict=False)]
@@ -103,14 +103,13 @@ def _from_timm(spec: Spec, config: Config, new_head: int | None) -> LoadedModule
     import timm
 
     name, arch = str(spec.model), str(config["architecture"])
-    with hub.blaming(name):
+    with hub_files.blaming(name):
         options = architectures.timm_options(config)
-        weights = hub.first_file(name, "model.safetensors", "pytorch_model.bin")
+        weights = hub_files.first_file(name, "model.safetensors", "pytorch_model.bin")
         stored = {key for state in read_weights(weights).values() for key in state}
-        size = spec.image_size or options.get("img_size")
         # With the head that it was saved with, timm loads strictly. With another, it would skip any weight.
         model: Any = timm.create_model(
-            f"local-dir:{weights.parent}", pretrained=True, **architectures.timm_size_option(arch, size)
+            f"local-dir:{weights.parent}", pretrained=True, **architectures.timm_size_option(arch, spec.image_size)
         )
         # A few architectures are lenient even so. A key that timm renames is both absent and spare.
         own = {key for key in model.state_dict() if not key.endswith("num_batches_tracked")}
@@ -118,10 +117,7 @@ def _from_timm(spec: Spec, config: Config, new_head: int | None) -> LoadedModule
             raise KeyError(f"no weights for {listing(sorted(own - stored), 3)}")
         if new_head:
             model.reset_classifier(new_head)
-        data = timm.data.resolve_model_data_config(model)
-        if own_size := options.get("img_size"):
-            data["input_size"] = (data["input_size"][0], *torch.tensor(own_size).expand(2).tolist())
-        preprocessing = architectures.timm_preprocessing(data)
+        preprocessing = architectures.timm_preprocessing(timm.data.resolve_model_data_config(model))
     return LoadedModule(
         model, preprocessing, name, f"timm/{arch}", {"model_args": options} if options else None
     )
@@ -139,7 +135,7 @@ def _from_torchvision(name: str, n_classes: int) -> LoadedModule:
     try:
         if not Path(torch.hub.get_dir(), "checkpoints", Path(weights.url).name).is_file():
             # torchvision's own download would wait for ever on a silent network.
-            urlopen(Request(weights.url, method="HEAD"), timeout=hub.ANSWER_SECONDS).close()
+            urlopen(Request(weights.url, method="HEAD"), timeout=hub_files.ANSWER_SECONDS).close()
         model = models.get_model(name, weights=weights, progress=False)
     except (OSError, RuntimeError) as error:
         raise DetoxError(

@@ -66,8 +66,8 @@ def _of_library(path: Path, spec: Spec) -> Found[str]:
         if not spec.assumes("usual-features"):
             ask(
                 "head-beside",
-                f"The head in {path.name} lies beside the backbone, and any other input needs a class of your "
-                "own: does it take the backbone's usual pooled features?",
+                f"The head in {path.name} lies beside the backbone, and any other input needs a class of "
+                "your own: does it take the backbone's usual pooled features?",
                 Choice("Yes, the usual features", assuming(spec, "usual-features")),
             )
         return found

@@ -16,7 +16,7 @@ from torch import nn
 
 from detox_core.base.text import listing
 from detox_core.errors import DetoxError
-from detox_core.models.formats.hub import NO_SUCH_FILE, at_hand, blaming, first_file, hub_file, settings
+from detox_core.models.formats.hub_files import NO_SUCH_FILE, at_hand, blaming, first_file, hub_file, settings
 from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.preprocessing import Preprocessing, sides
 from detox_core.spec import Spec

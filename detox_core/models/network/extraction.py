@@ -1,4 +1,4 @@
-"""Parts of a network on the chosen device: its body, made fast for the pass over the pictures, or any segment."""
+"""Parts of a network on the chosen device: its body, made fast for the pass, or any segment."""
 
 import copy
 from dataclasses import dataclass

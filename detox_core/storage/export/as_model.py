@@ -45,7 +45,7 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         raise output_names.unmatched(saved.classes, samples.classes)
     matrix = readout(len(saved.classes), head.outputs, len(samples.classes), samples.positive)
     thresholds, fallbacks = saved.thresholds(samples.table, len(samples))
-    notes: list[Notice] = [head.note, *(Caution(note.code, note.text) for note in fallbacks)]
+    notes: list[Notice] = [*head.notes, *(Caution(note.code, note.text) for note in fallbacks)]
     if manifest["settings"]["method"] != "original":
         notes.append(
             _ON_THIS_DATA if manifest["digests"]["data"] == samples.digest else _PERHAPS_ON_THIS_DATA

@@ -1,6 +1,6 @@
 """From a corrected network to tensor files and their description, and back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -23,10 +23,6 @@ from detox_core.storage.export.portable import Portable, Site, probe, reproduces
 
 # Looser when loading, as another processor rounds differently.
 _SAVING_TOLERANCE, _LOADING_TOLERANCE = 1e-4, 2e-3
-# By the library in an architecture's name: the module, with its weights, from a description and a state dict.
-REBUILDERS: dict[str, Callable[[Mapping[str, Any], Mapping[str, torch.Tensor]], nn.Module]] = {
-    "transformers": transformers_models.rebuild
-}
 
 
 def pack(
@@ -133,7 +129,8 @@ def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | str
             code="code-not-named",
         )
     else:
-        module = REBUILDERS.get(arch.partition("/")[0], _restored)(description, state)
+        library = transformers_models if arch.startswith("transformers/") else architectures
+        module = library.rebuild(description, state)
     read_from(module, description.get("output"), description.get("undone"))
     site = Site(**description["edit"]) if description["edit"] else None
     additions = safetensors.load(files[ADDITIONS])
@@ -146,11 +143,6 @@ def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | str
             "module that it was saved from, or install the library versions that its detox.json lists."
         )
     return portable
-
-
-def _restored(description: Mapping[str, Any], state: Mapping[str, torch.Tensor]) -> nn.Module:
-    size = Spec(image_size=description["image_size"]).image_size
-    return architectures.restore(description["architecture"], state, size)[0]
 
 
 def _filled(module: nn.Module, state: Mapping[str, torch.Tensor]) -> nn.Module:

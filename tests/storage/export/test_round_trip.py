@@ -11,7 +11,8 @@ from detox_core import DetoxError, Spec, Study
 from detox_core.correction import Correction, Edit, Thresholds
 from detox_core.metrics.decisions import decide, scores
 from detox_core.models.corrected.module import Corrected
-from detox_core.models.formats import hub, published
+from detox_core.models.formats import published
+from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.storage.export.packing import pack, unpack
 from tests.builders import SIZE, TinyNet, planted_dataset, planted_study, seeded, study_of, write_planted
 
@@ -135,8 +136,12 @@ def test_a_backbone_reloads_without_its_source(tmp_path, monkeypatch, detox):
 
     spec = write_planted(tmp_path, np.arange(0, 3000, 7))
     with monkeypatch.context() as patch:
-        patch.setattr(published, "settings", lambda *_: {})
-        patch.setattr(hub, "load_backbone", lambda *_: (load_demo_net(), "demo", PREPROCESSING))
+        patch.setattr(published, "current_config", lambda *_: {})
+        patch.setattr(
+            published,
+            "_from_torchvision",
+            lambda *_: LoadedModule(load_demo_net(), PREPROCESSING, "", "demo"),
+        )
         study = Study(Spec.from_dict(spec.to_dict() | {"model": "some/backbone", "image_size": SIZE}))
     result = study.debias(layer="block3")
     path, out = result.save(tmp_path.parent / "backbone"), tmp_path.parent / "predictions.csv"

@@ -42,7 +42,7 @@ def revision(name: str) -> str | None:
 
 
 def refresh(name: str) -> None:
-    """Move a cached model on to the hub's current revision. If the hub does not answer, the cached one stays."""
+    """Move a cached model on to the hub's current revision. With no answer, the cached one stays."""
     if not (cached := revision(name)) or time.monotonic() < _unanswered.get(name, 0):
         return
     import huggingface_hub as hub
