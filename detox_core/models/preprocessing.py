@@ -50,7 +50,7 @@ class Preprocessing:
     grey: bool = False
     rescale: bool = True
     bgr: bool = False
-    round_down: bool = False  # Of an odd margin, as transformers does; torchvision rounds to even.
+    round_down: bool = False  # Crop as transformers does: odd margins round down, and a shortfall is black.
 
     def __post_init__(self) -> None:
         for name in ("interpolation", "crop"):
@@ -62,10 +62,11 @@ class Preprocessing:
                 )
         inner, outer = sides(self.size), sides(self.size if self.resize is None else self.resize)
         if (len(inner), len(outer)) != (2, 2) or not all(
-            isinstance(side, int) and 0 < side <= most for side, most in zip(inner, outer, strict=True)
+            isinstance(side, int) and min(side, most) > 0 and (side <= most or self.round_down)
+            for side, most in zip(inner, outer, strict=True)
         ):
             raise DetoxError("The size must be a whole number of pixels, and no larger than `resize`.")
-        if outer[0] * outer[1] > limits.MAX_PIXELS:
+        if max(outer[0] * outer[1], inner[0] * inner[1]) > limits.MAX_PIXELS:
             raise DetoxError(f"The size is over the limit of {limits.MAX_PIXELS:,} pixels. Make it smaller.")
         if self.interpolation.upper() not in Image.Resampling.__members__:
             raise DetoxError(f"There is no interpolation “{self.interpolation}”. Use bilinear or bicubic.")
@@ -124,7 +125,9 @@ class Preprocessing:
             return picture.resize(size, resampling)
         scaled = self._scaled(picture.size, sides(self.resize)[::-1])
         left, top = (
-            (int if self.round_down else round)((has - wanted) / 2)
+            (has - wanted) // 2
+            if self.round_down
+            else round((has - wanted) / 2)
             if has >= wanted
             else -((wanted - has) // 2)
             for has, wanted in zip(scaled, size, strict=True)
@@ -132,8 +135,8 @@ class Preprocessing:
         box = (left, top, left + size[0], top + size[1])
         if self.crop == "centre" and scaled[0] * scaled[1] > _MOST_RESIZED_PIXELS:  # A sliver of a picture.
             part = np.multiply(box, [*np.divide(picture.size, scaled)] * 2)
-            return picture.resize(size, resampling, tuple(np.minimum(part, picture.size * 2).tolist()))
-        colour = [round(value * (255 if self.rescale else 1)) for value in self.mean]
+            return picture.resize(size, resampling, tuple(np.clip(part, 0, picture.size * 2).tolist()))
+        colour = [round(value * (255 if self.rescale else 1)) * (not self.round_down) for value in self.mean]
         frame = Image.new(picture.mode, size, tuple(colour[::-1] if self.bgr else colour))
         frame.paste(picture.resize(scaled, resampling), (-left, -top))
         return frame

@@ -148,11 +148,11 @@ def with_module(module, preprocessing=PREPROCESSING):
 
 def test_an_own_module_is_asked_about_colours_that_were_not_given(spec):
     module = nn.Sequential(nn.Conv2d(3, 3, 1, groups=3), biased_module())
-    with torch.no_grad():  # So that it takes colours from 0 to 1.
-        module[0].weight.fill_(5)
+    with torch.no_grad():  # So that it takes colours from 0 to 255.
+        module[0].weight.fill_(5 / 255)
         module[0].bias.fill_(-2)
     question = asked(spec, with_module(module, Preprocessing(16)))["preprocessing"]
-    assert question.choices[0].settings == {"mean": (0.0,), "std": (1.0,)}
+    assert question.choices[0].settings == {"mean": (0.0,), "std": (0.003922,)}
     assert with_module(module, Preprocessing(16, mean=0.5, std=0.5))(spec).model.preprocessing.mean[0] == 0.5
 
 

@@ -196,7 +196,7 @@ def test_a_head_beside_a_named_backbone_becomes_its_class_layer(tmp_path, keeps_
     features = backbone.forward_head(backbone.forward_features(pictures), pre_logits=True)
     torch.testing.assert_close(ready.module.eval()(pictures), head(features))
     torch.save(state | {"model.age_head.weight": head[1].weight}, spec.model)
-    with pytest.raises(DetoxError, match=r"FILE\.py:NAME"):
+    with pytest.raises(DetoxError, match="your own"):
         read_model(spec, 2)
 
 

@@ -109,7 +109,9 @@ def _from_timm(spec: Spec, config: Config, new_head: int | None) -> LoadedModule
         stored = {key for state in read_weights(weights).values() for key in state}
         # With the head that it was saved with, timm loads strictly. With another, it would skip any weight.
         model: Any = timm.create_model(
-            f"local-dir:{weights.parent}", pretrained=True, **architectures.timm_size_option(arch, spec.image_size)
+            f"local-dir:{weights.parent}",
+            pretrained=True,
+            **architectures.timm_size_option(arch, spec.image_size),
         )
         # A few architectures are lenient even so. A key that timm renames is both absent and spare.
         own = {key for key in model.state_dict() if not key.endswith("num_batches_tracked")}

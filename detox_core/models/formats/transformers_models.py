@@ -185,34 +185,37 @@ def _preprocessing(library: Any, config: Any, spec: Spec) -> Preprocessing:
 def _measured(processor: Any, usual: tuple[int, int], grey: bool) -> Preprocessing | None:
     """Each kind of processor reads its settings in its own way, so it is run and not read.
 
-    Plain pictures show what it does to colours. The resizing is the one that gives its result on noise.
+    Plain pictures show what it does to colours. The resizing is the one that gives its results on noise.
     """
-    shape = (97, 131) if processor.do_resize else usual
-
-    def picture(pixels: Any) -> Image.Image:
-        return Image.fromarray(np.broadcast_to(np.uint8(pixels), (*shape, 3))).convert("L" if grey else "RGB")
-
-    def theirs(pixels: Any) -> torch.Tensor:
-        return processor(picture(pixels), return_tensors="pt")["pixel_values"].float()
-
-    noise = np.random.default_rng(0).integers(256, size=(*shape, 3))
-    wanted, rescale = theirs(noise), bool(processor.do_rescale)
-    height, width = wanted.shape[2:]
-    black, white, red = (theirs(own)[0, :, height // 2, width // 2].double() for own in (0, 255, (255, 0, 0)))
-    std = (1 if rescale else 255) / (white - black)
-    mean, std = (tuple(float(f"{value + 0:.6g}") for value in own.tolist()) for own in (-black * std, std))
-    resampling = Image.Resampling(processor.resample).name.lower()
-    bgr = not grey and bool(red[0] == black[0])
-    whole = Preprocessing((height, width), None, resampling, mean, std, grey=grey, rescale=rescale, bgr=bgr)
-    named = [processor.size.get(side) or 0 for side in ("height", "width")] if processor.size else [0, 0]
-    resizes = [tuple(named)] * (named[0] >= height and named[1] >= width)
-    resizes += range(max(height, width), 2 * max(height, width))
+    random, mode = np.random.default_rng(0), "L" if grey else "RGB"
+    shapes = [(97, 131), (331, 280)] if processor.do_resize else [usual]
+    noise = [
+        Image.fromarray(random.integers(256, size=(*own, 3), dtype=np.uint8)).convert(mode) for own in shapes
+    ]
+    plain = [Image.new(mode, noise[0].size, colour) for colour in ("black", "white", "red")]
+    black, white, red, *wanted = (
+        processor(own, return_tensors="pt")["pixel_values"].float() for own in plain + noise
+    )
+    if (size := tuple(black.shape[2:])) != wanted[-1].shape[2:]:
+        return None
+    black, white, red = (own[0, :, size[0] // 2, size[1] // 2].double() for own in (black, white, red))
+    std = (1 if processor.do_rescale else 255) / (white - black)
+    colours = (tuple(float(f"{value + 0:.6g}") for value in own.tolist()) for own in (-black * std, std))
+    whole = replace(
+        Preprocessing(size, None, Image.Resampling(processor.resample).name.lower(), *colours),
+        grey=grey,
+        rescale=bool(processor.do_rescale),
+        bgr=not grey and bool(red[0] == black[0]),
+    )
+    named = processor.size or {}
+    likeliest = named.get("shortest_edge") or (named.get("height") or size[0], named.get("width") or size[1])
     cropped = (
         replace(whole, resize=resize, crop=crop, round_down=True)
-        for resize, crop in product(resizes, ("centre", "squash"))
+        for resize, crop in product([likeliest, *range(max(size), 2 * max(size))], ("centre", "squash"))
     )
     for own in chain([whole], cropped):
-        if torch.allclose(own.tensor([own.frame(picture(noise))]), wanted, rtol=1e-4, atol=1e-3):
+        pairs = zip(noise, wanted, strict=True)
+        if all(own.tensor([own.frame(one)]).allclose(theirs, rtol=1e-4, atol=1e-3) for one, theirs in pairs):
             return own
     return None
 
