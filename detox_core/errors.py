@@ -41,6 +41,13 @@ class Notice(str):
         return f"{self.text} {self.remedy.format_map(_Flags({**fields, **self.values}))}".strip()
 
 
+# The notes that tell of a limit of a true result, and so are shown as warnings beside every one.
+LIMITING = (
+    *("skew-planted", "first-label", "first-run", "labels-unscored"),
+    *("attribute-picked", "model-labelled", "groups-partial"),
+)
+
+
 class Caution(Notice):
     """A notice that could change a result, so that it is shown beside every one."""
 

@@ -111,6 +111,7 @@ class Spec:
     image_size: Size | None = None
     outputs: tuple[int, ...] | None = None
     scores: str | None = None
+    runs: str | None = None  # The column that tells several models' answers apart, or a file for each.
 
     # One value, or one each for red, green and blue. `bgr` puts blue first, as OpenCV does.
     mean: tuple[float, ...] | None = None
@@ -125,6 +126,7 @@ class Spec:
     # The operating point: a score to exceed, or the share of positives to find outside the test split.
     threshold: float | None = None
     sensitivity: float | None = None
+    thresholds: str | None = None  # A file with a threshold for each label.
 
     # For these three columns, "" means that there is none.
     image_column: str | None = None
@@ -161,7 +163,7 @@ class Spec:
 
     def __post_init__(self) -> None:
         # Python callers naturally pass Paths, lists and a lone column name.
-        for name in ("data", "model", "images_folder"):
+        for name in ("data", "model", "images_folder", "runs", "thresholds"):
             if isinstance(value := getattr(self, name), os.PathLike):
                 object.__setattr__(self, name, os.fspath(value))
         for name in ("join", "join_on", "sheet"):
@@ -188,6 +190,10 @@ class Spec:
             raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
         if self.unseen not in (None, "all", "test"):
             raise DetoxError(f"“{self.unseen}” names no rows.", "Set {unseen} to all or test.")
+        if self.model and self.runs:
+            raise DetoxError(
+                "Runs are answers that models have already given.", "Leave out {model} or {runs}."
+            )
         if self.model and self.scores:
             raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
 
@@ -253,10 +259,9 @@ class Spec:
             object.__setattr__(self, "phrases", phrases or None)
 
     def _check_operating_point(self) -> None:
-        if self.threshold is not None and self.sensitivity is not None:
-            raise DetoxError(
-                "There are two operating points.", "Give {threshold} or {sensitivity}, not both."
-            )
+        if (self.threshold is not None) + (self.sensitivity is not None) + bool(self.thresholds) > 1:
+            remedy = "Give only one of {threshold}, {thresholds} and {sensitivity}."
+            raise DetoxError("There are two operating points.", remedy)
         if self.threshold is not None and not (
             isinstance(self.threshold, Real) and math.isfinite(self.threshold)
         ):
@@ -307,6 +312,13 @@ class Spec:
                 changes[name] = (*(getattr(self, name) or ()), *value)
         return dataclasses.replace(self, **changes)
 
+    def reading(self, column: str) -> str | None:
+        return (self.read_as or {}).get(column)
+
+    @property
+    def has_operating_point(self) -> bool:
+        return self.threshold is not None or self.sensitivity is not None or bool(self.thresholds)
+
     def assumes(self, name: str) -> bool:
         return name in (self.assume or ())
 
@@ -316,7 +328,15 @@ class Spec:
         code = own[0] if (own := own_class(self.arch)) else None
         return [
             name
-            for name in (self.data, self.model, code, self.images_folder, *(self.join or ()))
+            for name in (
+                self.data,
+                self.model,
+                code,
+                self.images_folder,
+                *(self.join or ()),
+                self.runs,
+                self.thresholds,
+            )
             if name and name != DEMO
         ]
 

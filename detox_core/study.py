@@ -12,17 +12,20 @@ from typing import TYPE_CHECKING, Any, Self
 from detox_core import saved
 from detox_core.base.arguments import check_type, naming_arguments, typed
 from detox_core.base.display import Displayed
+from detox_core.base.questions import Pending
 from detox_core.base.text import printable
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.search import Comparison
 from detox_core.correction import checked_strength
 from detox_core.data.arrays.set_up import set_up
 from detox_core.data.labels import label_specs
+from detox_core.data.runs import run_specs
 from detox_core.data.samples import Samples
 from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError, Notice, in_python, with_code
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Columns, Evaluator
+from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
@@ -125,15 +128,42 @@ class Study(Evaluator, Displayed):
         """A study for each label, where a picture has several. Otherwise empty."""
         if not self.has_several_labels:
             return {}
-        (spec, opened), studies = self._given, {}
-        for label, own in label_specs(
-            replace(spec, threshold=self.spec.threshold, sensitivity=self.spec.sensitivity)
-        ).items():
+        (spec, opened), studies, pending = self._as_given(), {}, Pending()
+        for label, own in label_specs(spec).items():
             try:
-                studies[label] = opened(own)
+                with pending.step():
+                    studies[label] = opened(own)
             except DetoxError as error:
                 self.unaudited[label] = error.notice
+        pending.ask()
         return studies
+
+    @property
+    def has_several_runs(self) -> bool:
+        """If so, this study is of the first run, and `by_run` gives them all."""
+        return bool(with_code(self.dataset.intake.notes, "first-run"))
+
+    def by_run(self) -> dict[str, "Study"]:
+        """A study for each run, where there are several. Otherwise empty."""
+        if not self.has_several_runs:
+            return {}
+        spec, opened = self._as_given()
+        return {run: opened(own) for run, own in run_specs(open_source(spec).table, spec).items()}
+
+    @typed
+    def runs(
+        self, split: str | None = None, *, by: Columns = None, criterion: str = "equalized_odds"
+    ) -> Runs:
+        """Each run's audit, and the spread of their gaps."""
+        if not (studies := self.by_run()):
+            raise DetoxError("This study has one run.", "Give several with {runs}.")
+        return Runs({run: own.audit(split, by=by) for run, own in studies.items()}, criterion)
+
+    def _as_given(self) -> tuple[Spec, "partial[Study]"]:
+        """The set-up with all its labels and runs, at this study's operating point, and how to load one."""
+        spec, opened = self._given
+        point = {name: getattr(self.spec, name) for name in ("threshold", "thresholds", "sensitivity")}
+        return replace(spec, **point), opened
 
     @typed
     def debias(

@@ -24,9 +24,10 @@ _FIELD_OF = {"split_role": "split_roles", "merge": "merges", "keep": "filters", 
 _MADE_STALE_BY = {
     "join": ("join_on",),
     "target": ("positive", "outputs", "phrases"),
-    "threshold": ("sensitivity",),
-    "sensitivity": ("threshold",),
-    "model": ("scores", "arch", "outputs", "output", "weights_key", "assume", "unseen"),
+    "threshold": ("sensitivity", "thresholds"),
+    "sensitivity": ("threshold", "thresholds"),
+    "thresholds": ("threshold", "sensitivity"),
+    "model": ("scores", "runs", "arch", "outputs", "output", "weights_key", "assume", "unseen"),
     "scores": ("model", "arch", "outputs", "unseen", *MODEL_OPTIONS),
 }
 
@@ -75,6 +76,10 @@ def _spec(
         list[str] | None,
         option("COL[,COL...]", "Scores to use instead of a model: one column, or one a class."),
     ] = None,
+    runs: Annotated[
+        str | None, option("COL|FILES", "The column that tells runs apart, or their files: 'run*/preds.csv'.")
+    ] = None,
+    thresholds: Annotated[str | None, option("FILE", "A table with a threshold for each label.")] = None,
     threshold: Annotated[
         float | None, option("T", "The score above which the answer is the positive class.")
     ] = None,
@@ -159,6 +164,8 @@ def _spec(
         phrases=None if phrases is None else tuple(comma_separated(phrases)),
         outputs=None if outputs is None else _numbers(outputs, int, "--outputs 0,1"),
         scores=",".join(filter(None, scores)) if scores and scores[-1] else None,
+        runs=runs,
+        thresholds=thresholds,
         threshold=threshold,
         sensitivity=sensitivity,
         seed=seed,
@@ -236,6 +243,9 @@ def with_study(*only: str) -> Callable[[Command], Command]:
             spec = _spec(**flags)
             if flags.get("study") is not None:
                 spec = _from_saved(flags["study"], spec, typed)
+            idle = sorted(typed & {"arch", "image_size", *MODEL_OPTIONS})
+            if spec.scores and idle and not {"against", "options"} & own.keys():
+                raise DetoxError("A column of scores needs no model's options.", f"Leave out {{{idle[0]}}}.")
             with consent.named(flags.get("model"), flags.get("arch")):
                 command(spec=spec, **values, **({"context": context} if "context" in own else {}))
 

@@ -12,14 +12,12 @@ from detox_core.base import jobs
 from detox_core.base.text import printable
 from detox_core.cli.device import given_device
 from detox_core.cli.terminal import Progress, styled
-from detox_core.errors import Caution, Question, with_code
+from detox_core.errors import LIMITING, Caution, Question, with_code
 from detox_core.spec import Spec
 
 if TYPE_CHECKING:
     from detox_core.evaluation.audit import Audit
     from detox_core.study import Study
-
-_ALSO_WEIGHTY = ("skew-planted",)
 
 
 @dataclass
@@ -77,7 +75,7 @@ def tell_remarks(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Non
 
 
 def _weighty(notes: Iterable[str]) -> list[str]:
-    return [note for note in notes if isinstance(note, Caution) or with_code([note], *_ALSO_WEIGHTY)]
+    return [note for note in notes if isinstance(note, Caution) or with_code([note], *LIMITING)]
 
 
 def show(*paragraphs: str) -> None:

@@ -27,7 +27,7 @@ import pandas as pd
 from detox_core.base.cache import atomic, cache_dir
 from detox_core.data.columns.categories import MISSING, categorised
 from detox_core.data.samples import Origin, Samples
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import DetoxError, Notice
 from detox_core.spec import Spec
 
 FOLDER, VERSION = "attributes", 1
@@ -151,12 +151,12 @@ def _notes(name: str, stored: Stored, known: int, size: int, in_use: bool) -> li
     said = f"'{name}' is model-labelled: a model sorted the pictures, and may have got some wrong. " * guessed
     if stored.picked:
         said += f"Discover picked {'it' if guessed else repr(name)} for its errors outside the test split, "
-        notes.append(Caution(PICKED, f"{said}so only test pictures judge it fairly."))
+        notes.append(Notice(PICKED, f"{said}so only test pictures judge it fairly."))
     elif guessed:
-        notes.append(Caution("model-labelled", said.strip()))
+        notes.append(Notice("model-labelled", said.strip()))
     if known < size:
         text = f"'{name}' is {stored.origin} on {known:,} of {size:,} rows; the rest are {MISSING}."
-        notes.append((Caution if in_use else Notice)("attribute-partial", text))
+        notes.append(Notice("groups-partial" if in_use else "attribute-partial", text))
     return notes
 
 

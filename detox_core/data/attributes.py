@@ -1,19 +1,19 @@
 """The columns by which a data set can be sliced."""
 
-import contextlib
 import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from detox_core.base.questions import Pending, ask
 from detox_core.base.text import counted, listing
-from detox_core.data import column_roles, limits
-from detox_core.data.columns.categories import MISSING, clean, without_unused
+from detox_core.data import column_roles, limits, shaping
+from detox_core.data.columns.categories import MISSING, without_unused
+from detox_core.data.columns.unknowns import ask_of_doubtful
 from detox_core.data.intake import Notes
-from detox_core.data.scores.selection import score_columns
-from detox_core.data.shaping import shaped
-from detox_core.errors import DetoxError, Notice
+from detox_core.data.scores.column_names import chosen_columns, split_names
+from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.metrics.counts import check_counts
 from detox_core.spec import Spec
 
@@ -22,9 +22,27 @@ class Attributes(NamedTuple):
     values: pd.DataFrame  # ordered categories
     bins: dict[str, tuple[float, ...]]
     notes: list[Notice]
-    # For the digest, where it differs from `values`: with the columns that are not in use read literally.
-    # So a better reading of those does not make a saved study say that its data changed.
-    literal: pd.DataFrame | None
+
+
+def ask_of_groups(table: pd.DataFrame, spec: Spec) -> None:
+    """Ask whatever the group columns leave open."""
+    pending = Pending()
+    for column in spec.groups:
+        cleaned = shaping.unmerged(table, column, spec)
+        named = shaping.named_values(column, spec)
+        with pending.step():
+            if column not in (spec.unknown or ()) and column not in spec.filters:
+                ask_of_doubtful(table[column], cleaned, keep=named, target=False)
+        with pending.step():
+            if cleaned.may_be_codes and not named:  # A merge or a filter names the bins.
+                each = f"{table[column].nunique():,} groups"
+                ask(
+                    "amounts-or-codes",
+                    f"Are the numbers in '{column}' amounts or codes?",
+                    Choice("Codes, each a group", {"read_as": {column: "codes"}}, each),
+                    Choice("Amounts, in bins", {"read_as": {column: "amounts"}}, ", ".join(cleaned.names)),
+                )
+    pending.ask()
 
 
 def check_sizes(values: pd.DataFrame, spec: Spec, classes: int) -> None:
@@ -39,41 +57,39 @@ def check_sizes(values: pd.DataFrame, spec: Spec, classes: int) -> None:
 
 
 def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attributes:
-    other_uses = {spec.target, spec.image_column, spec.split_column, spec.identity_column}
+    other_uses = {
+        spec.target,
+        *split_names(spec.target or ""),
+        spec.image_column,
+        spec.split_column,
+        spec.identity_column,
+    }
     other_uses.update(
-        score_columns(table, spec), column_roles.score_columns(table), column_roles.id_columns(table)
+        chosen_columns(table, spec), column_roles.score_columns(table), column_roles.id_columns(table)
     )
     columns, bins, notes = {}, {}, Notes()
-    literal, differs = dict[str, pd.Categorical](), False
     for column in table.columns:
         chosen = column in spec.groups or column in spec.strata
+        shaped = column in (*spec.merges, *spec.filters, *(spec.unknown or ()), *(spec.read_as or ()))
         if column in other_uses and not chosen:
             continue
         try:
-            cleaned = shaped(table, column, spec)
+            cleaned = shaping.shaped(table, column, spec)
         except DetoxError:
-            if chosen or column in spec.bins or column in spec.merges:
+            if chosen or shaped or column in spec.bins:
                 raise
             continue
         values = without_unused(cleaned.values[kept])
-        number = len(values.categories)
-        in_use = chosen or column in spec.merges or column in spec.filters
-        if cleaned.interpreted and not in_use:
-            differs = True
-            with contextlib.suppress(DetoxError):
-                written = clean(table[column], edges=spec.bins.get(column), literal=True).values[kept]
-                literal |= {column: found} if _slices(found := without_unused(written)) else {}
-        elif chosen or _slices(values):
-            literal[column] = values
         if not chosen and not _slices(values):
             continue
         columns[column] = values
-        if in_use:
+        if chosen or shaped:
             notes += cleaned.notes
-        if cleaned.edges:
+        # Edges that reach the set-up count as the user's answer.
+        if cleaned.edges and (chosen or shaped or not cleaned.may_be_codes):
             bins[column] = cleaned.edges
         if chosen and MISSING in values.categories:
-            if number == 1:
+            if len(values.categories) == 1:
                 raise DetoxError(f"The group column '{column}' is empty.", "Fill it in, or change {groups}.")
             rows = counted(int((values == MISSING).sum()), "row")
             notes.add("group-unknown", f"'{column}' is unknown on {rows}, shown as the group {MISSING}.")
@@ -84,9 +100,7 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
             f"{limits.MAX_COMBINATIONS:,}.",
             "Choose fewer {groups}, or wider {bins}.",
         )
-    rows_kept = pd.RangeIndex(len(kept))
-    hashed = pd.DataFrame(literal, rows_kept) if differs else None
-    return Attributes(pd.DataFrame(columns, rows_kept), bins, notes, hashed)
+    return Attributes(pd.DataFrame(columns, pd.RangeIndex(len(kept))), bins, notes)
 
 
 def _slices(values: pd.Categorical) -> bool:

@@ -7,7 +7,9 @@ import pandas as pd
 from detox_core.base.text import fold, words
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.pictures.finder import Finder
-from detox_core.data.splits import usual_split
+from detox_core.data.splits import are_splits
+from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 _SAMPLE = 60
 _FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path|name|id)?|md5hash|hash")
@@ -19,9 +21,21 @@ _SCORE = re.compile(
     r"(model |y |predicted )?(scores?|prob|proba|probability|logits?|confidence)( .*)?"
     r"|(model |y ?)?(pred|preds|predictions?|predicted|hat)( .*)?"
 )
+_PICTURE_ID = re.compile(r"(image|img|picture|photo|dicom) ?(id|name|index|uid)")
 _TARGET = re.compile(r"target|label|class|y|y true|truth|ground truth|true label|outcome|diagnosis")
 _GROUP = re.compile(r"\b(gender|sex|race|ethnicity|skin|fitzpatrick|group|age)\b")
 _ID = re.compile(r"(.* )?(id|index|uuid)|row|\(column 1\)|unnamed: 0|index level 0")
+
+
+def check_readings(spec: Spec) -> None:
+    """Refuse a `read_as` that a column in that role cannot have."""
+    for column, how in (spec.read_as or {}).items():
+        scores = () if column in spec.groups else ("positive", "negative", "classes")
+        if how not in (
+            ways := ("labels", "classes") if column == spec.target else ("codes", "amounts", *scores)
+        ):
+            remedy = "In {read_as}, choose from {ways}."
+            raise DetoxError(f"'{column}' cannot be read as “{how}”.", remedy, ways=", ".join(ways))
 
 
 def _named(table: pd.DataFrame, pattern: re.Pattern[str]) -> list[str]:
@@ -51,14 +65,26 @@ def split_column(table: pd.DataFrame) -> str:
     likely = [
         column
         for column in _named(table, _MAYBE_SPLIT)
-        if (cells := sample(table[column])) and all(usual_split(c) and not c[0].isdigit() for c in cells)
+        if (cells := sample(table[column])) and are_splits(cells)
     ]
     return next(iter(_named(table, _SPLIT) + likely), "")
 
 
 def identity_column(table: pd.DataFrame) -> str:
+    """People, or else pictures that stand on several rows."""
     # A column `person` may also say whether a picture shows one.
-    return next((column for column in _named(table, _IDENTITY) if table[column].nunique() > 3), "")
+    people = [column for column in _named(table, _IDENTITY) if table[column].nunique() > 3]
+    return next(iter(people + [name for name in _named(table, _PICTURE_ID) if _repeats(table[name])]), "")
+
+
+def _repeats(cells: pd.Series) -> bool:
+    return cells.nunique() > 3 and not cells[cells != ""].is_unique
+
+
+def picture_keys(table: pd.DataFrame) -> list[str]:
+    """Columns that may say which picture a row is about: its file or its id first, then any other id."""
+    others = [column for column in _named(table, _ID) if not _IDENTITY.fullmatch(words(column))]
+    return list(dict.fromkeys(_named(table, _SURELY_FILE) + _named(table, _PICTURE_ID) + others))
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:
@@ -70,11 +96,6 @@ def id_columns(table: pd.DataFrame) -> list[str]:
 def score_columns(table: pd.DataFrame) -> list[str]:
     """Columns named like a model's output: scores first, then predictions."""
     return sorted(_named(table, _SCORE), key=lambda column: bool(re.search("pred|hat", words(column))))
-
-
-def is_score(column: str) -> bool:
-    """Whether any word of the name speaks of a model's output, as in `Edema_prob`."""
-    return any(_SCORE.fullmatch(word) or word == "p" for word in words(column).split())
 
 
 def target_column(table: pd.DataFrame, free: list[str]) -> str | None:

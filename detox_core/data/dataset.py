@@ -6,22 +6,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from detox_core.base.questions import Pending
 from detox_core.base.text import counted, listing
 from detox_core.data import added_attributes, column_roles, shaping
 from detox_core.data.archives import is_zip
-from detox_core.data.attributes import Attributes, check_sizes, read_attributes
-from detox_core.data.columns.categories import positive_class
+from detox_core.data.attributes import Attributes, ask_of_groups, check_sizes, read_attributes
+from detox_core.data.columns.categories import Cleaned, positive_class
 from detox_core.data.duplicates import crossing_note, find_units, refuse_parts
 from detox_core.data.exclusions import uneven_losses
 from detox_core.data.intake import CHOSEN, NO_LABEL, Intake, Ledger, Lost
-from detox_core.data.labels import label_cautions, label_specs
+from detox_core.data.labels import label_notes, label_specs
 from detox_core.data.pictures.images import Pictures
+from detox_core.data.run_files import read_threshold, run_files, thresholds_file
+from detox_core.data.runs import ask_of_stacking, run_column, run_specs
 from detox_core.data.samples import Origin, Samples, Task
-from detox_core.data.scores.column_names import sole_class
-from detox_core.data.scores.selection import guess_scores, read_chosen, score_columns
+from detox_core.data.scores.column_names import chosen_columns, sole_class
+from detox_core.data.scores.reading import Scores
+from detox_core.data.scores.selection import find_scores, read_chosen
 from detox_core.data.sources import Source, open_pictures, open_source
 from detox_core.data.splits import TableSplits, strata_of
-from detox_core.errors import Caution, DetoxError, Notice, with_code
+from detox_core.data.target import ask_of_target, several_labels
+from detox_core.errors import DetoxError, Notice, with_code
 from detox_core.spec import Spec
 
 
@@ -37,7 +42,7 @@ class Reader(Ledger):
         column = spec.image_column or next(iter(column_roles.id_columns(self.table)), None)
         names = self.table[column] if column else self.table.index.astype(str)
         used = {column, spec.target, spec.split_column, spec.identity_column, *spec.groups, *spec.filters}
-        used.update(score_columns(self.table, spec))
+        used.update(chosen_columns(self.table, spec))
         notes = [note for note in source.notes if used.intersection(note.values.get("columns", used))]
         super().__init__(self.table.index.to_numpy(), names.to_numpy(object), notes)
         self.pictures: Pictures | None = None
@@ -45,6 +50,10 @@ class Reader(Ledger):
         self._attributes: dict[int, Attributes] = {}
         with self.choosing():
             shaping.apply_filters(self.table, spec, self)
+        self.run = next(iter(run_files(spec)), None)
+        if stacked := run_column(self.table, spec):
+            self.run = stacked.names[0]
+            self.exclude(np.asarray(stacked.values != self.run), "it is another run's", CHOSEN)
         self._meant = self.kept
 
     def draw_sample(self, strata: np.ndarray) -> None:
@@ -144,7 +153,7 @@ class Reader(Ledger):
         """The kept rows. Without `attributes`, each column that holds categories is one."""
         kept, found = self.kept, self.source.found
         bins = self.attributes().bins if attributes is None else {}
-        samples = Samples(
+        return Samples(
             names=self.names[kept],
             attributes=self.attributes().values if attributes is None else attributes,
             origins=dict.fromkeys(found.measured, Origin.MEASURED),
@@ -158,9 +167,6 @@ class Reader(Ledger):
             intake=self.close(),
             stamps=found.stamps,
         )
-        if attributes is None and (literal := self.attributes().literal) is not None:
-            return replace(samples, digest=replace(samples, attributes=literal, digest="").digest)
-        return samples
 
 
 def read_samples(spec: Spec, source: Source | None = None) -> Samples:
@@ -186,59 +192,117 @@ def load_pictures(path: str | Spec) -> tuple[np.ndarray, Pictures, pd.DataFrame,
 
 def load_dataset(spec: Spec, *, needs_train: bool = False, source: Source | None = None) -> Samples:
     """Read, clean and split the task of `spec`. `needs_train` sets rows aside to fit a head."""
-    return added_attributes.attached(
-        _read_first_label(
-            source or open_source(spec), added_attributes.of_table(spec), needs_train=needs_train
-        ),
-        spec,
-    )
+    source, own = source or open_source(spec), added_attributes.of_table(spec)
+    samples = _read_first_label(source, source.complete(own), needs_train=needs_train)
+    if len(runs := list(run_specs(source.table, samples.spec))) > 1:
+        text = f"There are {len(runs)} runs. This is '{runs[0]}' alone, without {listing(runs[1:], 6)}."
+        samples = _noting(
+            samples, Notice("first-run", text, "Choose one with {filter}, or with its file as {runs}.")
+        )
+    return added_attributes.attached(samples, spec)
+
+
+def _noting(samples: Samples, *notes: Notice) -> Samples:
+    return replace(samples, intake=replace(samples.intake, notes=[*samples.intake.notes, *notes]))
 
 
 def _read_first_label(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
-    if not (specs := label_specs(spec, source)):
+    if not (labels := several_labels(source.table, spec)):
         return _read_task(source, spec, needs_train=needs_train)
-    refusals = []
+    pending = _ask_of_rows(reader := Reader(source, spec))
+    with pending.step():
+        _ask_of_task(reader)
+    pending.ask()
+    refusals, specs = [], label_specs(spec, source)
     for label, own in specs.items():
         try:
             samples = _read_task(source, own, needs_train=needs_train)
         except DetoxError as error:
+            if error.questions:
+                raise
             refusals.append(error)
             continue
         others = listing((other for other in specs if other != label), 30)
         text = f"A picture has several labels. This is '{label}' alone, without {others or 'the others'}."
         text += f" '{next(iter(specs))}' was passed over: {refusals[0].notice.text}" if refusals else ""
         remedy = f"Choose another with {{{'positive' if own.positive == label else 'target'}}}."
-        notes = [*samples.intake.notes, Caution("first-label", text, remedy), *label_cautions(spec, source)]
-        return replace(samples, intake=replace(samples.intake, notes=notes))
+        return _noting(samples, Notice("first-label", text, remedy), *label_notes(specs, labels))
     raise refusals[0]
 
 
+def _ask_of_rows(reader: Reader) -> Pending:
+    """The questions that do not wait for the classes, to be asked together with any that do."""
+    pending = Pending()
+    with pending.step():
+        ask_of_groups(reader.table, reader.spec)
+    with pending.step():
+        if not (reader.spec.model or reader.source.tensors):
+            ask_of_stacking(reader.table.iloc[reader.kept], reader.spec)
+    return pending
+
+
+def _ask_of_task(reader: Reader) -> None:
+    source, spec = reader.source, reader.spec
+    ask_of_target(reader.table, spec)
+    if not (spec.model or spec.scores or source.tensors or source.has_pictures(spec, search=False)):
+        find_scores(reader.table, spec)
+
+
+def _read_classes(reader: Reader) -> tuple[Spec, Cleaned, int, Scores | None]:
+    """The set-up with what the scores settle, the target, its positive class, and the scores."""
+    _ask_of_task(reader)
+    spec, target = reader.spec, reader.source.target(reader.spec)
+    classes, columns = tuple(target.names), chosen_columns(reader.table, spec)
+    if spec.positive is None and len(classes) > 2 and len(columns) == 1:
+        spec = replace(spec, positive=sole_class(columns[0], classes))
+    positive = positive_class(classes, spec.positive, str(spec.target))
+    reader.notes += target.notes
+    reader.exclude(target.values.codes == len(classes), "the target is empty", NO_LABEL)
+    if not columns:
+        return spec, target, positive, None
+    reader.require_rows("Fill in the table, or choose other columns.")
+    labels = np.full(len(reader.table), len(classes))
+    labels[reader.kept] = target.values.codes[reader.kept]
+    scores = read_chosen(reader.table, spec, classes, positive, labels)
+    reader.notes += scores.notes
+    reader.exclude(scores.absent, "the score is empty")
+    if with_code(scores.notes, "order-confirmed"):
+        spec = replace(spec, outputs=scores.outputs)
+    return spec, target, positive, scores
+
+
+def _own_threshold(reader: Reader, spec: Spec, scores: Scores | None) -> float | None:
+    if not spec.thresholds:
+        return None
+    path = thresholds_file(spec, reader.run)
+    labels = [name for name in (spec.target, spec.positive, spec.scores) if name]
+    cut = read_threshold(path, spec, labels, reader.run)
+    reader.notes.add("threshold-read", f"The threshold {cut:g} is from {Path(path).name}.")
+    return float(scores.scale == "probability") - cut if scores and scores.is_reversed else cut
+
+
 def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
-    scores_named = bool(spec.scores)
-    reader = Reader(source, spec := source.complete(spec))
+    reader = Reader(source, spec)
     table = reader.table
     if source.found.advice and not (spec.groups or spec.added):
         reader.notes.add("no-groups", source.found.advice)
     if spec.skew is not None and not spec.strata:
         raise DetoxError("A planted skew ties the class to a group.", "Give {groups}, or leave out {skew}.")
 
-    target = source.target(spec)
+    pending = _ask_of_rows(reader)
+    with pending.step():
+        spec, target, positive, scores = _read_classes(reader)
+    with pending.step():
+        named = shaping.shaped(table, spec.split_column, spec) if spec.split_column else None
+        given = TableSplits(named, spec, reader, needs_train=needs_train)
+    pending.ask()
     classes, labels = tuple(target.names), target.values.codes.astype(np.int64)
-    columns = score_columns(table, spec)
-    if spec.positive is None and len(classes) > 2 and len(columns) == 1:
-        spec = replace(spec, positive=sole_class(columns[0], classes))
-    positive = positive_class(classes, spec.positive, str(spec.target))
-    reader.notes += target.notes
-    reader.exclude(labels == len(classes), "the target is empty", NO_LABEL)
-    scores = read_chosen(table, spec, classes, positive, labels < len(classes)) if columns else None
     one_scored = scores is not None and scores.margins is not None and len(classes) > 2
     every_class = spec.positive is None and len(classes) > 2 and not one_scored
     if spec.positive is None and not every_class:
-        text = f"The positive class was not named, so it is '{classes[positive]}'."
-        reader.notes.append((Caution if one_scored else Notice)("positive-guessed", text))
-    if scores:
-        reader.notes += scores.notes + ([] if scores_named else guess_scores(table, reader.spec)[1])
-        reader.exclude(scores.absent, "the score is empty")
+        reader.notes.add(
+            "positive-guessed", f"The positive class was not named, so it is '{classes[positive]}'."
+        )
     spec = replace(spec, positive=None if every_class else classes[positive])
     if one_scored:
         reader.notes.add(
@@ -247,8 +311,7 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
         labels = (labels == positive).astype(np.int64)
         classes, positive = (f"not {classes[positive]}", classes[positive]), 1
 
-    named = shaping.shaped(table, spec.split_column, spec) if spec.split_column else None
-    given = TableSplits(named, spec, reader, needs_train=needs_train)
+    threshold = _own_threshold(reader, spec, scores)
     reader.require_rows("Fill in the table, or choose other columns.")
     reader.attributes()  # Cheap refusals come before the pictures are read.
     if spec.sample:
@@ -291,6 +354,7 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
         split_mapping=given.mapping(),
         logits=scores.take(kept).logits(len(classes), positive) if scores else None,
         score_scale=scores.scale if scores else "probability",
+        threshold=threshold,
         every_class=every_class,
         hard_predictions=bool(scores and scores.hard),
     )

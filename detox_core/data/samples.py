@@ -45,6 +45,7 @@ class Task:
     positive: int = 1
     logits: np.ndarray | None = None  # (N, classes) float64, from a column of scores
     score_scale: Scale = "probability"  # a threshold's units; unless probability, the column's own
+    threshold: float | None = None  # from a file of thresholds
     every_class: bool = False  # more than two classes, of which none was named as positive
     hard_predictions: bool = False
     has_named_test: bool = False
@@ -198,6 +199,8 @@ class Samples(_Fields):
         )
         for codes in (*of_task, *(cells.codes for cells in columns.values())):
             digest.update(np.asarray(codes, np.int32).tobytes())
+        if task and task.threshold is not None:
+            digest.update(repr(task.threshold).encode())
         if task and task.logits is not None:
             digest.update(task.logits.tobytes())
         elif self.pictures is not None:

@@ -8,22 +8,14 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.text import counted, listing
-from detox_core.data.columns.categories import (
-    MISSING,
-    Cleaned,
-    as_target,
-    clean,
-    positive_class,
-    value_key,
-    without_unused,
-)
-from detox_core.data.columns.label_cells import label_names, presence, split_cells
+from detox_core.data.columns.categories import MISSING, Cleaned, clean, value_key, without_unused
+from detox_core.data.columns.label_cells import from_flags
 from detox_core.data.columns.numbers import bin_names
-from detox_core.data.columns.unknowns import target_doubts, without_marks
+from detox_core.data.columns.unknowns import without_marks
 from detox_core.data.intake import Ledger
 from detox_core.data.samples import ROLES
 from detox_core.data.splits import shuffled_within
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import DetoxError, Notice
 from detox_core.spec import Spec
 
 
@@ -59,19 +51,27 @@ def merge(cleaned: Cleaned, merges: Mapping[str, str], column: str) -> Cleaned:
 
 def binned(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
     """A column cleaned and binned. A target, split or prediction is binned only at edges that are given."""
-    is_label = column in (spec.target, spec.split_column, spec.scores)
-    return clean(table[column], edges=spec.bins.get(column), bin_numbers=not is_label)
+    how, edges = spec.reading(column), spec.bins.get(column)
+    if how == "codes" and edges:
+        raise DetoxError(f"'{column}' is read as codes, and has bins.", "Remove it from {bins} or {read_as}.")
+    return clean(
+        from_flags(table[column]) if column == spec.target else table[column],
+        edges=edges,
+        bin_numbers=how != "codes" and column not in (spec.target, spec.split_column, spec.scores, spec.runs),
+        amounts=how == "amounts",
+        unknown=(spec.unknown or {}).get(column),
+    )
 
 
 def unmerged(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
-    """Like `binned`, with words such as `unknown` as MISSING."""
+    """Like `binned`, with words such as `unknown` as MISSING, unless the set-up says which values are."""
     cleaned = binned(table, column, spec)
-    if column in (spec.split_column, spec.scores):
+    if column in (spec.split_column, spec.scores, spec.runs, *(spec.unknown or ())):
         return cleaned
-    return without_marks(cleaned, column, keep=_named(column, spec), target=column == spec.target)
+    return without_marks(cleaned, column, keep=named_values(column, spec), target=column == spec.target)
 
 
-def _named(column: str, spec: Spec) -> list[str]:
+def named_values(column: str, spec: Spec) -> list[str]:
     """The values of a column that the set-up speaks of."""
     positive = [spec.positive] if column == spec.target and spec.positive else []
     return [*spec.merges.get(column, ()), *spec.filters.get(column, ()), *positive]
@@ -90,64 +90,8 @@ def shaped(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
     return merge(cleaned, merges, column)
 
 
-def label_cells(table: pd.DataFrame, spec: Spec) -> tuple[pd.Series, dict[str, list[str]]]:
-    """The target's cells, and the labels in each if some hold several and none such is the positive class."""
-    cells = table[column := str(spec.target)]
-    if spec.merges.get(column) or column in spec.filters:
-        cells = pd.Series(_filtered(shaped(table, column, spec), column, spec).values).astype(str)
-    parts = split_cells(cells.unique().tolist())
-    whole = (value_key(text) for text, labels in parts.items() if len(labels) > 1)
-    return cells, {} if spec.positive and value_key(spec.positive) in whole else parts
-
-
-def shaped_target(table: pd.DataFrame, spec: Spec) -> Cleaned:
-    """The classes that are left after merging and filtering. Rows of any other are MISSING.
-
-    Where cells hold several labels, the classes are the positive label, or else the first, and its absence.
-    """
-    column = str(spec.target)
-    cells, parts = label_cells(table, spec)
-    if parts:
-        return _one_label(cells, parts, spec)
-    target = _classes(table, column, spec)
-    doubts = [] if column in spec.filters else target_doubts(target, column, _named(column, spec))
-    return replace(target, notes=[*target.notes, *doubts])
-
-
-def _one_label(cells: pd.Series, parts: Mapping[str, list[str]], spec: Spec) -> Cleaned:
-    names = list(
-        dict.fromkeys([*label_names(parts), *(label for found in parts.values() for label in found)])
-    )
-    label = names[positive_class(names, spec.positive or names[0], str(spec.target))]
-    codes = presence(cells, parts, label)
-    text = f"'{spec.target}' gives a picture several labels, so the target is '{label}' or its absence."
-    notes = [Notice("one-label", text)]
-    if (blank := int((cells == "").sum())) > len(cells) / 20:
-        text = f"'{spec.target}' is empty on {counted(blank, 'row')}, which are left out."
-        remedy = "If those have no label, use {merge} {none}."
-        notes.append(Caution("target-uncertain", text, remedy, none=f'"{spec.target}:{MISSING}=none"'))
-    return Cleaned(pd.Categorical.from_codes(codes, pd.Index([f"not {label}", label, MISSING]), True), notes)
-
-
-def _classes(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
-    cleaned = shaped(table, column, spec)
-    if spec.merges.get(column):
-        before = unmerged(table, column, spec)
-        pairs = set(zip(before.values.codes.tolist(), cleaned.values.codes.tolist(), strict=True))
-        was = {before.values.categories[old]: cleaned.values.categories[new] for old, new in pairs}
-        renamed = [was[name] for name in before.names if was[name] != MISSING]
-        if sorted(renamed) == sorted(cleaned.names) and len(renamed) > 1:
-            # A mere renaming must not reorder the classes, which would swap a checkpoint's outputs.
-            order = [was[name] for name in as_target(before, column).names if was[name] != MISSING]
-            return as_target(_filtered(cleaned, column, spec), column, order)
-        cleaned = replace(cleaned, merged=False)
-        return replace(
-            as_target(replace(_filtered(cleaned, column, spec), edges=None), column), edges=before.edges
-        )
-    return as_target(_filtered(cleaned, column, spec), column)
-
-
-def _filtered(cleaned: Cleaned, column: str, spec: Spec) -> Cleaned:
+def filtered(cleaned: Cleaned, column: str, spec: Spec) -> Cleaned:
+    """With the values that the column's filter does not keep as MISSING."""
     if column not in spec.filters:
         return cleaned
     values = cleaned.values.set_categories([*cleaned.names, MISSING]).copy()

@@ -13,17 +13,19 @@ from weakref import WeakValueDictionary
 import pandas as pd
 
 from detox_core.base.text import find_column, listing
-from detox_core.data import column_roles, shaping
+from detox_core.data import column_roles, limits, shaping
 from detox_core.data.columns.categories import MISSING, Cleaned, clean, positive_class, value_key
 from detox_core.data.files import stamp, visible_files
 from detox_core.data.intake import Notes
 from detox_core.data.layouts import LAYOUTS, Layout, fairface_hub, read_demo
 from detox_core.data.layouts.layout import text_table
 from detox_core.data.pictures.tensors import Tensors
+from detox_core.data.run_files import listed_files, run_files
 from detox_core.data.scores.column_names import join_columns, split_columns
-from detox_core.data.scores.selection import guess_scores, several_labels, spelt_scores
+from detox_core.data.scores.selection import find_scores, spelt_scores
 from detox_core.data.tables.joining import Part, join
 from detox_core.data.tables.reading import read_table
+from detox_core.data.target import several_labels, shaped_target
 from detox_core.errors import DetoxError, Notice, with_code
 from detox_core.spec import DEMO, Spec
 
@@ -64,20 +66,27 @@ class Source:
             return clean(self.table[column], bin_numbers=False).names
         return (shaping.shaped if merged else shaping.binned)(self.table, column, spec).names
 
-    def edges(self, column: str) -> tuple[float, ...] | None:
+    def edges(self, column: str, spec: Spec | None = None) -> tuple[float, ...] | None:
         """The default bin edges of a column of measurements; None for any other column."""
-        return clean(self.table[find_column(column, self.columns, "a binned column")]).edges
+        column = find_column(column, self.columns, "a binned column")
+        return clean(self.table[column], unknown=(spec and spec.unknown or {}).get(column)).edges
+
+    def unknowns(self, column: str, spec: Spec) -> tuple[list[str], list[str]]:
+        """The column's commonest values as they are written, and those that `spec` reads as unknown."""
+        marked = shaping.unmerged(self.table, column, spec).unknown
+        written = self.table[column].value_counts().index[: limits.MAX_GROUP_VALUES]
+        return [text for text in dict.fromkeys([*marked, *sorted(written)]) if text], list(marked)
 
     def classes(self, target: str, spec: Spec) -> tuple[list[str], str]:
         """The classes that a column has as the target, and the positive one: that of `spec` if it applies."""
         positive = spec.positive if target == spec.target else None
-        target = split_columns(target, self.columns, "the target")[0]
+        target = join_columns(split_columns(target, self.columns, "the target"))
         names = self.target(dataclasses.replace(spec, target=target, positive=positive)).names
         return names, names[positive_class(names, positive, target)]
 
     def target(self, spec: Spec) -> Cleaned:
         """Where the data numbers its classes, they keep that order, and those without a row are kept too."""
-        target, column = shaping.shaped_target(self.table, spec), str(spec.target)
+        target, column = shaped_target(self.table, spec), str(spec.target)
         merged = {value_key(old): new for old, new in spec.merges.get(column, {}).items()}
         present = {value_key(name): name for name in target.names}
         names = [merged.get(value_key(name), name) for name in self.class_order.get(column, ())]
@@ -91,10 +100,6 @@ class Source:
     def labels(self, spec: Spec) -> list[str]:
         """The labels of a target that gives a picture several, whichever is positive; else none."""
         return several_labels(self.table, dataclasses.replace(spec, positive=None)) if spec.target else []
-
-    @property
-    def score_columns(self) -> list[str]:
-        return column_roles.score_columns(self.table)
 
     def unchanged(self) -> bool:
         """Whether the tables on disk are still the ones that were read."""
@@ -136,8 +141,11 @@ class Source:
         )
 
     def usual_scores(self, spec: Spec) -> str | None:
-        """The likeliest column of scores for the target of `spec`, or one for each class between commas."""
-        return guess_scores(self.table, spec)[0]
+        """The table's scores for the target of `spec`, unless it has none, or loading would ask which."""
+        with contextlib.suppress(DetoxError):
+            table = self.table.drop(columns=list(spec.hidden or ()))
+            return find_scores(table, spec) if spec.target else None
+        return None
 
     def has_pictures(self, spec: Spec, *, search: bool = True) -> bool:
         """Whether any of a sample of the named pictures exists; without `search`, where the table says."""
@@ -177,8 +185,10 @@ class Source:
             ("merges", "a merged column"),
             ("filters", "a filter"),
             ("bins", "a binned column"),
+            ("unknown", "a column with unknown values"),
+            ("read_as", "a column to read"),
         ):
-            given = getattr(spec, kind)
+            given = getattr(spec, kind) or {}
             shapes[kind] = {find_column(name, self.columns, use): how for name, how in given.items()}
             if len(shapes[kind]) < len(given):
                 raise DetoxError(
@@ -188,7 +198,12 @@ class Source:
             own = spec.added or () if kind == "groups" else ()
             names = (n if n in own else find_column(n, self.columns, use) for n in getattr(spec, kind) or ())
             shapes[kind] = tuple(dict.fromkeys(names))
+        if spec.runs and not run_files(spec):
+            shapes["runs"] = find_column(spec.runs, self.columns, "the runs")
+        if spec.thresholds:
+            shapes["thresholds"] = join_columns([*listed_files(spec.thresholds).values()])
         spec = self.with_columns(dataclasses.replace(spec, **shapes))
+        column_roles.check_readings(spec)
         used = {spec.target, spec.image_column, spec.split_column, spec.identity_column}
         used.update(name for name in spec.groups if name not in (spec.added or ()))
         used.update(spec.strata, spec.filters, spec.merges, spec.bins)
@@ -270,6 +285,7 @@ def locate(path: str) -> Path:
 
 def _opening(spec: Spec) -> dict[str, Any]:
     given = {name: value for name in OPENING if (value := getattr(spec, name))}
+    given |= {"runs": join_columns([*files.values()])} if (files := run_files(spec)) else {}
     return given | ({"join": tuple(str(locate(file)) for file in spec.join)} if spec.join else {})
 
 
@@ -294,8 +310,10 @@ def _joined(source: Source, spec: Spec) -> Source:
     if not (opening := _opening(spec)):
         return source
     found, notes, files = source.found, Notes(source.notes), []
-    stamps = {path: stamp(path) for path in map(Path, opening.get("join", ()))}
-    for path in map(Path, opening.get("join", ())):
+    runs = [*run_files(spec).values()]
+    paths = [path for path in opening.get("join", ()) if path not in runs] + runs[: source.path not in runs]
+    stamps = {path: stamp(path) for path in map(Path, paths)}
+    for path in map(Path, paths):
         table, own = read_table(path, spec)
         files.append((path, table))
         notes += own

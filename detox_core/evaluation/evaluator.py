@@ -15,7 +15,7 @@ from detox_core.base.text import counted
 from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.samples import Samples
-from detox_core.errors import Caution, DetoxError, Notice, with_code
+from detox_core.errors import LIMITING, Caution, DetoxError, Notice, with_code
 from detox_core.evaluation import few_labels, operating_point
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
@@ -33,7 +33,6 @@ from detox_core.models.predictor import Model, Predictor
 K = TypeVar("K")
 V = TypeVar("V")
 Columns = str | Sequence[str] | None
-_INVERTED_BELOW = 0.4
 _FEWEST_OF_A_CLASS = 4
 _ALL_LEARNT = "The model learnt from every one of these pictures, so they cannot judge it."
 _FOR_LEARNING = ("train", "fit", "tune")
@@ -149,7 +148,7 @@ class Evaluator:
         """The same at another threshold. It shares the logits, so the model does not run again."""
         moved = copy.copy(self)
         vars(moved).pop("operating_point", None)
-        moved.spec = replace(self.spec, threshold=threshold, sensitivity=None)
+        moved.spec = replace(self.spec, threshold=threshold, thresholds=None, sensitivity=None)
         moved._audits, moved.fitted = OrderedDict(), OrderedDict()
         operating_point.check(moved.spec, self.samples)
         return moved
@@ -212,7 +211,7 @@ class Evaluator:
         """Reasons to distrust any figure of this study."""
         notes = (*self.samples.intake.notes, *self.predictor.notes)
         guesses = [note for note in notes if isinstance(note, Caution)]
-        return [*self.changes_since_saved, *guesses, *with_code(notes, "skew-planted")]
+        return [*self.changes_since_saved, *guesses, *with_code(notes, *LIMITING)]
 
     def warnings(self, split: str, audit: Audit) -> list[Notice]:
         """Reasons to distrust an audit of this split."""
@@ -226,14 +225,6 @@ class Evaluator:
                     "These groups all but determine the target, so the gaps say little and no "
                     "correction makes sense.",
                     "Choose {groups} that contain every class.",
-                )
-            )
-        if len(audit.classes) == 2 and audit.balanced_accuracy.high < _INVERTED_BELOW:
-            found.append(
-                Notice(
-                    "classes-swapped",
-                    "The model is wrong far more often than right, so its classes may be swapped.",
-                    "Check {positive} and the order of {outputs}.",
                 )
             )
         return found + operating_point.hints(self.operating_point, audit)

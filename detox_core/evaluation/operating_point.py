@@ -23,10 +23,15 @@ class OperatingPoint:
     bar: float | None = None
 
 
+def _threshold(spec: Spec, samples: Samples) -> float | None:
+    return samples.require_task().threshold if spec.thresholds else spec.threshold
+
+
 def check(spec: Spec, samples: Samples) -> None:
-    if spec.threshold is None and spec.sensitivity is None:
+    if not spec.has_operating_point:
         return
-    remedy = "Leave out {threshold}" if spec.sensitivity is None else "Leave out {sensitivity}"
+    threshold = _threshold(spec, samples)
+    remedy = f"Leave out {{{'thresholds' if spec.thresholds else 'sensitivity' if threshold is None else 'threshold'}}}"
     if samples.hard_predictions:
         raise DetoxError("Predicted classes have no threshold to move.", remedy + ", or give {scores}.")
     if samples.require_task().every_class:
@@ -35,9 +40,9 @@ def check(spec: Spec, samples: Samples) -> None:
             "Name it with {positive}.",
         )
     probabilities = samples.require_task().score_scale == "probability"
-    if spec.threshold is not None and probabilities and not 0 < spec.threshold < 1:
+    if threshold is not None and probabilities and not 0 < threshold < 1:
         raise DetoxError(
-            f"The threshold is {spec.threshold:g}, and these scores are probabilities.",
+            f"The threshold is {threshold:g}, and these scores are probabilities.",
             "Set {threshold} between 0 and 1.",
         )
 
@@ -45,10 +50,8 @@ def check(spec: Spec, samples: Samples) -> None:
 def settle(spec: Spec, samples: Samples, logits_of: Callable[[np.ndarray], np.ndarray]) -> OperatingPoint:
     """A sensitivity is met on the fit and tune rows, and never on the test split."""
     probabilities = samples.require_task().score_scale == "probability"
-    if spec.threshold is not None:
-        return OperatingPoint(
-            spec.threshold, float(logit(spec.threshold) if probabilities else spec.threshold)
-        )
+    if (threshold := _threshold(spec, samples)) is not None:
+        return OperatingPoint(threshold, float(logit(threshold) if probabilities else threshold))
     if spec.sensitivity is None:
         has_none = samples.hard_predictions or len(samples.classes) > 2
         return OperatingPoint(None if has_none else 0.5 if probabilities else 0.0)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from detox_core.base.text import counted, listing
 from detox_core.data.intake import NO_ANSWER
-from detox_core.data.scores.selection import score_columns
+from detox_core.data.scores.column_names import chosen_columns
 from detox_core.errors import Caution, DetoxError, Notice
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
@@ -24,7 +24,7 @@ _NAMED_IN_JSON = 1000
 
 def model_name(evaluator: Evaluator) -> str:
     spec = evaluator.spec
-    if spec.scores and len(columns := score_columns(evaluator.samples.table, spec)) > 3:
+    if spec.scores and len(columns := chosen_columns(evaluator.samples.table, spec)) > 3:
         return f"{columns[0]} … {columns[-1]}"
     local = spec.model and Path(spec.model).expanduser().exists()
     return (

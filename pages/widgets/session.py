@@ -141,7 +141,8 @@ def load(spec: Spec, correction: tuple[Settings, float] | None = None) -> None:
 
 def amend(study: Study, spec: Spec) -> None:
     """Load a changed `study.spec`, with the threshold and any model from Python that this tab has."""
-    spec = dataclasses.replace(spec, threshold=study.spec.threshold, sensitivity=study.spec.sensitivity)
+    point = {name: getattr(study.spec, name) for name in ("threshold", "thresholds", "sensitivity")}
+    spec = dataclasses.replace(spec, **point)
     load(dataclasses.replace(spec, model=spec.model or chosen_spec().model))
 
 

@@ -5,7 +5,7 @@ from scipy.special import softmax
 import detox_core
 from detox_core.data.dataset import load_dataset
 from detox_core.data.sources import open_source
-from detox_core.errors import Caution, DetoxError, with_code
+from detox_core.errors import DetoxError, with_code
 from detox_core.spec import Spec
 
 DX = ["bcc", "mel", "nv"]
@@ -14,10 +14,6 @@ CHANCES = np.random.default_rng(0).dirichlet([1, 1, 1], 12)
 
 def named(pattern, values=CHANCES, names=DX):
     return {pattern.format(name): list(values[:, at]) for at, name in reversed(list(enumerate(names)))}
-
-
-def cautions(dataset):
-    return [note.code for note in dataset.intake.notes if isinstance(note, Caution)]
 
 
 def load(write, columns, **spec):
@@ -41,7 +37,7 @@ def load(write, columns, **spec):
 def test_each_column_goes_to_the_class_in_its_name(write, pattern, values, positive):
     dataset = load(write, named(pattern, values), positive=positive)
     assert softmax(dataset.logits, 1) == pytest.approx(CHANCES)
-    assert (dataset.classes, list(dataset.attributes), cautions(dataset)) == (tuple(DX), ["g"], [])
+    assert (dataset.classes, list(dataset.attributes)) == (tuple(DX), ["g"])
     assert (dataset.every_class, dataset.spec.positive) == (positive is None, positive)
     assert not with_code(dataset.intake.notes, "positive-guessed")
     assert (
@@ -94,15 +90,8 @@ def test_a_confidence_gives_way_to_the_predictions_beside_it(write, score, class
     columns = {"y": classes, "predicted_label": np.take(classes, said), score: random.uniform(0.5, 1, 60)}
     dataset = load(write, columns, positive=classes[1])
     assert (dataset.logits.argmax(1) == dataset.labels).mean() == 0.8
-    assert cautions(dataset) == ["scores-guessed"]
-    assert cautions(load(write, columns, positive=classes[1], scores=score)) == ["scores-contradicted"]
-
-
-@pytest.mark.parametrize("cut", [0.5, 0.2])
-def test_a_score_that_gives_the_predictions_is_kept(write, cut):
-    chances = np.linspace(0.01, 0.99, 30)
-    dataset = load(write, {"y": [0, 1], "pred": (chances > cut).astype(int), "confidence": chances})
-    assert (dataset.spec.scores, cautions(dataset)) == ("confidence", [])
+    with pytest.raises(DetoxError, match="The predictions in 'predicted_label': 80% right"):
+        load(write, columns, positive=classes[1], scores=score)
 
 
 def test_a_faulty_cell_does_not_leave_a_part_of_the_columns_in_use(write):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from detox_core.data.dataset import load_dataset
-from detox_core.data.labels import label_cautions, label_specs
+from detox_core.data.labels import label_specs
 from detox_core.errors import DetoxError, with_code
 from detox_core.spec import Spec
 
@@ -15,6 +15,10 @@ CELLS = ["|".join(found) for found in FINDINGS]
 
 def spec(path, target="y", **more):
     return Spec(data=path, target=target, groups="g", **more)
+
+
+def noted(spec, code):
+    return with_code(load_dataset(spec).intake.notes, code)[0]
 
 
 def is_perfect(dataset, label):
@@ -30,7 +34,7 @@ def test_a_label_stands_against_its_absence(scored, joined):
 
 
 @pytest.mark.parametrize(
-    "names", [["melanoma, NOS", "nevus, NOS", "nevus"], ["[20, 30]", "[30, 40]"], ["very dark", "dark"]]
+    "names", [["melanoma, NOS", "nevus, NOS", "wart"], ["[20, 30]", "[30, 40]"], ["very dark", "dark"]]
 )
 def test_a_name_with_a_comma_is_one_class(scored, names):
     assert scored(y=names, score=names).classes == tuple(sorted(names))
@@ -47,7 +51,7 @@ def test_a_name_with_a_comma_is_one_class(scored, names):
 def test_each_label_gets_its_own_scores(write, target, columns):
     whole = spec(write(g=["a", "b"], **columns), target)
     specs = label_specs(whole)
-    assert (list(specs), label_cautions(whole)) == (LABELS, [])
+    assert list(specs) == LABELS
     assert all(is_perfect(load_dataset(own), label) and not label_specs(own) for label, own in specs.items())
     first = load_dataset(whole)
     assert is_perfect(first, "Edema")
@@ -62,18 +66,18 @@ def test_one_label_takes_the_column_with_its_name(write):
     assert (is_perfect(narrowed, "Edema"), narrowed.spec.scores) == (True, "Edema_prob")
     with pytest.raises(DetoxError, match="named for 'Edema'"):
         load_dataset(spec(path, positive="Edema", scores="Mass_prob"))
-    assert "'Edema', 'Effusion'" in label_cautions(spec(path, scores="Mass_prob"))[0]
+    assert "'Edema', 'Effusion'" in noted(spec(path, scores="Mass_prob"), "labels-unscored")
 
 
 def test_one_unnamed_score_asks_which_label_it_is_for(scored):
-    with pytest.raises(DetoxError, match="--positive from 'Edema'"):
+    with pytest.raises(DetoxError, match="Which of the 3 labels"):
         scored(y=CELLS)
 
 
 def test_outputs_follow_a_stated_order_and_a_label_with_no_positive_is_passed_over(write, draw):
     path = write(file=draw(*(f"{row}.png" for row in range(6))), g=["a"], y=CELLS, never=[0], **HAS)
     assert [own.outputs for own in label_specs(spec(path, model="any")).values()] == [(0,), (1,), (2,)]
-    assert "0 is 'Edema', 1 is 'Effusion'" in label_cautions(spec(path, model="any"))[0]
+    assert "0 is 'Edema', 1 is 'Effusion'" in noted(spec(path, model="any"), "label-order")
     dataset = load_dataset(spec(path, "never,Mass", model="any", outputs=(3, 7)))
     assert dataset.spec.outputs == (7,)
     assert np.array_equal(dataset.labels, HAS["Mass"])

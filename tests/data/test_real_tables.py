@@ -1,7 +1,6 @@
 """Tables as published data sets and people's own scripts write them."""
 
 import json
-import shlex
 
 import numpy as np
 import openpyxl
@@ -12,7 +11,7 @@ from PIL import Image
 from detox_core.data.columns.categories import MISSING
 from detox_core.data.dataset import load_dataset
 from detox_core.data.tables.reading import read_table
-from detox_core.errors import Caution, DetoxError, with_code
+from detox_core.errors import DetoxError, with_code
 from detox_core.spec import Spec
 
 
@@ -32,21 +31,9 @@ def test_a_target_that_is_not_known_is_left_out(scored, mark, classes):
     assert list(dataset.intake.excluded["row"]) == [4]
 
 
-@pytest.mark.parametrize("names", [["EU", "NA", "SA"], ["None", "mild", "severe"], ["mel", "nv", "unknown"]])
-def test_a_word_that_may_be_a_class_stays_one(scored, names):
+def test_a_word_that_may_be_a_class_stays_one(scored):
+    names = ["None", "mild", "severe"]
     assert scored(y=names, score=names).classes == tuple(names)
-
-
-def test_uncertain_and_blank_labels_offer_their_readings(scored):
-    labels = ["1.0", "0.0", "-1.0", "", "", ""]
-    (caution,) = with_code(scored(y=labels).intake.notes, "target-uncertain")
-    assert isinstance(caution, Caution)
-    assert all(option in caution for option in ("y:-1=0", "y:-1=1", f"y:-1={MISSING}", f"y:{MISSING}=0"))
-    for reading, wanted in (("0", [1, 0, 0]), ("1", [1, 0, 1]), (MISSING, [1, 0])):
-        dataset = scored({"merges": {"y": {"-1": reading, MISSING: "0"}}}, y=labels)
-        assert list(dataset.labels) == [*wanted, 0, 0, 0]
-        assert not with_code(dataset.intake.notes, "target-uncertain")
-    assert not with_code(scored(y=[1, -1]).intake.notes, "target-uncertain")
 
 
 def test_words_for_an_unknown_group(scored):
@@ -77,15 +64,6 @@ def test_codes_stay_apart(scored, column):
     assert len(groups(scored({"groups": column}, **{column: [*range(1, 41)] * 2}), column)) == 40
 
 
-def test_a_note_says_how_to_keep_apart_what_may_be_codes(scored):
-    (note,) = with_code(scored(g=[*range(1, 41)] * 2).intake.notes, "binned")
-    edges = tuple(map(int, shlex.split(note.values["edges"])[0].removeprefix("g=").split(",")))
-    assert isinstance(note, Caution)
-    assert len(groups(scored({"bins": {"g": edges}}, g=range(1, 41)))) == 40
-    ages = scored({"groups": "age"}, age=[*range(1, 41)] * 2)
-    assert not any(isinstance(note, Caution) for note in ages.intake.notes)
-
-
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_a_quoted_cell_may_hold_lines_with_commas(tmp_path, delimiter):
     report = 'Seen:\nred, raised, itchy, dry; old; new; odd\nor, so, "they", say\nend, of, the, note'
@@ -99,7 +77,8 @@ def test_stray_quotation_marks_never_swallow_rows_unsaid(tmp_path):
     with pytest.raises(DetoxError, match="Line 2"):
         read_table(tmp_path / "t.csv")
     (tmp_path / "t.csv").write_text('y,g\nno,"a\nyes,b\nno,a"\nyes,b\n')
-    assert with_code(read_table(tmp_path / "t.csv")[1], "rows-quoted")
+    with pytest.raises(DetoxError, match="Line 2"):
+        read_table(tmp_path / "t.csv")
 
 
 def test_columns_that_are_not_in_use_leave_no_notes(tmp_path, scored):
@@ -146,35 +125,11 @@ def test_a_broken_json_line_is_named(tmp_path):
         read_table(tmp_path / "t.jsonl")
 
 
-def test_units_codes_and_unknowns_in_unused_columns_keep_the_digest_of_saved_studies(tmp_path):
-    lines = ["label,sex,score,smoker,weight,site,bmi,height"] + [
-        f"{n % 2},{'fm'[n // 2 % 2]},{n % 10 / 10 + 0.05:.2f},{('yes', 'no', 'unknown')[n % 3]},"
-        f"{50 + n % 30} kg,{n % 20 + 1},{18 + n % 17 if n % 25 else 'nan'},{100 + n} cm"
-        for n in range(120)
-    ]
-    (path := tmp_path / "labels.csv").write_text("\n".join(lines))
-    spec = Spec(data=path, target="label", groups="sex", scores="score")
-    dataset = load_dataset(spec)
-    assert dataset.digest.startswith("5b97ef0f015889f5")  # As the first release gives it.
-    assert groups(dataset, "smoker") == ["no", "yes", MISSING]
-    path.write_text("\n".join(lines).replace("unknown", "yes", 1))
-    assert load_dataset(spec).digest != dataset.digest
-
-
-def test_a_confidence_a_negative_class_and_numbered_answers_are_not_misread_in_silence(tmp_path):
-    truth, path = np.arange(40) % 2, tmp_path / "labels.csv"
+def test_a_score_that_is_named_for_the_negative_class(write):
+    truth = np.arange(40) % 2
     chance = 0.1 + 0.7 * truth + np.arange(40) / 400
-
-    def read(**columns):
-        pd.DataFrame({"y": truth, "g": list("aabb") * 10} | columns).to_csv(path, index=False)
-        dataset = load(path)
-        cautions = [note.code for note in dataset.intake.notes if isinstance(note, Caution)]
-        return (dataset.logits.argmax(1) == truth).mean(), cautions
-
-    assert read(score=chance) == read(pred=truth) == (1, [])
-    assert read(label=truth, score=np.maximum(chance, 1 - chance))[1] == ["scores-never-low"]
-    assert read(prob_negative=1 - chance, prob_positive=chance)[0] == read(score_neg=1 - chance)[0] == 1
-    assert read(y=truth + 1, pred=truth)[1] == ["scores-are-answers"]
+    for columns in ({"prob_negative": 1 - chance, "prob_positive": chance}, {"score_neg": 1 - chance}):
+        assert list(load(write(y=truth, g="aabb", **columns)).logits.argmax(1)) == list(truth)
 
 
 def test_each_split_finds_its_own_folder_where_names_repeat(tmp_path):

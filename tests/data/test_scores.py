@@ -27,10 +27,10 @@ def test_logits_and_marked_percentages(scored):
 @pytest.mark.parametrize(
     ("scores", "cause"),
     [
-        ([12, 88.5, 40, 61], "percentages"),
-        ([300, 850, 420, 610], "another scale"),
-        ([-0.1, -2.3, -0.7, -4], "another scale"),
-        ([-0.01, *(n / 20 for n in range(20))], "another scale"),
+        ([12, 88.5, 40, 61], "Percentages"),
+        ([300, 850, 420, 610], "Another scale"),
+        ([-0.1, -2.3, -0.7, -4], "Another scale"),
+        ([-0.01, *(n / 20 for n in range(20))], "Another scale"),
         ([0.1, 0.9, 0.4, -1], "missing score"),
         (["yes", "no", "maybe", "no"], "Row 4 .* 'maybe'"),
         ([""], "all probabilities"),
@@ -53,7 +53,7 @@ def test_scores_with_no_known_threshold_are_refused(scored, scores, cause):
     ],
 )
 def test_any_scale_asks_for_a_threshold_and_then_stays_as_it_is(scored, scores, point):
-    with pytest.raises(DetoxError, match="--threshold"):
+    with pytest.raises(DetoxError, match="above which score"):
         scored(score=scores)
     dataset = scored(point, score=scores)
     assert (dataset.score_scale, list(dataset.logits[:, 1])) == ("other", scores)

@@ -22,7 +22,7 @@ from detox_core.data.columns.unknowns import without_marks
 from detox_core.data.layouts import Layout
 from detox_core.data.pictures.tensors import Tensors
 from detox_core.data.scores.column_names import join_columns
-from detox_core.data.scores.one_column import hard_scores
+from detox_core.data.scores.reading import hard_scores
 from detox_core.data.sources import Source, hold
 from detox_core.data.tables.reading import TEXT
 from detox_core.errors import DetoxError

@@ -1,9 +1,10 @@
 """Turning a column of text into ordered categories. All work is per distinct value, not per row."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,19 @@ from detox_core.data.columns.numbers import (
 )
 from detox_core.data.columns.ranges import in_order, repair_dates
 from detox_core.data.intake import Notes
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import DetoxError, Notice
 
 MISSING = "(missing)"
 YES_LIKE = ("yes", "true", "1", "y", "t", "positive", "pos", "present")
 
 _MOST_UNBINNED = 12
-_UNKNOWN_LIKE = ("na", "n/a", "#n/a", "nan", "null", "?", "-", "unknown")
 _NEVER_NEGATIVE = re.compile(r"fitzpatrick|\bfst\b|\bskin ?(type|tone)\b|\bage\b")
+_DIFFERENCE = re.compile(r"\b(gap|diff|difference|delta|change|err|error|offset|shift|residual|minus|z)\b")
+_AMOUNT = re.compile(
+    r"\b(ages?|years?|months?|weeks?|days?|weight|height|width|length|size|area|bmi|count|income|price"
+    r"|duration|brightness|angle|percent|kg|cm|mm)\b"
+)
+_CLASS = re.compile(r"\b(labels?|class(es)?|y|target|truth|gt|idx|index)\b")
 _CODED = re.compile(
     r"(.* )?(site|hospital|clinic|cent(er|re)|institution|facility|school|scanner|device|camera"
     r"|annotator|rater|region|state|county|country|district|city|location"
@@ -45,8 +51,9 @@ class Cleaned:
     values: pd.Categorical
     notes: list[Notice]
     edges: tuple[float, ...] | None = None
-    merged: bool = False
-    interpreted: bool = False  # Whether a unit, a code or a word for no value was recognised.
+    mixed_case: bool = False  # Whether some value has no usual spelling, so that its case is an accident.
+    unknown: tuple[str, ...] = ()  # The values that were read as MISSING.
+    may_be_codes: bool = False  # Whether numbers were binned that may as well be codes.
 
     @property
     def names(self) -> list[str]:
@@ -62,12 +69,21 @@ def value_key(text: str) -> str:
     return key
 
 
+def _name(column: str) -> str:
+    return words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column))
+
+
 def clean(
-    cells: pd.Series, *, edges: Sequence[float] | None = None, bin_numbers: bool = True, literal: bool = False
+    cells: pd.Series,
+    *,
+    edges: Sequence[float] | None = None,
+    bin_numbers: bool = True,
+    amounts: bool = False,
+    unknown: Collection[str] | None = None,
 ) -> Cleaned:
     """Merge spellings, repair dates and bin numbers: at `edges`, or at round ones if there are many.
 
-    A `literal` reading knows no units, and no columns of codes.
+    `amounts` says that the numbers are no codes, and `unknown` exactly which values are MISSING.
     """
     column = str(cells.name)
     codes, distinct = pd.factorize(cells)
@@ -75,60 +91,77 @@ def clean(
     notes = Notes()
     numbers = parse_numbers(distinct, column)
     unit = ""
-    may_bin = edges is not None or (bin_numbers and len(distinct) > _MOST_UNBINNED)
-    if may_bin and not literal and np.isnan(numbers).mean() > 0.1:
+    may_bin = edges is not None or amounts or (bin_numbers and len(distinct) > _MOST_UNBINNED)
+    if may_bin and np.isnan(numbers).mean() > 0.1:
         numbers, unit = parse_quantities(distinct, column) or (numbers, "")
-    unknown = np.asarray(distinct == "", dtype=bool)
-    coded_unknown = numbers == -1
-    if _NEVER_NEGATIVE.search(words(column)) and coded_unknown.any():
-        unknown = unknown | coded_unknown
-        notes.add(
-            "unknown-coded",
-            f"In '{column}', -1 means unknown ({counted(counts[coded_unknown].sum(), 'row')}).",
-        )
-    numeric = ~np.isnan(numbers) & ~unknown
+    marked = _marked_unknown(column, distinct, numbers, unknown)
+    empty = marked | np.asarray(distinct == "", dtype=bool)
+    numeric = ~np.isnan(numbers) & ~empty
 
     names: list[str] = []
     places = np.full(len(distinct), -1)
     whole = not unit and bool((numbers[numeric] % 1 == 0).all())
-    coded = whole and not literal and _CODED.fullmatch(words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)))
-    if edges is not None or (bin_numbers and not coded and _is_measure(distinct, numeric)):
+    coded = whole and _CODED.fullmatch(_name(column))
+    may_be_codes = False
+    if edges is not None or amounts or (bin_numbers and not coded and _is_measure(distinct, numeric)):
         if not numeric.any():
             raise DetoxError(
                 f"Column '{column}' holds no numbers, so it cannot be binned.",
-                "Remove its edges from {bins}.",
+                "Remove it from {bins} and {read_as}.",
             )
         chosen = default_edges(numbers[codes][numeric[codes]]) if edges is None else edges
-        # A close run of whole numbers, each used again and again, may as well be a list of codes.
-        doubtful = (
-            edges is None
-            and whole
-            and _counts_up(numbers[numeric], len(cells))
-            and not _NEVER_NEGATIVE.search(words(column))
-        )
+        repeated = numeric.sum() <= min(len(cells) / 2, limits.MAX_GROUP_VALUES)
+        signed = numbers[numeric].min() < -1
+        said = edges is not None or amounts or _AMOUNT.search(_name(column))
+        may_be_codes = bool(whole and repeated and not signed and not said)
         edges = checked_edges(chosen, column)
         names = bin_names(edges, whole=bool((numbers[numeric] % 1 == 0).all()))
         places[numeric] = np.searchsorted(edges, numbers[numeric], side="right")
-        text = f"Binned '{column}' at {', '.join(map(number_text, edges))}{unit and f' ({unit})'}."
-        notes.append(_maybe_codes(text, column, numbers[numeric]) if doubtful else Notice("binned", text))
+        at = ", ".join(map(number_text, edges))
+        notes.add("binned", f"Binned '{column}' at {at}{unit and f' ({unit})'}.")
 
-    rest = np.flatnonzero((places < 0) & ~unknown)
+    rest = np.flatnonzero((places < 0) & ~empty)
     # The margin leaves room for spellings that will merge.
     if len(rest) > 5 * limits.MAX_GROUP_VALUES:
         raise _too_many(column, len(rest))
     texts = [str(text) for text in distinct[rest]]
     plain = np.full(len(rest), np.nan) if unit else numbers[rest]
-    labels, merged = _labels(column, texts, counts[rest], plain, notes)
+    labels, mixed_case = _labels(column, texts, counts[rest], plain, notes)
     ordered = in_order(set(labels) - {MISSING, *names})
     if len(ordered) > limits.MAX_GROUP_VALUES:
         raise _too_many(column, len(ordered))
     names = [*names, *ordered, MISSING]
     place_of = {name: place for place, name in enumerate(names)}
     places[rest] = [place_of[label] for label in labels]
-    places[unknown] = place_of[MISSING]
+    places[empty] = place_of[MISSING]
     values = pd.Categorical.from_codes(places[codes], pd.Index(names), ordered=True)
     used = None if edges is None else tuple(edges)
-    return Cleaned(without_unused(values), notes, used, merged, bool(unit or coded))
+    gone = tuple(map(str, distinct[marked]))
+    notes += unknown_note(column, gone, counts[marked].sum())
+    return Cleaned(without_unused(values), notes, used, mixed_case, gone, may_be_codes)
+
+
+def _marked_unknown(
+    column: str, distinct: pd.Index, numbers: np.ndarray, given: Collection[str] | None
+) -> np.ndarray:
+    """Which of a column's distinct texts are `given`, or else are -1 where no value can be negative."""
+    if given is None:
+        name = _name(column)
+        unsigned = _NEVER_NEGATIVE.search(name) and not _DIFFERENCE.search(name)
+        return (numbers == -1) & bool(unsigned and not ((numbers < 0) & (numbers != -1)).any())
+    keys = pd.Index([value_key(text) for text in distinct])
+    if absent := [text for text in given if value_key(text) not in keys]:
+        raise DetoxError(
+            f"Column '{column}' has no value {listing(absent)} to read as unknown.",
+            "In {unknown}, choose from {known}.",
+            known=listing(filter(None, distinct), 30),
+        )
+    return keys.isin([value_key(text) for text in given])
+
+
+def unknown_note(column: str, values: Sequence[str], rows: int) -> list[Notice]:
+    text = f"In '{column}', {listing(values)} is read as unknown ({counted(rows, 'row')})."
+    return [Notice("unknown-marked", text, "{unknown} sets which values are.")] if values else []
 
 
 def categorised(values: pd.Series) -> Cleaned:
@@ -162,21 +195,10 @@ def _is_measure(distinct: pd.Index, numeric: np.ndarray) -> bool:
     return not any(re.fullmatch(r"0\d\d+", text) for text in distinct[:1_000])
 
 
-def _counts_up(numbers: np.ndarray, rows: int) -> bool:
-    return bool(numbers.min() >= 0 and np.ptp(numbers) < 2 * len(numbers) <= rows)
-
-
-def _maybe_codes(text: str, column: str, numbers: np.ndarray) -> Notice:
-    remedy = "If its numbers are codes, keep them apart: end the column's name in 'id'"
-    each = ",".join(map(number_text, np.unique(numbers)[1:]))
-    option = ", or use {bins} {edges}." if len(numbers) <= 60 else "."
-    return Caution("binned", text, remedy + option, edges=f'"{column}={each}"')
-
-
 def _labels(
     column: str, texts: list[str], counts: np.ndarray, numbers: np.ndarray, notes: Notes
 ) -> tuple[list[str], bool]:
-    """The category of each text, named by its commonest spelling, and whether any were merged."""
+    """The category of each text, named by its commonest spelling, and whether some have no usual case."""
     repaired, unclear = repair_dates(texts, ages="age" in words(column).split())
     if repaired:
         changes = ", ".join(f"'{date}' is now '{span}'" for date, span in repaired.items())
@@ -193,7 +215,7 @@ def _labels(
     spellings: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
     keys = []
     for text, count, number in zip(texts, counts, numbers, strict=True):
-        spelling = " ".join(repaired.get(text, text).split())
+        spelling = unicodedata.normalize("NFC", " ".join(repaired.get(text, text).split()))
         if "," in spelling and "%" not in spelling and not np.isnan(number):
             spelling = number_text(number)
         keys.append(value_key(spelling))
@@ -204,15 +226,30 @@ def _labels(
     if merges:
         more = f"; and {len(merges) - 8:,} more" if len(merges) > 8 else ""
         notes.add("spellings-merged", f"Merged spellings in '{column}': {'; '.join(merges[:8])}{more}.")
-    return [label_of[key] for key in keys], bool(merges)
+    mixed = any(
+        sum(count for text, count in found.items() if text[:1] == label_of[key][:1])
+        < 0.75 * sum(found.values())
+        for key, found in spellings.items()
+        if key not in ("", MISSING)
+    )
+    return [label_of[key] for key in keys], mixed
 
 
-def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Cleaned:
+def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = (), *, codes: bool = False) -> Cleaned:
     """A cleaned column as classes, in a training script's order: numbers by value, otherwise by name.
 
-    Bins keep their order, and `order` sets that of any others.
+    Bins keep their order, and `order` sets that of any others. `codes` says that numbers are classes.
     """
-    names, notes = cleaned.names, Notes(cleaned.notes)
+    names = cleaned.names
+    if cleaned.edges is None and not codes and _are_amounts(names, column):
+        raise DetoxError(
+            f"The target '{column}' holds measurements such as {listing(names[:3])}, and Detox does not "
+            "audit regression.",
+            "Cut it into classes with {bins} {example}. If its numbers are classes, give {read_as} {how}.",
+            code="regression",
+            example=f"{column}={number_text(np.nanmedian(_quantities(names, column)))}",
+            how=f"{column}=classes",
+        )
     if not 2 <= len(names) <= limits.MAX_CLASSES:
         raise DetoxError(
             f"The target '{column}' needs from 2 to {limits.MAX_CLASSES:,} classes, but holds "
@@ -225,21 +262,28 @@ def as_target(cleaned: Cleaned, column: str, order: Sequence[str] = ()) -> Clean
     elif cleaned.edges is None:
         numbers = parse_numbers(names, column)
         if np.isnan(numbers).any():
-            # Where spellings were merged, the case of the one that names a class is an accident.
-            names = sorted(names, key=fold if cleaned.merged else str)
-        elif len(names) > _MOST_UNBINNED and (numbers % 1).any():
-            raise DetoxError(
-                f"The target '{column}' holds measurements such as {listing(names[:3])}, not classes.",
-                "Choose another column as {target}, or give bin edges with {bins}.",
-            )
+            names = sorted(names, key=fold if cleaned.mixed_case else str)
         else:
             names = [names[at] for at in np.argsort(numbers, kind="stable")]
-    if len(names) > 2 and (doubtful := [name for name in names if fold(name) in _UNKNOWN_LIKE]):
-        text = f"In the target '{column}', {listing(doubtful)} counts as a class."
-        remedy = "If it means that the label is unknown, empty those cells or {merge} it into {missing}."
-        notes.append(Caution("doubtful-class", text, remedy, missing=MISSING))
-    values = cleaned.values.set_categories([*names, MISSING])
-    return Cleaned(values, notes, cleaned.edges, cleaned.merged)
+    return replace(cleaned, values=cleaned.values.set_categories([*names, MISSING]))
+
+
+def _quantities(names: Sequence[str], column: str) -> np.ndarray:
+    return (parse_quantities(pd.Index(names), column) or (parse_numbers(names, column),))[0]
+
+
+def _are_amounts(names: Sequence[str], column: str) -> bool:
+    """Many numbers are classes only if they are whole, and count from 0 or 1 or are named as classes."""
+    if len(names) <= _MOST_UNBINNED:
+        return False
+    name = _name(column)
+    numbers = _quantities(names, column) if _AMOUNT.search(name) else parse_numbers(names, column)
+    if not _is_measure(pd.Index(names), known := ~np.isnan(numbers)):
+        return False
+    if (numbers[known] % 1).any() or _AMOUNT.search(name.rpartition(" ")[2]) or name.startswith("age at"):
+        return True
+    counts = numbers[known].min() <= 1 and numbers[known].max() < 2 * len(names)
+    return not (counts or _CLASS.search(name) or _CODED.fullmatch(name))
 
 
 def positive_class(classes: Sequence[str], wanted: str | None, column: str) -> int:

@@ -1,4 +1,4 @@
-"""Cells that hold several labels, such as `Effusion|Mass` or `['cat', 'dog']`."""
+"""Cells that hold several labels, such as `Effusion|Mass`, `['cat', 'dog']` or `[0, 1, 1]`."""
 
 import re
 from collections import Counter
@@ -9,14 +9,32 @@ import pandas as pd
 
 from detox_core.data.columns.categories import MISSING, value_key
 
-_NO_LABEL = ("no finding", "no findings", "none", "no label", "no labels")
+NO_LABEL = ("no finding", "no findings", "none", "no label", "no labels")
 _NOT_KNOWN = ("", MISSING, "nan", "na", "n/a", "null")
 _LIST = re.compile(r"\[.*\]|\{.*\}", re.DOTALL)
+_WRAPPING = re.compile(r"tensor|array|[][()]")
+_FLAGS = re.compile(r"[01](\.0*)?([\s,;|]+[01](\.0*)?)+")
 
 
-def split_cells(texts: Sequence[str]) -> dict[str, list[str]]:
-    """The labels in each of a column's distinct texts. Empty unless some hold several."""
-    if not re.search(r"[|;, ]", "".join(texts)):
+def from_flags(cells: pd.Series) -> pd.Series:
+    """Cells such as `[0, 1, 0]` as the places of their ones: `1`, or `1|2`. Other columns stay as they are."""
+    places, widths = {"": ""}, set()
+    for text in filter(None, cells.unique()):
+        bare = _WRAPPING.sub("", text).strip()
+        if not _FLAGS.fullmatch(bare) or re.fullmatch(r"[01],0+", text):  # `1,0` has a decimal comma.
+            return cells
+        flags = re.split(r"[\s,;|]+", bare)
+        places[text] = "|".join(str(at) for at, flag in enumerate(flags) if flag[0] == "1") or "none"
+        widths.add(len(flags))
+    return cells.map(places).astype(cells.dtype) if len(widths) == 1 else cells
+
+
+def split_cells(texts: Sequence[str], *, on_a_hint: bool = False) -> dict[str, list[str]]:
+    """The labels in each of a column's distinct texts. Empty unless some surely hold several.
+
+    `on_a_hint` also splits those that only may, such as `dog; cat` beside `cat`.
+    """
+    if not re.search(r"[|;, /+&]", "".join(texts)):
         return {}
     texts = [text for text in texts if value_key(text) not in _NOT_KNOWN]
     whole = "\n".join(texts)
@@ -27,7 +45,7 @@ def split_cells(texts: Sequence[str]) -> dict[str, list[str]]:
         ranges = all(len(labels) == 2 for labels in parts.values()) and not re.search(r"[^\W\d]", whole)
         return {} if ranges or max(map(len, parts.values())) < 2 else parts
     worded = bool(re.search(r"[^\W\d]", whole))
-    for mark in "|;" + ("," if worded else " "):
+    for mark in "|;" + ("," if worded else " ") + "+&/" * on_a_hint:
         if mark not in whole:
             continue
         parts = {
@@ -40,7 +58,9 @@ def split_cells(texts: Sequence[str]) -> dict[str, list[str]]:
         # `melanoma, NOS` is one name. Labels recur in other company.
         recurring = sum((any if mark == "|" else all)(uses[key] > 1 for key in keys) for keys in several)
         varied = mark == "|" or len(set(map(len, spellings))) > 1
-        if varied and 2 * recurring > len(several):
+        alone = {key for keys in spellings if len(keys) == 1 for key in keys}
+        hinted = any(mark in "|;" or (keys & alone if mark == "," else keys <= alone) for keys in several)
+        if (mark in "|;, " and varied and 2 * recurring > len(several)) or (on_a_hint and hinted):
             return parts
     return {}
 
@@ -51,7 +71,7 @@ def label_names(parts: Mapping[str, list[str]]) -> list[str]:
     for labels in parts.values():
         for label in labels:
             names.setdefault(value_key(label), label)
-    found = [name for key, name in names.items() if key not in _NO_LABEL]
+    found = [name for key, name in names.items() if key not in NO_LABEL]
     return sorted(found, key=int) if all(map(str.isdecimal, found)) else sorted(found)
 
 

@@ -1,14 +1,24 @@
 """Words and codes that stand for no value."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from detox_core.base.text import counted, fold, listing
-from detox_core.data.columns.categories import MISSING, YES_LIKE, Cleaned, value_key, without_unused
+from detox_core.base.questions import ask
+from detox_core.base.text import counted, listing
+from detox_core.data.columns.categories import (
+    MISSING,
+    YES_LIKE,
+    Cleaned,
+    unknown_note,
+    value_key,
+    without_unused,
+)
 from detox_core.data.columns.numbers import parse_numbers
-from detox_core.errors import Caution, Notice
+from detox_core.errors import Choice
 
 _EMPTY = {"nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n", "?", "#value!", "#div/0!", "#ref!"}
 _UNKNOWN = {"unknown", "unk", "missing", "unspecified", "undefined"} | {
@@ -17,7 +27,13 @@ _UNKNOWN = {"unknown", "unk", "missing", "unspecified", "undefined"} | {
 # Among other words these may be North America, no religion or a negative test.
 _DOUBTFUL = {"na", "none", "-", "--", "."}
 _ANSWERS = {*YES_LIKE, "no", "false", "0", "n", "f", "negative", "neg", "absent"}
-_OFTEN_BLANK = 0.2
+_NO_ANSWER = re.compile(
+    r".*\b(unable to|declined?s?|refused?|prefers? not|rather not|withheld|undisclosed|undetermined"
+    r"|unreported|unrecorded|unavailable|unlabell?ed|unknown|(don't|do not) know|no (answer|data|response"
+    r"|info|information)|not (given|provided|disclosed|asked|answered|collected|obtained|documented"
+    r"|specified|stated|reported|recorded|known|available))\b.*"
+)
+_SENTINEL = re.compile(r"-9+|99+")
 
 
 def without_marks(cleaned: Cleaned, column: str, *, keep: Collection[str], target: bool) -> Cleaned:
@@ -40,32 +56,40 @@ def without_marks(cleaned: Cleaned, column: str, *, keep: Collection[str], targe
     rows = cleaned.values.isin(gone)
     values = cleaned.values.set_categories([*cleaned.names, MISSING]).copy()
     values[rows] = MISSING
-    note = Caution(
-        "unknown-marked",
-        f"In '{column}', {listing(gone)} is read as {MISSING} ({counted(int(rows.sum()), 'row')}).",
-        "To keep it as a value, give it a name with {merge}.",
+    notes = [*cleaned.notes, *unknown_note(column, gone, int(rows.sum()))]
+    return replace(cleaned, values=without_unused(values), notes=notes, unknown=(*cleaned.unknown, *gone))
+
+
+def ask_of_doubtful(cells: pd.Series, cleaned: Cleaned, *, keep: Collection[str], target: bool) -> None:
+    """Ask about values that were kept, but may stand for no value. Those in `keep` are meant as values."""
+    column, settled = str(cells.name), {"", MISSING, *map(value_key, (*keep, *cleaned.unknown))}
+    sizes = cells.value_counts(sort=False)
+    numbers = parse_numbers(sizes.index, column)
+    # Of a column of measurements, only the words and the two ends need a look.
+    ends = np.isnan(numbers) | (numbers == np.fmin.reduce(numbers)) | (numbers == np.fmax.reduce(numbers))
+    keys = {text: key for text in sizes.index[ends] if (key := value_key(text)) not in settled}
+    marks = _EMPTY | _UNKNOWN | _DOUBTFUL
+    ranges = all(key in marks or re.search(r"\d", key) or _NO_ANSWER.fullmatch(key) for key in keys.values())
+
+    def is_doubtful(text: str, key: str) -> bool:
+        if _SENTINEL.fullmatch(key) and len(others := numbers[sizes.index != text]) > 1:
+            apart = abs(float(key)) > 3 * np.fmax.reduce(abs(others))
+            return bool(apart or float(key) < 0 <= np.fmin.reduce(others))
+        if target:  # 1 and -1 are yes and no; among more classes, -1 is a usual mark for no label.
+            return key in marks - {"none"} or (key == "-1" and np.fmax.reduce(numbers) > 1)
+        return bool(_NO_ANSWER.fullmatch(key.replace("_", " ")) or (ranges and key in marks))
+
+    found = [text for text, key in keys.items() if is_doubtful(text, key)]
+    if not found or (not cleaned.edges and len(cleaned.names) - len(found) < 1 + target):
+        return
+    kind, effect = ("class", "left out") if target else ("group", "shown apart, and in no gap")
+    ask(
+        "unknown-values",
+        f"In '{column}', does {listing(found)} mean that the value is not known?",
+        Choice(
+            "Yes, not known",
+            {"unknown": {column: (*cleaned.unknown, *found)}},
+            f"{counted(sizes[found].sum(), 'row')} {effect}",
+        ),
+        Choice(f"No, it is a {kind} like any other", {"unknown": {column: cleaned.unknown}}),
     )
-    return replace(cleaned, values=without_unused(values), notes=[*cleaned.notes, note], interpreted=True)
-
-
-def target_doubts(target: Cleaned, column: str, settled: Collection[str]) -> list[Notice]:
-    """A caution where 1 and 0 come with -1 or many blanks, as in CheXpert, unless they are `settled`."""
-    keys = {value_key(name): name for name in target.names}
-    if "1" not in keys or not keys.keys() <= {"1", "0", "-1"}:
-        return []
-    texts, remedies = [], []
-    blank = int((target.values == MISSING).sum())
-    often_blank = blank > _OFTEN_BLANK * len(target.values)
-    if "-1" in keys and ("0" in keys or often_blank) and "-1" not in map(value_key, settled):
-        rows = counted(int((target.values == keys["-1"]).sum()), "row")
-        texts.append(f"-1 may mean uncertain ({rows}), but counts as not 1")
-        remedies.append(
-            "If so, read it as negative with {merge} {zero}, as positive with {one}, or drop it with {out}."
-        )
-    if often_blank and not {"", MISSING} & set(map(fold, settled)):
-        texts.append(f"the blanks ({counted(blank, 'row')}) are left out")
-        remedies.append("If a blank means absent, use {merge} {blank}.")
-    readings = {"zero": "-1=0", "one": "-1=1", "out": f"-1={MISSING}", "blank": f"{MISSING}=0"}
-    options = {name: f'"{column}:{reading}"' for name, reading in readings.items()}
-    text = f"In the target '{column}', {', and '.join(texts)}."
-    return [Caution("target-uncertain", text, " ".join(remedies), **options)] if texts else []

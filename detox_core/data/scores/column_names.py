@@ -5,9 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+import pandas as pd
+
 from detox_core.base.text import find_column, fold
 from detox_core.data.columns.categories import YES_LIKE, value_key
 from detox_core.errors import DetoxError
+from detox_core.spec import Spec
 
 _SCORE_WORDS = {
     *("p", "pr", "prob", "probs", "proba", "probability", "probabilities", "softmax", "sigmoid"),
@@ -17,15 +20,25 @@ _SCORE_WORDS = {
 _FILLERS = {"y", "log", "ln", "of", "class", "label", "model"}
 
 
+def split_names(names: str) -> list[str]:
+    """Those between commas. One that holds a comma is in double quotes."""
+    parts = next(csv.reader([" ".join(names.splitlines())], skipinitialspace=True), [])
+    return [part for part in parts if part.strip()]
+
+
 def split_columns(names: str, columns: Sequence[str], purpose: str) -> list[str]:
     """The columns that `names` lists between commas. One column of that very name comes first."""
     try:
         return [find_column(names, columns, purpose)]
     except DetoxError:
-        parts = next(csv.reader([" ".join(names.splitlines())], skipinitialspace=True), [])
-        if not (parts := [part for part in parts if part.strip()]):
+        if not (parts := split_names(names)):
             raise
     return list(dict.fromkeys(find_column(part, columns, purpose) for part in parts))
+
+
+def chosen_columns(table: pd.DataFrame, spec: Spec) -> list[str]:
+    """The columns that `spec.scores` names."""
+    return split_columns(spec.scores, list(table.columns), "the scores") if spec.scores else []
 
 
 def join_columns(columns: Sequence[str]) -> str:
@@ -58,6 +71,7 @@ def named_in(column: str, keys: Mapping[str, str]) -> tuple[str | None, tuple[st
 
 
 def says_scores(column: str) -> bool:
+    """Whether any word of the name speaks of a model's output, as in `Edema_prob`."""
     return not _SCORE_WORDS.isdisjoint(tokens(column))
 
 

@@ -8,12 +8,10 @@ import pandas as pd
 
 from detox_core.data.columns.numbers import number_text, parse_numbers
 from detox_core.data.samples import Samples
-from detox_core.data.scores.column_names import split_columns
-from detox_core.data.scores.lists import holds_lists, list_items, read_list_scores
-from detox_core.data.scores.one_column import Scores, merged_predictions, read_scores
-from detox_core.data.scores.per_class import read_class_scores
-from detox_core.data.scores.selection import score_columns
-from detox_core.errors import Caution, DetoxError, Notice, with_code
+from detox_core.data.scores.column_names import chosen_columns, split_columns
+from detox_core.data.scores.reading import Scores, holds_lists, list_items, read_scores
+from detox_core.errors import DetoxError, Notice, with_code
+from detox_core.spec import Spec
 
 # By the code of the note that tells of it.
 _READINGS = {"scores-reversed": "reversed", "scores-are-logarithms": "logarithms", "scores-in-lists": "lists"}
@@ -25,8 +23,12 @@ def describe(samples: Samples) -> dict[str, Any]:
     scale, spec = samples.score_scale, samples.spec
     described: dict[str, Any] = {"column": spec.scores, "logits": scale != "probability", "scale": scale}
     reading = [_READINGS[note.code] for note in with_code(samples.intake.notes, *_READINGS)]
-    if len(samples.table.columns) and len(score_columns(samples.table, spec)) > 1:
+    if len(samples.table.columns) and len(chosen_columns(samples.table, spec)) > 1:
         reading.append("by-class")
+    if spec.outputs:
+        described["outputs"] = list(spec.outputs)
+    if spec.reading(str(spec.scores)) == "positive":  # Whatever its name says.
+        reading.append("positive")
     if scale == "other" and samples.logits is not None:
         own = samples.logits[:, samples.positive]
         described["range"] = [float(own.min()), float(own.max())]
@@ -35,35 +37,35 @@ def describe(samples: Samples) -> dict[str, Any]:
 
 def read(table: pd.DataFrame, manifest: Mapping[str, Any]) -> Scores:
     """The scale is the study's: a few new rows are too little to guess it from."""
-    saved, classes, merges = manifest["scores"], tuple(manifest["classes"]), manifest.get("merges", {})
+    saved, classes = manifest["scores"], tuple(manifest["classes"])
     column, *more = split_columns(saved["column"], list(table.columns), "the scores")
-    cells, of_target = table[column], merges.get(manifest["target"], {})
-    if more:
-        return read_class_scores(table[[column, *more]], classes, of_target, logits=saved["logits"])
-    if holds_lists(cells):
-        if len((items := list_items(cells)).columns) > 1:
-            if "lists" not in saved.get("reading", ()):
-                raise DetoxError(f"The rule was fitted on single scores. Give '{column}' one a row.")
-            return read_list_scores(items, column, classes, of_target)
-        cells = items[column]
-    elif "lists" in saved.get("reading", ()):
+    cells, reading, merges = table[column], saved.get("reading", ()), manifest.get("merges", {})
+    items = list_items(cells) if not more and holds_lists(cells) else cells.to_frame()
+    if len(items.columns) > 1 and "lists" not in reading:
+        raise DetoxError(f"The rule was fitted on single scores. Give '{column}' one a row.")
+    if len(items.columns) == 1 and "lists" in reading:
         raise DetoxError(f"The rule was fitted on lists of scores. Give '{column}' one for every class.")
-    if saved["logits"]:
-        numbers = parse_numbers(pd.Index(cells), column)
-        known = numbers[np.isfinite(numbers)]
-        is_logit = saved.get("scale", "logit") == "logit"
-        notes = _check_logits(cells, known) if is_logit else _check_range(column, known, saved.get("range"))
-        margins = -numbers if "reversed" in saved.get("reading", ()) else numbers
+    by_class = bool(more) or "lists" in reading
+    if saved["logits"] and not by_class:
+        numbers = parse_numbers(pd.Index(items[column]), column)
+        margins = -numbers if "reversed" in reading else numbers
+        is_logit, known = saved.get("scale", "logit") == "logit", margins[np.isfinite(margins)]
+        notes = (
+            _check_logits(cells, numbers[np.isfinite(numbers)])
+            if is_logit
+            else _check_range(column, known, saved.get("range"))
+        )
         return Scores(~np.isfinite(margins), False, notes, margins=margins)
-    own = merges.get(saved["column"])
-    cells = merged_predictions(cells, classes, own or of_target, guess=not own)
-    refusal = DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
-    try:
-        scores = read_scores(cells, classes, manifest["positive"])
-    except DetoxError as error:
-        raise refusal if error.notice.code == "threshold-unknown" else error from None
-    if with_code(scores.notes, "scores-read-as-logits"):
-        raise refusal
+    how = "negative" if "reversed" in reading else "positive" if "positive" in reading else None
+    spec = Spec(
+        target=manifest["target"],
+        merges=merges | {column: merges.get(saved["column"], {})},
+        outputs=saved.get("outputs"),
+        read_as={column: how} if how else None,
+    )
+    scores = read_scores(table[[column, *more]], classes, manifest["positive"], spec, logits=saved["logits"])
+    if scores.is_graded and scores.scale != "probability":
+        raise DetoxError(f"The rule was fitted on probabilities. Give '{column}' from 0 to 1.")
     return scores
 
 
@@ -85,7 +87,7 @@ def _check_logits(cells: pd.Series, known: np.ndarray) -> list[Notice]:
         return []
     like = "probabilities or percentages" if low >= 0 else "log-probabilities"
     text = f"The rule was fitted on logits, and '{cells.name}' is read so, but it could hold {like}."
-    return [Caution("scores-maybe-not-logits", text, "If it does, give logits: log(p / (1 - p)).")]
+    return [Notice("scores-maybe-not-logits", text, "If it does, give logits: log(p / (1 - p)).")]
 
 
 def _check_range(column: str, known: np.ndarray, fitted: list[float] | None) -> list[Notice]:
@@ -100,4 +102,4 @@ def _check_range(column: str, known: np.ndarray, fitted: list[float] | None) -> 
     )
     if _are_enough(known):
         raise DetoxError(f"{text} Give '{column}' on the same scale.")
-    return [Caution("scores-out-of-range", text, "Check that the scale is the same.")]
+    return [Notice("scores-out-of-range", text)]

@@ -110,7 +110,8 @@ _KINDS: dict[str, tuple[str, Callable[[Fields, Source, Spec], Spec]]] = {
 
 def choose_model(fields: Fields, source: Source, spec: Spec) -> Spec:
     """`spec` with the chosen model or scores, which may still be missing."""
-    usual: str = "scores" if spec.scores else model_kind(spec.model or SUGGESTED_BACKBONE)
+    scored = spec.scores or not (spec.model or source.has_pictures(spec))
+    usual: str = "scores" if scored else model_kind(spec.model or SUGGESTED_BACKBONE)
     usual = "memory" if (spec.model or "").startswith(IN_MEMORY) else usual
     # The demo's model knows only drawn portraits, and the demo's table holds no scores.
     unfit = ("memory", "scores" if source.path == DEMO else "demo")
@@ -123,7 +124,7 @@ def choose_model(fields: Fields, source: Source, spec: Spec) -> Spec:
     )
     if kind != usual:
         stale: dict[str, Any] = dict.fromkeys(
-            ("model", "arch", "image_size", "outputs", "scores", *MODEL_OPTIONS)
+            ("model", "arch", "image_size", "outputs", "scores", "runs", *MODEL_OPTIONS)
         )
         spec = replace(spec, **stale)
     return _KINDS[kind][1](fields.under(kind), source, spec)

@@ -20,13 +20,13 @@ def choose_values(fields: Fields, source: Source, start: Spec) -> Spec:
     """`start` with the bins, merges and filters of its target, its groups and any other chosen column."""
     shown = [column for column in source.columns if column not in (start.hidden or ())]
     main = [str(column) for column in dict.fromkeys([start.target, *start.groups]) if column in shown]
-    spec = replace(start, bins={}, merges={}, filters={})
+    spec = replace(start, bins={}, merges={}, filters={}, unknown=None)
     with st.expander("Bin, merge or filter values"):
         place = st.container()
         others = fields.several(
             "Other columns to change",
             [column for column in shown if column not in main],
-            list(start.bins | start.merges | start.filters),
+            list(start.bins | start.merges | start.filters | (start.unknown or {})),
             "Choose a column to filter rows by it, or to bin it for “Slice by”.",
         )
         columns = [*main, *others]
@@ -34,6 +34,8 @@ def choose_values(fields: Fields, source: Source, start: Spec) -> Spec:
         for column, tab in zip(columns, tabs, strict=True):
             with tab:
                 here = fields.under(column).under("target" if column == start.target else None)
+                spec = _unknown(here, source, column, start, spec)
+                here = here.under(repr((spec.unknown or {}).get(column)))
                 spec = _bin(here, source, column, start, spec)
                 here = here.under(repr(spec.bins.get(column)))
                 spec = _merge(here, source, column, start, spec)
@@ -41,8 +43,19 @@ def choose_values(fields: Fields, source: Source, start: Spec) -> Spec:
     return spec
 
 
+def _unknown(fields: Fields, source: Source, column: str, start: Spec, spec: Spec) -> Spec:
+    written, marked = source.unknowns(column, start)
+    hint = "A row of unknown group counts in no gap, and one of unknown target is left out."
+    chosen = fields.several("Means unknown", written, marked, hint)
+    if column not in (start.unknown or ()) and set(chosen) == set(marked):
+        return spec
+    given = (start.unknown or {}).get(column, chosen) if set(chosen) == set(marked) else chosen
+    return replace(spec, unknown=(spec.unknown or {}) | {column: given})
+
+
 def _bin(fields: Fields, source: Source, column: str, start: Spec, spec: Spec) -> Spec:
-    given, usual = start.bins.get(column), source.edges(column)
+    given = start.bins.get(column)
+    usual = None if start.reading(column) == "codes" else source.edges(column, spec)
     if not given and not usual:
         return spec
     # Numbers in a target may be classes, so they are binned only on request.

@@ -86,12 +86,15 @@ def choose_scores(fields: Fields, source: Source, start: Spec) -> Spec:
         "column for each class, with the class in its name.",
     )
     st.caption("Needs no pictures. Of the corrections, only the threshold methods apply.")
-    return replace(start, scores=join_columns(columns) or None)
+    hint = "If the table holds several models' or seeds' answers: the column that tells them apart."
+    runs = fields.one_or_none(
+        "Runs", [*dict.fromkeys([*source.columns, *filter(None, [start.runs])])], start.runs, hint
+    )
+    return replace(start, scores=join_columns(columns) or None, runs=runs or None)
 
 
 def choose_operating_point(fields: Fields, spec: Spec) -> Spec:
-    is_set = spec.threshold is not None or spec.sensitivity is not None
-    with st.expander("Where the model says “yes”", expanded=is_set):
+    with st.expander("Where the model says “yes”", expanded=spec.has_operating_point):
         threshold = fields.decimal(
             "Threshold",
             spec.threshold,
@@ -104,7 +107,9 @@ def choose_operating_point(fields: Fields, spec: Spec) -> Spec:
             "Such as 0.9",
             "In place of a threshold: the share of real cases to find. Detox works out the threshold.",
         )
-    return replace(spec, threshold=threshold, sensitivity=sensitivity)
+        hint = "In place of one threshold: a table that has one for each label."
+        thresholds = fields.text("File of thresholds", spec.thresholds, "Type a path", hint)
+    return replace(spec, threshold=threshold, sensitivity=sensitivity, thresholds=thresholds or None)
 
 
 def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:

@@ -1,0 +1,73 @@
+"""Several runs of a model on the same pictures: each run's gap, and how far the runs lie apart."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.claims import Claim, ranked
+from detox_core.evaluation.words.glossary import GROUP_MEASURES
+from detox_core.metrics.counts import CRITERIA, ODDS
+from detox_core.metrics.intervals import json_number
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """The runs share their pictures, so their spread shows the luck of training, and not that of the sample."""
+
+    audits: Mapping[str, Audit]
+    criterion: str = ODDS
+
+    @cached_property
+    def claims(self) -> dict[str, Claim[str]]:
+        """Each run's gap, tested with allowance for the number of runs."""
+        gaps = [audit.gap(self.criterion) for audit in self.audits.values()]
+        p_values = [audit.chance(self.criterion).p_value for audit in self.audits.values()]
+        found = {claim.subject: claim for claim in ranked(list(self.audits), gaps, p_values)}
+        return {run: found[run] for run in self.audits}
+
+    @cached_property
+    def spread(self) -> dict[str, float]:
+        """The `mean`, `sd`, `min` and `max` of the gaps. They are undefined if any run's gap is."""
+        gaps = np.array([claim.figure.value for claim in self.claims.values()])
+        return {"mean": gaps.mean(), "sd": gaps.std(ddof=1), "min": gaps.min(), "max": gaps.max()}
+
+    def rates(self) -> pd.DataFrame:
+        """A row for each rate, group and run, in that order, with `value`, `low`, `high` and the group's `n`."""
+        tables = [audit.group_table().assign(run=run) for run, audit in self.audits.items()]
+        table = pd.concat(tables).query("n > 0").sort_values("code", kind="stable")
+        every_class = next(iter(self.audits.values())).every_class
+        names = ["mean_cell_accuracy"] if every_class else ["true_positive_rate", "false_positive_rate"]
+        return pd.concat(
+            table[["run", "group", "n"]].assign(
+                rate=GROUP_MEASURES[name].title,
+                value=table[name],
+                low=table[f"{name}_low"],
+                high=table[f"{name}_high"],
+            )
+            for name in names
+        )
+
+    def summary(self) -> str:
+        title, count = CRITERIA[self.criterion].title.lower(), len(self.audits)
+        if np.isnan(self.spread["mean"]):
+            return f"The {title} is undefined in some of the {count} runs."
+        mean, sd, least, most = (f"{100 * value:.1f}" for value in self.spread.values())
+        clear = sum(claim.beyond_chance for claim in self.claims.values())
+        return (
+            f"Over {count} runs the {title} goes from {least} to {most} points, with a mean of {mean} and a "
+            f"standard deviation of {sd}. It is more than chance in {clear or 'none'} of them, allowing for "
+            "their number. The runs share their pictures, so they add no more of those."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        each = [
+            {"run": run, "beyond_chance": self.claims[run].beyond_chance} | audit.to_dict()
+            for run, audit in self.audits.items()
+        ]
+        spread = {name: json_number(value) for name, value in self.spread.items()}
+        return {"runs": each, "spread": {CRITERIA[self.criterion].json_key: spread}}
