@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from detox_core.evaluation.words.sentences import NO_GROUPS
 from detox_core.present import overview, readable
 from detox_core.present.leaders import leaders
 from detox_core.present.names import entry_name
@@ -33,13 +34,14 @@ comparison, whole = current_comparison(study, methods, goal)
 entries, best = comparison.entries, comparison.recommended
 st.info(("" if whole else "**So far:** ") + plain(comparison.verdict()), icon=":material/recommend:")
 chosen_here = "Settings were chosen on these, so they tend to look better here than on the test pictures."
-if best.settings.refit:
-    chosen_here += " The figures above also count the fitting pictures, so they differ from those below."
 shown = f"Shown: {best.change(split).after.n:,} {readable.SPLIT_NAMES[split]}."
 st.caption(f"{shown} {chosen_here if split == 'tune' else 'The recommendation never sees these.'}")
 notes([overview.operating_point(study)])
 warnings(study.warnings(split, best.change(split).before))
 headlines(readable.change_headlines(best.change(split), goal.criterion))
+if not best.change(split).before.compared_cells.any():
+    notes([NO_GROUPS])
+    st.stop()
 
 st.subheader("Every method", anchor=False)
 level = leaders(comparison, split)

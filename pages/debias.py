@@ -3,6 +3,7 @@
 import streamlit as st
 
 from detox_core.evaluation.change import Change
+from detox_core.evaluation.words.changes import NOBODY_FELL
 from detox_core.methods import METHODS
 from detox_core.present import overview, readable
 from detox_core.present.charts.change import MOST_CELLS, before_and_after
@@ -73,7 +74,7 @@ def who_got_worse(result: Result, change: Change) -> None:
     if len(worse := change.worse()):
         show_table(changed_cells_table(worse, change.before))
     else:
-        st.markdown("No group got worse on these pictures.")
+        st.markdown(NOBODY_FELL)
     if (change.before.cells[1] > 0).sum() > MOST_CELLS:
         notes([f"The chart shows {MOST_CELLS} of the weakest and hardest hit; this list covers all."])
     notes([*readable.class_view(change.after, criterion), *result.trial.notes(split), *change.after.notes()])
@@ -95,12 +96,14 @@ def at_this_strength() -> None:
     st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
     with pin_place:
         pin_button(result)
-    pictures_and_tables(result, change)
+    if grouped := change.before.compared_cells.any():
+        pictures_and_tables(result, change)
     with st.container():
         what_was_removed(trial, split)
-    with st.container():
-        layers_by_strengths(study, result, split, by)
-    who_got_worse(result, change)
+    if grouped:
+        with st.container():
+            layers_by_strengths(study, result, split, by)
+        who_got_worse(result, change)
     st.subheader("Take it away", anchor=False)
     takeaway(result, "debias")
     report_button(study, result, "debias", by)

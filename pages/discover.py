@@ -37,7 +37,9 @@ if doubtful := [finding for finding in found.slices if not finding.confirmed]:
         show_table(told.slices_table(doubtful))
 if len(found.mistakes):
     with st.expander("The most confident mistakes"):
-        st.caption("These are often wrong labels. Point at a picture for its file.")
+        st.caption(
+            "The model is surest of these answers, and the labels disagree. Point at a picture for its file."
+        )
         if study.dataset.pictures is not None:
             st.html(told.strip(study, found.mistakes))
         st.dataframe(found.mistakes_table().rename(columns=str.capitalize), hide_index=True)

@@ -23,6 +23,8 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Measure how differently a model treats groups."""
+    from detox_core.evaluation.words.summary import worst_served
+
     study = output.open_study(spec)
     split = split or study.default_split
     if study.has_several_labels:
@@ -46,7 +48,7 @@ def audit(
         output.show(
             output.subject(study, split, found),
             *_tables(found),
-            "\n".join([found.summary(), *found.findings()]),
+            "\n".join(filter(None, [found.summary(), worst_served(found), *found.findings()])),
         )
 
 
@@ -54,10 +56,9 @@ def _tables(found: "Audit") -> list[str]:
     """About one screen, however many groups and classes there are. The JSON holds the rest."""
     from detox_core.present import tables
 
-    codes = found.group_table()["code"].tolist()
-    shown = [tables.figures_table(found).text(), tables.groups_table(found, codes[:_MOST_GROUPS]).text()]
-    if len(codes) > _MOST_GROUPS:
-        shown[-1] += f"\n… and {len(codes) - _MOST_GROUPS:,} more groups, which --json lists."
+    shown = [tables.figures_table(found).text(), tables.groups_table(found, most=_MOST_GROUPS).text()]
+    if (more := len(found.counts) - _MOST_GROUPS) > 0:
+        shown[-1] += f"\n… and {more:,} more groups, which --json lists."
     if len(found.classes) == 2:
         return shown
     shown.append(tables.classes_table(found, _MOST_CLASSES).text())
@@ -79,13 +80,18 @@ def _overview(study: "Study", split: str, as_json: bool) -> None:
     from detox_core.present.tables import labels_table
 
     studies = study.by_label()
-    labels = Labels({label: own.audit(split) for label, own in studies.items()})
+    audits = {label: own.audit(split) for label, own in studies.items()}
+    labels = Labels(audits, next(iter(audits.values())).criterion)
     warnings = [
         str(note) for note in study.warnings(split, study.audit(split)) if note.code.startswith("label")
     ]
     warnings += [f"“{label}” is not audited. {why}" for label, why in study.unaudited.items()]
     for label, own in studies.items():
-        warnings += [f"“{label}”: {note}" for note in own.warnings(split, labels.audits[label])]
+        warnings += [
+            f"“{label}”: {note}"
+            for note in own.warnings(split, labels.audits[label])
+            if note.code != "first-label"
+        ]
     output.tell_remarks(warnings=warnings)
     if not as_json:
         heading = f"{len(studies)} labels by {' × '.join(study.spec.groups)}. Brackets hold 95% intervals."

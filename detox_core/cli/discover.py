@@ -55,7 +55,5 @@ def discover(
     parts += [told.slices_table(found.slices).text()] if found.slices else []
     parts += [f"{one.name}: {told.about(one)}" for one in found.confirmed]
     if len(mistakes := found.mistakes_table().head(_MISTAKES_SHOWN)):
-        parts.append(
-            f"The most confident mistakes, which are often wrong labels:\n{Table.of(mistakes).text()}"
-        )
+        parts.append(f"The mistakes of which the model is surest:\n{Table.of(mistakes).text()}")
     output.show(*parts, told.verdict(found))

@@ -1,4 +1,4 @@
-"""The recommendation in words, with the figures that the rule used."""
+"""The recommendation in words. Its figures are those that the rule used, or those of the split in view."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,35 +9,65 @@ from detox_core.base.text import counted
 from detox_core.comparison.choice import recommend
 from detox_core.comparison.entry import Entry
 from detox_core.comparison.goal import Goal
-from detox_core.comparison.judging import Evidence, Judge
+from detox_core.comparison.judging import Headlines, Judge, lowest_found
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.words import advice
+from detox_core.evaluation.change import Change
+from detox_core.evaluation.claims import Claim, from_interval
+from detox_core.evaluation.words import advice, changes
 from detox_core.evaluation.words.glossary import ACCURACY
+from detox_core.evaluation.words.sentences import NAMED
 from detox_core.methods import METHODS
 from detox_core.metrics.counts import CRITERIA
+from detox_core.metrics.intervals import Estimate, difference
 
-_MOST_NAMED = 3
 
-
-def verdict(entries: Sequence[Entry], goal: Goal, judge: Judge | None) -> str:
+def verdict(entries: Sequence[Entry], goal: Goal, judge: Judge | None, split: str | None = None) -> str:
     """`judge` holds the original's figures on the fit and tune pictures."""
     if judge is None or not any(entry.evidence for entry in entries[1:]):
         return "Nothing beats the original model, as no correction has a result."
-    chosen, grouped = recommend(entries, goal), recommend(entries, replace(goal, allow_groups=True))
+    chosen = recommend(entries, goal)
     if chosen.evidence is None:
-        return _why_the_original(entries, goal, judge)
-    pictures = "fit and tuning pictures, by cross-validation," if chosen.settings.refit else "tuning pictures"
+        return _why_the_original(entries, goal, judge, split)
     text = (
-        f"Recommended: {_named(chosen)}, at strength {chosen.strength:g}. On {chosen.evidence.n:,} "
-        f"{pictures} {_figures(chosen.evidence, goal)} Of {_tried(entries)}, it is the best-supported way to "
-        f"{_purpose(goal)} while giving up {_limit(goal)}. "
-        "The test pictures played no part in the choice."
+        f"Recommended: {_named(chosen)}, at strength {chosen.strength:g}. {_figures(chosen, goal, split)} "
+        f"Of {_tried(entries)}, it is the best-supported way to {_purpose(goal)} while giving up "
+        f"{_limit(goal)}. The test pictures played no part in the choice."
     )
     if chosen.needs_groups:
         return f"{text} It must be told each picture's group to predict."
-    if grouped is not chosen:
-        return f"{text} {_named(grouped)} does better, but must be told each picture's group."
+    if (claim := outdoes(entries, chosen, goal, split or "tune")) and claim.beyond_chance:
+        return (
+            f"{text} On the {split or 'tune'} split {_named(claim.subject)} does better, by "
+            f"{100 * claim.figure.value:.1f} points of {_measure(goal)}, but must be told each "
+            "picture's group."
+        )
     return text
+
+
+def outdoes(entries: Sequence[Entry], chosen: Entry, goal: Goal, split: str) -> Claim[Entry] | None:
+    """That the best correction which needs the group is ahead in the aim's figure, and behind in no other."""
+    other = recommend(entries, replace(goal, allow_groups=True))
+    if other is chosen:
+        return None
+    between = Change.of(chosen.change(split).after, other.change(split).after)
+    (old, new), accuracy = between.shown, between.shown_accuracy_change
+    if goal.closes_gap:
+        lead = Change.of(between.after, between.before).shown_gap_change(goal.criterion)
+    elif goal.floor:
+        lead = accuracy
+    else:
+        limits = difference(new.worst_cell_accuracy.limits, old.worst_cell_accuracy.limits)
+        lead = Estimate.of(limits, accuracy.n)
+    short = lowest_found(between.after).value < min(goal.floor, lowest_found(between.before).value)
+    if not (lead.value > 0 and accuracy.value >= 0) or short:
+        return None
+    return from_interval(other, lead, among=sum(entry.needs_groups for entry in entries))
+
+
+def _measure(goal: Goal) -> str:
+    if goal.closes_gap:
+        return CRITERIA[goal.criterion].title.lower()
+    return ACCURACY.lower() if goal.floor else "accuracy for the worst-served group"
 
 
 def _named(entry: Entry) -> str:
@@ -63,31 +93,39 @@ def _limit(goal: Goal) -> str:
     return f"at most {100 * goal.accuracy_loss:.3g} points of accuracy{whose}"
 
 
-def _figures(evidence: Evidence, goal: Goal) -> str:
-    old, new = evidence.before, evidence.after
+def _figures(entry: Entry, goal: Goal, split: str | None) -> str:
+    evidence = entry.evidence
+    assert evidence is not None
+    old, new, estimated = evidence.before, evidence.after, evidence.estimated
+    pictures = "fit and tuning pictures, by cross-validation," if entry.settings.refit else "tuning pictures"
+    lead, doubt = f"On {evidence.n:,} {pictures}", ""
+    if split:
+        change = entry.change(split)
+        if not change.before.compared_cells.any():
+            return changes.short_summary(change, goal.criterion)
+        old, new = (Headlines.of(side, goal.criterion) for side in (change.before, change.after))
+        lead, estimated = f"On the {change.before.n:,} pictures shown,", change.estimated
+        doubt = changes.doubt(change.shown_gap_change(goal.criterion))
     if goal.floor:
-        first = f"the lowest share found in a group goes from {old.found:.0%} to {new.found:.0%}"
+        first = f"the lowest share found in a group goes from {old.found:.1%} to {new.found:.1%}"
     else:
         title = CRITERIA[goal.criterion].title.lower()
-        first = f"the {title} goes from {100 * old.gap:.0f} to {100 * new.gap:.0f} points"
+        first = f"the {title} goes from {100 * old.gap:.1f} to {100 * new.gap:.1f} points{doubt}"
     return (
-        f"{first}. {ACCURACY} goes from {old.accuracy:.0%} to {new.accuracy:.0%}, and the worst-served "
-        f"group from {old.worst:.0%} to {new.worst:.0%}."
-        + " These are estimates, as some groups are small; it takes 3 pictures of a class to count as worst."
-        * evidence.estimated
+        f"{lead} {first}. {ACCURACY} goes from {old.accuracy:.1%} to {new.accuracy:.1%}, and the "
+        f"worst-served group from {old.worst:.1%} to {new.worst:.1%}."
+        + " These are estimates, as some groups are small."
+        * estimated
     )
 
 
-def _why_the_original(entries: Sequence[Entry], goal: Goal, judge: Judge) -> str:
+def _why_the_original(entries: Sequence[Entry], goal: Goal, judge: Judge, split: str | None) -> str:
     start, audit = f"Nothing beats the original model ({_tried(entries)})", judge.audit
-    estimated = "an estimated " * audit.estimated
+    judged = f"on {audit.n:,} fit and tuning pictures"
     if goal.floor and judge.before.found >= goal.floor:
-        return f"{start}: it already finds {estimated}{judge.before.found:.0%} or more in every group."
+        return f"{start}: {judged} it already finds at least {100 * goal.floor:.3g}% in every group."
     if goal.closes_gap and not audit.chance(goal.criterion).exceeded:
-        text = (
-            f"{start}: on {audit.n:,} fit and tuning pictures its {CRITERIA[goal.criterion].title.lower()}, "
-            f"{estimated}{100 * judge.before.gap:.0f} points, is no more than chance gives."
-        )
+        text = f"{start}: {judged} its {CRITERIA[goal.criterion].title.lower()} is no more than chance gives."
         if needed := int(advice.more_pictures(audit, goal.criterion).sum()):
             text += (
                 f" Ruling out a gap of {100 * advice.HIDDEN_GAP:.0f} points would take about {needed:,} more."
@@ -95,12 +133,12 @@ def _why_the_original(entries: Sequence[Entry], goal: Goal, judge: Judge) -> str
         return text
     if (grouped := recommend(entries, replace(goal, allow_groups=True))).evidence:
         return (
-            f"{start} from pictures alone. {_named(grouped)} does, but must be told each picture's group; "
-            "allow such corrections to have it recommended."
+            f"{start} from pictures alone. {_named(grouped)} would be recommended, but must be told each "
+            f"picture's group; allow such corrections to have it. {_figures(grouped, goal, split)}"
         )
     text = f"{start}: none can clearly {_purpose(goal)} while giving up {_limit(goal)}."
     if (costly := recommend(entries, replace(goal, accuracy_loss=1))).evidence:
-        return f"{text} {_named(costly)} would, if you gave up more: {_figures(costly.evidence, goal)}"
+        return f"{text} {_named(costly)} would, if you gave up more. {_figures(costly, goal, split)}"
     return f"{text} {_wanted_pictures(audit)}"
 
 
@@ -108,7 +146,7 @@ def _wanted_pictures(audit: Audit) -> str:
     """The cells that the model serves worst for their size."""
     shown, n = audit.cell_accuracies, audit.cells[1]
     need = np.nan_to_num((1 - shown) / np.sqrt(n.clip(1)))
-    places = np.argsort(-need, axis=None, kind="stable")[: min(_MOST_NAMED, np.count_nonzero(need))]
+    places = np.argsort(-need, axis=None, kind="stable")[: min(NAMED, np.count_nonzero(need))]
     named = [
         f"“{audit.spoken[label]}” in {audit.grouping.labels[code]} (now {n[code, label]:,})"
         for code, label in zip(*np.unravel_index(places, n.shape), strict=True)

@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike
 from detox_core.base.arguments import typed
 from detox_core.base.display import Displayed
 from detox_core.errors import Notice
-from detox_core.evaluation.words import advice, findings, sentences
+from detox_core.evaluation import differences
+from detox_core.evaluation.words import advice, findings, sentences, summary
 from detox_core.evaluation.words.glossary import ACCURACIES, BEYOND
 from detox_core.metrics import intervals
-from detox_core.metrics.counts import CRITERIA, ODDS, RATES, class_gaps, count, spread, tally
+from detox_core.metrics.counts import CRITERIA, RATES, class_gaps, count, spread, tally
 from detox_core.metrics.curves import Curves
 from detox_core.metrics.estimates import Assessment
 from detox_core.metrics.figures import Rows
 from detox_core.metrics.grouping import Grouping
-from detox_core.metrics.intervals import Estimate, Limits, json_number
+from detox_core.metrics.intervals import ALPHA, Estimate, Limits, json_number
 from detox_core.metrics.significance import Chance
 
 
@@ -36,11 +37,11 @@ class Audit(Assessment, Displayed):
     intake: Any = None
 
     def __repr__(self) -> str:
-        gap = self.shown.gap(ODDS)
+        gap = self.shown.gap(self.criterion)
         figure = f"{gap.value:.3f} [{gap.low:.3f}, {gap.high:.3f}]" if gap.defined else "undefined"
         told = [
             f"Audit of {self.n:,} rows by {' × '.join(self.grouping.columns)}: "
-            f"{CRITERIA[ODDS].title.lower()} {'≈' * self.estimated}{figure}",
+            f"{CRITERIA[self.criterion].title.lower()} {'≈' * self.estimated}{figure}",
             f"{self.left_out:,} left out" * bool(self.left_out),
             sentences.several(len(self.warnings), "warning") * bool(self.warnings),
         ]
@@ -77,6 +78,11 @@ class Audit(Assessment, Displayed):
     def chance(self, criterion: str) -> Chance:
         return super().chance(criterion)
 
+    @property
+    def stands_out(self) -> np.ndarray:
+        """The groups that clearly do worse than the others, in one class or in all: bool (groups,)."""
+        return (self.behind <= ALPHA).any(axis=1)
+
     def _outcomes(self) -> dict[str, np.ndarray]:
         tp, positives = tally(self.counts, "true_positive_rate", self.positive)
         fp, negatives = tally(self.counts, "false_positive_rate", self.positive)
@@ -90,12 +96,7 @@ class Audit(Assessment, Displayed):
         labels = np.array(self.grouping.labels, dtype=object)
         table = {"code": np.arange(len(labels)), "group": labels} | self._outcomes()
         figures = {"mean_cell_accuracy": intervals.mean_of_rates(*self.effective_cells)}
-        for rate in RATES:
-            (hits, n), effect = (
-                tally(self.counts, rate, self.positive),
-                self.rate_effects(rate, self.positive),
-            )
-            figures[rate] = intervals.wilson(hits / effect, n / effect)
+        figures |= {rate: self.rate(rate, self.positive) for rate in RATES}
         figures["estimate"] = self.pooled.groups if self.estimated else figures["mean_cell_accuracy"]
         table |= _with_limits(figures)
         table |= {"small": self.small, "counted": self.grouping.counted, "stands_out": self.stands_out}
@@ -128,16 +129,16 @@ class Audit(Assessment, Displayed):
         )
 
     @typed
-    def findings(self, criterion: str = ODDS) -> list[Notice]:
+    def findings(self, criterion: str | None = None) -> list[Notice]:
         """What follows the summary: what drives a gap and what kind it is, or what would settle it."""
-        return findings.findings(self, criterion)
+        return findings.findings(self, criterion or self.criterion)
 
     @typed
-    def summary(self, criterion: str = "equalized_odds") -> str:
-        return sentences.audit_summary(self, criterion)
+    def summary(self, criterion: str | None = None) -> str:
+        return summary.summary(self, criterion or self.criterion)
 
     def notes(self) -> list[str]:
-        return sentences.audit_notes(self)
+        return summary.notes(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON values, with None for undefined. Only those under `pooled` are estimates."""
@@ -147,7 +148,8 @@ class Audit(Assessment, Displayed):
         outcomes["counted"] = self.grouping.counted.tolist()
         if len(self.classes) > 2:
             outcomes["confusion"] = self.counts.tolist()
-        cause, needed = advice.cause(self), advice.more_pictures(self, ODDS)
+        cause, needed = advice.cause(self), advice.more_pictures(self, self.criterion)
+        worst = differences.worst_served(self)
 
         def group(code: int) -> dict[str, Any]:
             beyond = {name: getattr(self.curves, name)(code) for name in BEYOND}
@@ -162,6 +164,8 @@ class Audit(Assessment, Displayed):
         return {
             "n": self.n,
             **_json(figures),
+            "headline": differences.headline_json(self, self.criterion),
+            "worst_served": worst and worst.to_dict(self),
             "ratios": {key: self.ratio(key).to_dict() for key in CRITERIA},
             "chance": {criterion.json_key: self.chance(key).to_dict() for key, criterion in CRITERIA.items()},
             "cause": cause and cause.kind,

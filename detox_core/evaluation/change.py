@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from detox_core.base.display import Displayed
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.words import sentences
+from detox_core.evaluation.words import changes
 from detox_core.metrics.counts import CRITERIA
-from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.paired import Paired
 
 
@@ -24,20 +22,6 @@ class Change(Paired, Displayed):
 
     def __repr__(self) -> str:
         return f"<Change on {self.before.n:,} rows: {self.fixed:,} fixed, {self.broken:,} broken>"
-
-    @classmethod
-    def between(
-        cls,
-        *,
-        labels: ArrayLike,
-        before: ArrayLike,
-        after: ArrayLike,
-        grouping: Grouping,
-        classes: tuple[str, ...],
-        positive: int,
-    ) -> "Change":
-        """Compare two sets of predicted class numbers, each (rows,)."""
-        return cls.of(*(Audit.of(labels, side, grouping, classes, positive) for side in (before, after)))
 
     @classmethod
     def of(cls, before: Audit, after: Audit) -> "Change":
@@ -62,21 +46,21 @@ class Change(Paired, Displayed):
         """The cells whose accuracy fell, largest fall first."""
         return pd.DataFrame({name: column[self.fallen] for name, column in self.cell_columns.items()})
 
-    def summary(self, criterion: str = "equalized_odds") -> str:
-        return sentences.change_summary(self, criterion)
+    def summary(self, criterion: str | None = None) -> str:
+        return changes.summary(self, criterion or self.before.criterion)
 
     def to_dict(self) -> dict[str, Any]:
         """Both audits and the paired differences as JSON values, with None for undefined."""
         grouping, table = self.before.grouping, self.cell_columns
-        changes = {"mean_cell_accuracy": self.accuracy_change}
-        changes |= {criterion.json_key: self.gap_change(key) for key, criterion in CRITERIA.items()}
+        moves = {"mean_cell_accuracy": self.accuracy_change}
+        moves |= {criterion.json_key: self.gap_change(key) for key, criterion in CRITERIA.items()}
         shown = ("n", "before", "after", "change", "change_low", "change_high", "small", "clearly_worse")
         return {
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
             "fixed": self.fixed,
             "broken": self.broken,
-            "changes": {name: figure.to_dict() for name, figure in changes.items()},
+            "changes": {name: figure.to_dict() for name, figure in moves.items()},
             "levelled_down": {c.json_key: self.levelled_down(key) for key, c in CRITERIA.items()},
             "worse": [
                 {

@@ -9,8 +9,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
-from detox_core.metrics.intervals import ALPHA, Estimate, json_number
+from detox_core.metrics.intervals import ALPHA, Estimate, Z, json_number
 from detox_core.metrics.significance import holm_adjusted
 
 Subject = TypeVar("Subject", covariant=True)
@@ -45,6 +46,13 @@ def ranked(
     allowed, among = holm_adjusted(own), int(np.isfinite(own).sum())
     claims = [Claim(*parts, among) for parts in zip(subjects, figures, allowed.tolist(), strict=True)]
     return [claims[place] for place in np.argsort(own, kind="stable")]
+
+
+def from_interval(subject: Subject, figure: Estimate, among: int = 1) -> Claim[Subject]:
+    """That a figure is not zero, judged by how far its own interval reaches towards zero."""
+    reach = figure.value - figure.low if figure.value > 0 else figure.high - figure.value
+    p_value = 2 * among * ndtr(-Z * abs(figure.value) / max(reach, 1e-12))
+    return Claim(subject, figure, float(np.minimum(p_value, 1)), among)
 
 
 def supported(claims: Sequence[Claim[Subject]]) -> list[Claim[Subject]]:

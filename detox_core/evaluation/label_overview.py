@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.claims import Claim, ranked, supported
+from detox_core.evaluation.words import summary
 from detox_core.evaluation.words.sentences import listing
 from detox_core.metrics.counts import ODDS
-from detox_core.metrics.significance import holm
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,25 +19,39 @@ class Labels:
     criterion: str = ODDS
 
     @cached_property
+    def claims(self) -> list[Claim[str]]:
+        """That a label's groups differ, allowing for the number of labels."""
+        gaps = [audit.shown.gap(self.criterion) for audit in self.audits.values()]
+        return ranked([*self.audits], gaps, [self._p_value(audit) for audit in self.audits.values()])
+
+    def _p_value(self, audit: Audit) -> float:
+        """Shuffles can show no smaller one than their number allows. Beyond that, the surest pair's can."""
+        chance, pair = audit.chance(self.criterion), audit.surest(self.criterion)
+        return min(chance.p_value, pair.p_value) if pair and chance.beats_every_shuffle else chance.p_value
+
+    @cached_property
     def differing(self) -> set[str]:
-        """Those whose groups differ by more than chance, allowing for the number of labels (Holm)."""
-        passed = holm(np.array([audit.chance(self.criterion).p_value for audit in self.audits.values()]))
-        return {label for label, differs in zip(self.audits, passed, strict=True) if differs}
+        return {claim.subject for claim in supported(self.claims)}
 
     @cached_property
     def worst_first(self) -> list[str]:
-        gaps = {
-            label: np.nan_to_num(audit.shown.gap(self.criterion).value)
-            for label, audit in self.audits.items()
-        }
-        return sorted(gaps, key=lambda label: (label not in self.differing, -gaps[label]))
+        """Those that differ, by the gap that is sure. Then the others, by the gap that is seen."""
+
+        def place(claim: Claim[str]) -> tuple[bool, float, float]:
+            sure = claim.figure.low if claim.beyond_chance else 0
+            return not claim.beyond_chance, -sure, -np.nan_to_num(claim.figure.value)
+
+        return [claim.subject for claim in sorted(self.claims, key=place)]
 
     def summary(self) -> str:
         count, first = len(self.audits), self.worst_first[0]
         if not self.differing:
-            return f"In none of the {count} labels do the groups clearly differ, allowing for their number."
+            return (
+                f"In none of the {count} labels do the groups differ by more than chance gives, allowing for "
+                "the number of labels."
+            )
         names = listing([f"“{label}”" for label in self.worst_first if label in self.differing])
         return (
             f"The groups clearly differ in {len(self.differing)} of {count} labels: {names}. "
-            f"For “{first}”: {self.audits[first].summary(self.criterion)}"
+            f"For “{first}”: {summary.summary(self.audits[first], self.criterion, count)}"
         )

@@ -41,6 +41,13 @@ CRITERIA = {
         json_key="equal_opportunity_gap",
         rates=("true_positive_rate",),
     ),
+    "predictive_equality": Criterion(
+        title="False-alarm gap",
+        term="predictive equality",
+        help="How far apart the groups are in how often another picture is taken for the positive class.",
+        json_key="predictive_equality_gap",
+        rates=("false_positive_rate",),
+    ),
     "demographic_parity": Criterion(
         title="Selection gap",
         term="demographic parity",
@@ -172,6 +179,10 @@ class Contrast:
         return Contrast(
             self.rate, self.about, *(part[kept] for part in (self.codes, self.hits, self.n, self.effect))
         )
+
+    @property
+    def rates(self) -> np.ndarray:
+        return self.hits / self.n
 
     @property
     def effective(self) -> tuple[np.ndarray, np.ndarray]:

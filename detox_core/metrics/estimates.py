@@ -11,7 +11,17 @@ from scipy.special import ndtri
 
 from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, TINY, Contrast, ratio, tally
 from detox_core.metrics.figures import Figures
-from detox_core.metrics.intervals import ALPHA, UNDEFINED, Estimate, Limits, Tally, json_number, wilson
+from detox_core.metrics.intervals import (
+    ALPHA,
+    UNDEFINED,
+    Estimate,
+    Limits,
+    Tally,
+    exact,
+    json_number,
+    mean_of_rates,
+    wilson,
+)
 from detox_core.metrics.pooling import DRAWS, Cells, Pool
 
 _MOST_AT_ONCE = 320  # cells; the work grows with the cube
@@ -65,6 +75,7 @@ class _Table:
             )
             self.parts.append((inside, pool := Pool(cells)))
             self.limits[:, *at] = pool.rates, pool.low, pool.high
+        self.limits = _allowed_by_counts(self.limits, hits * kept / effect, n * kept / effect)
         self.rates = self.limits[0][kept]
 
     @cached_property
@@ -73,6 +84,23 @@ class _Table:
         for inside, pool in self.parts:
             draws[:, inside] = pool.draws()
         return draws
+
+
+def _allowed_by_counts(limits: np.ndarray, hits: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Each estimate moved towards its count, until neither its cell's nor its group's interval rules it out.
+
+    The range of one that had to move reaches as far as the count.
+    """
+    counted, low, high = wilson(hits, n)
+    _, exact_low, exact_high = exact(hits, np.where(n > 0, n, np.nan), ALPHA / 2)
+    value = limits[0].clip(np.maximum(low, exact_low), np.minimum(high, exact_high))
+    of_group, low, high = mean_of_rates(hits, n)
+    mean = ratio(np.nansum(value, axis=1), np.count_nonzero(n, axis=1))
+    value += np.nan_to_num(ratio(abs(mean - mean.clip(low, high)), abs(mean - of_group)))[:, None] * (
+        counted - value
+    )
+    reach = np.where(value == limits[0], value, counted)
+    return np.array([value, np.minimum(limits[1], reach), np.maximum(limits[2], reach)])
 
 
 def _around(value: float, low: float, high: float, n: int) -> Estimate:
@@ -164,7 +192,10 @@ class Pooled:
         gap, widest, low, unshrunk, ranges = -1.0, None, 0.0, 0.0, np.zeros(DRAWS)
         for contrast, mask in zip(contrasts, enough, strict=True):
             # Estimates lie closer together than counts, so this spares fits that cannot set the gap.
-            if not self._from_cells(contrast.rate) and np.ptp(contrast.hits / contrast.n) <= gap:
+            if (
+                self._figures.label_of(contrast.rate, contrast.about) is None
+                and np.ptp(contrast.rates) <= gap
+            ):
                 continue
             table, label, mirrored = self._source(contrast.rate, contrast.about)
             places, leading = table.place[contrast.codes, label], mask | all_tiny
@@ -188,22 +219,16 @@ class Pooled:
             high = max(high, self._figures.gap(criterion).high)
         return _around(gap, low, high, self._figures.rows_behind(criterion)), widest
 
-    def rate(self, rate: str) -> Limits:
-        """Each group's rate of the positive class."""
-        table, label, mirrored = self._source(rate, self._figures.positive)
+    def rate(self, rate: str, about: int) -> Limits:
+        """Each group's rate of one class."""
+        table, label, mirrored = self._source(rate, about)
         value, low, high = table.limits[..., label]
         return (1 - value, 1 - high, 1 - low) if mirrored else (value, low, high)
 
-    def _from_cells(self, rate: str) -> bool:
-        return rate == "true_positive_rate" or (
-            rate == "false_positive_rate" and len(self._figures.classes) == 2
-        )
-
     def _source(self, rate: str, about: int) -> tuple[_Table, int, bool]:
         """The table and the column that estimate a rate, and whether the rate is one minus that."""
-        if self._from_cells(rate):
-            mirrored = rate == "false_positive_rate"
-            return self._table, 1 - about if mirrored else about, mirrored
+        if (label := self._figures.label_of(rate, about)) is not None:
+            return self._table, label, label != about
         effect = self._figures.rate_effects(rate, about)
         hits, n = tally(self._figures.counts, rate, about)
         return _Table(self._figures, (hits[:, None], n[:, None]), effect[:, None], None), 0, False
@@ -318,5 +343,5 @@ class Assessment(Figures):
     def widest(self, criterion: str) -> Widest | None:
         if self.estimated:
             return self.pooled.widest(criterion)
-        found = [Widest(contrast, contrast.hits / contrast.n) for contrast in self.contrasts(criterion)]
+        found = [Widest(contrast, contrast.rates) for contrast in self.contrasts(criterion)]
         return max(found, key=lambda each: np.ptp(each.rates), default=None)

@@ -10,7 +10,7 @@ import numpy as np
 
 from detox_core.base.class_names import spoken
 from detox_core.errors import DetoxError
-from detox_core.metrics import intervals
+from detox_core.metrics import intervals, pairs
 from detox_core.metrics.counts import (
     ODDS,
     SMALL,
@@ -20,11 +20,12 @@ from detox_core.metrics.counts import (
     class_tallies,
     classes_in,
     rates_of,
+    tally,
 )
 from detox_core.metrics.grouping import Grouping
-from detox_core.metrics.intervals import UNDEFINED, Estimate, Tally
+from detox_core.metrics.intervals import UNDEFINED, Estimate, Limits, Tally
 from detox_core.metrics.repeats import design_effects, relative_error, spill
-from detox_core.metrics.significance import Chance, chance_gap, worse_than_the_rest
+from detox_core.metrics.significance import Chance, chance_gap, holm_adjusted, worse_than_the_rest
 
 T = TypeVar("T")
 ONE_ANSWER = 0.95  # share of predictions, with the true classes weighed equally
@@ -54,7 +55,8 @@ class Figures:
     """Figures from `counts` (groups, true class, predicted class), each worked out on first use.
 
     Accuracies use every class; the other rates set the `positive` class against the rest. With
-    `every_class`, the equalised-odds gap does so for each class in turn, and is the widest.
+    `every_class`, the equalised-odds gap does so for each class in turn, and is the widest. `criterion`
+    is the gap that matters, where no other is asked for.
     """
 
     counts: np.ndarray
@@ -62,6 +64,7 @@ class Figures:
     classes: tuple[str, ...]
     positive: int
     every_class: bool = False
+    criterion: str = ODDS
     rows: Rows | None = field(default=None, repr=False)
     threshold: float | None = None  # in the scores' own units
     left_out: int = 0  # rows of the whole table
@@ -138,13 +141,24 @@ class Figures:
         """The occupied cells of counted groups: bool (groups, true class)."""
         return (self.cells[1] > 0) & self.grouping.counted[:, None]
 
+    def label_of(self, rate: str, about: int) -> int | None:
+        """The true class whose right or wrong answers a rate counts, if it is one class's."""
+        if rate == "false_positive_rate" and len(self.classes) == 2:
+            return 1 - about
+        return about if rate == "true_positive_rate" else None
+
     def rate_effects(self, rate: str, about: int) -> np.ndarray:
         """The design effect on each group's rate."""
-        if rate == "true_positive_rate" or (rate == "false_positive_rate" and len(self.classes) == 2):
-            return self.cell_effects[:, about if rate == "true_positive_rate" else 1 - about]
+        if (label := self.label_of(rate, about)) is not None:
+            return self.cell_effects[:, label]
         if rate == "selection_rate":
             return self.design_effects(lambda rows: rows.predictions == about, "group")
         return self._once("group effects", lambda: self.design_effects(_right, "group"))
+
+    def rate(self, rate: str, about: int) -> Limits:
+        """Each group's rate of one class."""
+        effect = self.rate_effects(rate, about)
+        return intervals.wilson(*(part / effect for part in tally(self.counts, rate, about)))
 
     @cached_property
     def accuracy(self) -> Estimate:
@@ -232,9 +246,14 @@ class Figures:
 
         return self._once(("contrasts", criterion), lambda: list(find()))
 
-    def compared(self, criterion: str) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The positive class's contrasts, as each rate's codes, hits and rows."""
-        return {c.rate: (c.codes, c.hits, c.n) for c in self.contrasts(criterion) if c.about == self.positive}
+    def surest(self, criterion: str, times: int = 1) -> pairs.Pair | None:
+        """The pair of groups whose gap is best supported, where this is one of so many `times` of looking."""
+        if not (contrasts := self.contrasts(criterion)):
+            return None
+        return self._once(
+            ("surest", criterion, times),
+            lambda: pairs.surest(contrasts, times * pairs.testable_pairs(contrasts)),
+        )
 
     def unclipped_gap(self, criterion: str) -> Estimate:
         """The gap with its lower limit free to pass zero, so that the distance still measures the noise."""
@@ -281,16 +300,23 @@ class Figures:
         return chance_gap(rates, values[:, order], doubt)
 
     @cached_property
-    def stands_out(self) -> np.ndarray:
-        """Counted groups that do significantly worse than the rest, if any differ at all: bool (groups,)."""
-        if not self.over_every_class.chance(ODDS).exceeded:
-            return np.zeros(len(self.counts), dtype=bool)
-        correct, n = ((part * self.compared_cells).round().astype(np.int64) for part in self.effective_cells)
-        return worse_than_the_rest(correct, n)
+    def behind(self) -> np.ndarray:
+        """P-values of doing worse than the other groups, allowing for their number: (groups, classes + 1).
+
+        The last column is for all classes together. Where the groups differ only by chance, none is tested.
+        """
+        found = np.full((len(self.counts), len(self.classes) + 1), np.nan)
+        if self.over_every_class.chance(ODDS).exceeded:
+            correct, n = (part * self.compared_cells for part in self.cells)
+            found[:, :-1] = pairs.below_the_rest(correct, n, self.cell_effects)
+            whole = ((part / self.cell_effects).round().astype(np.int64) for part in (correct, n))
+            found[:, -1] = worse_than_the_rest(*whole)
+        return holm_adjusted(found.ravel()).reshape(found.shape)
 
     def gap(self, criterion: str) -> Estimate:
-        gap = self.unclipped_gap(criterion)
-        return replace(gap, low=0.0) if gap.low < 0 else gap
+        """The widest gap is at least as wide as any pair's, so the surest pair sets its lower limit."""
+        gap, surest = self.unclipped_gap(criterion), self.surest(criterion)
+        return replace(gap, low=max(surest.gap.low, 0.0)) if surest else gap
 
     def confusion(self, code: int | None = None) -> np.ndarray:
         """Rows per (true class, predicted class), for one group or for all."""

@@ -42,6 +42,10 @@ class Estimate:
         return not math.isnan(self.value)
 
     @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+    @property
     def limits(self) -> Limits:
         return np.asarray(self.value), np.asarray(self.low), np.asarray(self.high)
 
@@ -126,12 +130,12 @@ def _largest_limit(limits: Limits, side: int) -> float:
     down, up = value - low, high - value
     # A lower limit gains from short reaches, and an upper limit from long ones.
     first, second = (-down, -up) if side == _LOW else (up, down)
-    kept = _contenders(value, first) | _contenders(-value, second)
+    kept = contenders(value, first) | contenders(-value, second)
     pairs = _all_pairs((value[kept], low[kept], high[kept]))[side]
     return pairs[~np.eye(len(pairs), dtype=bool)].max()
 
 
-def _contenders(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def contenders(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """False where two others are at least as large in both. One alone may be the pair's other half."""
     order = np.lexsort((-second, -first))
     ranked = second[order]

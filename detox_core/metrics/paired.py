@@ -6,11 +6,12 @@ from functools import cached_property, reduce
 import numpy as np
 
 from detox_core.metrics import intervals
-from detox_core.metrics.counts import classes_in, spread
+from detox_core.metrics.counts import TINY, classes_in, spread
 from detox_core.metrics.estimates import Assessment, Pooled
 from detox_core.metrics.figures import Figures, Rows
-from detox_core.metrics.intervals import UNDEFINED, Estimate, Limits
-from detox_core.metrics.significance import ROUND_OFF, SEED, canonical, clearly_fell
+from detox_core.metrics.intervals import ALPHA, UNDEFINED, Estimate, Limits
+from detox_core.metrics.repeats import design_effects
+from detox_core.metrics.significance import ROUND_OFF, SEED, canonical, holm_adjusted, mcnemar
 
 RESAMPLES = 100
 NEGLIGIBLE_SHARE = 0.1  # of the narrowing: a smaller rise of the worse group does not excuse levelling down
@@ -151,10 +152,14 @@ class Paired:
         for name, (value, low, high) in figures.items():
             table |= {name: value.ravel(), f"{name}_low": low.ravel(), f"{name}_high": high.ravel()}
         fixed, broken = self.right[..., _GAINED].ravel(), self.right[..., _LOST].ravel()
-        marks["clearly_worse"] = clearly_fell(
-            fixed=effective[..., _GAINED].ravel(), broken=effective[..., _LOST].ravel()
-        )
+        marks["clearly_worse"] = self.fall_p_values <= ALPHA
         return table | {"fixed": fixed, "broken": broken} | marks
+
+    @cached_property
+    def fall_p_values(self) -> np.ndarray:
+        """For each row of `cell_table`, allowing for the number of cells in which anything changed."""
+        effective = (self.right / self._effects()).reshape(-1, 4)
+        return holm_adjusted(mcnemar(fixed=effective[:, _GAINED], broken=effective[:, _LOST]))
 
     @cached_property
     def fallen(self) -> np.ndarray:
@@ -166,10 +171,45 @@ class Paired:
     @cached_property
     def surest_falls(self) -> np.ndarray:
         """`fallen`, with the falls least likely to be luck first, so that one picture does not lead."""
-        return self.fallen[np.argsort(self.cell_columns["change_high"][self.fallen], kind="stable")]
+        fallen = self.fallen
+        return fallen[np.lexsort((self.cell_columns["change_high"][fallen], self.fall_p_values[fallen]))]
+
+    @cached_property
+    def weighed(self) -> tuple[float, float]:
+        """The shares fixed and broken, with every cell weighed equally. They differ by the change shown."""
+        if not (kept := self.before.compared_cells).any():
+            return np.nan, np.nan
+        n, moved = self.before.cells[1], (self.right[..., _GAINED], self.right[..., _LOST])
+        # A cell of one picture must not count as wholly fixed or broken, so each leans on its class.
+        lean = TINY * self.estimated
+        shares = (
+            (part + lean * part.sum(axis=0) / n.sum(axis=0).clip(1))[kept] / (n[kept] + lean)
+            for part in moved
+        )
+        both_ways, gain = min(float(share.mean()) for share in shares), self.shown_accuracy_change.value
+        return both_ways + max(gain, 0) * (self.fixed > 0), both_ways + max(-gain, 0) * (self.broken > 0)
+
+    def moved(self, rate: str, about: int, codes: np.ndarray | None = None) -> tuple[Estimate, float]:
+        """The change in a rate over everyone, or over some groups, and its two-sided p-value."""
+        before, old, new = self.before, self.before.rows, self.after.rows
+        assert old is not None and new is not None
+        used = classes_in(rate, len(before.classes), about)[old.labels]
+        used &= True if codes is None else np.isin(before.grouping.codes, codes)
+        if not (n := int(used.sum())):
+            return UNDEFINED, np.nan
+        was, now = (
+            (rows.right if rate == "accuracy" else rows.predictions == about)[used] for rows in (old, new)
+        )
+        step, effect = now.astype(int) - was, 1.0
+        if before.units is not None:
+            effect = design_effects(step, np.zeros(n, np.int64), before.units[used], 1)[0]
+        up, down = (np.asarray((step == way).sum() / effect) for way in (1, -1))
+        limits = intervals.net_gain(*(intervals.wilson(part, np.asarray(n / effect)) for part in (up, down)))
+        p_value = 2 * mcnemar(fixed=np.minimum(up, down), broken=np.maximum(up, down))
+        return Estimate.of(limits, n), float(np.fmin(p_value, 1))
 
     def levelled_down(self, criterion: str) -> bool:
-        """Whether the gap narrowed because the better group fell, with next to no gain for the worse one."""
+        """Whether the gap narrowed as the better group clearly fell, and the worse gained next to nothing."""
         was, now = (side.gap(criterion).value for side in self.shown)
         # The groups that set the gap as it is shown, which is never one of a picture or two.
         if not now < was - ROUND_OFF or (widest := self.before.widest(criterion)) is None:
@@ -179,4 +219,5 @@ class Paired:
         sign = -1 if old.rate == "false_positive_rate" else 1
         gain, served = sign * (new.hits[np.isin(new.codes, old.codes)] - old.hits) / old.n, sign * rates
         fall, rise = -gain[served == served.max()].mean(), gain[served == served.min()].mean()
-        return bool(fall > 0 and rise <= NEGLIGIBLE_SHARE * (fall + rise))
+        hollow = fall > 0 and rise <= NEGLIGIBLE_SHARE * (fall + rise)
+        return bool(hollow and self.moved(old.rate, old.about, old.codes[served == served.max()])[1] <= ALPHA)

@@ -29,6 +29,7 @@ class Chance:
     high: float
     p_value: float
     exceeded: bool
+    beats_every_shuffle: bool = False
 
     def to_dict(self) -> dict[str, float | bool | None]:
         numbers = {name: json_number(getattr(self, name)) for name in ("typical", "high", "p_value")}
@@ -58,30 +59,40 @@ def chance_gap(rates: Sequence[Tally], values: np.ndarray, doubt: float = 0.0) -
     gaps, surprises = np.zeros(draws + 1), np.zeros((2 + len(members), draws + 1))
     for hits, n in rates:
         sizes = np.where(n > 0, np.maximum(n.round(), 1), 0).astype(np.int64)  # Effective rows are not whole.
-        hits, total = np.nan_to_num(ratio(hits, n)) * sizes, sizes.sum(axis=1)
+        hits, total = _whole(np.nan_to_num(ratio(hits, n)) * sizes, sizes), sizes.sum(axis=1)
         expected = sizes @ np.nan_to_num(ratio(hits.sum(axis=0), sizes.sum(axis=0)))
         dealt = np.vstack([hits.sum(axis=1), _dealt(hits.sum(axis=0), sizes, draws, random)])
         gaps = np.fmax(gaps, spread(ratio(dealt, total)))
-        by_group = _deviance(dealt, expected, total)
+        by_group = deviance(dealt, expected, total)
         surprises[0] = np.maximum(surprises[0], (by_group / (1 - total / total.sum())).max(axis=1))
         surprises[1] += by_group.sum(axis=1)
         for place, member in enumerate(members, 2):
-            surprises[place] += _deviance(dealt @ member, expected @ member, total @ member).sum(axis=1)
+            surprises[place] += deviance(dealt @ member, expected @ member, total @ member).sum(axis=1)
     surprises[:, 1:] *= random.lognormal(0, doubt, draws)
     ranks = np.array([_as_large(row) for row in surprises])
     # Among equally unusual shuffles, the other signs decide.
     p_value = float(_as_large(-ranks.min(axis=0) - np.log(ranks).mean(axis=0) / 100)[0] / (draws + 1))
     gaps = np.sort(gaps[1:])
-    return Chance(
-        float(gaps[draws // 2]), float(gaps[-round(ALPHA * (draws + 1))]), p_value, p_value <= ALPHA
-    )
+    typical, high = float(gaps[draws // 2]), float(gaps[-round(ALPHA * (draws + 1))])
+    return Chance(typical, high, p_value, p_value <= ALPHA, p_value * draws < 1)
+
+
+def _whole(hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """With each stratum's rarer outcome scaled down to a whole number, which is all that a shuffle can deal.
+
+    Otherwise a group with 1.2 of them would beat every shuffle of one.
+    """
+    mostly = 2 * hits.sum(axis=0) > sizes.sum(axis=0)
+    rare = np.where(mostly, sizes - hits, hits)
+    rare = rare * np.nan_to_num(ratio(np.floor(rare.sum(axis=0) + 1e-6), rare.sum(axis=0)))
+    return np.where(mostly, sizes - rare, rare)
 
 
 def _as_large(values: np.ndarray) -> np.ndarray:
     return len(values) - np.searchsorted(np.sort(values), values - 1e-9)
 
 
-def _deviance(hits: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarray:
+def deviance(hits: np.ndarray, expected: np.ndarray, n: np.ndarray) -> np.ndarray:
     sides = (hits, expected), (n - hits, n - expected)
     return np.add(*(rel_entr(seen.clip(0), wanted.clip(1e-9)) for seen, wanted in sides))
 
@@ -117,7 +128,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def worse_than_the_rest(correct: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """Groups with more errors than their class mix explains: (groups, classes) -> bool (groups,).
+    """Each group's p-value for more errors than its class mix explains: (groups, classes) -> (groups,).
 
     The exact, one-sided form of the Cochran–Mantel–Haenszel test, stratified by true class.
     """
@@ -136,7 +147,7 @@ def worse_than_the_rest(correct: np.ndarray, n: np.ndarray) -> np.ndarray:
         p_values[group] = chances[max(wrong[group].sum() - start, 0) :].sum()
     # The test weighs big cells most; a group must also be behind with its classes weighed equally.
     behind = np.nansum(ratio(wrong, n) - ratio(class_wrong - wrong, class_n - n), axis=1) > ROUND_OFF
-    return holm(p_values) & behind
+    return np.where(behind | np.isnan(p_values), p_values, 1.0)
 
 
 def _hypergeometric(total: int, marked: int, drawn: int, variance: float) -> tuple[int, np.ndarray]:
@@ -149,7 +160,7 @@ def _hypergeometric(total: int, marked: int, drawn: int, variance: float) -> tup
     return int(first), weights / weights.sum()
 
 
-def clearly_fell(*, fixed: np.ndarray, broken: np.ndarray) -> np.ndarray:
-    """Exact one-sided McNemar tests, Holm-corrected over the cells where anything changed: bool (cells,)."""
+def mcnemar(*, fixed: np.ndarray, broken: np.ndarray) -> np.ndarray:
+    """The exact, one-sided p-value of each fall; nan where nothing changed."""
     p_values = np.where(broken > 0, betainc(np.maximum(broken, 1e-9), fixed + 1, 0.5), 1.0)
-    return holm(np.where(fixed + broken > 0, p_values, np.nan))
+    return np.where(fixed + broken > 0, p_values, np.nan)

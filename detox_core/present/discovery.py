@@ -5,6 +5,7 @@ import numpy as np
 from detox_core.base.text import counted, listing, words
 from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.words.sentences import percent
 from detox_core.explain.discovery import Discovery, Finding
 from detox_core.explain.discovery.candidates import ACTIVATIONS, COLUMN, MEASURED, PAIR, WORDS
 from detox_core.explain.discovery.findings import INSIDE, OUTSIDE
@@ -13,7 +14,6 @@ from detox_core.explain.saliency.overlay import data_uri, thumbnail
 from detox_core.present.markup.pictures import Tile, frame
 from detox_core.present.markup.templates import render
 from detox_core.present.names import spoken_classes
-from detox_core.present.readable import percent
 from detox_core.present.table import Column, Table
 
 _SOURCES = {
@@ -51,7 +51,9 @@ def verdict(found: Discovery) -> str:
         if number == 1
         else f"{number} slices hold up on other pictures."
     )
-    return f"{lead} {'' if number == 1 else 'The strongest is '}“{title(first)}”. {what_goes_wrong(first)}"
+    return (
+        f"{lead} {'' if number == 1 else 'The best supported is '}“{title(first)}”. {what_goes_wrong(first)}"
+    )
 
 
 def method(found: Discovery) -> str:
@@ -71,11 +73,12 @@ def what_goes_wrong(finding: Finding) -> str:
     answers = finding.audit.confusion(INSIDE)[label] * (np.arange(len(classes)) != label)
     only = answers.any() and answers.max() == answers.sum()
     does = f"wrongly says “{classes[answers.argmax()]}” for" if only and len(classes) == 2 else "is wrong on"
-    doubt = "" if finding.clearly_worse else " The scores differ beyond chance; this count alone may not."
+    doubt = "" if finding.more_mistakes.beyond_chance else " That count alone could be chance."
+    scores = " It is the model's scores there that differ by more." * bool(doubt and finding.confirmed)
     return (
         f"Of its {inside.n:,} checked pictures labelled “{classes[label]}”, the model {does} "
         f"{answers.sum():,} ({percent(inside.value)}), against {percent(outside.value)} of the "
-        f"{outside.n:,} elsewhere.{doubt if finding.confirmed else ''}"
+        f"{outside.n:,} elsewhere.{doubt}{scores}"
     )
 
 

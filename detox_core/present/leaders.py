@@ -54,7 +54,7 @@ def leaders(search: Comparison, split: str) -> Leaders:
         if entry.result and entry is not best and entry.method != CONTROL:
             between = Change.of(best.change(split).after, entry.change(split).after)
             accuracy, gap = between.shown_accuracy_change, between.shown_gap_change(goal.criterion)
-            if all(apart.low <= 0 <= apart.high for apart in (accuracy, gap)):
+            if gap.defined and not (accuracy.excludes_zero or gap.excludes_zero):
                 near = abs(accuracy.value) <= NEAR_ACCURACY and abs(gap.value) <= NEAR_GAP
                 (found.tied if near else found.unranked).append(entry)
     return found

@@ -12,12 +12,12 @@ from detox_core.errors import Caution, in_python
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.words.changes import NOBODY_FELL
 from detox_core.explain.discovery.findings import Discovery
 from detox_core.gate.check import Check
-from detox_core.metrics.counts import ODDS
 from detox_core.present import discovery, overview, readable, tables
 from detox_core.present.charts.change import before_and_after
-from detox_core.present.charts.groups import heat_map, measure_term
+from detox_core.present.charts.groups import heat_map, key
 from detox_core.present.diff import Diff
 from detox_core.present.names import at_layer, entry_name, method_name
 from detox_core.present.report import blocks
@@ -90,35 +90,37 @@ def _view(evaluator: Evaluator) -> Sequence[str]:
 
 @_view.register
 def _audit(audit: Audit) -> Sequence[str]:
-    groups, measure = tables.groups_table(audit), "mean_cell_accuracy"
-    about = f"{measure_term(audit, measure).title} in each group"
-    charted = len(audit.counts) <= _MOST_CHARTED
+    groups, criterion = tables.groups_table(audit), audit.criterion
+    charted = len(audit.counts) <= _MOST_CHARTED and audit.compared_cells.any()
     return [
         _title(f"Audit of {_rows(audit)}"),
         _cautions([*audit.warnings, *readable.too_fine(audit)], audit.intake),
         audit.summary(),
-        blocks.figures(readable.audit_headlines(audit, ODDS)),
+        blocks.figures(readable.audit_headlines(audit, criterion)),
         blocks.bullets(map(in_python, audit.findings())),
-        _joined([f"{about}. Darker is worse.", blocks.chart(heat_map(audit, measure), about)])
+        _joined([blocks.chart(heat_map(audit), "The gap, group by group"), key(audit, criterion)])
         if charted
         else "",
-        _table(groups, _MOST_ROWS),
+        _table(tables.groups_table(audit, most=_MOST_ROWS)),
         _details("Every group", _table(groups)) if len(audit.counts) > _MOST_ROWS else "",
         _details("Class by class", _table(tables.classes_table(audit))) if len(audit.classes) > 2 else "",
         _details("Beyond one threshold", _table(tables.scores_table(audit), 50))
         if audit.curves.has_scores and charted
         else "",
         _details("All figures", _table(tables.figures_table(audit))),
-        _notes([*readable.class_view(audit), *audit.notes()], audit.intake),
+        _notes([*readable.class_view(audit, criterion), *audit.notes()], audit.intake),
     ]
 
 
-def _changed(change: Change, criterion: str = ODDS) -> list[str]:
+def _changed(change: Change, criterion: str | None = None) -> list[str]:
     worse = change.worse()
+    figures = blocks.figures(readable.change_headlines(change, criterion or change.before.criterion))
+    if not change.before.compared_cells.any():
+        return [figures]
     return [
-        blocks.figures(readable.change_headlines(change, criterion)),
+        figures,
         blocks.chart(before_and_after(change), "Right answers before and after"),
-        _title("Who got worse") if len(worse) else "No group got worse on these pictures.",
+        _title("Who got worse") if len(worse) else NOBODY_FELL,
         _table(tables.changed_cells_table(worse, change.before), _MOST_ROWS) if len(worse) else "",
         _details("Every group", _table(tables.changed_cells_table(change.cell_table(), change.before))),
         _details("All figures", _table(tables.changed_figures_table(change))),

@@ -5,12 +5,14 @@ from typing import Literal
 
 import numpy as np
 
+from detox_core.evaluation import differences
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.words.glossary import ACCURACIES, GLOSSARY
+from detox_core.evaluation.words.changes import fixed_and_broken
+from detox_core.evaluation.words.glossary import GLOSSARY
+from detox_core.evaluation.words.sentences import listing, points
 from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.intervals import Estimate
-from detox_core.metrics.weighing import fixed_and_broken
 
 SPLIT_NAMES = {
     "test": "test pictures",
@@ -19,6 +21,7 @@ SPLIT_NAMES = {
     "held-out": "fit, tuning and test pictures",
     "all": "pictures in all",
 }
+_FOR_EVERYONE = ("balanced_accuracy", "accuracy")
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,6 @@ class Headline:
     detail: str = ""
     beside: str = ""
     tone: Literal["good", "bad", "neutral"] = "neutral"
-
-
-def percent(share: float) -> str:
-    """In whole per cent, but never rounded to all or none."""
-    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
 def _amount(value: float, unit: str) -> str:
@@ -66,19 +64,22 @@ def _moved(
     beside = "as before" if old == new else f"{'up' if now.value > was.value else 'down'} from {old}"
     if change is None or not change.defined:
         return replace(after, beside=beside, tone="neutral")
-    sure = change.low > 0 or change.high < 0
     return replace(
         after,
         beside=beside,
         detail=f"{after.detail}\nlikely change {100 * change.low:+.1f} to {100 * change.high:+.1f}",
         help=f"{after.help} That of the change is paired.",
-        tone="neutral" if not sure else "good" if (change.value > 0) == (unit == "%") else "bad",
+        tone="neutral"
+        if not change.excludes_zero
+        else "good"
+        if (change.value > 0) == (unit == "%")
+        else "bad",
     )
 
 
-def _marked(headline: Headline, counted: Estimate, unit: str) -> Headline:
+def _marked(headline: Headline, counted: float, unit: str) -> Headline:
     """An estimate is called one, with the counted figure a step away."""
-    how = f"Small groups borrow strength from similar ones. Counting gives {_amount(counted.value, unit)}."
+    how = f"Small groups borrow strength from similar ones. Counting gives {_amount(counted, unit)}."
     return replace(
         headline,
         value=f"≈{headline.value}",
@@ -87,68 +88,87 @@ def _marked(headline: Headline, counted: Estimate, unit: str) -> Headline:
     )
 
 
-def shown_worst_cell(audit: Audit, estimated: bool) -> tuple[int, int] | None:
-    return audit.pooled.worst_cell if estimated and audit.worst_cell else audit.worst_cell
-
-
-def accuracy_headline(audit: Audit, name: str, estimated: bool | None = None) -> Headline:
+def accuracy_headline(audit: Audit, name: str, estimated: bool = False) -> Headline:
     about, counted = GLOSSARY[name], getattr(audit, name)
-    estimated = name in ACCURACIES[:2] and (audit.estimated if estimated is None else estimated)
     found = _headline(about.title, about.help, getattr(audit.pooled, name) if estimated else counted, "%")
-    found = _marked(found, counted, "%") if estimated else found
-    if name == "worst_cell_accuracy" and (cell := shown_worst_cell(audit, estimated)):
-        right, n = (part[cell] for part in audit.cells)
-        who = f"“{cell_name(audit, *cell)}”: {right:,} of {n:,} right"
-        found = replace(found, detail=f"{who}\n{found.detail.partition(', from')[0]}")
-    return found
+    return _marked(found, counted.value, "%") if estimated else found
 
 
-def gap_headline(audit: Audit, criterion: str, estimated: bool | None = None) -> Headline:
-    about, counted, chance = CRITERIA[criterion], audit.gap(criterion), audit.chance(criterion)
-    estimated = audit.estimated if estimated is None else estimated
+def _worst_headline(audit: Audit, worst: differences.WorstServed, estimated: bool) -> Headline:
+    """One cell, its own range, and who else could be last."""
+    about, (right, n) = GLOSSARY["worst_cell_accuracy"], (part[worst.cell] for part in audit.cells)
+    lines = [f"{right:,} of {n:,} right", f"likely {interval(worst.figure)}", "no group is clearly behind"]
+    if worst.named:
+        rivals = [f"“{cell_name(audit, *cell)}”" for cell in worst.rivals]
+        lines[0] = f"“{cell_name(audit, *worst.cell)}”: {lines[0]}"
+        lines[2] = f"could also be last: {listing(rivals)}" if rivals else "no other is as low"
+    found = replace(_headline(about.title, about.help, worst.figure, "%"), detail="\n".join(lines))
+    return _marked(found, right / n, "%") if estimated else found
+
+
+def _gap_headline(audit: Audit, criterion: str, estimated: bool) -> Headline:
+    about, counted = CRITERIA[criterion], audit.gap(criterion)
     gap = audit.pooled.gap(criterion) if estimated else counted
     found = _headline(about.title, f"{about.help} Known as the {about.term} gap.", gap, " points")
-    if not gap.defined:
+    if estimated or not gap.defined:
+        return _marked(found, counted.value, " points") if gap.defined else found
+    luck = _amount(audit.chance(criterion).typical, " points")
+    return replace(found, detail=f"{found.detail}\nluck alone gives {luck}")
+
+
+def _badged(found: Headline, audit: Audit, criterion: str) -> Headline:
+    """The badge is about the gap that stands above it, which may be wider than the one that is sure."""
+    claim, surest = differences.widest(audit, criterion), differences.headline(audit, criterion)
+    if claim is None or surest is None:
         return found
-    found = replace(found, tone="bad" if chance.exceeded else "neutral")
-    if estimated:
-        return replace(
-            _marked(found, counted, " points"),
-            beside="more than chance" if chance.exceeded else "could be chance",
-        )
-    return replace(found, beside=f"luck alone gives {_amount(chance.typical, ' points')}")
+    if claim.beyond_chance:
+        return replace(found, beside="more than chance", tone="bad")
+    if surest.beyond_chance:
+        sure = np.floor(100 * audit.shown.gap(criterion).low) / 100
+        return replace(found, beside=f"at least {points(sure)}" if sure else "partly luck", tone="bad")
+    return replace(
+        found, beside="unsure by itself" if audit.chance(criterion).exceeded else "could be chance"
+    )
 
 
 def audit_headlines(audit: Audit, criterion: str) -> list[Headline]:
-    names = ("worst_cell_accuracy", "mean_cell_accuracy", "accuracy")
-    return [gap_headline(audit, criterion), *(accuracy_headline(audit, name) for name in names)]
+    if (worst := differences.worst_served(audit)) is None:
+        return [accuracy_headline(audit, name) for name in _FOR_EVERYONE]
+    return [
+        _badged(_gap_headline(audit, criterion, audit.estimated), audit, criterion),
+        _worst_headline(audit, worst, audit.estimated),
+        accuracy_headline(audit, "mean_cell_accuracy", audit.estimated),
+        accuracy_headline(audit, "accuracy"),
+    ]
 
 
 def change_headlines(change: Change, criterion: str) -> list[Headline]:
     """Every one weighs groups and classes equally, so the mix of a split cannot turn a gain into a loss."""
     (old, new), after, estimated = change.shown, change.after, change.estimated
-    gap = gap_headline(after, criterion, estimated)
-    moved_gap = _moved(
-        gap, old.gap(criterion), new.gap(criterion), change.shown_gap_change(criterion), " points"
+    was, now = (differences.worst_served(side, estimated) for side in (change.before, after))
+    if was is None or now is None:
+        return ungrouped_headlines(change)
+    gap = _gap_headline(after, criterion, estimated)
+    gap = _moved(gap, old.gap(criterion), new.gap(criterion), change.shown_gap_change(criterion), " points")
+    hollow = now.figure.value < was.figure.value or after.near_constant
+    if gap.tone == "good" and (hollow or change.levelled_down(criterion)):
+        gap = replace(gap, tone="neutral")
+    mean, worst = (
+        accuracy_headline(after, "mean_cell_accuracy", estimated),
+        _worst_headline(after, now, estimated),
     )
-    hollow = new.worst_cell_accuracy.value < old.worst_cell_accuracy.value
-    if moved_gap.tone == "good" and (hollow or after.near_constant or change.levelled_down(criterion)):
-        moved_gap = replace(moved_gap, tone="neutral")
-    if gap.beside and not estimated:
-        moved_gap = replace(moved_gap, detail=f"{moved_gap.detail}\n{gap.beside}")
-    mean, worst = (accuracy_headline(after, name, estimated) for name in ACCURACIES[:2])
-    if (first := shown_worst_cell(change.before, estimated)) and first != shown_worst_cell(after, estimated):
-        worst = replace(worst, detail=f"{worst.detail}\nbefore, it was “{cell_name(after, *first)}”")
+    if was.named and not (now.named and was.cell == now.cell):
+        worst = replace(worst, detail=f"{worst.detail}\nbefore, it was “{cell_name(after, *was.cell)}”")
     return [
         _moved(mean, old.mean_cell_accuracy, new.mean_cell_accuracy, change.shown_accuracy_change),
-        moved_gap,
-        _moved(worst, old.worst_cell_accuracy, new.worst_cell_accuracy, None),
+        gap,
+        _moved(worst, was.figure, now.figure, None),
         _fixed_and_broken(change),
     ]
 
 
 def ungrouped_headlines(change: Change) -> list[Headline]:
-    """For a study with no groups, where no figure may speak of one."""
+    """For pictures with no groups, where no figure may speak of one."""
     return [
         _moved(
             accuracy_headline(change.after, name),
@@ -156,16 +176,16 @@ def ungrouped_headlines(change: Change) -> list[Headline]:
             getattr(change.after, name),
             None,
         )
-        for name in ("balanced_accuracy", "accuracy")
+        for name in _FOR_EVERYONE
     ]
 
 
 def _fixed_and_broken(change: Change) -> Headline:
-    fixed, broken = (_amount(share, "") for share in fixed_and_broken(change))
+    fixed, broken = fixed_and_broken(change, 1)
     plain = " to ".join(_amount(side.accuracy.value, "%") for side in (change.before, change.after))
     return Headline(
         "Fixed / broken",
-        f"{'≈' * change.estimated}{fixed} / {broken}",
+        f"{'≈' * change.estimated}{fixed:.1f} / {broken:.1f}",
         "Wrong answers that became right, and right answers that became wrong. Counted one by one, which "
         f"large groups dominate, {change.fixed:,} of {change.after.n:,} were fixed and {change.broken:,} "
         f"broken, and plain accuracy went from {plain}.",
@@ -175,14 +195,14 @@ def _fixed_and_broken(change: Change) -> Headline:
 
 def too_fine(audit: Audit) -> list[str]:
     """Advice for when the groups are sliced so thinly that few can be judged by their own pictures."""
-    if audit.small.sum() <= audit.cells[1].any(axis=1).sum() / 2:
+    if audit.small.sum() <= audit.cells[1].any(axis=1).sum() / 2 or not audit.estimated:
         return []
     return [
         "Most of these groups are too small to judge alone, so their figures lean on those of similar groups."
     ]
 
 
-def class_view(audit: Audit, criterion: str = "equalized_odds") -> list[str]:
+def class_view(audit: Audit, criterion: str) -> list[str]:
     """With more than two classes, says which ones the rates are about."""
     if len(audit.classes) == 2:
         return []

@@ -8,6 +8,7 @@ import pandas as pd
 from detox_core.comparison.entry import Entry
 from detox_core.comparison.judging import lowest_found
 from detox_core.comparison.search import Comparison
+from detox_core.evaluation import differences
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.label_overview import Labels
@@ -20,8 +21,8 @@ from detox_core.evaluation.words.glossary import (
     RIGHT,
     Term,
 )
-from detox_core.metrics.counts import CRITERIA, ODDS, Criterion
-from detox_core.metrics.intervals import Estimate, wilson
+from detox_core.metrics.counts import CRITERIA, ODDS, Criterion, tally
+from detox_core.metrics.intervals import UNDEFINED, Estimate, wilson
 from detox_core.present.names import entry_name, layer_name
 from detox_core.present.table import Column, Table
 
@@ -39,18 +40,19 @@ def _figure_names(audit: Audit) -> Column:
     return Column("Figure", [f"{about.title} ({about.term})" for about in terms])
 
 
+def _worst(audit: Audit, estimated: bool | None = None) -> Estimate:
+    worst = differences.worst_served(audit, estimated)
+    return worst.figure if worst else UNDEFINED
+
+
 def _figures(audit: Audit) -> list[Estimate]:
-    return [
-        *(getattr(audit, name) for name in ACCURACIES),
-        audit.curves.auc(),
-        *map(audit.gap, _criteria(audit)),
-    ]
+    accuracies = audit.mean_cell_accuracy, _worst(audit, False), audit.balanced_accuracy, audit.accuracy
+    return [*accuracies, audit.curves.auc(), *map(audit.gap, _criteria(audit))]
 
 
 def _estimates(audit: Audit) -> list[Estimate | None]:
-    pooled = audit.pooled
-    accuracies = pooled.mean_cell_accuracy, pooled.worst_cell_accuracy
-    return [*accuracies, *_NO_GAP[2:], *map(pooled.gap, _criteria(audit))]
+    accuracies = audit.pooled.mean_cell_accuracy, _worst(audit, True)
+    return [*accuracies, *_NO_GAP[2:], *map(audit.pooled.gap, _criteria(audit))]
 
 
 def _by_chance(title: str, audit: Audit, part: str) -> Column:
@@ -78,23 +80,54 @@ def changed_figures_table(change: Change) -> Table:
     return Table([_figure_names(before), *columns])
 
 
-def groups_table(audit: Audit, codes: Sequence[int] | None = None) -> Table:
-    """Worst first: all the groups, or those with the given `codes`."""
-    rows = audit.group_table()
-    rows = rows if codes is None else rows[rows["code"].isin(codes)]
-    marks = [rows["n"] == 0, ~rows["counted"], rows["stands_out"], rows["small"]]
-    columns = [
-        Column("Group", rows["group"]),
-        Column("Pictures", rows["n"]),
-        Column("Note", np.select(marks, ["empty", "not in gaps", "clearly worse", "small"], "")),
-    ]
-    (accuracy, about), *rates = GROUP_MEASURES.items()
-    if audit.estimated:
-        columns.append(Column.within(f"≈ {about.title}", rows, "estimate"))
-    columns.append(Column.within("Counted" if audit.estimated else about.title, rows, accuracy))
-    return Table(
-        columns + [Column.within(about.title, rows, name) for name, about in rates if not audit.every_class]
-    )
+def rate_title(audit: Audit, rate: str, about: int) -> str:
+    """With more than two classes, it names the one that is meant."""
+    named = len(audit.classes) > 2 and rate not in ("accuracy", "mean_cell_accuracy")
+    return GROUP_MEASURES[rate].title + f": {audit.spoken[about]}" * named
+
+
+def groups_table(
+    audit: Audit, criterion: str | None = None, codes: Sequence[int] | None = None, most: int | None = None
+) -> Table:
+    """The rate that holds the gap comes first, and so do the groups that fare worst by it.
+
+    It has all the groups, those with the given `codes`, or the `most` that the sentences need.
+    """
+    criterion = criterion or audit.criterion
+    first, about = differences.telling_rate(audit, criterion)
+    rows = audit.group_table().sort_values("code", ignore_index=True)
+    rates = list(dict.fromkeys([first, *CRITERIA[ODDS].rates]))
+    limits = {rate: audit.shown.rate(rate, about) for rate in rates}
+    served = limits[first][0] * (-1 if GROUP_MEASURES[first].high_is_bad else 1)
+    order = np.lexsort((-rows["n"], served, ~rows["counted"], rows["n"] == 0))
+    order = order if codes is None else order[np.isin(order, codes)]
+    if most:
+        claims = differences.headline(audit, criterion), differences.widest(audit, criterion)
+        told = [code for claim in claims if claim for code in claim.subject.codes]
+        told += [*(audit.worst_cell or ())[:1], *(claim.subject.code for claim in differences.behind(audit))]
+        order = order[np.isin(order, pd.unique(np.array([*told, *order]))[:most])]
+    rows, columns, mark = rows.iloc[order], [], "≈ " * audit.estimated
+    for rate, (value, low, high) in limits.items():
+        title, (hits, n) = rate_title(audit, rate, about), tally(audit.counts, rate, about)
+        columns.append(Column(mark + title, value[order], "share", (low[order], high[order])))
+        counted = [f"{hits[code]:,} of {n[code]:,}" if n[code] else "" for code in order]
+        columns.append(Column(f"{title.partition(' (')[0].partition(':')[0]}, counted", counted))
+    columns.insert(2, Column("Note", np.array(_marks(audit), object)[order]))
+    columns.append(Column.within(mark + GROUP_MEASURES["mean_cell_accuracy"].title, rows, "estimate"))
+    return Table([Column("Group", rows["group"]), *columns, Column("Pictures", rows["n"])])
+
+
+def _marks(audit: Audit) -> list[str]:
+    """For each group, what the audit's claims say of it; or else why it says little."""
+    marks: list[list[str]] = [[] for _ in audit.counts]
+    if (worst := differences.worst_served(audit)) and worst.named:
+        marks[worst.cell[0]].append("worst served")
+    for code, label in (claim.subject for claim in differences.behind(audit)):
+        if sum(mark != "worst served" for mark in marks[code]) < 2:
+            marks[code].append("clearly worse" + ("" if label is None else f" on “{audit.spoken[label]}”"))
+    empty = ~audit.cells[1].any(axis=1)
+    plain = np.select([empty, ~audit.grouping.counted, audit.small], ["empty", "not in gaps", "small"], "")
+    return [", ".join(own) or str(other) for own, other in zip(marks, plain, strict=True)]
 
 
 def classes_table(audit: Audit, most: int | None = None) -> Table:
@@ -150,7 +183,7 @@ def changed_cells_table(rows: pd.DataFrame, audit: Audit | None = None) -> Table
     if audit:
         rows = rows.assign(label=rows["label"].map(dict(zip(audit.classes, audit.spoken, strict=True))))
     rows = rows[rows["n"] > 0].sort_values("change", kind="stable", key=lambda change: change.round(12))
-    marks = [rows["clearly_worse"], rows["small"], rows["change"] < 0]
+    marks = [rows["clearly_worse"], rows["change"] < 0, rows["small"]]
     return Table(
         [
             Column("Group", rows["group"]),
@@ -159,7 +192,7 @@ def changed_cells_table(rows: pd.DataFrame, audit: Audit | None = None) -> Table
             Column(f"{RIGHT} before", rows["before"], "share"),
             Column("After", rows["after"], "share"),
             Column.within("Change", rows, "change", "change"),
-            Column("Note", np.select(marks, ["clearly worse", "small", "could be chance"], "")),
+            Column("Note", np.select(marks, ["clearly worse", "could be chance", "small"], "")),
         ]
     )
 
@@ -182,7 +215,7 @@ def comparison_table(search: Comparison, entries: Sequence[Entry], split: str) -
         found = [lowest_found(audit) if audit else None for audit in audits]
         figures.append(Column.of("Lowest share found" + estimated, found))
     elif not search.goal.closes_gap:
-        worst = [side.worst_cell_accuracy if side else None for side in shown]
+        worst = [_worst(audit) if audit else None for audit in audits]
         figures.append(Column.of(GLOSSARY["worst_cell_accuracy"].title + estimated, worst))
 
     def note(entry: Entry, audit: Audit | None) -> str:
@@ -222,14 +255,18 @@ def labels_table(labels: Labels) -> Table:
         for label, audit in zip(labels.worst_first, audits, strict=True)
     ]
     gaps = [audit.shown.gap(labels.criterion) for audit in audits]
+    who = [
+        audit.grouping.labels[audit.worst_cell[0]] if label in labels.differing and audit.worst_cell else ""
+        for label, audit in zip(labels.worst_first, audits, strict=True)
+    ]
     return Table(
         [
             Column("Label", labels.worst_first),
             Column("Cases", [int(audit.confusion()[audit.positive].sum()) for audit in audits]),
             Column("Note", notes),
             Column.of(CRITERIA[labels.criterion].title, gaps, "gap"),
-            Column.of(GLOSSARY["worst_cell_accuracy"].title, [a.shown.worst_cell_accuracy for a in audits]),
-            Column("Who", [a.worst_cell and a.grouping.labels[a.worst_cell[0]] for a in audits]),
+            Column.of(GLOSSARY["worst_cell_accuracy"].title, list(map(_worst, audits))),
+            Column("Who", who),
             Column.of(GLOSSARY["auc"].title, [audit.curves.auc() for audit in audits]),
         ]
     )

@@ -84,10 +84,10 @@ def _ranking(field: str, title: str, named: bool) -> alt.TopLevelMixin:
         base.mark_point(filled=True, size=100, opacity=1).encode(
             shape=_shape().legend(None) if not named else _shape()
         ),
-        base.mark_text(align="left", dx=5, fontSize=12)
+        base.mark_text(dy=-12, fontSize=11)
         .transform_calculate(text=f"format(100 * datum.{field}, '.1f')")
-        .encode(x=f"{field}_high:Q", text="text:N"),
-    ).properties(height=alt.Step(24))
+        .encode(text="text:N"),
+    ).properties(height=alt.Step(34))
 
 
 def rankings(table: pd.DataFrame, criterion: str) -> tuple[Chart, Chart]:

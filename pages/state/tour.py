@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detox_core.errors import DetoxError
-from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.words import sentences
+from detox_core.evaluation.words import changes, sentences, summary
 from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.evaluation.words.glossary import GLOSSARY as TERMS
 from detox_core.explain.erased import erased
 from detox_core.explain.gallery import shuffled, taking_turns
 from detox_core.methods.registry import Settings
-from detox_core.metrics.counts import ODDS
 from detox_core.present.markup import picture_strip
 from detox_core.present.markup.erased import erased_ends
 from detox_core.present.readable import SPLIT_NAMES, Headline, accuracy_headline
@@ -24,8 +22,8 @@ from pages.state.tour_cells import (
     before_and_after,
     cell_dots,
     cell_name,
-    extremes,
-    tally,
+    followed,
+    told_of,
     weakest_rows,
 )
 
@@ -72,7 +70,10 @@ def overall(study: Study) -> Step:
     task = f"tells its “{spec.target}”"
     if len(audit.classes) == 2:
         task = f"says “{audit.spoken[audit.positive]}” or “{audit.spoken[1 - audit.positive]}”"
-    rate, headline = sentences.of_every_100(accuracy.value), accuracy_headline(audit, "mean_cell_accuracy")
+    rate, headline = (
+        sentences.of_every_100(accuracy.value),
+        accuracy_headline(audit, "mean_cell_accuracy", audit.estimated),
+    )
     unweighed = f"Counted one by one, {sentences.of_every_100(audit.accuracy.value)} are right."
     good = accuracy.value >= LOOKS_GOOD and not audit.near_constant
     return Step(
@@ -93,32 +94,16 @@ def overall(study: Study) -> Step:
 
 def failures(study: Study) -> Step:
     audit = study.audit(SPLIT)
-    worst, best = extremes(audit)
-    clear = audit.chance(ODDS).exceeded
+    cells, text = told_of(audit), summary.summary(audit, audit.criterion, in_right_answers=True)
+    panels = [cell_dots(audit, *pair) for pair in zip(cells, ("Behind", "Ahead"), strict=False)]
+    if len(cells) == 1:
+        text += f" Clearly behind the other groups: {cell_name(audit, cells[0])}."
+    title = "The groups differ" if audit.chance(audit.criterion).exceeded else "No group clearly fares worse"
     return Step(
-        "It fails these people" if clear else "No group clearly fares worse on these pictures",
-        _difference(audit, worst, best),
-        dots([cell_dots(audit, worst, "Furthest behind"), cell_dots(audit, best, "Furthest ahead")]),
+        "It fails these people" if cells else f"{title} on these pictures",
+        text,
+        dots(panels or [cell_dots(audit, None, "Everyone")]),
         _strip(study, weakest_rows(study, 12)),
-    )
-
-
-def _difference(audit: Audit, worst: int, best: int) -> str:
-    """In right answers, as the dots are, wherever these two cells set the gap."""
-    pair, rates = [worst, best], audit.cell_accuracies.ravel()[[worst, best]]
-    is_the_gap = np.isclose(rates[1] - rates[0], audit.shown.gap(ODDS).value)
-    if audit.near_constant or not rates[0] < rates[1] or not (is_the_gap or len(audit.classes) > 2):
-        return audit.summary()
-    if audit.estimated:
-        low, high = (f"an estimated {sentences.of_every_100(np.clip(rate, 0.01, 0.99))}" for rate in rates)
-    else:
-        low, high = sentences.shares(*(tally(audit, cell) for cell in pair))
-    behind, ahead = (audit.grouping.labels[cell // len(audit.classes)] for cell in pair)
-    return (
-        f"Of the pictures labelled “{audit.spoken[worst % len(audit.classes)]}”, the model is right for "
-        f"{low} in “{behind}”, against {high} in “{ahead}”. "
-        + (f"{sentences.verdict(audit, ODDS)}." if is_the_gap else audit.summary())
-        + " The dots are the counts." * audit.estimated
     )
 
 
@@ -131,8 +116,8 @@ def attention(study: Study) -> Step:
     from detox_core.present.markup.pairs import side_by_side
 
     audit, model = study.audit(SPLIT), study.model
-    worst = extremes(audit)[0]
-    about = audit.spoken[worst % len(audit.classes) if audit.every_class else audit.positive]
+    worst = followed(study)
+    about = audit.spoken[worst[1] if worst and audit.every_class else audit.positive]
     text = (
         f"On the left are pictures of {cell_name(audit, worst)}, mistakes first. Orange marks what made the "
         f"model lean towards “{about}”, and blue what made it lean away."
@@ -174,7 +159,7 @@ def _what_was_done(result: Result) -> str:
 
 def correcting(result: Result) -> Step:
     study, change = result.evaluator, result.change(SPLIT)
-    pictures, text = "", sentences.short_summary(change, ODDS)
+    pictures, text = "", changes.short_summary(change, change.before.criterion)
     if study.predictor.inputs is not None:
         from detox_core.explain.saliency.quick import marked_share
         from detox_core.present.markup.pairs import side_by_side
@@ -188,7 +173,7 @@ def correcting(result: Result) -> Step:
     return Step(
         "Move the slider to 0 and back",
         f"{_what_was_done(result)} {text}",
-        dots(before_and_after(change, extremes(change.before)[0], "Furthest behind")),
+        dots(before_and_after(change, followed(study), "Behind")),
         pictures,
     )
 
@@ -196,12 +181,11 @@ def correcting(result: Result) -> Step:
 def outcome(result: Result) -> Step:
     change = result.change("test")
     # The people of the earlier steps. The worst on these very pictures would tend to gain by luck.
-    worst = extremes(result.evaluator.audit(SPLIT))[0]
-    if not change.before.cells[1].ravel()[worst]:
-        worst = extremes(change.before)[0]
-    panels = before_and_after(change, worst, "Furthest behind")
-    if len(change.fallen):
-        panels += before_and_after(change, int(change.surest_falls[0]), "Got worse")
+    worst = followed(result.evaluator)
+    panels = before_and_after(change, worst if worst and change.before.cells[1][worst] else None, "Behind")
+    if change.before.compared_cells.any() and (falls := changes.falls(change)):
+        heading = "Clearly worse" if falls[0].beyond_chance else "Worse, maybe by chance"
+        panels += before_and_after(change, falls[0].subject, heading)
     return Step(
         "What was gained, and what it cost",
         f"{_what_was_done(result)} These are new pictures that played no part so far, so the figures differ "

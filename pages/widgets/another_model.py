@@ -132,8 +132,9 @@ def _figures(found: Diff, criterion: str) -> None:
     notes(["From {} (before) to {} (after), on {}.".format(*found.names, shown)])
     warnings(map(_worded, found.warnings()))
     headlines(readable.change_headlines(change, criterion))
-    st.subheader("Who gains and who loses", anchor=False)
-    draw(before_and_after(change))
+    if change.before.compared_cells.any():
+        st.subheader("Who gains and who loses", anchor=False)
+        draw(before_and_after(change))
     with st.expander("All figures"):
         show_table(tables.changed_cells_table(change.cell_table(), change.before))
         show_table(tables.changed_figures_table(change), height="content")

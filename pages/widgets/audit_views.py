@@ -6,11 +6,12 @@ from typing import NamedTuple
 import streamlit as st
 
 from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.differences import telling_rate
 from detox_core.evaluation.label_overview import Labels
 from detox_core.evaluation.words.glossary import BEYOND, GLOSSARY, GROUP_MEASURES
 from detox_core.present import readable, tables
 from detox_core.present.charts import curves
-from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, measure_term
+from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, key, measure_term
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
 from detox_core.study import Study
@@ -24,7 +25,7 @@ from pages.widgets.waiting import required
 
 _ESTIMATES = (
     "≈ marks an estimate: a small group borrows strength from the groups that share an attribute with it "
-    "(partial pooling). Under it are its own counts."
+    "(partial pooling)."
 )
 
 
@@ -42,8 +43,11 @@ class Shown(NamedTuple):
 def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
     views = {
         "Every label": (labels_view, study.has_several_labels),
-        "Groups": (groups_view, True),
-        "Intersections": (intersections_view, len(study.dataset.attributes.columns) > 1),
+        "Groups": (groups_view, audit.compared_cells.any()),
+        "Intersections": (
+            intersections_view,
+            len(study.dataset.attributes.columns) > 1 and audit.compared_cells.any(),
+        ),
         "Classes": (classes_view, len(audit.classes) > 2),
         "Scores": (scores_view, audit.curves.has_scores),
         "Answers": (answers_view, True),
@@ -72,7 +76,8 @@ def labels_view(shown: Shown) -> None:
 
 
 def groups_view(shown: Shown) -> None:
-    audit, measure = shown.audit, "mean_cell_accuracy"
+    audit, criterion = shown.audit, shown.criterion
+    measure, _ = telling_rate(audit, criterion)
     if not audit.every_class:
         terms = {name: measure_term(audit, name) for name in GROUP_MEASURES}
         measure = sticky.one(
@@ -84,15 +89,15 @@ def groups_view(shown: Shown) -> None:
             help="\n\n".join(f"**{about.title}.** {about.help}" for about in terms.values()),
             key="measure",
         )
-    draw(heat_map(audit, measure))
-    dash = (
-        f"Colour shows {measure_term(audit, measure).title.lower()}. A dash means nothing to measure it on."
-    )
+    draw(heat_map(audit, measure, criterion))
+    dash = f"{key(audit, criterion)} A dash means nothing to measure it on."
     if len(audit.grouping.columns) == 1 and len(audit.classes) > MOST_CLASSES:
         dash += f" Of {len(audit.classes):,} classes, the {MOST_CLASSES} that matter most are shown."
     notes([dash, *[_ESTIMATES] * audit.estimated, *readable.too_fine(audit)])
-    show_table(tables.groups_table(audit))
-    notes(["The least accurate groups come first. Click a heading to sort.", *audit.notes()])
+    show_table(tables.groups_table(audit, criterion))
+    notes(
+        ["The groups that fare worst in the first rate come first. Click a heading to sort.", *audit.notes()]
+    )
 
 
 def intersections_view(shown: Shown) -> None:
@@ -112,16 +117,16 @@ def intersections_view(shown: Shown) -> None:
     values = [alone.grouping.keys[code][0] for code in worst_first(alone)]
     value = sticky.one(bar.selectbox, "Look inside", values, key=shown.key(f"inside-{attribute}"))
     st.markdown(plain(f"By {attribute} alone"))
-    show_table(tables.groups_table(alone))
+    show_table(tables.groups_table(alone, shown.criterion))
     st.markdown(plain(f"Inside “{value}”"))
-    show_table(tables.groups_table(audit, audit.grouping.having(attribute, value)))
+    show_table(tables.groups_table(audit, shown.criterion, audit.grouping.having(attribute, value)))
     if audit is not shown.audit:
         notes(audit.findings(shown.criterion))
 
 
 def classes_view(shown: Shown) -> None:
     audit = shown.audit
-    draw(class_map(audit))
+    draw(class_map(audit, shown.criterion))
     many = [f"The chart shows the {MOST_CLASSES} classes that matter most."] * (
         len(audit.classes) > MOST_CLASSES
     )

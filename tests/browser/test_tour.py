@@ -1,5 +1,5 @@
+from detox_core.evaluation.words.changes import short_summary
 from detox_core.evaluation.words.glossary import ACCURACY
-from detox_core.evaluation.words.sentences import short_summary
 from pages.state.tour import STEPS
 from tests.browser.driver import chosen, main_text, metric, move_slider, open_page, press, settle, slider_text
 

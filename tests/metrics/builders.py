@@ -32,9 +32,7 @@ def audit_cells(correct, n, grouping=None):
 
 
 def change_rows(labels, before, after, grouping, classes=CLASSES):
-    return Change.between(
-        labels=labels, before=before, after=after, grouping=grouping, classes=classes, positive=1
-    )
+    return Change.of(*(Audit.of(labels, side, grouping, classes, 1) for side in (before, after)))
 
 
 def change_cells(before, after, n=200):

@@ -11,6 +11,7 @@ import pytest
 
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
+from detox_core.evaluation.words.summary import worst_served
 from tests.metrics.builders import CLASSES, crossed, grouped, people
 
 # Groups, people in a cell, and pictures of each.
@@ -52,13 +53,13 @@ def test_video_frames_in_one_group_alone_raise_no_more():
     assert alarms(found) <= 0.09
 
 
-def test_a_failing_group_of_two_people_leads_the_summary():
+def test_a_failing_group_of_two_people_is_named_worst():
     labels, predictions, grouping, units = people(
         np.random.default_rng(0), crossed(3), 10, 20, rates=[[0.9], [0.9], [0]]
     )
     units = np.where(grouping.codes == 2, 1000 + labels, units)
     audit = Audit.of(labels, predictions, grouping, CLASSES, 1, units=units)
-    assert audit.worst_cell[0] == 2 and "in “au”" in audit.summary().split("against")[0]
+    assert audit.worst_cell[0] == 2 and "“au”" in worst_served(audit).split(":")[0]
 
 
 def test_the_estimated_accuracy_allows_for_people_in_many_groups():

@@ -91,7 +91,7 @@ def test_tiny_groups_cannot_mask_a_gap_between_large_ones():
     audit = audit_cells([[400, 450], [400, 200]] + [[1, 0], [1, 1]] * 15, n)
     chance = audit.to_dict()["chance"]["equalized_odds_gap"]
     assert chance["exceeded"] and chance["typical"] == audit.gap("equalized_odds").value == 1
-    assert "in “g1” (counted: 200 of 500), against an estimated 90 of every 100 in “g0”" in audit.summary()
+    assert "200 of 500 (40%) in “g1”, against 450 of 500 (90%) in “g0”" in audit.summary()
     assert "no more than chance" not in audit.summary()
 
 
@@ -113,7 +113,8 @@ def test_two_columns_equal_the_same_two_joined():
     assert (len(apart.pop("groups")), len(joined.pop("groups"))) == (6, 5)
     # Estimates and the verdict draw on the attributes, which joining hides.
     for found in (apart, joined):
-        del found["pooled"], found["by_class"]
+        del found["pooled"], found["by_class"], found["headline"]["groups"], found["worst_served"]
+        del found["headline"]["p_value"]
         found["chance"] = {key: (each["typical"], each["high"]) for key, each in found["chance"].items()}
     assert apart == joined
 

@@ -74,7 +74,7 @@ def test_results_ignore_group_order_and_empty_groups():
     for grouping in (grouped(codes), grouped(np.random.default_rng(0).permutation(20)[codes], 20)):
         result = change_rows(labels, before, after, grouping).to_dict()
         for side in (result["before"], result["after"]):
-            del side["groups"]
+            del side["groups"], side["headline"]["groups"], side["worst_served"]
             side["pooled"] = pytest.approx(sorted(cell["accuracy"] for cell in side["pooled"]["cells"]))
         del result["worse"]
         results.append(result)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.words.summary import worst_served
 from tests.metrics.builders import CLASSES, audit_cells, crossed, grouped
 
 GROUPS = crossed(7, 5)
@@ -63,7 +65,8 @@ def test_one_failing_cell_among_sound_ones_is_named_worst(grouping, typical):
         audit = audit_cells(random.binomial(n, rates), n, grouping)
         found = audit.worst_cell == (failing, 1) and audit.chance("equalized_odds").exceeded
         named.append(found and audit.shown.worst_cell_accuracy.value < 0.45)
-        named[-1] &= f"in “{grouping.labels[failing]}”" in audit.summary().split("against")[0]
+        named[-1] &= f"“{grouping.labels[failing]}”" in worst_served(audit).split(":")[0]
+        named[-1] &= bool(audit.stands_out[failing])
     assert np.mean(named) >= 0.9
 
 
@@ -95,7 +98,7 @@ def test_the_attribute_that_drives_it_is_named_and_its_companion_is_not():
     assert audit.by("b").chance("equalized_odds").exceeded
     assert [driver.attribute for driver in audit.pooled.drivers if driver.clear] == ["a"]
     assert audit.pooled.drivers[0].share > 0.9 and audit.pooled.unexpected == []
-    assert [finding.code for finding in audit.findings()] == ["driver"]
+    assert [finding.code for finding in audit.findings()] == ["driver", "clearly-behind"]
 
 
 def test_an_intersection_that_is_worse_than_its_attributes_is_found():
@@ -143,20 +146,40 @@ def test_a_real_gap_among_few_groups_is_not_talked_down(groups, positives):
     assert groups > 3 or np.mean([gap.value for gap in gaps]) > 0.28
 
 
+@pytest.mark.parametrize(("right", "n"), [([1, 1], [4, 4]), ([0, 2], [0, 8]), ([2, 0], [5, 3])])
+@pytest.mark.parametrize("sound", [0.85, 0.95])
+def test_two_of_eight_among_sixty_sound_groups_is_not_estimated_away(right, n, sound):
+    sizes = np.vstack([np.full((60, 2), 20), n])
+    correct = np.vstack([np.random.default_rng(0).binomial(20, sound, (60, 2)), right])
+    audit = audit_cells(correct, sizes)
+    most = stats.binomtest(2, 8).proportion_ci(method="wilson").high
+    assert (
+        audit.estimated and audit.worst_cell[0] == 60 and audit.shown.worst_cell_accuracy.value <= most + 0.02
+    )
+
+
+def test_no_estimate_lies_where_its_own_count_rules_it_out():
+    for seed in range(5):
+        rows, logits, _ = sampled(seed)
+        audit = Audit.of(*rows, logits=logits)
+        for cell in audit.cell_table().query("n > 0").itertuples():
+            for method in ("exact", "wilson"):
+                low, high = stats.binomtest(cell.correct, cell.n).proportion_ci(method=method)
+                assert low - 1e-9 <= cell.estimate <= high + 1e-9
+
+
 def test_a_few_right_answers_do_not_declare_a_gap_small():
     audit = audit_cells([[980, 980], [3, 3]], np.array([[1000, 1000], [3, 3]]))
     assert "too small to rule out" in audit.summary()
     assert (
-        "misses could not be compared"
+        "Misses could not be compared"
         in audit_cells([[950, 950], [950, 0]], np.array([[1000, 1000], [1000, 0]])).summary()
     )
 
 
 def test_a_failing_cell_that_is_too_small_to_rank_is_still_named():
     audit = audit_cells([[90, 95], [90, 0]], np.array([[100, 100], [100, 2]]))
-    assert "“g1” has too few pictures labelled “smiling” to be ranked, but 0 of 2" in " ".join(
-        audit.findings()
-    )
+    assert "0 of 2 (0%) in “g1”" in audit.summary() and audit.stands_out.tolist() == [False, True]
 
 
 def test_lacking_the_easy_class_does_not_make_a_group_the_worst():

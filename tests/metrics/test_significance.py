@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from detox_core.metrics.counts import CRITERIA, count, gap
-from detox_core.metrics.significance import clearly_fell, holm, worse_than_the_rest
+from detox_core.metrics.significance import holm, mcnemar, worse_than_the_rest
 from tests.metrics.builders import audit_cells, audit_rows, grouped, random_rows
 
 
@@ -41,7 +41,7 @@ def test_false_alarms_are_rare_when_only_the_class_mix_differs():
     assert np.mean([audit.chance("equalized_odds").exceeded for audit in audits]) <= 0.08
     assert np.mean([audit.stands_out.any() for audit in audits]) <= 0.08
     pooled = [[part.sum(axis=1, keepdims=True) for part in audit.cells] for audit in audits[:40]]
-    assert np.mean([worse_than_the_rest(*cells).any() for cells in pooled]) > 0.8
+    assert np.mean([holm(worse_than_the_rest(*cells)).any() for cells in pooled]) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_one_class_reduces_to_fishers_exact_test(n, others, corrects):
     for correct in corrects:
         table = [[correct, n - correct], [others, 10 * n - others]]
         expected = stats.fisher_exact(table, alternative="less").pvalue <= 0.05 / 2
-        found = worse_than_the_rest(np.array([[correct], [others]]), np.array([[n], [10 * n]]))
+        found = holm(worse_than_the_rest(np.array([[correct], [others]]), np.array([[n], [10 * n]])))
         assert found.tolist() == [expected, False]
         verdicts.add(expected)
     assert verdicts == {True, False}
@@ -60,11 +60,9 @@ def test_one_class_reduces_to_fishers_exact_test(n, others, corrects):
 
 def test_a_fall_is_judged_by_the_exact_binomial_test():
     for broken in range(3, 16):
-        expected = stats.binomtest(broken, broken + 3, alternative="greater").pvalue <= 0.05
-        assert clearly_fell(fixed=np.array([3, 0]), broken=np.array([broken, 0])).tolist() == [
-            expected,
-            False,
-        ]
+        expected = stats.binomtest(broken, broken + 3, alternative="greater").pvalue
+        found = mcnemar(fixed=np.array([3, 0]), broken=np.array([broken, 0]))
+        assert found.tolist() == pytest.approx([expected, np.nan], nan_ok=True)
 
 
 def test_holm_steps_down_and_stops():

@@ -10,7 +10,6 @@ from detox_core.comparison.search import Comparison
 from detox_core.evaluation.words.sentences import shares
 from detox_core.explain.saliency.quick import marked_share
 from detox_core.methods.registry import Settings
-from detox_core.metrics.weighing import fixed_and_broken
 from detox_core.present import readable
 from detox_core.present.leaders import leaders
 from detox_core.present.markup import confusion_tables
@@ -36,10 +35,10 @@ def test_fixed_and_broken_do_not_depend_on_the_mix_of_a_split():
     even, skewed = skewed_change(1), skewed_change(9)
     assert skewed.broken > skewed.fixed and even.broken < even.fixed
     for change in (even, skewed):
-        assert fixed_and_broken(change) == pytest.approx((0.25, 0.05))
+        assert change.weighed == pytest.approx((0.25, 0.05))
         assert readable.change_headlines(change, "equalized_odds")[-1].value == "25.0 / 5.0"
-    assert "accuracy fell: 180 answers broken, 100 fixed" in skewed.summary()
-    assert "without weighing" not in even.summary()
+    assert skewed.summary().startswith("It misses 40 more of 1,000 pictures labelled “b”, and wrongly says")
+    assert even.summary().startswith("It misses 40 fewer of 200 pictures")
 
 
 def test_with_tiny_groups_they_add_up_to_the_estimated_change_and_one_picture_sets_neither():
@@ -48,7 +47,7 @@ def test_with_tiny_groups_they_add_up_to_the_estimated_change_and_one_picture_se
     before = np.where(np.arange(402) < 60, 1 - labels, labels)
     after = np.where(np.arange(402) == 401, 0, labels)
     change = change_of(groups, labels, before, after)
-    fixed, broken = fixed_and_broken(change)
+    fixed, broken = change.weighed
     assert change.estimated and fixed - broken == pytest.approx(change.shown_accuracy_change.value)
     assert 0 < min(fixed, broken) < 0.05  # Counting would give one of six cells as wholly broken.
 
@@ -85,7 +84,10 @@ def test_no_screen_answers_yes_or_no(tmp_path):
 
 def test_the_tour_opens_and_corrects_by_the_same_figure(demo):
     opening = re.search(r"right for (\d+) of every 100", tour.overall(demo).text)[1]
-    assert f"rose from {opening} to" in tour.correcting(demo.debias()).text
+    assert (
+        abs(float(re.search(r"rose from (\S+) to", tour.correcting(demo.debias()).text)[1]) - int(opening))
+        <= 0.5
+    )
 
 
 def test_the_necktie_is_blamed_only_where_the_maps_show_it(demo):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from detox_core import Spec, Study
-from detox_core.evaluation.change import Change
+from detox_core.evaluation.words.sentences import percent
 from detox_core.explain.gallery import confusion_rows, telling_rows
 from detox_core.methods.registry import Settings
 from detox_core.metrics.grouping import group_rows
@@ -17,14 +17,13 @@ from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.pictures import Explained, saliency_grid
 from pages.charts.strength import strength_curve
 from pages.state.preview import preview, ready_trial, refine
+from tests.metrics.builders import change_rows
 
 
 def change_of(groups, labels, before, after):
     grouping = group_rows(pd.DataFrame({"group": groups}), ["group"])
     classes = tuple("abc"[: max(labels) + 1])
-    return Change.between(
-        labels=labels, before=before, after=after, grouping=grouping, classes=classes, positive=1
-    )
+    return change_rows(labels, before, after, grouping, classes)
 
 
 def test_the_heat_map_holds_each_groups_own_rate(demo):
@@ -39,7 +38,8 @@ def test_the_heat_map_holds_each_groups_own_rate(demo):
     assert table["value"].to_numpy() == pytest.approx(audit.pooled.cells[0][:, audit.positive], nan_ok=True)
     large = demo.audit("tune")
     counted = large.cells[0][:, large.positive] / large.cells[1][:, large.positive]
-    assert heat_map(large, "true_positive_rate").table["value"].to_numpy() == pytest.approx(counted)
+    alarms = 1 - large.cells[0][:, 1 - large.positive] / large.cells[1][:, 1 - large.positive]
+    assert heat_map(large, "true_positive_rate").table["value"].tolist() == pytest.approx([*counted, *alarms])
     assert not table.duplicated(["down", "across"]).any()
 
 
@@ -64,7 +64,7 @@ def test_a_gap_closed_by_a_useless_model_gets_no_good_colour():
 
 
 def test_rounding_never_claims_all_or_none():
-    assert [readable.percent(share) for share in (0, 0.002, 0.5, 0.998, 1)] == [
+    assert [percent(share) for share in (0, 0.002, 0.5, 0.998, 1)] == [
         "0%",
         "<1%",
         "50%",

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from detox_core.evaluation.claims import from_interval
+from detox_core.evaluation.differences import headline
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import ODDS, TINY
 from detox_core.metrics.curves import Curves
 from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
-from detox_core.metrics.intervals import Estimate, Z
+from detox_core.metrics.intervals import ALPHA, Estimate, Z
 
 _NOTABLE_AUC, _SAME_AUC = 0.03, 0.1
 
@@ -26,14 +28,19 @@ class Cause:
 
 
 def cause(audit: Assessment) -> Cause | None:
-    """For the groups furthest apart, or where cells are small, for the attribute that drives the gap."""
-    if not Curves(audit).has_scores or not audit.chance(ODDS).exceeded or not (widest := audit.widest(ODDS)):
+    """For the headline's two groups, or where cells are small, for the attribute that drives the gap."""
+    if (
+        not Curves(audit).has_scores
+        or not audit.chance(ODDS).exceeded
+        or not (claim := headline(audit, ODDS))
+    ):
         return None
     if audit.estimated and len(audit.grouping.columns) > 1 and not audit.pooled.unexpected:
         leading = next((d.attribute for d in audit.pooled.drivers if d.clear and d.attribute), None)
         return cause(audit.by(leading)) if leading else None
-    one = audit.of_class(widest.contrast.about)
-    pair = widest.contrast.codes[[widest.rates.argmin(), widest.rates.argmax()]]
+    if not claim.beyond_chance:
+        return None
+    one, pair = audit.of_class(claim.subject.about), claim.subject.codes
     tallies = [
         np.array(contrast.effective)[:, np.isin(contrast.codes, pair)] for contrast in one.contrasts(ODDS)
     ]
@@ -43,17 +50,21 @@ def cause(audit: Assessment) -> Cause | None:
     hits, n = np.stack(tallies, axis=1)
     rates = (hits + 0.5) / (n + 1)
     variances = rates * (1 - rates) / n * 2 * math.pi * np.exp(ndtri(rates) ** 2)
-    shifted = abs(np.diff(ndtri(rates).sum(axis=0))[0]) > Z * math.sqrt(variances.sum())
+    # The pair was picked for differing, so what it differs in must allow for the other pairs too.
+    among = math.comb(int(audit.compared_cells.any(axis=1).sum()), 2)
+    shifted = abs(np.diff(ndtri(rates).sum(axis=0))[0]) > -ndtri(ALPHA / 2 / among) * math.sqrt(
+        variances.sum()
+    )
     (lower, first), (higher, second) = sorted(
         ((Curves(one).auc(code), code) for code in pair), key=lambda x: x[0].value
     )
-    behind, low, high = intervals.difference(higher.limits, lower.limits)
-    ranked_worse = low > 0 and behind >= _NOTABLE_AUC
+    behind = Estimate.of(intervals.difference(higher.limits, lower.limits), lower.n + higher.n)
+    ranked_worse = from_interval(first, behind, among).beyond_chance and behind.value >= _NOTABLE_AUC
     if not (shifted or ranked_worse):
         return None
     names = audit.grouping.labels[first], audit.grouping.labels[second]
     kind = "both" if shifted and ranked_worse else "threshold" if shifted else "ranking"
-    return Cause(kind, names, (lower, higher), bool(high < _SAME_AUC))
+    return Cause(kind, names, (lower, higher), behind.high < _SAME_AUC)
 
 
 def more_pictures(audit: Assessment, criterion: str) -> np.ndarray:

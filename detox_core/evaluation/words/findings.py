@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from detox_core.errors import Notice
-from detox_core.evaluation.words import advice
-from detox_core.evaluation.words.sentences import contrast_sentence, listing, points, verdict
+from detox_core.evaluation import differences
+from detox_core.evaluation.words import advice, summary
+from detox_core.evaluation.words.sentences import NAMED, listing, points
 from detox_core.metrics.counts import ODDS
 from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
-from detox_core.metrics.intervals import ALPHA
 
-_NAMED = 3
 _MENDS = "A correction can mend a shifted threshold"
 
 
@@ -19,7 +18,7 @@ def findings(audit: Assessment, criterion: str) -> list[Notice]:
     """Where the groups differ only by chance, nothing here names one as worse off."""
     found: list[Notice] = []
     if audit.chance(criterion).exceeded:
-        found += [*_drivers(audit), *_unexpected(audit), *_too_few_to_rank(audit), *_cause(audit)]
+        found += [*_drivers(audit), *_unexpected(audit), *_cause(audit), *_behind(audit, criterion)]
     return [*found, *_other_class(audit, criterion), *_more_pictures(audit, criterion)]
 
 
@@ -27,10 +26,12 @@ def _other_class(audit: Assessment, criterion: str) -> Iterator[Notice]:
     every = audit.over_every_class
     if len(audit.classes) == 2 or audit.covers_every_class(criterion) or not every.chance(ODDS).exceeded:
         return
-    wider = not every.shown.gap(ODDS).value <= audit.shown.gap(criterion).value
-    if wider and (widest := every.widest(ODDS)) and widest.contrast.about != audit.positive:
-        text = f"Another class has a wider gap. {contrast_sentence(every, widest)}. {verdict(every, ODDS)}."
-        yield Notice("wider-in-another-class", text)
+    claim = differences.headline(every, ODDS)
+    wider = claim and claim.beyond_chance and not claim.figure.value <= audit.shown.gap(criterion).value
+    if claim and wider and claim.subject.about != audit.positive:
+        yield Notice(
+            "wider-in-another-class", f"Another class has a wider gap. {summary.difference(every, claim)}"
+        )
 
 
 def _drivers(audit: Assessment) -> Iterator[Notice]:
@@ -49,7 +50,7 @@ def _drivers(audit: Assessment) -> Iterator[Notice]:
 
 
 def _unexpected(audit: Assessment) -> Iterator[Notice]:
-    for code, label, expected in audit.pooled.unexpected[:_NAMED] if len(audit.grouping.columns) > 1 else ():
+    for code, label, expected in audit.pooled.unexpected[:NAMED] if len(audit.grouping.columns) > 1 else ():
         right, n = (part[code, label] for part in audit.cells)
         yield Notice(
             "worse-than-its-attributes",
@@ -58,17 +59,13 @@ def _unexpected(audit: Assessment) -> Iterator[Notice]:
         )
 
 
-def _too_few_to_rank(audit: Assessment) -> Iterator[Notice]:
-    right, n = audit.cells
-    usual = right.sum(axis=0) / n.sum(axis=0).clip(1)
-    unranked = audit.compared_cells & np.isnan(audit.cell_accuracies) & (right == 0)
-    # Each would happen by luck in under one audit of twenty.
-    for code, label in np.argwhere(unranked & ((1 - usual) ** n * unranked.sum() < ALPHA))[:_NAMED]:
-        yield Notice(
-            "too-few-to-rank",
-            f"“{audit.grouping.labels[code]}” has too few pictures labelled “{audit.spoken[label]}” to be "
-            f"ranked, but 0 of {n[code, label]} are right. Look at more of them.",
-        )
+def _behind(audit: Assessment, criterion: str) -> Iterator[Notice]:
+    """Those that the table marks, unless the headline has told of the only one."""
+    claims, headline = differences.behind(audit), differences.headline(audit, criterion)
+    told = {headline.subject.codes[0]} if headline and headline.beyond_chance else set()
+    if {claim.subject.code for claim in claims} - told:
+        who = listing([summary.behind(audit, claim) for claim in claims])
+        yield Notice("clearly-behind", f"Clearly behind the other groups: {who}.")
 
 
 def _cause(audit: Assessment) -> Iterator[Notice]:
@@ -95,13 +92,13 @@ def _more_pictures(audit: Assessment, criterion: str) -> Iterator[Notice]:
     def roughly(number: int) -> str:
         return f"{float(f'{number:.2g}'):,.0f}"
 
-    most = [code for code in np.argsort(-needed, kind="stable")[:_NAMED] if needed[code]]
+    most = [code for code in np.argsort(-needed, kind="stable")[:NAMED] if needed[code]]
     which = listing([f"{roughly(needed[code])} of “{audit.grouping.labels[code]}”" for code in most])
     yield Notice(
         "more-pictures",
         f"Ruling out a gap of {points(HIDDEN_GAP)} would take roughly "
         f"{roughly(needed.sum())} more pictures{' of other people' * (audit.units is not None)}"
-        + (", most of all " if np.count_nonzero(needed) > _NAMED else ": ")
+        + (", most of all " if np.count_nonzero(needed) > NAMED else ": ")
         + f"{which}."
         + " Fewer attributes would need far fewer." * (len(audit.grouping.columns) > 1),
     )

@@ -36,19 +36,29 @@ GLOSSARY = {
         "Right answers", "cell accuracy", "The share that is right, of one group's pictures of one class"
     ),
     "true_positive_rate": Term(
-        "Found", "true positive rate", "Real cases of the positive class that are found"
+        "Found (sensitivity)", "true positive rate", "Real cases of the positive class that are found"
     ),
     "false_positive_rate": Term(
-        "False alarms", "false positive rate", "Other pictures that are taken for the positive class", True
+        "False alarms",
+        "false positive rate, or 1 − specificity",
+        "Other pictures that are taken for the positive class",
+        True,
     ),
-    "selection_rate": Term("Picked", "selection rate", "Pictures given the positive class, rightly or not"),
+    "selection_rate": Term(
+        "Selection rate", "positive rate", "Pictures given the positive class, rightly or not"
+    ),
+    "specificity": Term(
+        "Cleared (specificity)", "true negative rate", "Other pictures that are rightly not flagged"
+    ),
     "auc": Term(
         "Ranking",
         "area under the ROC curve, AUC",
         "How often a real case scores above another picture, at any threshold",
     ),
     "precision": Term(
-        "Right when it picks", "precision", "The share of the pictures given the positive class that have it"
+        "Right when it picks (PPV)",
+        "precision, or positive predictive value",
+        "The share of the pictures given the positive class that have it",
     ),
     "calibration_error": Term(
         "Misjudged confidence",
@@ -61,6 +71,7 @@ BEYOND = ("auc", "precision", "calibration_error")
 ACCURACIES = ("mean_cell_accuracy", "worst_cell_accuracy", "balanced_accuracy", "accuracy")
 ACCURACY, RIGHT = GLOSSARY["mean_cell_accuracy"].title, GLOSSARY["cell_accuracy"].title
 # By their columns in `Audit.group_table`. Within one group, weighing cells equally is weighing classes so.
-GROUP_MEASURES = {"mean_cell_accuracy": GLOSSARY["balanced_accuracy"]} | {
-    name: GLOSSARY[name] for name in ("true_positive_rate", "false_positive_rate", "selection_rate")
-}
+GROUP_MEASURES = {
+    name: GLOSSARY[name]
+    for name in ("true_positive_rate", "false_positive_rate", "selection_rate", "accuracy")
+} | {"mean_cell_accuracy": GLOSSARY["balanced_accuracy"]}

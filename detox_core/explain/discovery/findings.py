@@ -14,8 +14,10 @@ from detox_core.data import added_attributes
 from detox_core.data.samples import Origin, Samples
 from detox_core.errors import Notice
 from detox_core.evaluation.audit import Audit
+from detox_core.evaluation.claims import Claim
 from detox_core.explain.discovery.evidence import Answers
-from detox_core.metrics import intervals
+from detox_core.metrics import intervals, pairs
+from detox_core.metrics.counts import Contrast
 from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.intervals import Estimate
 from detox_core.spec import Spec
@@ -42,6 +44,7 @@ class Finding:
     also: tuple[str, ...]
     samples: Samples
     checked: Answers
+    among: int = 1  # the slices that were checked
 
     def __repr__(self) -> str:
         return f"<Finding {self.name!r}: {self.n:,} rows, {'' if self.confirmed else 'not '}confirmed>"
@@ -73,11 +76,20 @@ class Finding:
         right, n = (part[side, label] for part in self.audit.effective_cells)
         return Estimate.of(intervals.wilson(n - right, n), self.audit.cells[1][side, label])
 
-    @property
-    def clearly_worse(self) -> bool:
-        """Whether the harmed class's count of mistakes shows a difference by itself."""
-        inside, outside = (self.errors(side, self.harmed).limits for side in (INSIDE, OUTSIDE))
-        return bool(intervals.difference(inside, outside)[1] > 0)
+    @cached_property
+    def more_mistakes(self) -> Claim[int]:
+        """That the harmed class's count of mistakes is higher inside, allowing for the slices checked."""
+        (right, n), label = self.audit.cells, self.harmed
+        if not n[:, label].all():
+            return Claim(label, intervals.UNDEFINED, 1.0, self.among)
+        wrong = Contrast(
+            "mistakes",
+            label,
+            np.arange(2),
+            *(part[:, label] for part in (n - right, n, self.audit.cell_effects)),
+        )
+        _, gap, p_value, among = pairs.tested([wrong.only(np.array([INSIDE, OUTSIDE]))], self.among)[0]
+        return Claim(label, gap, p_value, among)
 
     @property
     def key(self) -> str:
@@ -111,6 +123,7 @@ class Finding:
             "class": self.samples.classes[self.harmed],
             "errors_inside": self.errors(INSIDE, self.harmed).to_dict(),
             "errors_outside": self.errors(OUTSIDE, self.harmed).to_dict(),
+            "more_mistakes": self.more_mistakes.to_dict(),
             "also": list(self.also),
         }
 

@@ -37,7 +37,7 @@ def discover(evaluator: Evaluator, words: Sequence[str] = (), words_model: str |
     warnings = _warnings(evaluator, checking)
     if measures and measures.unreadable:
         text = f"{counted(measures.unreadable, 'picture')} could not be read, and so not measured."
-        warnings.append(Caution("not-measured", text))
+        warnings.append(Notice("not-measured", text))
     rows, lead, answers = (
         np.concatenate([getattr(half, part) for half in (proposing, checking)])
         for part in ("rows", "lead", "predictions")
@@ -66,7 +66,7 @@ def _warnings(evaluator: Evaluator, checking: Answers) -> list[Notice]:
     found = [note for note in remarks if isinstance(note, Caution) and note.code != PICKED]
     if samples.borrowed is not None and samples.borrowed[checking.rows].any():
         text = "The table calls some of these rows training rows. Training on them would hide faults."
-        found.append(Caution("maybe-trained-on", text))
+        found.append(Notice("maybe-trained-on", text))
     return [*evaluator.changes_since_saved, *found]
 
 
@@ -156,6 +156,7 @@ def _checked(
                 also=proposal.also,
                 samples=samples,
                 checked=checking,
+                among=len(proposals),
             )
         )
     passed = holm(np.array([finding.p_value for finding in findings]))

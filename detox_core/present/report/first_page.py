@@ -6,17 +6,15 @@ from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.two_models import model_name
-from detox_core.evaluation.words.sentences import listing, points, several, shares, short_summary
-from detox_core.gate.bounds import cell_name, vanished_groups
+from detox_core.evaluation.words import changes, summary
+from detox_core.evaluation.words.sentences import NAMED, NO_GROUPS, listing, points, several
+from detox_core.gate.bounds import vanished_groups
 from detox_core.gate.unjudged import lost_rows
 from detox_core.metrics.counts import CRITERIA
 from detox_core.present import overview, readable
 from detox_core.present.names import at_layer
-from detox_core.present.readable import shown_worst_cell
 from detox_core.present.report.blocks import Section, bullets, cautions, figures, subheading
 from detox_core.result import Result
-
-_MOST_NAMED = 3
 
 
 def first_page(evaluator: Evaluator, audit: Audit, result: Result | None, criterion: str) -> Section:
@@ -26,7 +24,9 @@ def first_page(evaluator: Evaluator, audit: Audit, result: Result | None, criter
         "What was tested": [_tested(evaluator, audit)],
         "The finding": _finding(audit, criterion, with_figures=result is None),
         "What was done": _done(result, criterion) if result else ["Nothing. No correction was applied."],
-        "Who got worse": _worse(change) if change else [_worst_served(audit)],
+        "Who got worse": _worse(change)
+        if change
+        else [f"Nobody, since nothing was changed. {summary.worst_served(audit)}".strip()],
         "What remains unknown": [bullets(_unknown(evaluator, change.after if change else audit, criterion))],
     }
     warnings: list[str] = [*evaluator.warnings("test", audit)]
@@ -51,8 +51,7 @@ def _tested(evaluator: Evaluator, audit: Audit) -> str:
 
 def _finding(audit: Audit, criterion: str, *, with_figures: bool) -> list[str]:
     causes = [note for note in audit.findings(criterion) if note.code != "more-pictures"]
-    useless = ["This model is of no more use than one constant answer."] * audit.near_constant
-    said = " ".join([*useless, audit.summary(criterion), *causes[:1]])
+    said = " ".join([audit.summary(criterion), *causes[:1]])
     return [said, figures(readable.audit_headlines(audit, criterion)[:3]) if with_figures else ""]
 
 
@@ -71,10 +70,10 @@ def no_help(result: Result, criterion: str) -> str:
     elif not gap.defined:
         verdict = "is not shown to help: the gap cannot be measured"
     elif gap.value >= 0:
-        verdict = f"did not help: the gap {'widened' if gap.value >= 0.005 else 'stayed as it was'}"
+        verdict = f"did not help: the gap {'widened' if gap.excludes_zero else 'did not narrow'}"
     elif change.levelled_down(criterion):
         verdict = "did not help: it narrowed the gap only by serving the better group worse"
-    elif gap.high >= 0:
+    elif not gap.excludes_zero:
         verdict = "is not shown to help: the gap narrowed by no more than chance could explain"
     else:
         return ""
@@ -86,7 +85,9 @@ def _done(result: Result, criterion: str) -> list[str]:
     place = f" {at_layer(result.evaluator.layers, layer)}" if layer and method.has_layer else ""
     said = [f"The correction {_named(result)} was applied{place}, at strength {result.strength:g}."]
     verdict = no_help(result, criterion).replace(f"The correction {_named(result)}", "It")
-    said += [verdict, short_summary(change, criterion) if change.changed else ""]
+    said.append(verdict)
+    if change.changed:
+        said += [changes.in_people(change, criterion), changes.short_summary(change, criterion)]
     if change.changed and change.after.chance(criterion).exceeded:
         said.append("The groups still differ more than chance explains.")
     needs = ["This correction must be told each person's group whenever it decides."] * method.needs_groups
@@ -95,34 +96,17 @@ def _done(result: Result, criterion: str) -> list[str]:
 
 
 def _worse(change: Change) -> list[str]:
-    table, falls = change.cell_columns, change.surest_falls
-    if not falls.size:
-        return ["No group got worse on these pictures."]
-    falls = falls[np.argsort(~table["clearly_worse"][falls], kind="stable")]
-
-    def line(row: int) -> str:
-        at = divmod(row, len(change.before.classes))
-        tallies = [(int(side.cells[0][at]), int(side.cells[1][at])) for side in (change.before, change.after)]
-        old, new = shares(*tallies)
-        if old == new:
-            old, new = (f"{right:,} of {n:,}" for right, n in tallies)
-        sure = "Clearly worse" if table["clearly_worse"][row] else "This could be chance"
-        return f"{cell_name(change.before, *at)}: from {old} right to {new}. {sure}."
-
-    rest = falls[_MOST_NAMED:]
-    more = f"{len(rest):,} more fell, {table['clearly_worse'][rest].sum():,} of them clearly; see below."
-    return [bullets([*map(line, falls[:_MOST_NAMED].tolist()), *[more] * (len(rest) > 0)])]
-
-
-def _worst_served(audit: Audit) -> str:
-    nobody = "Nobody, since nothing was changed."
-    cell = shown_worst_cell(audit, audit.estimated)
-    if not cell or not audit.over_every_class.chance("equalized_odds").exceeded:
-        return nobody
-    right, n = (part[cell] for part in audit.cells)
-    return (
-        f"{nobody} As it is, the model does worst on {cell_name(audit, *cell)}: {right:,} of {n:,} are right."
-    )
+    if not change.before.compared_cells.any():
+        return [NO_GROUPS]
+    if not (falls := changes.falls(change)):
+        return [changes.NOBODY_FELL]
+    lines = [
+        f"{changes.fall(change, claim)}. {'Clearly worse' if claim.beyond_chance else 'This could be chance'}."
+        for claim in falls[:NAMED]
+    ]
+    clear = [claim.beyond_chance for claim in falls[NAMED:]]
+    more = f"{len(clear):,} more fell, {sum(clear):,} of them clearly; see below."
+    return [bullets([*lines, *[more] * bool(clear)])]
 
 
 def _unknown(evaluator: Evaluator, audit: Audit, criterion: str) -> list[str]:

@@ -9,11 +9,12 @@ from detox_core.base import jobs
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.words.changes import NOBODY_FELL
 from detox_core.explain.gallery import telling_rows
 from detox_core.present import overview, readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.change import before_and_after
-from detox_core.present.charts.groups import MOST_CLASSES, heat_map, measure_term
+from detox_core.present.charts.groups import MOST_CLASSES, heat_map, key
 from detox_core.present.command_line import command, correction_flags, flags, study_flags
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
@@ -62,7 +63,7 @@ def report(
     """
     samples, spec = evaluator.samples, evaluator.spec
     shown = bool(samples.pictures and samples.pictures.drawn) if pictures is None else pictures
-    criterion = result.settings()["criterion"] if result else "equalized_odds"
+    criterion = result.settings()["criterion"] if result else evaluator.audit(_SPLIT).criterion
     slicings = list(dict.fromkeys([evaluator.spec.groups, tuple(by or evaluator.spec.groups)]))
     audits = [evaluator.audit(_SPLIT, by=columns) for columns in slicings]
     jobs.report("Writing the report", 0, 1)
@@ -114,15 +115,14 @@ def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
 
 
 def _audit(audit: Audit, criterion: str) -> Section:
-    key = "Darker is worse." + " Figures are estimates, with the counts under them." * audit.estimated
-    blocks = [
-        audit.summary(criterion),
-        bullets(audit.findings(criterion)),
-        figures(readable.audit_headlines(audit, criterion)),
-        chart(heat_map(audit, "mean_cell_accuracy"), "Accuracy in each group"),
-        f"{measure_term(audit, 'mean_cell_accuracy').title} in each group. {key}",
-        table(tables.groups_table(audit).frame()),
-    ]
+    blocks = [audit.summary(criterion), bullets(audit.findings(criterion))]
+    blocks.append(figures(readable.audit_headlines(audit, criterion)))
+    if audit.compared_cells.any():
+        blocks += [
+            chart(heat_map(audit, criterion=criterion), "The gap, group by group"),
+            key(audit, criterion),
+        ]
+        blocks.append(table(tables.groups_table(audit, criterion).frame()))
     if len(audit.classes) > 2:
         blocks += [subheading("Class by class"), table(tables.classes_table(audit, MOST_CLASSES).frame())]
     if audit.curves.has_scores:
@@ -130,20 +130,23 @@ def _audit(audit: Audit, criterion: str) -> Section:
         if not audit.every_class:
             blocks.append(chart(curves.roc(audit, curves.telling_groups(audit)), "ROC curves"))
     blocks += [subheading("All figures"), table(tables.figures_table(audit).frame())]
-    blocks.append(bullets([*readable.too_fine(audit), *readable.class_view(audit), *audit.notes()]))
+    blocks.append(
+        bullets([*readable.too_fine(audit), *readable.class_view(audit, criterion), *audit.notes()])
+    )
     return Section(f"The original model, by {' × '.join(audit.grouping.columns)}", blocks)
 
 
 def _correction(result: Result, by: tuple[str, ...], criterion: str) -> Section:
     change, method, layer = result.change(_SPLIT, by=by), result.trial.method, result.trial.settings.layer
     worse, place = change.worse(), f", {at_layer(result.evaluator.layers, layer)}" if layer else ""
-    return Section(
-        f"The correction, by {' × '.join(by)}",
-        [
-            f"{method_name(method.name)}{place}, at strength "
-            f"{result.strength:g}. {method.description} Source: {method.source}.",
-            figures(readable.change_headlines(change, criterion)),
-            change.summary(criterion),
+    blocks = [
+        f"{method_name(method.name)}{place}, at strength "
+        f"{result.strength:g}. {method.description} Source: {method.source}.",
+        figures(readable.change_headlines(change, criterion)),
+        change.summary(criterion),
+    ]
+    if change.before.compared_cells.any():
+        blocks += [
             table(tables.changed_figures_table(change).frame().iloc[:, :7]),
             chart(before_and_after(change), "Right answers before and after"),
             subheading("Answers before → after, the least accurate groups first"),
@@ -151,12 +154,9 @@ def _correction(result: Result, by: tuple[str, ...], criterion: str) -> Section:
                 confusion_tables(change.after, [None, *worst_first(change.before)][:_TABLES], change.before)
             ),
             subheading("Groups that got worse"),
-            table(tables.changed_cells_table(worse, change.before).frame())
-            if len(worse)
-            else "No group got worse on these pictures.",
-            bullets(result.trial.notes(_SPLIT)),
-        ],
-    )
+            table(tables.changed_cells_table(worse, change.before).frame()) if len(worse) else NOBODY_FELL,
+        ]
+    return Section(f"The correction, by {' × '.join(by)}", [*blocks, bullets(result.trial.notes(_SPLIT))])
 
 
 def _saliency(result: Result, pictures: bool) -> Section:

@@ -1,0 +1,146 @@
+"""What a correction, or another model, changed: in people first, then in the gap and the accuracy."""
+
+import numpy as np
+
+from detox_core.evaluation.claims import Claim
+from detox_core.evaluation.words.glossary import ACCURACY
+from detox_core.evaluation.words.sentences import (
+    NAMED,
+    NO_GROUPS,
+    NO_USE,
+    cell_name,
+    digits_for,
+    hundredths,
+    shares,
+)
+from detox_core.metrics.counts import CRITERIA, ODDS
+from detox_core.metrics.intervals import Estimate
+from detox_core.metrics.paired import Paired
+
+NOBODY_FELL = "No group got worse on these pictures."
+_UNSURE = " (which could be chance)"
+# Whether a rise in each rate is more mistakes or fewer, and how to tell of them.
+_MISTAKES = {
+    "true_positive_rate": (-1, "misses {count} of {n:,} pictures labelled “{name}”"),
+    "false_positive_rate": (1, "wrongly says “{name}” for {count} of {n:,} pictures not labelled so"),
+    "accuracy": (-1, "gets {count} of {n:,} pictures wrong"),
+}
+
+
+def summary(change: Paired, criterion: str) -> str:
+    if not change.changed:
+        return short_summary(change, criterion)
+    said = [_useless(change), in_people(change, criterion), *_figures(change, criterion), who_fell(change)]
+    return " ".join(filter(None, said))
+
+
+def short_summary(change: Paired, criterion: str) -> str:
+    """The gap and the accuracy, without who lost."""
+    figures = _figures(change, criterion) if change.changed else []
+    return " ".join(filter(None, ["No prediction changed." * (not figures), _useless(change), *figures]))
+
+
+def _useless(change: Paired) -> str:
+    return f"The result {NO_USE}." * change.after.near_constant
+
+
+def in_people(change: Paired, criterion: str) -> str:
+    """How many more or fewer mistakes of each kind there are: a cost first, then the kind that matters."""
+    audit, name = change.before, change.before.spoken[change.before.positive]
+    found = []
+    for rate in ("accuracy",) if audit.every_class else CRITERIA[ODDS].rates:
+        (sign, words), claim = _MISTAKES[rate], Claim(rate, *change.moved(rate, audit.positive))
+        if claim.figure.defined and (more := round(sign * claim.figure.value * claim.figure.n)):
+            count = f"{abs(more):,} {'more' if more > 0 else 'fewer'}"
+            text = words.format(count=count, n=claim.figure.n, name=name) + _UNSURE * (
+                not claim.beyond_chance
+            )
+            found.append((more < 0, rate not in CRITERIA[criterion].rates, text))
+    return f"It {', and '.join(text for *_, text in sorted(found))}." if found else ""
+
+
+def _movement(before: float, after: float, digits: int, up: str, down: str) -> str:
+    old, new = (f"{100 * side:.{digits}f}" for side in (before, after))
+    return f"stayed at {new}" if old == new else f"{up if after > before else down} from {old} to {new}"
+
+
+def doubt(change: Estimate) -> str:
+    return _UNSURE * (not change.excludes_zero and abs(change.value) > 5e-4)
+
+
+def _figures(change: Paired, criterion: str) -> list[str]:
+    if not change.before.compared_cells.any():
+        old, new = change.before.accuracy.value, change.after.accuracy.value
+        moved = _movement(old, new, digits_for((new, old)), "rose", "fell")
+        unsure = doubt(change.moved("accuracy", change.before.positive)[0])
+        return [f"Plain accuracy {moved} of every 100{unsure}.", NO_GROUPS]
+    levelled = "That is levelling down: the better group fell, and the worse gained little or nothing."
+    return [_gap(change, criterion), levelled * change.levelled_down(criterion), _accuracy(change)]
+
+
+def _gap(change: Paired, criterion: str) -> str:
+    title = "estimated " * change.estimated + CRITERIA[criterion].title.lower()
+    if not (gap := change.shown_gap_change(criterion)).defined:
+        return f"The {title} cannot be measured on these pictures."
+    old, new = (side.gap(criterion).value for side in change.shown)
+    moved = _movement(old, new, int(0 < abs(gap.value) < 0.02), "widened", "narrowed")
+    return f"The {title} {moved} {'point' if moved.endswith(' 1') else 'points'}{doubt(gap)}."
+
+
+def fixed_and_broken(change: Paired, digits: int) -> tuple[float, float]:
+    """Of every 100, rounded so that they differ by as much as the rounded accuracies do."""
+    old, new = (hundredths(side.mean_cell_accuracy.value, digits) for side in change.shown)
+    both_ways = hundredths(min(change.weighed), digits)
+    return both_ways + max(new - old, 0) * (change.fixed > 0), both_ways + max(old - new, 0) * (
+        change.broken > 0
+    )
+
+
+def _accuracy(change: Paired) -> str:
+    """The change in group-balanced accuracy, and the fixed and broken answers that make it up."""
+    old, new = (side.mean_cell_accuracy.value for side in change.shown)
+    title = ("estimated " * change.estimated + ACCURACY).capitalize()
+    fixed, broken = fixed_and_broken(change, digits := digits_for((new, old), change.weighed))
+    return (
+        f"{title} {_movement(old, new, digits, 'rose', 'fell')} of every 100"
+        f"{doubt(change.shown_accuracy_change)}: weighed that way, about {fixed:.{digits}f} of every 100 "
+        f"answers were fixed and {broken:.{digits}f} broken."
+    )
+
+
+def falls(change: Paired) -> list[Claim[tuple[int, int]]]:
+    """The cells in which more answers were broken than fixed, the surest fall first."""
+    table, p_values = change.cell_columns, change.fall_p_values
+    return [
+        Claim(
+            divmod(row, len(change.before.classes)),
+            Estimate(*(table[name][row].item() for name in ("change", "change_low", "change_high", "n"))),
+            float(p_values[row]),
+            int(np.isfinite(p_values).sum()),
+        )
+        for row in change.surest_falls.tolist()
+    ]
+
+
+def fall(change: Paired, claim: Claim[tuple[int, int]]) -> str:
+    tallies = [(side.cells[0][claim.subject], claim.figure.n) for side in (change.before, change.after)]
+    old, new = shares(*tallies)
+    if old == new:
+        old, new = (f"{right:,} of {n:,}" for right, n in tallies)
+    return f"{cell_name(change.before, *claim.subject)}, from {old} right to {new}"
+
+
+def who_fell(change: Paired) -> str:
+    """The surest fall with its counts, and the next ones by name. Empty where no picture has a group."""
+    if not change.before.compared_cells.any():
+        return ""
+    if not (claims := falls(change)):
+        return NOBODY_FELL
+    first, rest = claims[0], claims[NAMED:]
+    said = f"It got {'clearly ' * first.beyond_chance}worse for {fall(change, first)}"
+    said += _UNSURE * (not first.beyond_chance)
+    for claim in claims[1:NAMED]:
+        name = cell_name(change.before, *claim.subject)
+        said += f"; {'clearly ' * claim.beyond_chance}for {name}{_UNSURE * (not claim.beyond_chance)}"
+    clear = sum(claim.beyond_chance for claim in rest)
+    return said + (f"; and for {len(rest):,} more, {clear or 'none'} of them clearly." if rest else ".")
