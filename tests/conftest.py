@@ -21,8 +21,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture go to one worker."""
+    """Browser walks and real-data runs are slow. Tests that share a costly fixture go to one worker."""
     for item in items:
+        if {"browser", "shared_data"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
         shared = next((name for name in ("browser", "reference_model") if name in item.fixturenames), None)
         # The walk over every control takes about as long as all the other browser tests.
         own = item.path.stem
