@@ -104,6 +104,7 @@ class Spec:
     target: str | None = None
     positive: str | None = None
     groups: tuple[str, ...] = ()
+    adjust_for: tuple[str, ...] | None = None  # Also compare the groups at the same mix of these columns.
     seed: int = 0
 
     model: str | None = None
@@ -166,7 +167,7 @@ class Spec:
         for name in ("data", "model", "images_folder", "runs", "thresholds"):
             if isinstance(value := getattr(self, name), os.PathLike):
                 object.__setattr__(self, name, os.fspath(value))
-        for name in ("join", "join_on", "sheet"):
+        for name in ("join", "join_on", "sheet", "adjust_for"):
             given = [given] if isinstance(given := getattr(self, name), str | os.PathLike) else given
             if isinstance(given, list | tuple):
                 texts = (os.fspath(one) if isinstance(one, os.PathLike) else one for one in given)
@@ -190,6 +191,10 @@ class Spec:
             raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
         if self.unseen not in (None, "all", "test"):
             raise DetoxError(f"“{self.unseen}” names no rows.", "Set {unseen} to all or test.")
+        if both := [name for name in self.adjust_for or () if name in (*self.groups, self.target)]:
+            raise DetoxError(
+                f"'{both[0]}' is the target or a group, so it cannot be held equal.", "Change {adjust_for}."
+            )
         if self.model and self.runs:
             raise DetoxError(
                 "Runs are answers that models have already given.", "Leave out {model} or {runs}."

@@ -157,7 +157,9 @@ class Study(Evaluator, Displayed):
         """Each run's audit, and the spread of their gaps."""
         if not (studies := self.by_run()):
             raise DetoxError("This study has one run.", "Give several with {runs}.")
-        return Runs({run: own.audit(split, by=by) for run, own in studies.items()}, criterion)
+        return Runs(
+            {run: own.audit(split, by=by, criterion=criterion) for run, own in studies.items()}, criterion
+        )
 
     def _as_given(self) -> tuple[Spec, "partial[Study]"]:
         """The set-up with all its labels and runs, at this study's operating point, and how to load one."""

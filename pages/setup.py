@@ -3,7 +3,7 @@
 import streamlit as st
 
 from pages.widgets.frame import begin
-from pages.widgets.session import chosen_spec, current_study, loading
+from pages.widgets.session import current_study, loading, spec_in_use
 from pages.widgets.setup import overview as show
 from pages.widgets.setup.cache import cache_panel
 from pages.widgets.setup.form import form
@@ -14,7 +14,7 @@ choices, current = st.columns([2, 3], gap="large")
 
 with choices:
     st.subheader("Choose a study", anchor=False)
-    wanted = form(spec := chosen_spec())
+    wanted = form(spec := spec_in_use())
 
 # Drawn before the study, so that it is there even when a full disk stops the study.
 cache_panel()

@@ -2,8 +2,11 @@
 
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 from detox_core.cli import output
-from detox_core.cli.options import AsJson, option, with_study
+from detox_core.cli.options import AsJson, comma_separated, option, with_study
+from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
 if TYPE_CHECKING:
@@ -20,36 +23,61 @@ def audit(
         str | None,
         option("NAME", "train, fit, tune, test, held-out or all.  [default: test if named, else all]"),
     ] = None,
+    by: Annotated[
+        str | None, option("COL[,COL...]", "Slice by these instead. The splits, head and threshold stay.")
+    ] = None,
+    rank: Annotated[
+        bool, typer.Option("--rank", help="Rank every column by how much the errors differ with it.")
+    ] = False,
+    criterion: Annotated[
+        str,
+        option(
+            "NAME",
+            "The gap that matters: equal_opportunity for misses, predictive_equality for false alarms, "
+            "equalized_odds for both; or demographic_parity, or accuracy.",
+        ),
+    ] = "equalized_odds",
     as_json: AsJson = False,
 ) -> None:
     """Measure how differently a model treats groups."""
     from detox_core.evaluation.words.summary import worst_served
+    from detox_core.present import runs as run_tables
+    from detox_core.present import tables
 
     study = output.open_study(spec)
-    split = split or study.default_split
+    split, columns = split or study.default_split, tuple(comma_separated(by or "")) or None
+    if set(columns or ()) & set(study.spec.adjust_for or ()):
+        raise DetoxError("A column cannot both slice and be held equal.", "Change {by} or {adjust_for}.")
     if study.has_several_labels:
-        _overview(study, split, as_json)
+        if rank or study.has_several_runs:
+            raise DetoxError("Columns and runs are compared for one label.", "Name it with {target}.")
+        _overview(study, split, columns, criterion, as_json)
         return
-    found = study.audit(split)
-    warnings = study.warnings(split, found)
-    output.tell_remarks(found.notes(), warnings)
+    ranking = study.rank(split, criterion=criterion) if rank else None
+    if ranking and not (columns or study.spec.groups):
+        columns = (ranking.worst_first[0],)
+    found = study.audit(split, by=columns, criterion=criterion)
+    runs = study.runs(split, by=columns, criterion=criterion) if study.has_several_runs else None
+    output.tell_remarks([*found.notes(), *(ranking.notes() if ranking else ())], found.warnings)
     if as_json:
-        output.show_json(
-            found.to_dict()
-            | {
-                "summary": found.summary(),
-                "findings": found.findings(),
-                "split": split,
-                "notes": found.notes(),
-                "warnings": warnings,
-            }
-        )
-    else:
-        output.show(
-            output.subject(study, split, found),
-            *_tables(found),
-            "\n".join(filter(None, [found.summary(), worst_served(found), *found.findings()])),
-        )
+        confounders = [
+            {"column": own.columns[0], "equalized_odds_gap": own.to_dict()["equalized_odds_gap"]}
+            for own in found.confounders()
+        ]
+        told = {"summary": found.summary(), "findings": found.findings(), "confounders": confounders}
+        told |= {"split": split, "notes": found.notes(), "warnings": found.warnings}
+        told |= {"ranked": ranking.to_list()} if ranking else {}
+        output.show_json(found.to_dict() | told | (runs.to_dict() if runs else {}))
+        return
+    shown = [output.subject(study, split, found), *_tables(found)]
+    if found.adjust_for and found.adjusted().shown:
+        shown.append(tables.adjusted_table(found.adjusted()).text())
+    shown.append("\n".join(filter(None, [found.summary(), worst_served(found), *found.findings()])))
+    if ranking:
+        shown += [tables.ranked_table(ranking).text(), ranking.summary()]
+    if runs:
+        shown += [run_tables.rates_table(runs).text(), run_tables.gaps_table(runs).text(), runs.summary()]
+    output.show(*shown)
 
 
 def _tables(found: "Audit") -> list[str]:
@@ -74,17 +102,15 @@ def _tables(found: "Audit") -> list[str]:
     ]
 
 
-def _overview(study: "Study", split: str, as_json: bool) -> None:
+def _overview(study: "Study", split: str, by: tuple[str, ...] | None, criterion: str, as_json: bool) -> None:
     """The JSON's own figures are those of the label that comes first: the worst."""
-    from detox_core.evaluation.label_overview import Labels
+    from detox_core.evaluation.ranking import Labels
     from detox_core.present.tables import labels_table
 
     studies = study.by_label()
-    audits = {label: own.audit(split) for label, own in studies.items()}
-    labels = Labels(audits, next(iter(audits.values())).criterion)
-    warnings = [
-        str(note) for note in study.warnings(split, study.audit(split)) if note.code.startswith("label")
-    ]
+    audits = {label: own.audit(split, by=by, criterion=criterion) for label, own in studies.items()}
+    labels = Labels(audits, criterion)
+    warnings = [str(note) for note in study.audit(split, by=by).warnings if note.code.startswith("label")]
     warnings += [f"“{label}” is not audited. {why}" for label, why in study.unaudited.items()]
     for label, own in studies.items():
         warnings += [
@@ -94,7 +120,9 @@ def _overview(study: "Study", split: str, as_json: bool) -> None:
         ]
     output.tell_remarks(warnings=warnings)
     if not as_json:
-        heading = f"{len(studies)} labels by {' × '.join(study.spec.groups)}. Brackets hold 95% intervals."
+        heading = (
+            f"{len(studies)} labels by {' × '.join(by or study.spec.groups)}. Brackets hold 95% intervals."
+        )
         output.show(heading, labels_table(labels).text(), labels.summary())
         return
     each = [

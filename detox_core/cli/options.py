@@ -51,6 +51,9 @@ def _spec(
     target: Annotated[str | None, option("COL", "The column that the model predicts.")] = None,
     positive: Annotated[str | None, option("VALUE", "The target's value that counts as a yes.")] = None,
     groups: Annotated[list[str] | None, option("COL[,COL...]", "The columns to compare groups by.")] = None,
+    adjust_for: Annotated[
+        list[str] | None, option("COL[,COL...]", "Also compare the groups at the same mix of these columns.")
+    ] = None,
     model: Annotated[
         str | None, option("SPEC", "A checkpoint file, or a hub name such as timm/resnet18.a1_in1k.")
     ] = None,
@@ -152,6 +155,7 @@ def _spec(
         target=target,
         positive=positive,
         groups=tuple(name for text in groups or () for name in comma_separated(text)),
+        adjust_for=tuple(name for text in adjust_for or () for name in comma_separated(text)),
         model=model,
         arch=arch,
         weights_key=weights_key,

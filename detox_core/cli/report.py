@@ -17,6 +17,7 @@ def report(
     out: Annotated[Path, option("FILE.html", "Where to write the report.")],
     correction: Correction,
     by: Annotated[str | None, option("COL[,COL...]", "Also slice the results by these columns.")] = None,
+    use: Annotated[str, option("TEXT", "What the model is meant for, to stand on the first page.")] = "",
     no_correction: Annotated[bool, typer.Option("--no-correction", help="Report the audit alone.")] = False,
     pictures: Annotated[
         bool | None,
@@ -47,6 +48,9 @@ def report(
         extra.append(blocks.Section("No correction", [str(error)]))
     if result and (failure := study_report.no_help(result, result.settings()["criterion"])):
         output.tell_remarks(warnings=[failure])
+    criterion = result.chosen[0].criterion if result else correction.get("criterion", "equalized_odds")
+    if study.has_several_runs:
+        extra.append(study_report.runs_section(study.runs("test", criterion=criterion)))
     if probes:
         from detox_core.studies.topomaps import sections
 
@@ -55,6 +59,8 @@ def report(
         study,
         result,
         by=comma_separated(by or ""),
+        criterion=criterion,
+        use=use,
         pictures=pictures,
         probes=probes,
         extra=extra,

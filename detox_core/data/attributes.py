@@ -27,11 +27,11 @@ class Attributes(NamedTuple):
 def ask_of_groups(table: pd.DataFrame, spec: Spec) -> None:
     """Ask whatever the group columns leave open."""
     pending = Pending()
-    for column in spec.groups:
+    for column in (*spec.groups, *(name for name in spec.adjust_for or () if name in table)):
         cleaned = shaping.unmerged(table, column, spec)
         named = shaping.named_values(column, spec)
         with pending.step():
-            if column not in (spec.unknown or ()) and column not in spec.filters:
+            if column in spec.groups and column not in (*(spec.unknown or ()), *spec.filters):
                 ask_of_doubtful(table[column], cleaned, keep=named, target=False)
         with pending.step():
             if cleaned.may_be_codes and not named:  # A merge or a filter names the bins.
@@ -69,7 +69,7 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
     )
     columns, bins, notes = {}, {}, Notes()
     for column in table.columns:
-        chosen = column in spec.groups or column in spec.strata
+        chosen = column in (*spec.groups, *spec.strata, *(spec.adjust_for or ()))
         shaped = column in (*spec.merges, *spec.filters, *(spec.unknown or ()), *(spec.read_as or ()))
         if column in other_uses and not chosen:
             continue
@@ -88,7 +88,7 @@ def read_attributes(table: pd.DataFrame, spec: Spec, kept: np.ndarray) -> Attrib
         # Edges that reach the set-up count as the user's answer.
         if cleaned.edges and (chosen or shaped or not cleaned.may_be_codes):
             bins[column] = cleaned.edges
-        if chosen and MISSING in values.categories:
+        if chosen and column not in (spec.adjust_for or ()) and MISSING in values.categories:
             if len(values.categories) == 1:
                 raise DetoxError(f"The group column '{column}' is empty.", "Fill it in, or change {groups}.")
             rows = counted(int((values == MISSING).sum()), "row")

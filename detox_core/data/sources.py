@@ -69,7 +69,7 @@ class Source:
     def edges(self, column: str, spec: Spec | None = None) -> tuple[float, ...] | None:
         """The default bin edges of a column of measurements; None for any other column."""
         column = find_column(column, self.columns, "a binned column")
-        return clean(self.table[column], unknown=(spec and spec.unknown or {}).get(column)).edges
+        return clean(self.table[column], unknown=((spec and spec.unknown) or {}).get(column)).edges
 
     def unknowns(self, column: str, spec: Spec) -> tuple[list[str], list[str]]:
         """The column's commonest values as they are written, and those that `spec` reads as unknown."""
@@ -194,8 +194,9 @@ class Source:
                 raise DetoxError(
                     "A column is binned, merged or filtered under two spellings. Spell it one way."
                 )
-        for kind, use in (("groups", "a group"), ("dealt_by", "a group"), ("hidden", "a hidden column")):
-            own = spec.added or () if kind == "groups" else ()
+        uses = {"groups": "a group", "dealt_by": "a group", "adjust_for": "a column to hold equal"}
+        for kind, use in (uses | {"hidden": "a hidden column"}).items():
+            own = spec.added or () if kind in ("groups", "adjust_for") else ()
             names = (n if n in own else find_column(n, self.columns, use) for n in getattr(spec, kind) or ())
             shapes[kind] = tuple(dict.fromkeys(names))
         if spec.runs and not run_files(spec):
@@ -206,7 +207,7 @@ class Source:
         column_roles.check_readings(spec)
         used = {spec.target, spec.image_column, spec.split_column, spec.identity_column}
         used.update(name for name in spec.groups if name not in (spec.added or ()))
-        used.update(spec.strata, spec.filters, spec.merges, spec.bins)
+        used.update(spec.strata, spec.filters, spec.merges, spec.bins, spec.adjust_for or ())
         if both := [name for name in spec.hidden or () if name in used]:
             raise DetoxError(f"{listing(both)} cannot be both in use and hidden.", "Change {hide}.")
         return spec

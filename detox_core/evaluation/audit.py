@@ -1,6 +1,6 @@
 """An audit: its figures as tables, sentences and JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from detox_core.base.arguments import typed
 from detox_core.base.display import Displayed
 from detox_core.errors import Notice
-from detox_core.evaluation import differences
-from detox_core.evaluation.words import advice, findings, sentences, summary
+from detox_core.evaluation import adjusting, differences
+from detox_core.evaluation.adjusting import Adjusted
+from detox_core.evaluation.words import advice, findings, mixes, sentences, summary
 from detox_core.evaluation.words.glossary import ACCURACIES, BEYOND
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import CRITERIA, RATES, class_gaps, count, spread, tally
@@ -29,12 +30,15 @@ from detox_core.metrics.significance import Chance
 class Audit(Assessment, Displayed):
     """One set of predictions, group by group.
 
-    One that a study hands out also has its `split`, its `warnings` and the `Intake` of its data.
+    One that a study hands out also has its `split`, its `warnings` and the `Intake` of its data, and
+    can give its rows' `attributes`.
     """
 
     split: str | None = None
     warnings: Sequence[Notice] = ()
     intake: Any = None
+    attributes: Callable[[], pd.DataFrame] = pd.DataFrame
+    adjust_for: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         gap = self.shown.gap(self.criterion)
@@ -129,9 +133,28 @@ class Audit(Assessment, Displayed):
         )
 
     @typed
+    def adjusted(self, columns: str | Sequence[str] | None = None) -> Adjusted:
+        """The groups as if they had the same mix of these columns, or else of the study's `adjust_for`."""
+        names = (columns,) if isinstance(columns, str) else tuple(columns or self.adjust_for)
+        return self._once(("adjusted", names), lambda: adjusting.adjusted(self, self.attributes(), names))
+
+    @typed
+    def confounders(self, criterion: str | None = None) -> list[Adjusted]:
+        """The columns with which much of the gap goes, beyond chance. The strongest comes first."""
+        key = criterion or self.criterion
+        claims = self._once(("confounders", key), lambda: adjusting.confounders(self, self.attributes(), key))
+        return [claim.subject for claim in claims]
+
+    def explanations(self, criterion: str | None = None) -> list[Notice]:
+        """Sentences on the adjusted gap that was asked for, and on any strong column that was not."""
+        asked = [Notice("adjusted", mixes.if_mixed_alike(self.adjusted()))] if self.adjust_for else []
+        unasked = [own for own in self.confounders(criterion) if own.columns[0] not in self.adjust_for]
+        return asked + ([Notice("confounder", mixes.goes_with(unasked))] if unasked else [])
+
+    @typed
     def findings(self, criterion: str | None = None) -> list[Notice]:
         """What follows the summary: what drives a gap and what kind it is, or what would settle it."""
-        return findings.findings(self, criterion or self.criterion)
+        return self.explanations(criterion) + findings.findings(self, criterion or self.criterion)
 
     @typed
     def summary(self, criterion: str | None = None) -> str:
@@ -165,6 +188,7 @@ class Audit(Assessment, Displayed):
             "n": self.n,
             **_json(figures),
             "headline": differences.headline_json(self, self.criterion),
+            "adjusted": self.adjusted().to_dict() if self.adjust_for else None,
             "worst_served": worst and worst.to_dict(self),
             "ratios": {key: self.ratio(key).to_dict() for key in CRITERIA},
             "chance": {criterion.json_key: self.chance(key).to_dict() for key, criterion in CRITERIA.items()},

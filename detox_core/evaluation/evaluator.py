@@ -10,21 +10,26 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from detox_core.base import jobs
 from detox_core.base.arguments import typed
 from detox_core.base.text import counted
 from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
+from detox_core.data.attributes import ask_of_groups
 from detox_core.data.samples import Samples
 from detox_core.errors import LIMITING, Caution, DetoxError, Notice, with_code
 from detox_core.evaluation import few_labels, operating_point
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
+from detox_core.evaluation.columns import unusable
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.evaluation.operating_point import OperatingPoint
+from detox_core.evaluation.ranking import RankedColumns
 from detox_core.methods import METHODS, Method, find_method
 from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
+from detox_core.metrics.counts import ODDS, rates_of
 from detox_core.metrics.decisions import barred, decide
 from detox_core.metrics.grouping import Grouping, determines_target, group_rows
 from detox_core.models.learnt import learnt_rows
@@ -162,18 +167,42 @@ class Evaluator:
         return self.decide(self.logits(rows))
 
     @typed
-    def audit(self, split: str | None = None, *, by: Columns = None) -> Audit:
-        """The original model's results per group. `by` slices by other columns than the study's groups."""
+    def audit(self, split: str | None = None, *, by: Columns = None, criterion: str = ODDS) -> Audit:
+        """The original model's results per group. `by` slices by other columns than the study's groups.
+
+        The headline and the sentences follow the `criterion`.
+        """
+        rates_of(criterion)
         if self.learnt[self.rows(split := split or self.default_split)].any():
             cause = f"The model learnt from pictures of the {split} split, so that cannot judge it."
             raise DetoxError(cause, "Leave {split} out.", code="learnt")
-        return self._audit(split, by)
+        found = self._audit(split, by)
+        return found if criterion == found.criterion else replace(found, criterion=criterion)
+
+    @typed
+    def rank(self, split: str | None = None, *, criterion: str = ODDS) -> RankedColumns:
+        """Every usable column, by how much the model's errors differ with it."""
+        rates_of(criterion)
+        rows, attributes = self.rows(split := split or self.default_split), self.samples.attributes
+        others = attributes.iloc[rows].drop(columns=list(self.spec.groups), errors="ignore")
+        skipped, logits = unusable(others, self.samples.labels[rows]), self.logits(rows)
+        names = [name for name in map(str, attributes) if name not in skipped]
+        if not names:
+            raise DetoxError("No column can be ranked.", "Add columns to the table, or with {join}.")
+        audits = {}
+        for done, name in enumerate(names):
+            jobs.report("Ranking the columns", done, len(names))
+            audits[name] = self.audit_of(rows, logits, name, split=split)
+        return RankedColumns(audits, criterion, skipped)
 
     def _audit(self, split: str, by: Columns) -> Audit:
         key = split, self.grouping(by).columns
         with self._lock:
             found = self._audits.get(key)
         if found is None:
+            table, own = self.samples.table, self.spec.groups
+            others = tuple(name for name in key[1] if name in table and name not in own)
+            ask_of_groups(table, replace(self.spec, groups=others, adjust_for=None))
             found = self.audit_of(rows := self.rows(split), self.logits(rows), by, split=split)
             found = replace(found, warnings=self.warnings(split, found))
         with self._lock:
@@ -182,11 +211,11 @@ class Evaluator:
 
     def audit_of(self, rows: np.ndarray, logits: np.ndarray, by: Columns = None, **context: Any) -> Audit:
         """The results of any logits for these rows. `context` holds more of the audit's fields."""
-        samples, task = self.samples, self.samples.require_task()
+        samples, task, grouping = self.samples, self.samples.require_task(), self.grouping(by)
         return Audit.of(
             samples.labels[rows],
             self.decide(logits),
-            self.grouping(by).take(rows),
+            grouping.take(rows),
             samples.classes,
             samples.positive,
             logits=None if samples.hard_predictions else logits,
@@ -197,6 +226,8 @@ class Evaluator:
             threshold=self.operating_point.threshold,
             left_out=len(samples.intake.excluded),
             intake=samples.intake,
+            attributes=lambda: samples.attributes.iloc[rows],
+            adjust_for=tuple(name for name in self.spec.adjust_for or () if name not in grouping.columns),
             **context,
         )
 

@@ -31,7 +31,8 @@ def check(spec: Spec, samples: Samples) -> None:
     if not spec.has_operating_point:
         return
     threshold = _threshold(spec, samples)
-    remedy = f"Leave out {{{'thresholds' if spec.thresholds else 'sensitivity' if threshold is None else 'threshold'}}}"
+    given = "thresholds" if spec.thresholds else "sensitivity" if threshold is None else "threshold"
+    remedy = f"Leave out {{{given}}}"
     if samples.hard_predictions:
         raise DetoxError("Predicted classes have no threshold to move.", remedy + ", or give {scores}.")
     if samples.require_task().every_class:

@@ -17,7 +17,7 @@ from detox_core.metrics.intervals import json_number
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """The runs share their pictures, so their spread shows the luck of training, and not that of the sample."""
+    """The runs share their pictures, so their spread shows the luck of training, not of the sample."""
 
     audits: Mapping[str, Audit]
     criterion: str = ODDS
@@ -37,7 +37,7 @@ class Runs:
         return {"mean": gaps.mean(), "sd": gaps.std(ddof=1), "min": gaps.min(), "max": gaps.max()}
 
     def rates(self) -> pd.DataFrame:
-        """A row for each rate, group and run, in that order, with `value`, `low`, `high` and the group's `n`."""
+        """A row for each rate, group and run, with `value`, `low`, `high` and the group's `n`."""
         tables = [audit.group_table().assign(run=run) for run, audit in self.audits.items()]
         table = pd.concat(tables).query("n > 0").sort_values("code", kind="stable")
         every_class = next(iter(self.audits.values())).every_class

@@ -9,9 +9,10 @@ from detox_core.comparison.entry import Entry
 from detox_core.comparison.judging import lowest_found
 from detox_core.comparison.search import Comparison
 from detox_core.evaluation import differences
+from detox_core.evaluation.adjusting import Adjusted
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.label_overview import Labels
+from detox_core.evaluation.ranking import Labels, RankedColumns
 from detox_core.evaluation.words.glossary import (
     ACCURACIES,
     ACCURACY,
@@ -22,6 +23,7 @@ from detox_core.evaluation.words.glossary import (
     Term,
 )
 from detox_core.metrics.counts import CRITERIA, ODDS, Criterion, tally
+from detox_core.metrics.figures import Figures
 from detox_core.metrics.intervals import UNDEFINED, Estimate, wilson
 from detox_core.present.names import entry_name, layer_name
 from detox_core.present.table import Column, Table
@@ -80,7 +82,7 @@ def changed_figures_table(change: Change) -> Table:
     return Table([_figure_names(before), *columns])
 
 
-def rate_title(audit: Audit, rate: str, about: int) -> str:
+def rate_title(audit: Figures, rate: str, about: int) -> str:
     """With more than two classes, it names the one that is meant."""
     named = len(audit.classes) > 2 and rate not in ("accuracy", "mean_cell_accuracy")
     return GROUP_MEASURES[rate].title + f": {audit.spoken[about]}" * named
@@ -283,5 +285,33 @@ def mistakes_table(audit: Audit, code: int | None, most: int = 10) -> Table:
             Column("Labelled", names[true]),
             Column("Model says", names[said]),
             Column("Pictures", counts[true, said]),
+        ]
+    )
+
+
+def ranked_table(ranking: RankedColumns) -> Table:
+    audits = [ranking.audits[name] for name in ranking.worst_first]
+    verdicts = ["yes" if name in ranking.differing else "no" for name in ranking.worst_first]
+    return Table(
+        [
+            Column("Column", ranking.worst_first),
+            Column.of(
+                CRITERIA[ranking.criterion].title, [a.shown.gap(ranking.criterion) for a in audits], "gap"
+            ),
+            Column("Gap is", ["estimated" if audit.estimated else "counted" for audit in audits]),
+            Column("More than chance", verdicts),
+        ]
+    )
+
+
+def adjusted_table(adjusted: Adjusted) -> Table:
+    rates, audit = adjusted.rates(), adjusted.audit
+    return Table(
+        [
+            Column("Rate", [rate_title(audit, rate, adjusted.shown[0][0].about) for rate in rates["rate"]]),
+            Column("Group", [audit.grouping.labels[code] for code in rates["code"]]),
+            Column("Pictures", rates["n"].tolist()),
+            Column.within("As counted", rates, "crude"),
+            Column.within("At the same mix", rates, "adjusted"),
         ]
     )

@@ -23,8 +23,8 @@ _MOST_NAMED = 12
 class Draft:
     """Data with guesses at its columns, given where its pictures are. Opening may unzip or download."""
 
-    def __init__(self, path: str, folder: str = "") -> None:
-        self.source, self.folder = open_source(path), folder or None
+    def __init__(self, opening: Spec, folder: str = "") -> None:
+        self.source, self.folder = open_source(opening), folder or None
         self.suggested = self.source.suggested
         if folder:
             self.suggested = self.source.with_columns(
@@ -38,9 +38,10 @@ class Draft:
         return self.suggested if start is self.source.suggested else start
 
 
-def fresh_key(path: str, folder: str) -> Hashable:
+def fresh_key(opening: Spec, folder: str) -> Hashable:
     """The key of a draft, which is dropped first if its files have changed."""
-    key = ("draft", path, folder, *(stamp(Path(name).expanduser()) for name in (path, folder) if name))
+    stamps = (stamp(Path(name).expanduser()) for name in (*opening.inputs, folder) if name)
+    key = ("draft", opening.key, folder, *stamps)
     if (job := scheduler.find(READING, key)) and job.state == "done" and not job.result.source.unchanged():
         scheduler.retry(READING, key)
     return key

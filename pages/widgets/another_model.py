@@ -99,18 +99,19 @@ def _compared(study: Study, against: str, texts: dict[str, str], is_model: bool)
 
     def work() -> Diff:
         try:
-            rival = load_rival(study, against, read_options(texts), study.device)
+            rival = load_rival(study, against, read_options(texts) | answers, study.device)
             found = Diff(study, rival, fair_split(study, rival.evaluator))
             found.summary()
         except DetoxError as error:
+            if error.questions:
+                raise
             raise DetoxError(_worded(error.notice)) from error
         return found
 
-    kind, key = (
-        LONG.of(study),
-        (against, *texts.items(), is_model and stamp(os.path.expanduser(against))),  # noqa: PTH111
-    )
-    if is_model and not watched(kind, key):
+    asked = (against, *texts.items(), is_model and stamp(os.path.expanduser(against)))  # noqa: PTH111
+    answers = st.session_state.setdefault("second_answers", {}).setdefault((study.spec.key, asked), {})
+    kind, key = LONG.of(study), (*asked, repr(answers))
+    if is_model and not answers and not watched(kind, key):
         st.caption(f"{plain(against)} will see the same pictures as the study's model.")
         if not st.button("Compare the two", type="primary", icon=":material/compare:"):
             return None
@@ -122,7 +123,7 @@ def _compared(study: Study, against: str, texts: dict[str, str], is_model: bool)
         retry(kind, key)
         started(kind, key, work, slot="another-model")
 
-    return job.result if follow(job, again) else None
+    return job.result if follow(job, again, answer=lambda choice: answers.update(choice.settings)) else None
 
 
 def _figures(found: Diff, criterion: str) -> None:

@@ -7,18 +7,23 @@ import streamlit as st
 
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.differences import telling_rate
-from detox_core.evaluation.label_overview import Labels
+from detox_core.evaluation.ranking import Labels
 from detox_core.evaluation.words.glossary import BEYOND, GLOSSARY, GROUP_MEASURES
+from detox_core.evaluation.words.mixes import if_mixed_alike
 from detox_core.present import readable, tables
 from detox_core.present.charts import curves
+from detox_core.present.charts.change import crude_and_adjusted
 from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, key, measure_term
+from detox_core.present.charts.ranking import ranked_columns
+from detox_core.present.charts.runs import runs_chart
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
+from detox_core.present.runs import gaps_table
 from detox_core.study import Study
 from pages.state.kinds import VIEW
-from pages.widgets import sticky
+from pages.widgets import address, sticky
 from pages.widgets.auditing import confusion_browser, current_audit
-from pages.widgets.figures import draw, show_table
+from pages.widgets.figures import clicked, draw, show_table
 from pages.widgets.session import load
 from pages.widgets.text import notes, plain
 from pages.widgets.waiting import required
@@ -43,7 +48,10 @@ class Shown(NamedTuple):
 def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
     views = {
         "Every label": (labels_view, study.has_several_labels),
+        "Every run": (runs_view, study.has_several_runs),
         "Groups": (groups_view, audit.compared_cells.any()),
+        "What hurts it": (ranking_view, True),
+        "Same mix": (mix_view, audit.compared_cells.any() and len(_other_columns(study, audit)) > 0),
         "Intersections": (
             intersections_view,
             len(study.dataset.attributes.columns) > 1 and audit.compared_cells.any(),
@@ -73,6 +81,53 @@ def labels_view(shown: Shown) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         label = sticky.one(st.selectbox, "Label", labels.worst_first, width=320, key=shown.key("label"))
         st.button("Work on this label", on_click=load, args=(studies[label].spec,))
+
+
+def _other_columns(study: Study, audit: Audit) -> list[str]:
+    return [name for name in study.dataset.attributes if name not in audit.grouping.columns]
+
+
+def runs_view(shown: Shown) -> None:
+    study, split, audit, criterion = shown
+    view = split, audit.grouping.columns, criterion
+    runs = required(
+        VIEW.of(study), ("runs", *view), lambda: study.runs(split, by=view[1], criterion=criterion)
+    )
+    draw(runs_chart(runs))
+    st.markdown(plain(runs.summary()))
+    show_table(gaps_table(runs))
+
+
+def ranking_view(shown: Shown) -> None:
+    study, split, _, criterion = shown
+    ranking = required(
+        VIEW.of(study), ("rank", split, criterion), lambda: study.rank(split, criterion=criterion)
+    )
+    if (name := clicked(ranked_columns(ranking), "ranking").get("column")) in ranking.audits:
+        address.update({sticky.of_study("by", study.dataset.spec): [name], "details": "Groups"})
+        st.rerun()
+    st.markdown(plain(ranking.summary()))
+    order = "The columns are in the order of the gap that is sure. Click a bar to slice by that column."
+    notes([order, *ranking.notes()])
+
+
+def mix_view(shown: Shown) -> None:
+    study, _, audit, criterion = shown
+    found = [own.columns[0] for own in audit.confounders(criterion)[:1]]
+    names = sticky.several(
+        st.multiselect,
+        "Hold equal",
+        _other_columns(study, audit),
+        audit.adjust_for or found,
+        placeholder="Choose a column that may go with the groups",
+        help="Compares the groups as if, for each label, they had the same mix of these (direct "
+        "standardisation). The gap as counted stays the finding.",
+        key=shown.key("equal"),
+    )
+    if names and (adjusted := audit.adjusted(names)).shown:
+        draw(crude_and_adjusted(adjusted))
+        st.markdown(plain(if_mixed_alike(adjusted)))
+        show_table(tables.adjusted_table(adjusted))
 
 
 def groups_view(shown: Shown) -> None:
@@ -108,7 +163,7 @@ def intersections_view(shown: Shown) -> None:
         names = [driver.attribute for driver in audit.pooled.drivers if driver.attribute] or by
         attribute = sticky.one(bar.selectbox, "Start from", names, key=shown.key("from"))
     else:
-        attribute, others = by[0], [name for name in study.dataset.attributes if name not in by]
+        attribute, others = by[0], _other_columns(study, audit)
         further = sticky.one(bar.selectbox, "Split further by", others, key=shown.key("further"))
         audit = current_audit(study, shown.split, (attribute, further))
     with summary:

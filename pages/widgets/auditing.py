@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from detox_core.errors import Choice
 from detox_core.evaluation.audit import Audit
 from detox_core.explain.gallery import confusion_rows
 from detox_core.metrics.counts import ODDS
@@ -13,8 +14,10 @@ from pages.state.kinds import VIEW
 from pages.state.partial import growing_audit
 from pages.state.view import Number
 from pages.widgets import address, sticky
+from pages.widgets.controls import ASKED_SLICE
 from pages.widgets.figures import show_table
 from pages.widgets.partial import partial_audit
+from pages.widgets.session import answer
 from pages.widgets.text import plain
 from pages.widgets.waiting import follow, started
 
@@ -25,9 +28,14 @@ MOST_CLASSES_AS_BUTTONS, MOST_CLASSES_IN_TABLE = 3, 6
 def current_audit(study: Study, split: str, by: tuple[str, ...], criterion: str = ODDS) -> Audit:
     """The page ends here until the model has seen the pictures, with the figures of some meanwhile."""
     job = started(VIEW.of(study), ("audit", split, by), lambda: growing_audit(study, split, by))
+
+    def answered(choice: Choice) -> None:
+        answer(choice)
+        st.session_state[ASKED_SLICE] = by
+
     with st.container():
         job.wait(0.25)  # Stored answers come at once, and need no partial figures to flash by.
-        if not follow(job, meanwhile=lambda partial: partial_audit(partial, criterion)):
+        if not follow(job, meanwhile=lambda partial: partial_audit(partial, criterion), answer=answered):
             st.stop()
     return job.result
 

@@ -18,10 +18,17 @@ from pages.state.view import Field, Flag, Number, One, Options
 from pages.widgets import address, sticky
 from pages.widgets.text import plain
 
+ASKED_SLICE = "asked_slice"  # An answer makes another study, to which the slicing that asked is carried.
+_MATTERS = {
+    "equalized_odds": "Misses and false alarms matter alike.",
+    "equal_opportunity": "Misses matter more.",
+    "predictive_equality": "False alarms matter more.",
+}
+
 
 def criterion_control(*, every_class: bool = False) -> str:
     """Over every class, the measures that concern one class are not offered."""
-    return sticky.one(
+    chosen = sticky.one(
         st.selectbox,
         "Fairness measure",
         [key for key in CRITERIA if not every_class or key in ("equalized_odds", "accuracy")],
@@ -29,9 +36,15 @@ def criterion_control(*, every_class: bool = False) -> str:
         help="\n\n".join(f"**{c.title}** ({c.term}). {c.help}" for c in CRITERIA.values()),
         key="criterion",
     )
+    if chosen in _MATTERS:
+        st.caption(_MATTERS[chosen])
+    return chosen
 
 
 def slice_control(study: Study) -> tuple[str, ...]:
+    key = sticky.of_study("by", study.dataset.spec)
+    if asked := st.session_state.pop(ASKED_SLICE, None):
+        address.update({key: asked})
     chosen = sticky.several(
         st.multiselect,
         "Slice by",
@@ -40,7 +53,7 @@ def slice_control(study: Study) -> tuple[str, ...]:
         placeholder="The set-up's groups",
         help="With several attributes, every combination of them is a group (intersectional groups). This "
         "changes what is shown. What a correction works against is chosen on the Setup page.",
-        key=sticky.of_study("by", study.dataset.spec),
+        key=key,
     )
     return tuple(chosen or study.spec.groups)
 

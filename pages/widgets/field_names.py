@@ -5,8 +5,9 @@ from detox_core.methods.registry import all_options
 _LABELS = {
     "data": "Label table, folder or zip",
     "join": "Table to join",
-    "join_on": "Key columns",
-    "encoding": "Encoding",
+    "runs": "Runs",
+    "thresholds": "File of thresholds",
+    "adjust_for": "Hold equal",
     "target": "Target",
     "positive": "Positive class",
     "groups": "Groups",

@@ -39,6 +39,17 @@ def draw(chart: Chart) -> None:
     st.vega_lite_chart(chart.table, chart.spec, width="stretch")
 
 
+def clicked(chart: Chart, name: str) -> dict[str, Any]:
+    """Draw a chart that has a selection, and give the fields of the mark that was just clicked, if any."""
+    # A new key after each click, so that the chart forgets it.
+    clicks = st.session_state.setdefault("clicks", {})
+    key = f"{name}-{clicks.get(name, 0)}"
+    event = st.vega_lite_chart(chart.table, chart.spec, width="stretch", on_select="rerun", key=key)
+    marks = [mark for chosen in event["selection"].values() for mark in chosen]
+    clicks[name] = clicks.get(name, 0) + bool(marks)
+    return dict(marks[0]) if marks else {}
+
+
 def _pixels(text: str) -> int:
     wide = (unicodedata.east_asian_width(letter) in "WF" for letter in text)
     return sum(

@@ -11,14 +11,15 @@ from detox_core.metrics.counts import CRITERIA
 from detox_core.present.names import layer_name
 from detox_core.result import Result
 from detox_core.study import Study
-from pages.charts.pairs import CLICK, pair_grids
+from pages.charts.pairs import pair_grids
 from pages.state.kinds import LONG
 from pages.state.layers import STRENGTHS, EveryPair, every_pair
 from pages.widgets import address, sticky
+from pages.widgets.figures import clicked
 from pages.widgets.text import notes, warnings
 from pages.widgets.waiting import follow, is_awaited, started, this_tab
 
-_SLOT, _CLICKS = "pairs", "pair_clicks"
+_SLOT = "pairs"
 
 
 def layers_by_strengths(study: Study, result: Result, split: str, by: tuple[str, ...]) -> None:
@@ -42,19 +43,13 @@ def layers_by_strengths(study: Study, result: Result, split: str, by: tuple[str,
 def _grids(study: Study, settings: Settings, strength: float, found: EveryPair) -> None:
     names = {layer: layer_name(study.layers, layer) for layer in study.layers}
     titles = f"{ACCURACY}, %", f"{CRITERIA[settings.criterion].title}, points"
-    charts, clicks = (
-        pair_grids(found.pairs, names, titles, (settings.layer, strength)),
-        st.session_state.get(_CLICKS, 0),
-    )
+    charts = pair_grids(found.pairs, names, titles, (settings.layer, strength))
     for number, (column, chart) in enumerate(zip(st.columns(2), charts, strict=True)):
-        # A new key after each click, so that the chart forgets it.
-        key = f"{_SLOT}-{number}-{clicks}"
-        event = column.vega_lite_chart(chart.table, chart.spec, width="stretch", on_select="rerun", key=key)
-        for pair in event["selection"].get(CLICK, ()):
-            if pair.get("layer") in names and pair.get("strength") in STRENGTHS:
-                st.session_state[_CLICKS] = clicks + 1
-                address.update({"layer": pair["layer"], "strength": float(pair["strength"])})
-                st.rerun()
+        with column:
+            pair = clicked(chart, f"{_SLOT}-{number}")
+        if pair.get("layer") in names and pair.get("strength") in STRENGTHS:
+            address.update({"layer": pair["layer"], "strength": float(pair["strength"])})
+            st.rerun()
     text = "Click a cell to set both sliders. A figure with “?” is an estimate, until its turn comes."
     useless = "“✗” marks a model that is no use: it gives nearly always one answer, or does no better."
     notes([text, *[useless] * any(pair.useless for pair in found.pairs), *found.failures])

@@ -1,5 +1,6 @@
 """The study that this browser tab is looking at, and the one that is loading to replace it."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
@@ -76,7 +77,7 @@ def current_study() -> Study:
     """The page ends here, showing progress or the reason, until the study is loaded."""
     spec = chosen_spec()
     job = study_job(spec, this_tab())
-    if not follow(job, meanwhile=partial_audit, answer=lambda choice: _answer(spec, choice)):
+    if not follow(job, meanwhile=partial_audit, answer=answer):
         if job.state == "failed":
             st.page_link("pages/setup.py", label="Change the set-up", icon=":material/tune:")
         st.stop()
@@ -85,9 +86,18 @@ def current_study() -> Study:
     return _at_threshold(job.result)
 
 
-def _answer(spec: Spec, choice: Choice) -> None:
+def answer(choice: Choice) -> None:
     """It is the same study, so its correction and threshold stay."""
-    address.update(_naming(spec.answered(choice)))
+    address.update(_naming(chosen_spec().answered(choice)))
+
+
+def spec_in_use() -> Spec:
+    """The chosen set-up, with any threshold that this tab has moved to."""
+    spec = chosen_spec()
+    with contextlib.suppress(DetoxError, ValueError):  # `current_study` says what is wrong with it.
+        if (moved := address.get(_THRESHOLD)) is not None:
+            return dataclasses.replace(spec, threshold=float(moved), thresholds=None, sensitivity=None)
+    return spec
 
 
 def grouped_study(otherwise: Callable[[Study], None] = lambda study: None) -> Study:

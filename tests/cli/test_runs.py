@@ -42,7 +42,7 @@ def test_two_models_opposite_gaps_do_not_cancel(stacked, column, drop):
     assert [audit.gap(ODDS).value for audit in study.runs().audits.values()] == pytest.approx([0.4, 0.4])
     with pytest.raises(DetoxError, match="one label and one run"):
         study.check(max_gap=0.9)
-    assert Study(spec.answered(question.choices[1])).check(max_gap=0.1).status == "fail"
+    assert Study(spec.answered(question.choices[1])).check(max_gap=0.1).status == "failed"
 
 
 def test_seeds_never_count_as_more_pictures(stacked, tmp_path, detox):

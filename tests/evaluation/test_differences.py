@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from detox_core.evaluation import differences
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.label_overview import Labels
+from detox_core.evaluation.ranking import Labels
 from detox_core.evaluation.words import advice, changes
 from detox_core.metrics.counts import ODDS
 from tests.metrics.builders import CLASSES, audit_cells, grouped
@@ -27,7 +27,7 @@ USUAL = np.array([0.6, 0.9])
 
 
 def drawn(random, design, harm=0.6):
-    """Each row's group, label, person and luck, which is alike for one person's pictures; and the true rates."""
+    """Each row's group, label, person and luck (alike for one person's pictures), and the true rates."""
     people, each = DESIGNS[design]
     units = np.repeat(np.arange(people.sum()), each)
     codes, labels = np.divmod(np.repeat(np.arange(people.size), people.ravel())[units], 2)

@@ -12,7 +12,7 @@ from scipy import stats
 from detox_core import Study
 from detox_core.comparison.search import Comparison
 from detox_core.comparison.verdict import outdoes
-from detox_core.evaluation.label_overview import Labels
+from detox_core.evaluation.ranking import Labels
 from detox_core.evaluation.words import summary
 from detox_core.evaluation.words.sentences import NO_GROUPS
 from detox_core.methods.registry import Settings
@@ -128,7 +128,8 @@ def test_an_audits_sentence_gives_the_figures_of_its_table(shared_data, chest, b
 
 def adds_up(change):
     """The accuracies, and the fixed and broken answers, of the sentence and of the tiles."""
-    pattern = rf"(?:from {NUMBER} to|at) {NUMBER} of every 100.*? about {NUMBER} of every 100 answers were fixed and {NUMBER}"
+    pattern = rf"(?:from {NUMBER} to|at) {NUMBER} of every 100.*? about "
+    pattern += rf"{NUMBER} of every 100 answers were fixed and {NUMBER}"
     old, new, fixed, broken = re.search(pattern, change.summary()).groups()
     told = np.array([old or new, new, fixed, broken], float)
     mean, *_, moved = readable.change_headlines(change, ODDS)

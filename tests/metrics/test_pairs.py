@@ -15,8 +15,15 @@ def contrast(hits, n):
 
 @pytest.mark.parametrize(
     ("hits", "n"),
-    [([3, 0], [77, 104]), ([23, 63], [37, 149]), ([990, 0], [1000, 1]), ([6, 6], [6, 30]), ([0, 0], [5, 9])]
-    + [([80300, 79600], [10**5, 10**5]), ([40, 3], [50, 20])],
+    [
+        ([3, 0], [77, 104]),
+        ([23, 63], [37, 149]),
+        ([990, 0], [1000, 1]),
+        ([6, 6], [6, 30]),
+        ([0, 0], [5, 9]),
+        ([80300, 79600], [10**5, 10**5]),
+        ([40, 3], [50, 20]),
+    ],
 )
 def test_the_p_value_is_fishers_and_the_interval_agrees_with_it(hits, n):
     expected = stats.fisher_exact([hits, np.subtract(n, hits)], alternative="greater").pvalue

@@ -46,6 +46,16 @@ def _useless(change: Paired) -> str:
 
 def in_people(change: Paired, criterion: str) -> str:
     """How many more or fewer mistakes of each kind there are: a cost first, then the kind that matters."""
+    found = _mistakes(change, criterion)
+    return f"It {', and '.join(text for *_, text in found)}." if found else ""
+
+
+def costs(change: Paired, criterion: str) -> str:
+    """Only the kinds of mistake that became more, to follow "it"."""
+    return ", and ".join(text for fewer, _, text in _mistakes(change, criterion) if not fewer)
+
+
+def _mistakes(change: Paired, criterion: str) -> list[tuple[bool, bool, str]]:
     audit, name = change.before, change.before.spoken[change.before.positive]
     found = []
     for rate in ("accuracy",) if audit.every_class else CRITERIA[ODDS].rates:
@@ -56,7 +66,7 @@ def in_people(change: Paired, criterion: str) -> str:
                 not claim.beyond_chance
             )
             found.append((more < 0, rate not in CRITERIA[criterion].rates, text))
-    return f"It {', and '.join(text for *_, text in sorted(found))}." if found else ""
+    return sorted(found)
 
 
 def _movement(before: float, after: float, digits: int, up: str, down: str) -> str:

@@ -75,3 +75,10 @@ GROUP_MEASURES = {
     name: GLOSSARY[name]
     for name in ("true_positive_rate", "false_positive_rate", "selection_rate", "accuracy")
 } | {"mean_cell_accuracy": GLOSSARY["balanced_accuracy"]}
+WORDS = {
+    "Label": "The right answer for a picture, according to the data set.",
+    "Group": "Pictures that share an attribute, or a combination of attributes.",
+    "Gap": "How far apart two groups are, in points out of 100.",
+    "Chance": "Groups differ by luck alone. A gap is more than chance if luck would rarely give it.",
+    "Likely": "The range in which the true figure probably lies (a 95% interval).",
+}

@@ -48,14 +48,18 @@ def summary(audit: Assessment, criterion: str, times: int = 1, *, in_right_answe
         gap = audit.shown.gap(criterion)
         said = [
             "Taken together, the groups differ more than chance explains, but no difference between two of "
-            f"them is clear by itself. The widest is {_gap(audit, gap)} ({_likely(gap, 0)})."
+            f"them is clear by itself. The widest is {_gap(audit, gap)} ({likely(gap, 0)})."
         ]
     else:
         said = [_within_chance(audit, criterion)]
     return " ".join(filter(None, said + useless))
 
 
-def _likely(gap: Estimate, digits: int) -> str:
+def rate_name(audit: Assessment, contrast: Contrast) -> str:
+    return _RATES[contrast.rate][1].format(audit.spoken[contrast.about])
+
+
+def likely(gap: Estimate, digits: int) -> str:
     digits = max(digits, int(0 < gap.low < 0.01))
     return f"likely {100 * gap.low:.{digits}f} to {100 * gap.high:.{digits}f}"
 
@@ -82,7 +86,7 @@ def difference(audit: Assessment, claim: Claim[Contrast], in_right_answers: bool
     )
     return (
         f"{opening} {worse}, against {better}. That gap of {abs(rates[0] - rates[1]):.{digits}f} points "
-        f"({_likely(claim.figure, digits)}) is more than chance explains."
+        f"({likely(claim.figure, digits)}) is more than chance explains."
     )
 
 
@@ -94,10 +98,9 @@ def _widest(audit: Assessment, criterion: str, headline: Claim[Contrast], times:
     pair, told = claim.subject, headline.subject
     if (pair.rate, pair.about, *pair.codes) == (told.rate, told.about, *told.codes):
         return f"Once small groups borrow strength from similar ones, it is {_gap(audit, gap)}."
-    rate = _RATES[pair.rate][1].format(audit.spoken[pair.about])
     groups = " and ".join(f"“{audit.grouping.labels[code]}”" for code in pair.codes)
     verdict = "That is more than chance too" if claim.beyond_chance else "That one may be luck"
-    return f"The widest gap is {_gap(audit, gap)}, in {rate}, between {groups}. {verdict}."
+    return f"The widest gap is {_gap(audit, gap)}, in {rate_name(audit, pair)}, between {groups}. {verdict}."
 
 
 def _within_chance(audit: Assessment, criterion: str) -> str:
@@ -132,7 +135,7 @@ def worst_served(audit: Assessment) -> str:
     rivals = [cell_name(audit, *cell) for cell in worst.rivals]
     return (
         f"The model does worst on {cell_name(audit, *worst.cell)}: {right:,} of {n:,} are right "
-        f"({'an estimated ' * audit.estimated}{percent(figure.value)}, {_likely(figure, 0)}). "
+        f"({'an estimated ' * audit.estimated}{percent(figure.value)}, {likely(figure, 0)}). "
         + (f"Who else could be last: {listing(rivals)}." if rivals else "No others are as low.")
     )
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detox_core.base.text import words
 from detox_core.data.samples import Origin, Samples
 from detox_core.explain.discovery.clusters import agreement, crowding, kinds
-from detox_core.metrics.grouping import determines_target, group_rows
 from detox_core.models.predictor import Model
 
 COLUMN, PAIR, MEASURED, WORDS, ACTIVATIONS = "column", "pair", "measured", "words", "activations"
@@ -20,7 +18,6 @@ ALIKE = 0.7  # Slices that correlate this much are one.
 _MOST_PAIRS, _MOST_LAYERS = 4000, 8
 
 Scorer = Callable[[np.ndarray], np.ndarray]
-_OUTCOMES = {"correct", "incorrect", "wrong", "error", "loss", "residual", "misclassified"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,25 +41,6 @@ class Candidate:
         if self.columns:
             return Origin.TABLE
         return Origin.MEASURED if self.source == MEASURED else Origin.MODEL_LABELLED
-
-
-def restating_columns(samples: Samples, rows: np.ndarray) -> list[str]:
-    """Those that all but give the label away, and so are labels under another name."""
-    return [
-        column
-        for column in map(str, samples.attributes)
-        if determines_target(samples.labels[rows], group_rows(samples.attributes.iloc[rows], [column]))
-    ]
-
-
-def outcome_columns(samples: Samples, rows: np.ndarray, wrong: np.ndarray) -> list[str]:
-    """Those that record how the model did, by their name or because they all but give its mistakes."""
-    return [
-        column
-        for column in map(str, samples.attributes)
-        if _OUTCOMES & set(words(column).split())
-        or determines_target(wrong, group_rows(samples.attributes.iloc[rows], [column]))
-    ]
 
 
 def from_columns(samples: Samples, columns: list[str], rows: np.ndarray) -> Iterator[Candidate]:

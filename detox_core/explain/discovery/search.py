@@ -11,6 +11,7 @@ from detox_core.base.text import counted, fold, listing
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.splits import deal
 from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.evaluation.columns import giving_away, named_as_outcomes
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.discovery import candidates as sources
 from detox_core.explain.discovery.candidates import FEWEST, Candidate
@@ -91,13 +92,13 @@ def _candidates(
     evaluator: Evaluator, rows: np.ndarray, measures: Measures | None, notes: list[Notice]
 ) -> list[Candidate]:
     samples, spec = evaluator.samples, evaluator.spec
-    if labels := sources.restating_columns(samples, rows):
+    attributes = samples.attributes.iloc[rows]
+    if labels := giving_away(attributes, samples.labels[rows]):
         notes.append(
             Notice("label-columns", f"{listing(labels)} all but gives the label, so it was not tried.")
         )
-    if outcomes := sources.outcome_columns(
-        samples, rows, evaluator.predictions(rows) != samples.labels[rows]
-    ):
+    wrong = evaluator.predictions(rows) != samples.labels[rows]
+    if outcomes := sorted({*named_as_outcomes(attributes), *giving_away(attributes, wrong)}):
         text = f"{listing(outcomes)} seems to record how the model did, so it was not tried."
         notes.append(Notice("outcome-columns", text, "To audit by it all the same, name it in {groups}."))
     columns = [

@@ -17,22 +17,26 @@ from detox_core.present.report.blocks import Section, bullets, cautions, figures
 from detox_core.result import Result
 
 
-def first_page(evaluator: Evaluator, audit: Audit, result: Result | None, criterion: str) -> Section:
+def first_page(
+    evaluator: Evaluator, audit: Audit, result: Result | None, criterion: str, use: str = ""
+) -> Section:
     """`audit` is the original model's, on the test split."""
     change = result.change() if result else None
     parts: dict[str, list[str]] = {
-        "What was tested": [_tested(evaluator, audit)],
+        "What was tested": [_tested(evaluator, audit), _use(use, criterion)],
         "The finding": _finding(audit, criterion, with_figures=result is None),
+        "What may explain it": _explanations(audit, criterion),
         "What was done": _done(result, criterion) if result else ["Nothing. No correction was applied."],
         "Who got worse": _worse(change)
         if change
         else [f"Nobody, since nothing was changed. {summary.worst_served(audit)}".strip()],
+        "Whether to use the correction": [_verdict(result, criterion)] if result else [],
         "What remains unknown": [bullets(_unknown(evaluator, change.after if change else audit, criterion))],
     }
     warnings: list[str] = [*evaluator.warnings("test", audit)]
     if evaluator.samples.pictures is not None and evaluator.samples.pictures.drawn:
         warnings.append("These portraits are drawn by a program and show no real people.")
-    blocks = [block for title, own in parts.items() for block in (subheading(title), *own)]
+    blocks = [block for title, own in parts.items() if own for block in (subheading(title), *own)]
     return Section("In short", [*blocks, cautions(warnings)], own_page=True)
 
 
@@ -49,43 +53,68 @@ def _tested(evaluator: Evaluator, audit: Audit) -> str:
     ).strip()
 
 
+def _use(use: str, criterion: str) -> str:
+    stated = f"Intended use: {use.rstrip('.')}." if use else "No intended use was stated."
+    return f"{stated} It is judged by the {CRITERIA[criterion].title.lower()}. {CRITERIA[criterion].help}"
+
+
 def _finding(audit: Audit, criterion: str, *, with_figures: bool) -> list[str]:
-    causes = [note for note in audit.findings(criterion) if note.code != "more-pictures"]
-    said = " ".join([audit.summary(criterion), *causes[:1]])
-    return [said, figures(readable.audit_headlines(audit, criterion)[:3]) if with_figures else ""]
+    headlines = figures(readable.audit_headlines(audit, criterion)[:3]) if with_figures else ""
+    return [audit.summary(criterion), headlines]
+
+
+def _explanations(audit: Audit, criterion: str) -> list[str]:
+    mixes = audit.explanations(criterion)
+    if not mixes and not audit.chance(criterion).exceeded:
+        return []
+    kinds = [note for note in audit.findings(criterion) if note.code.startswith(("cause-", "driver"))]
+    return [" ".join([*(mixes or ["No other column of the table is shown to go with the gap."]), *kinds[:1]])]
 
 
 def _named(result: Result) -> str:
     return f"“{result.trial.method.title}” ({result.trial.method.name})"
 
 
-def no_help(result: Result, criterion: str) -> str:
-    """That the correction did not help, by the figures that its summary gives; otherwise empty."""
-    change = result.change()
+def _failure(change: Change, criterion: str) -> str:
+    """How the correction did not help, by the figures that its summary gives; otherwise empty."""
     gap = change.shown_gap_change(criterion)
     if not change.changed:
-        verdict = "did not help: it changed no prediction"
-    elif change.after.near_constant:
-        verdict = "did not help: it gives nearly every picture the same answer"
-    elif not gap.defined:
-        verdict = "is not shown to help: the gap cannot be measured"
-    elif gap.value >= 0:
-        verdict = f"did not help: the gap {'widened' if gap.excludes_zero else 'did not narrow'}"
-    elif change.levelled_down(criterion):
-        verdict = "did not help: it narrowed the gap only by serving the better group worse"
-    elif not gap.excludes_zero:
-        verdict = "is not shown to help: the gap narrowed by no more than chance could explain"
-    else:
-        return ""
-    return f"The correction {_named(result)} {verdict}. A comparison tries the other methods."
+        return "did not help: it changed no prediction"
+    if change.after.near_constant:
+        return "did not help: it gives nearly every picture the same answer"
+    if not gap.defined:
+        return "is not shown to help: the gap cannot be measured"
+    if gap.value >= 0:
+        return f"did not help: the gap {'widened' if gap.excludes_zero else 'did not narrow'}"
+    if change.levelled_down(criterion):
+        return "did not help: it narrowed the gap only by serving the better group worse"
+    return "is not shown to help: the gap narrowed by no more than chance could explain" * (
+        not gap.excludes_zero
+    )
+
+
+def no_help(result: Result, criterion: str) -> str:
+    failure = _failure(result.change(), criterion)
+    return failure and f"The correction {_named(result)} {failure}. A comparison tries the other methods."
+
+
+def _verdict(result: Result, criterion: str) -> str:
+    change = result.change()
+    if failure := _failure(change, criterion):
+        return f"No. It {failure}. A comparison tries the other methods."
+    if costs := changes.costs(change, criterion):
+        return f"Only if its cost is acceptable. It narrows the gap by more than chance, but it {costs}."
+    if any(claim.beyond_chance for claim in changes.falls(change)):
+        return "Only if the clear falls above are acceptable. It narrows the gap by more than chance."
+    return (
+        "These pictures speak for it: it narrows the gap by more than chance, and no group is clearly worse."
+    )
 
 
 def _done(result: Result, criterion: str) -> list[str]:
     change, method, layer = result.change(), result.trial.method, result.trial.settings.layer
     place = f" {at_layer(result.evaluator.layers, layer)}" if layer and method.has_layer else ""
     said = [f"The correction {_named(result)} was applied{place}, at strength {result.strength:g}."]
-    verdict = no_help(result, criterion).replace(f"The correction {_named(result)}", "It")
-    said.append(verdict)
     if change.changed:
         said += [changes.in_people(change, criterion), changes.short_summary(change, criterion)]
     if change.changed and change.after.chance(criterion).exceeded:
@@ -101,7 +130,8 @@ def _worse(change: Change) -> list[str]:
     if not (falls := changes.falls(change)):
         return [changes.NOBODY_FELL]
     lines = [
-        f"{changes.fall(change, claim)}. {'Clearly worse' if claim.beyond_chance else 'This could be chance'}."
+        changes.fall(change, claim)
+        + (". Clearly worse." if claim.beyond_chance else ". This could be chance.")
         for claim in falls[:NAMED]
     ]
     clear = [claim.beyond_chance for claim in falls[NAMED:]]

@@ -9,12 +9,16 @@ from detox_core.base import jobs
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.words.changes import NOBODY_FELL
+from detox_core.evaluation.words.glossary import ACCURACIES, GLOSSARY, WORDS
 from detox_core.explain.gallery import telling_rows
+from detox_core.metrics.counts import CRITERIA, ODDS
 from detox_core.present import overview, readable, tables
 from detox_core.present.charts import curves
-from detox_core.present.charts.change import before_and_after
+from detox_core.present.charts.change import before_and_after, crude_and_adjusted
 from detox_core.present.charts.groups import MOST_CLASSES, heat_map, key
+from detox_core.present.charts.runs import runs_chart
 from detox_core.present.command_line import command, correction_flags, flags, study_flags
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
@@ -31,12 +35,14 @@ from detox_core.present.report.blocks import (
 )
 from detox_core.present.report.first_page import first_page, no_help
 from detox_core.present.report.privacy import row_names
+from detox_core.present.runs import gaps_table
 from detox_core.result import Result
 
 __all__ = ["no_help", "report"]
 
 _SPLIT = "test"
 _TABLES = 6
+_EXPLAINED = ("true_positive_rate", "false_positive_rate", "specificity", "precision", *ACCURACIES[:2])
 _LIMITS = (
     "Only the groups named here were measured. A small gap does not make a model fair.",
     "Labels and groups are taken as the data set gives them. Gender, race and age are often as others "
@@ -53,6 +59,8 @@ def report(
     result: Result | None = None,
     *,
     by: Sequence[str] | None = None,
+    criterion: str | None = None,
+    use: str = "",
     pictures: bool | None = None,
     probes: bool = False,
     extra: Sequence[Section] = (),
@@ -63,16 +71,18 @@ def report(
     """
     samples, spec = evaluator.samples, evaluator.spec
     shown = bool(samples.pictures and samples.pictures.drawn) if pictures is None else pictures
-    criterion = result.settings()["criterion"] if result else evaluator.audit(_SPLIT).criterion
+    criterion = result.chosen[0].criterion if result else criterion or ODDS
     slicings = list(dict.fromkeys([evaluator.spec.groups, tuple(by or evaluator.spec.groups)]))
     audits = [evaluator.audit(_SPLIT, by=columns) for columns in slicings]
     jobs.report("Writing the report", 0, 1)
-    sections = [first_page(evaluator, audits[0], result, criterion), _data_and_model(evaluator, shown)]
+    sections = [first_page(evaluator, audits[0], result, criterion, use)]
+    sections += [*_discoveries(evaluator), _glossary(criterion), _data_and_model(evaluator, shown)]
     sections += [_audit(audit, criterion) for audit in audits]
     if result:
         sections += [_correction(result, columns, criterion) for columns in slicings]
         sections.append(_saliency(result, shown))
     again = study_flags(evaluator.spec) + (correction_flags(result) if result else ["--no-correction"])
+    again += flags({"criterion": None if result or criterion == ODDS else criterion, "use": use or None})
     again += flags({"by": slicings[-1] if len(slicings) > 1 else None, "pictures": pictures})
     again += flags({"no_pictures": pictures is False})
     again += flags({"probes": probes})
@@ -87,6 +97,23 @@ def _file_name(given: str) -> str:
     """A path that leaves the working folder tells of the machine, and of whose it is."""
     path = Path(given).expanduser()
     return path.resolve().name if path.is_absolute() or ".." in path.parts else given
+
+
+def _discoveries(evaluator: Evaluator) -> list[Section]:
+    return []
+
+
+def _glossary(criterion: str) -> Section:
+    terms = [CRITERIA[criterion], *(GLOSSARY[name] for name in _EXPLAINED)]
+    lines = [f"{term.title}: {term.help}" for term in terms]
+    return Section(
+        "Glossary", [bullets([*lines, *(f"{word}: {meaning}" for word, meaning in WORDS.items())])]
+    )
+
+
+def runs_section(runs: Runs) -> Section:
+    drawn = chart(runs_chart(runs), "Each run's gap and rates")
+    return Section("Every run", [runs.summary(), drawn, table(gaps_table(runs).frame())])
 
 
 def _data_and_model(evaluator: Evaluator, names: bool) -> Section:
@@ -123,6 +150,11 @@ def _audit(audit: Audit, criterion: str) -> Section:
             key(audit, criterion),
         ]
         blocks.append(table(tables.groups_table(audit, criterion).frame()))
+    for own in [audit.adjusted()] if audit.adjust_for else audit.confounders(criterion)[:1]:
+        if own.shown:
+            blocks += [subheading(f"At the same mix of {' × '.join(own.columns)}")]
+            blocks += [chart(crude_and_adjusted(own), "Rates as counted, and at the same mix")]
+            blocks += [table(tables.adjusted_table(own).frame())]
     if len(audit.classes) > 2:
         blocks += [subheading("Class by class"), table(tables.classes_table(audit, MOST_CLASSES).frame())]
     if audit.curves.has_scores:

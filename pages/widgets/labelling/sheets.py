@@ -10,7 +10,7 @@ from detox_core.study import Study
 from pages.widgets import address, sticky
 from pages.widgets.download import csv_button
 from pages.widgets.frame import errors_explained
-from pages.widgets.session import load
+from pages.widgets.session import amend
 from pages.widgets.text import plain
 
 _SHEET = "attribute"
@@ -84,7 +84,7 @@ def takeaway(study: Study, sheet: Sheet, labels: Labels, queues: Queues) -> None
     )
     if st.button("Use as the study's groups", type="primary", width="stretch", disabled=not labels.by_row):
         with errors_explained():
-            load(sheet.as_groups(infer=infer))
+            amend(study, sheet.as_groups(infer=infer))
             st.rerun()
     if in_use:
         is_current = sheet.is_in(study.dataset.spec) and infer == bool(study.spec.infer_groups)

@@ -1,12 +1,17 @@
 """The part of the Setup form that says where the data set is."""
 
+import itertools
+
 import streamlit as st
 
+from detox_core.data.run_files import run_files
+from detox_core.data.sources import OPENING
 from detox_core.data.tables.reading import TABLE_SUFFIXES
 from detox_core.spec import DEMO, Spec
 from pages.state import drafting
 from pages.state.drafting import Draft
 from pages.state.kinds import READING
+from pages.widgets.questions import Answer
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
@@ -25,7 +30,7 @@ def choose_data(fields: Fields, current: Spec) -> Draft | None:
     )
     if origin == DEMO:
         offer_real_faces()
-        return _opened(DEMO, "")
+        return _opened(Spec(), "")
     path = fields.file(
         "Label table, folder or zip",
         "" if current.data == DEMO else current.data,
@@ -37,7 +42,8 @@ def choose_data(fields: Fields, current: Spec) -> Draft | None:
     if not path:
         st.caption("Detox then guesses what the columns are for.")
         return None
-    if (draft := _opened(path, "")) is None:
+    opening, answer = _opening(fields.under(path), path, current if path == current.data else Spec())
+    if (draft := _opened(opening, "", answer)) is None:
         return None
     source = draft.source
     st.caption(plain(f"{source.layout}: {len(source.table):,} rows, {len(source.columns)} columns"))
@@ -52,13 +58,33 @@ def choose_data(fields: Fields, current: Spec) -> Draft | None:
             "Needed if the file names are neither absolute nor relative to the table.",
             (".zip",),
         )
-        draft = _opened(path, folder)
+        draft = _opened(opening, folder)
         if draft and not draft.has_pictures:
             st.caption("None of the pictures was found yet. A column of scores needs none.")
     return draft
 
 
-def _opened(path: str, folder: str) -> Draft | None:
-    key = drafting.fresh_key(path, folder)
-    slot = "pictures" if folder else "data"
-    return finished(READING, key, lambda: Draft(path, folder), slot=slot, patience=_PATIENCE_SECONDS)
+def _opening(fields: Fields, path: str, start: Spec) -> tuple[Spec, Answer]:
+    """What it takes to read the tables, and where the answers on their keys, sheets and encoding go."""
+    joined: list[str] = []
+    with st.expander("Join other tables", expanded=bool(start.join)):
+        hint = "More columns, such as predictions or patients, in any order of rows. A key matches them."
+        starts = itertools.chain(start.join or (), itertools.repeat(""))
+        for number, given in enumerate(starts, 1):
+            label = "Table to join" if number == 1 else f"Table to join ({number})"
+            if not (file := fields.file(label, given, "Type a path, or upload below", hint, TABLE_SUFFIXES)):
+                break
+            joined.append(file)
+        hint = "Several models' or seeds' answers on the same pictures, a file for each."
+        runs = fields.text("Files of runs", start.runs if run_files(start) else "", "run*/preds.csv", hint)
+    kept = {name: getattr(start, name) for name in OPENING} if tuple(joined) == (start.join or ()) else {}
+    answers = st.session_state.setdefault(f"answers {fields.scope} {joined} {runs}", {})
+    opening = Spec(**{**kept, "data": path, "join": joined, "runs": runs or None} | answers)
+    return opening, lambda choice: answers.update(choice.settings)
+
+
+def _opened(opening: Spec, folder: str, answer: Answer | None = None) -> Draft | None:
+    key, slot = drafting.fresh_key(opening, folder), "pictures" if folder else "data"
+    return finished(
+        READING, key, lambda: Draft(opening, folder), slot=slot, patience=_PATIENCE_SECONDS, answer=answer
+    )

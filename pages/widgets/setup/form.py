@@ -61,7 +61,7 @@ def _filled_in(fields: Fields, current: Spec) -> Spec | None:
     if (draft := choose_data(fields, current)) is None:
         return None
     source, start = draft.source, draft.starting_from(current)
-    fields = fields.under(source.path).under(draft.folder)
+    fields = fields.under(source.path).under(draft.folder).under(repr(source.opened_with))
     spec = choose_task(fields, source, replace(start, images_folder=draft.folder))
     spec = choose_operating_point(fields, choose_model(fields, source, spec))
     spec = choose_details(fields, source, choose_rows(fields, spec))

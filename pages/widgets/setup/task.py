@@ -86,10 +86,9 @@ def choose_scores(fields: Fields, source: Source, start: Spec) -> Spec:
         "column for each class, with the class in its name.",
     )
     st.caption("Needs no pictures. Of the corrections, only the threshold methods apply.")
-    hint = "If the table holds several models' or seeds' answers: the column that tells them apart."
-    runs = fields.one_or_none(
-        "Runs", [*dict.fromkeys([*source.columns, *filter(None, [start.runs])])], start.runs, hint
-    )
+    if not (runs := source.opened_with.get("runs")):
+        hint = "If the table holds several models' or seeds' answers: the column that tells them apart."
+        runs = fields.one_or_none("Runs", source.columns, start.runs, hint)
     return replace(start, scores=join_columns(columns) or None, runs=runs or None)
 
 

@@ -1,26 +1,28 @@
-"""One overview of several labels a picture, each audited as a yes or no."""
+"""Audits of the same pictures, by label or by column, in order and with allowance for their number."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.claims import Claim, ranked, supported
 from detox_core.evaluation.words import summary
-from detox_core.evaluation.words.sentences import listing
-from detox_core.metrics.counts import ODDS
+from detox_core.evaluation.words.sentences import listing, several
+from detox_core.metrics.counts import CRITERIA, ODDS
+from detox_core.metrics.intervals import json_number
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class Ranking:
     audits: Mapping[str, Audit]
     criterion: str = ODDS
 
     @cached_property
     def claims(self) -> list[Claim[str]]:
-        """That a label's groups differ, allowing for the number of labels."""
+        """That an audit's groups differ, allowing for the number of audits."""
         gaps = [audit.shown.gap(self.criterion) for audit in self.audits.values()]
         return ranked([*self.audits], gaps, [self._p_value(audit) for audit in self.audits.values()])
 
@@ -43,6 +45,10 @@ class Labels:
 
         return [claim.subject for claim in sorted(self.claims, key=place)]
 
+
+class Labels(Ranking):
+    """Several labels a picture, each audited as a yes or no."""
+
     def summary(self) -> str:
         count, first = len(self.audits), self.worst_first[0]
         if not self.differing:
@@ -55,3 +61,37 @@ class Labels:
             f"The groups clearly differ in {len(self.differing)} of {count} labels: {names}. "
             f"For “{first}”: {summary.summary(self.audits[first], self.criterion, count)}"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class RankedColumns(Ranking):
+    """One model, sliced by each column in turn. `skipped` says why a column is not among them."""
+
+    skipped: Mapping[str, str] = field(default_factory=dict)
+
+    def summary(self) -> str:
+        count, first = len(self.audits), self.worst_first[0]
+        if not self.differing:
+            return (
+                f"With none of the {several(count, 'column')} do the errors differ by more than chance "
+                "gives, allowing for the number tried."
+            )
+        names = listing([f"“{name}”" for name in self.worst_first if name in self.differing])
+        return (
+            f"The errors clearly differ with {len(self.differing)} of {several(count, 'column')}: {names}. "
+            f"By “{first}”: {summary.summary(self.audits[first], self.criterion, count)}"
+        )
+
+    def notes(self) -> list[str]:
+        return [f"“{name}” is not ranked: it {why}." for name, why in self.skipped.items()]
+
+    def to_list(self) -> list[dict[str, Any]]:
+        found = []
+        for name in self.worst_first:
+            gaps = {CRITERIA[key].json_key: self.audits[name].gap(key) for key in (ODDS, self.criterion)}
+            found.append(
+                {"column": name, "beyond_chance": name in self.differing}
+                | {key: json_number(gap.value) for key, gap in gaps.items()}
+                | {"intervals": {key: gap.to_dict() for key, gap in gaps.items()}}
+            )
+        return found

@@ -1,0 +1,138 @@
+"""Gaps as they would be if, within each class, the groups had the same mix of other columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from detox_core.errors import DetoxError
+from detox_core.evaluation import columns, differences
+from detox_core.evaluation.claims import Claim, ranked, supported
+from detox_core.metrics import intervals
+from detox_core.metrics.counts import CRITERIA, ODDS, Contrast, classes_in
+from detox_core.metrics.estimates import Assessment
+from detox_core.metrics.grouping import group_rows
+from detox_core.metrics.intervals import UNDEFINED, Estimate, json_number
+from detox_core.metrics.standardising import Strata
+
+STRONG = 0.25  # The share of a rate's gap that must go with a column, for it to be named unasked.
+_JSON_NAMES = {"true_positive_rate": "found", "false_positive_rate": "false_alarms"}
+
+
+@dataclass(frozen=True, eq=False)
+class Adjusted:
+    """`strata` gives each of the audit's rows its combination of the `columns`' values."""
+
+    audit: Assessment
+    columns: tuple[str, ...]
+    strata: np.ndarray
+
+    def of(self, contrast: Contrast) -> Strata:
+        audit, rows = self.audit, self.audit.rows
+        assert rows is not None
+        place = np.full(len(audit.counts), -1)
+        place[contrast.codes] = np.arange(len(contrast.codes))
+        groups = place[audit.grouping.codes]
+        used = classes_in(contrast.rate, len(audit.classes), contrast.about)[rows.labels] & (groups >= 0)
+        hit = rows.predictions[used] == contrast.about
+        return Strata(
+            hit * 1.0, groups[used], self.strata[used], None if audit.units is None else audit.units[used]
+        )
+
+    @cached_property
+    def _rates(self) -> list[tuple[Contrast, Strata]]:
+        return [(contrast, self.of(contrast)) for contrast in self.audit.contrasts(ODDS)]
+
+    @cached_property
+    def shown(self) -> list[tuple[Contrast, Strata]]:
+        """The rates of one class: with many, the one that the headline is about."""
+        about = differences.telling_rate(self.audit, ODDS)[1]
+        return [(contrast, strata) for contrast, strata in self._rates if contrast.about == about]
+
+    @property
+    def hardly_overlap(self) -> bool:
+        return any(strata.hardly_overlap for _, strata in self.shown)
+
+    def gap(self, criterion: str = ODDS) -> Estimate:
+        """A rate in which the groups share no stratum keeps its crude gap, which must not go unseen."""
+        rates = [pair for pair in self._rates if pair[0].rate in CRITERIA[criterion].rates]
+        if not any(strata.shared_rows for _, strata in rates):
+            return UNDEFINED
+        return _widest([(strata if strata.shared_rows else crude) for crude, strata in rates])
+
+    def rates(self) -> pd.DataFrame:
+        """A row for each rate and group: `crude` and `adjusted`, each with its `_low` and `_high`."""
+        parts = []
+        for crude, strata in self.shown:
+            part = {"rate": crude.rate, "code": crude.codes, "n": crude.n}
+            for name, source in (("crude", crude), ("adjusted", strata)):
+                names = name, f"{name}_low", f"{name}_high"
+                part |= dict(zip(names, intervals.wilson(*source.effective), strict=True))
+            parts.append(pd.DataFrame(part))
+        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+    def to_dict(self) -> dict[str, Any]:
+        groups: dict[int, dict[str, Any]] = {}
+        for row in self.rates().to_dict("records"):
+            figure = Estimate(row["adjusted"], row["adjusted_low"], row["adjusted_high"], row["n"])
+            empty = {"group": self.audit.grouping.named(row["code"]), "found": None, "false_alarms": None}
+            own = groups.setdefault(row["code"], empty | {"intervals": {}})
+            own[name := _JSON_NAMES[row["rate"]]] = json_number(figure.value)
+            own["intervals"][name] = figure.to_dict()
+        return {
+            "for": list(self.columns),
+            "class": self.audit.classes[differences.telling_rate(self.audit, ODDS)[1]],
+            "equalized_odds_gap": json_number(self.gap().value),
+            "intervals": {"equalized_odds_gap": self.gap().to_dict()},
+            "hardly_overlap": self.hardly_overlap,
+            "groups": [groups[code] for code in sorted(groups)],
+        }
+
+
+def _widest(rates: Sequence[Contrast | Strata]) -> Estimate:
+    gap = intervals.widest_difference([rate.effective for rate in rates])
+    return replace(gap, low=max(gap.low, 0.0))
+
+
+def spread(strata: Strata) -> Estimate:
+    """The adjusted gap in one rate."""
+    return _widest([strata]) if strata.shared_rows else UNDEFINED
+
+
+def adjusted(audit: Assessment, attributes: pd.DataFrame, names: Sequence[str]) -> Adjusted:
+    if both := [name for name in names if name in audit.grouping.columns]:
+        raise DetoxError(
+            f"Groups that are told apart by '{both[0]}' cannot have the same mix of it.",
+            "Leave it out of {adjust_for}.",
+        )
+    return Adjusted(audit, tuple(names), group_rows(attributes, names).codes)
+
+
+def confounders(audit: Assessment, attributes: pd.DataFrame, criterion: str) -> list[Claim[Adjusted]]:
+    """The columns with which much of the headline's gap goes, each with the gap that is left, least first.
+
+    The test is that holding a column equal narrows the headline's pair, with allowance for all columns tried.
+    """
+    claim = differences.headline(audit, criterion)
+    if audit.rows is None or not (claim and claim.beyond_chance and claim.subject.rate in _JSON_NAMES):
+        return []
+    pair = claim.subject
+    crude = next(
+        each for each in audit.contrasts(criterion) if (each.rate, each.about) == (pair.rate, pair.about)
+    )
+    higher, lower = np.searchsorted(crude.codes, pair.codes[np.argsort(-pair.rates)]).tolist()
+    others = attributes.drop(columns=list(audit.grouping.columns), errors="ignore")
+    others = others.drop(columns=list(columns.unusable(others, audit.rows.labels)))
+    others = others.drop(columns=columns.giving_away(others, ~audit.rows.right))
+    each = [adjusted(audit, others, [str(name)]) for name in others]
+    tried = [(own, strata) for own in each if not (strata := own.of(crude)).hardly_overlap]
+    p_values = [strata.narrowing_p(higher, lower) for _, strata in tried]
+    found = []
+    for tested in supported(ranked(tried, [UNDEFINED] * len(tried), p_values)):
+        own, strata = tested.subject
+        if np.ptp(strata.rates) <= (1 - STRONG) * np.ptp(crude.rates):
+            found.append(Claim(own, own.gap(), tested.p_value, tested.among))
+    return sorted(found, key=lambda left: left.figure.value)

@@ -1,0 +1,32 @@
+"""What goes with a gap. The words claim no cause, since adjusting can explain away a real harm."""
+
+import numpy as np
+
+from detox_core.evaluation.adjusting import Adjusted, spread
+from detox_core.evaluation.words.sentences import listing, points
+from detox_core.evaluation.words.summary import likely, rate_name
+
+NO_CAUSE = "That shows no cause, and the groups still meet the whole gap."
+
+
+def if_mixed_alike(adjusted: Adjusted) -> str:
+    names = listing([f"“{name}”" for name in adjusted.columns])
+    rates = sorted(adjusted.shown, key=lambda pair: -np.ptp(pair[0].rates))
+    if not any(strata.shared_rows for _, strata in rates):
+        return f"The groups have no value of {names} in common, so they cannot be compared at the same mix."
+    parts = []
+    for crude, strata in rates:
+        left, counted = spread(strata), points(float(np.ptp(crude.rates)))
+        told = f"would be {points(left.value)} ({likely(left, 0)}), against {counted} as counted"
+        parts.append(
+            f"the gap in {rate_name(adjusted.audit, crude)} "
+            + (told if left.defined else f"cannot be adjusted, and stays at {counted}")
+        )
+    thin = " The groups hardly overlap in it, so this rests on few pictures." * adjusted.hardly_overlap
+    return f"If the groups had the same mix of {names}, {'; '.join(parts)}.{thin} {NO_CAUSE}"
+
+
+def goes_with(confounders: list[Adjusted]) -> str:
+    others = [f"“{other.columns[0]}”" for other in confounders[1:]]
+    more = f" Part of it also goes with {listing(others)}." if others else ""
+    return f"Part of the gap goes with “{confounders[0].columns[0]}”. {if_mixed_alike(confounders[0])}{more}"

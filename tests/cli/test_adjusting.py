@@ -1,0 +1,158 @@
+"""Adjusted gaps, the columns that are named unasked, and the ranking of columns."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from detox_core import DetoxError, Study
+from detox_core.metrics.counts import ODDS
+
+
+def clinic(seed, n=2400, harm=0.0, site_effect=0.3, idle=0, copies=1):
+    """The old are mostly seen at site b, where false alarms are commoner. `harm` is theirs alone."""
+    random, people = np.random.default_rng(seed), n // copies
+    old, sick = random.random(people) < 0.4, random.random(people) < 0.25
+    at_b = random.random(people) < np.where(old, 0.8, 0.2)
+    table = pd.DataFrame(
+        {"age": np.where(old, "old", "young"), "site": np.where(at_b, "b", "a"), "y": sick * 1}
+        | {"risk": np.where(sick, 0.8, 0.15 + site_effect * at_b + harm * old), "luck": random.random(people)}
+        | {f"idle{number}": random.choice(list("pqr"), people) for number in range(idle)}
+    )
+    table = table.assign(patient_id=[f"p{number}" for number in range(people)]).loc[
+        table.index.repeat(copies)
+    ]
+    luck = np.where(random.random(len(table)) < 0.8, table.pop("luck"), random.random(len(table)))
+    return table.assign(score=np.where(luck < table.pop("risk"), 0.9, 0.1)).reset_index(drop=True)
+
+
+def study(table, **more):
+    return Study(table, target="y", groups="age", scores="score", **more)
+
+
+def test_adjusted_rates_agree_with_direct_standardisation():
+    table = clinic(0, harm=0.1, idle=1)
+    found = study(table, adjust_for=["site", "idle0"]).audit().to_dict()["adjusted"]
+    expected = {}
+    for name, label in (("found", 1), ("false_alarms", 0)):
+        rows = table[table["y"] == label].assign(hit=lambda own: own["score"] > 0.5)
+        mix = rows.groupby(["site", "idle0"]).size() / len(rows)
+        expected[name] = rows.pivot_table("hit", ["site", "idle0"], "age").mul(mix, axis=0).sum()
+        assert {own["group"]["age"]: own[name] for own in found["groups"]} == pytest.approx(
+            dict(expected[name])
+        )
+    assert found["equalized_odds_gap"] == pytest.approx(max(np.ptp(rates) for rates in expected.values()))
+    assert (found["for"], found["hardly_overlap"]) == (["site", "idle0"], False)
+
+
+@pytest.mark.parametrize("harm", [0.0, 0.15])
+def test_confounding_adjusts_away_and_a_real_gap_survives(harm):
+    audit = study(clinic(1, n=30_000, harm=harm, idle=3)).audit()
+    assert audit.gap(ODDS).value == pytest.approx(0.18 + harm, abs=0.02)
+    assert audit.adjusted("site").gap().value == pytest.approx(harm, abs=0.025)
+    assert audit.adjusted("idle0").gap().value == pytest.approx(0.18 + harm, abs=0.02)
+    assert [own.columns for own in audit.confounders()] == [("site",)]
+    assert "goes with “site”" in audit.findings()[0] and "site" not in audit.summary()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("copies", [1, 4])
+def test_intervals_cover_also_with_repeated_people(copies):
+    rates, gaps = [], []
+    for seed in range(300):
+        adjusted = study(clinic(seed, harm=0.15, copies=copies)).audit().adjusted("site")
+        alarms = adjusted.rates().query("rate == 'false_positive_rate'")
+        truth = 0.15 + 0.3 * (0.4 * 0.8 + 0.6 * 0.2) + np.array([0.15, 0])
+        rates += list((alarms["adjusted_low"] <= truth) & (truth <= alarms["adjusted_high"]))
+        gaps.append(adjusted.gap().low <= 0.15 <= adjusted.gap().high)
+    print(np.mean(rates), np.mean(gaps))
+    assert 0.92 <= np.mean(rates) <= 0.98 and np.mean(gaps) >= 0.94
+
+
+@pytest.mark.slow
+def test_idle_columns_are_rarely_named_and_the_real_one_is():
+    idle, real, ranked = [], [], []
+    for seed in range(100):
+        own = study(clinic(seed, harm=0.15, site_effect=0.3 * (seed % 2), idle=40))
+        named = {found.columns[0] for found in own.audit().confounders()}
+        idle.append(bool(named - {"site"} if seed % 2 else named))
+        real += ["site" in named] * (seed % 2)
+        ranked.append(any(name.startswith("idle") for name in own.rank().differing))
+    print(np.mean(idle), np.mean(real), np.mean(ranked))
+    assert np.mean(idle) <= 0.05 and np.mean(real) > 0.8 and np.mean(ranked) <= 0.08
+
+
+def test_groups_that_do_not_overlap_are_not_adjusted():
+    table = clinic(2).assign(ward=lambda own: own["age"] + " ward")
+    audit = study(table, adjust_for="ward").audit()
+    assert audit.to_dict()["adjusted"]["equalized_odds_gap"] is None
+    assert "no value of “ward” in common" in audit.findings()[0]
+    table.loc[::60, "ward"] = table["ward"][::60].map({"old ward": "young ward", "young ward": "old ward"})
+    audit = study(table, adjust_for="ward").audit()
+    assert "hardly overlap" in audit.findings()[0]
+    assert [own.columns for own in audit.confounders()] == [("site",)]
+
+
+def test_the_gate_judges_the_crude_gap():
+    assert study(clinic(1, n=30_000), adjust_for="site").check(max_gap=0.1).status == "failed"
+
+
+@pytest.mark.parametrize("column", ["age", "y", "absent"])
+def test_a_column_that_cannot_be_held_equal_is_refused(column):
+    with pytest.raises(DetoxError, match=column):
+        study(clinic(0), adjust_for=column)
+
+
+def test_the_command_ranks_slices_and_adjusts(tmp_path, detox):
+    table = clinic(3, idle=2).assign(copy=lambda own: own["y"].map({0: "well", 1: "ill"}))
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    command = "audit", "--data", path, "--target", "y", "--groups", "age"
+    found = detox(*command, "--rank", "--adjust-for", "site", "--json").json()
+    ranked = [(own["column"], own["beyond_chance"]) for own in found["ranked"]]
+    assert ranked[:2] == [("site", True), ("age", True)] and set(ranked[2:]) == {
+        ("idle0", False),
+        ("idle1", False),
+    }
+    by_site = detox(*command, "--by", "site", "--json").json()
+    assert by_site["equalized_odds_gap"] == found["ranked"][0]["equalized_odds_gap"]
+    assert found["confounders"] == [
+        {"column": "site", "equalized_odds_gap": found["adjusted"]["equalized_odds_gap"]}
+    ]
+    assert found["headline"]["class"] == "0"
+    assert not detox(*command, "--criterion", "equal_opportunity", "--json").json()["headline"][
+        "beyond_chance"
+    ]
+
+
+@pytest.mark.slow
+def test_the_view_of_a_chest_x_ray(shared_data):
+    nih = shared_data / "nih"
+    own = Study(
+        nih / "True.csv",
+        join=[nih / "results11/preds.csv", nih / "Data_Entry_2017_v2020.csv"],
+        thresholds=nih / "results11/Threshold.csv",
+        target="No Finding",
+        groups="Patient Gender",
+        adjust_for="View Position",
+    )
+    groups = own.audit().to_dict()["adjusted"]["groups"]
+    assert [group["false_alarms"] for group in groups] == pytest.approx([0.496, 0.511], abs=0.001)
+    assert "View Position" in own.rank().differing
+
+
+@pytest.mark.slow
+def test_the_report_on_skin_lesions_names_the_way_of_diagnosis(shared_data, tmp_path, detox):
+    command = (
+        f"--data {shared_data}/ham10000 --target dx --merge dx:akiec,bcc,bkl,df,nv,vasc=other --positive mel"
+    )
+    command += (
+        " --groups age --bins age=45,65 --model timm/resnet18.a1_in1k --image-size 96 --sensitivity 0.85"
+    )
+    found = detox("audit", *command.split(), "--adjust-for", "dx_type", "--json").json()
+    alarms = [group["false_alarms"] for group in found["adjusted"]["groups"]]
+    assert alarms == pytest.approx([0.29, 0.35, 0.39], abs=0.02)
+    detox("report", *command.split(), "--out", tmp_path / "r.html")
+    first_page = (tmp_path / "r.html").read_text().partition("What remains unknown")[0]
+    assert "goes with “dx_type”" in first_page
+    assert re.search(r"misses \d+ more of 168 pictures labelled “mel”", first_page)
