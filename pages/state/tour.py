@@ -111,16 +111,15 @@ def attention(study: Study) -> Step:
     title = "What it looks at"
     if study.predictor.inputs is None:
         return Step(title, "This study has only the model's scores or features, so it has no maps. Go on.")
-    from detox_core.explain.saliency.explainers import EXPLAINERS
-    from detox_core.explain.saliency.quick import marked_share, quick_kind
+    from detox_core.explain.saliency.explainers import EXPLAINERS, usual_kind
+    from detox_core.explain.saliency.samples import marked_share
     from detox_core.present.markup.pairs import side_by_side
 
     audit, model = study.audit(SPLIT), study.model
     worst = followed(study)
-    about = audit.spoken[worst[1] if worst and audit.every_class else audit.positive]
     text = (
         f"On the left are pictures of {cell_name(audit, worst)}, mistakes first. Orange marks what made the "
-        f"model lean towards “{about}”, and blue what made it lean away."
+        "model lean towards the wrong answer, and blue towards the right one."
     )
     if (marked := marked_share(study, SPLIT)) and marked.clear:
         title = f"It looks at the {marked.name}"
@@ -129,7 +128,7 @@ def attention(study: Study) -> Step:
             f"though it takes up only {marked.area:.0%} of the picture."
         )
     sentence, ends = _inner_direction(study)
-    untested = EXPLAINERS[quick_kind(study)].obstacle(model.arch) if model else None
+    untested = EXPLAINERS[usual_kind(study.predictor)].obstacle(model.arch) if model else None
     maps = side_by_side(study, weakest_rows(study, 5), {"Looks at": None})
     return Step(title, " ".join(filter(None, (text, sentence, untested))), maps, ends)
 
@@ -161,7 +160,7 @@ def correcting(result: Result) -> Step:
     study, change = result.evaluator, result.change(SPLIT)
     pictures, text = "", changes.short_summary(change, change.before.criterion)
     if study.predictor.inputs is not None:
-        from detox_core.explain.saliency.quick import marked_share
+        from detox_core.explain.saliency.samples import marked_share
         from detox_core.present.markup.pairs import side_by_side
 
         pictures = side_by_side(study, weakest_rows(study, 7), {"Before": None, "After": result})

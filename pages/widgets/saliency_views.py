@@ -6,13 +6,12 @@ import streamlit as st
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency import samples
 from detox_core.explain.saliency.overlay import thumbnail
-from detox_core.explain.saliency.samples import SHOWN
+from detox_core.present.markup import MapGrid
 from detox_core.present.markup.maps import average_maps, outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.markup.regions import region_table
 from detox_core.present.names import spoken_classes
 from detox_core.result import Result
-from pages.charts.paired_maps import paired_maps
 from pages.state.kinds import LIVE, VIEW
 from pages.state.view import as_texts
 from pages.widgets import sticky
@@ -26,6 +25,7 @@ CHOICES = {
     "broken": "Broken by the correction",
     "uploaded": "Uploaded",
 }
+SHOWN = 6
 _MIDDLE = (0.3, 0.3, 0.7, 0.7)
 
 
@@ -57,15 +57,11 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
         bar.selectbox, "Which pictures", list(CHOICES), format_func=CHOICES.__getitem__, key="which"
     )
     difference = sticky.flag(bar.toggle, "Show the difference", key="difference")
-    sources: np.ndarray | list[str]
+    pictures: np.ndarray | list[tuple[str, bytes]]
     if choice == "uploaded":
         if not (files := own_pictures(SHOWN)):
             return
-        sources = [name for name, _ in files]
-        key = ("uploaded maps", version, kind, tuple(map(hash, files)))
-        pairs = required(
-            LIVE.of(evaluator), key, lambda: samples.pairs_of_files(result, kind, files), slot="saliency"
-        )
+        pictures, named = files, tuple(map(hash, files))
     else:
         with bar:
             code = _group(evaluator, evaluator.grouping().codes[evaluator.rows(split)], "maps-group")
@@ -88,12 +84,18 @@ def pictures_view(result: Result, kind: str, split: str, opacity: float) -> None
         page = sticky.number(
             bar.number_input, f"Page ({len(rows):,} pictures)", 1, pages, 1, width=170, key=place
         )
-        sources = shown = rows[(page - 1) * SHOWN : page * SHOWN]
-        key = ("maps", version, kind, tuple(shown))
-        pairs = required(
-            LIVE.of(evaluator), key, lambda: samples.pairs_of_rows(result, kind, shown), slot="saliency"
+        pictures = rows[(page - 1) * SHOWN : page * SHOWN]
+        named = tuple(pictures)
+
+    def grid() -> str:
+        versions = {"Before": None, "After": result}
+        return MapGrid.of(evaluator, pictures, kind, opacity).html(versions, taken=difference)
+
+    st.html(
+        required(
+            LIVE.of(evaluator), ("maps", version, kind, named, opacity, difference), grid, slot="saliency"
         )
-    st.html(paired_maps(evaluator, pairs, sources, opacity=opacity, difference=difference))
+    )
 
 
 def _sample(result: Result, kind: str, split: str) -> samples.Sample:

@@ -17,7 +17,7 @@ from torch import nn
 import detox_core
 from detox_core import DetoxError, Study
 from detox_core.errors import with_code
-from detox_core.explain.saliency.samples import pairs_of_files, pairs_of_rows
+from detox_core.explain.saliency.shown import Shown
 from detox_core.models.closed import Wired
 from detox_core.present.overview import model_facts
 from detox_core.present.report import study_report
@@ -128,10 +128,11 @@ def test_what_needs_layers_says_so_and_occlusion_works(plain, spec, pictures):
         with pytest.raises(DetoxError, match="ONNX program, which Detox can run but cannot cut"):
             refused()
     open_study = Study(replace(spec, image_size=None), module=biased_module(), preprocessing=PREPROCESSING)
-    expected = pairs_of_rows(open_study.debias(), "occlusion", ROWS[:2]).before
-    np.testing.assert_allclose(pairs_of_rows(result, "occlusion", ROWS[:2]).before, expected, atol=1e-4)
+    expected = Shown.of_rows(open_study, ROWS[:2], "occlusion").maps()
+    np.testing.assert_allclose(Shown.of_rows(study, ROWS[:2]).maps(), expected, atol=1e-4)
     upload = [("3.png", (Path(spec.data).parent / "3.png").read_bytes())]
-    np.testing.assert_allclose(pairs_of_files(result, "occlusion", upload).after, expected[:1], atol=1e-4)
+    for_positive = expected[:1] * (2 * study.dataset.labels[ROWS[0]] - 1)
+    np.testing.assert_allclose(Shown.of_files(study, upload).maps(result), for_positive, atol=1e-4)
     html = study_report.report(study, result)
     assert "Occlusion maps" in html
     assert "only its scores" not in html

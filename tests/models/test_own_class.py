@@ -15,7 +15,7 @@ from torchvision import transforms
 
 from detox_core import DetoxError, Preprocessing, Spec, Study, load, saved
 from detox_core.explain.saliency.explainers import EXPLAINERS
-from detox_core.explain.saliency.samples import pairs_of_rows
+from detox_core.explain.saliency.shown import Shown
 from detox_core.models import consent
 from detox_core.models.linear import Scaler, logistic
 from detox_core.models.network.extraction import Extractor
@@ -103,8 +103,8 @@ def test_each_kind_gives_its_own_logits_and_is_corrected_explained_and_exported(
     assert study.layers[:2] == ("block1", "block2")
     deep = study.debias("p-clarc", layer="block2")
     for kind in EXPLAINERS.keys() - {"lrp"}:  # LRP has no rule for a mean.
-        maps = pairs_of_rows(deep, kind, rows[:1])
-        assert maps.before.any() and (maps.before != maps.after).any()
+        shown = Shown.of_rows(study, rows[:1], kind)
+        assert shown.maps().any() and (shown.maps() != shown.maps(deep)).any()
     answers = load(result.save(tmp_path / "saved"), arch).predict(pictures).table["prediction"]
     expected = result.trial.logits("test", 1.0).argmax(axis=1)
     assert list(answers == "yes") == list(expected == 1)

@@ -18,7 +18,7 @@ import detox_core
 from detox_core import DetoxError, Spec, Study
 from detox_core.explain.saliency.explainers import EXPLAINERS, integrated_gradients, offered
 from detox_core.explain.saliency.gradcam import evidence
-from detox_core.explain.saliency.samples import pairs_of_rows
+from detox_core.explain.saliency.shown import Shown
 from detox_core.models.formats import output_names
 from detox_core.models.loading import read_model
 from detox_core.models.network.extraction import Extractor
@@ -70,9 +70,9 @@ def test_each_family_equals_its_library_and_is_corrected(family, folder_of, plan
     assert np.abs(corrected - study.logits(FIRST)).max() > 0.01
 
     assert offered(study.model)[0] == [kind for kind in EXPLAINERS if kind != "lrp"]
-    pairs = pairs_of_rows(deep, "grad-cam", FIRST)
-    assert pairs.before.std(axis=(1, 2)).min() > 0
-    assert not np.allclose(pairs.before, pairs.after)
+    shown = Shown.of_rows(study, FIRST)
+    assert shown.maps().std(axis=(1, 2)).min() > 0
+    assert not np.allclose(shown.maps(), shown.maps(deep))
     # Integrated Gradients must sum to the change in evidence from a blank picture.
     ends = evidence(torch.from_numpy(saved.logits(torch.cat([pictures[3:4], 0 * pictures[:1]]))), 1)
     shares = integrated_gradients(deep.corrected(), pictures[3:4], 1)

@@ -8,7 +8,7 @@ import pytest
 
 from detox_core.comparison.search import Comparison
 from detox_core.evaluation.words.sentences import shares
-from detox_core.explain.saliency.quick import marked_share
+from detox_core.explain.saliency.samples import marked_share
 from detox_core.methods.registry import Settings
 from detox_core.present import readable
 from detox_core.present.leaders import leaders

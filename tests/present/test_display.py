@@ -14,7 +14,6 @@ from detox_core.present import readable
 from detox_core.present.charts.change import before_and_after
 from detox_core.present.charts.groups import heat_map
 from detox_core.present.markup import confusion_tables
-from detox_core.present.markup.pictures import Explained, saliency_grid
 from pages.charts.strength import strength_curve
 from pages.state.preview import preview, ready_trial, refine
 from tests.metrics.builders import change_rows
@@ -76,15 +75,6 @@ def test_rounding_never_claims_all_or_none():
 def test_group_names_stay_text_in_confusion_tables():
     audit = change_of(["<b>x</b>"] * 2 + ["y"] * 2, [0, 1] * 2, [0] * 4, [0] * 4).before
     assert "&lt;b&gt;x&lt;/b&gt;" in confusion_tables(audit, [0, 1])
-
-
-def test_an_all_zero_map_says_no_signal(demo):
-    def grid(value):
-        return saliency_grid(
-            demo, np.array([0]), {"Before": Explained(np.array([0]), np.full((1, 4, 4), value))}
-        )
-
-    assert "No signal" in grid(0.0) and "No signal" not in grid(0.3)
 
 
 def test_galleries_match_the_counts(demo):

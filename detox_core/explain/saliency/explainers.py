@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from detox_core.base import jobs
-from detox_core.explain.saliency.gradcam import evidence, first_layer_needed, grad_cam, hires_cam
+from detox_core.explain.saliency.gradcam import About, activation_map, evidence, first_layer_needed, grad_cam
 from detox_core.explain.saliency.lrp import lrp
 from detox_core.explain.saliency.placing import Explainable
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected.module import Corrected
 from detox_core.models.predictor import Model, Predictor
 
-USUAL_KIND = "hires-cam"
+USUAL_KIND = "cam"
 PATH_STEPS = (64, 256)
 _SUM_TOLERANCE = 0.05
 WINDOWS_ACROSS = 6
@@ -47,24 +47,24 @@ def classifier_of(model: Explainable) -> Callable[[torch.Tensor], torch.Tensor]:
     return lambda pictures: layers(model.network.prepare(pictures))
 
 
-def _evidence_of(model: Explainable, positive: int) -> Callable[[torch.Tensor], torch.Tensor]:
+def _evidence_of(model: Explainable, about: About) -> Callable[[torch.Tensor], torch.Tensor]:
     classifier = classifier_of(model)
 
     def forward(pictures: torch.Tensor) -> torch.Tensor:
         jobs.report("Drawing maps", 0, 1)  # Lets Cancel act within one picture's many passes.
-        return evidence(classifier(pictures), positive)
+        return evidence(classifier(pictures), about)
 
     return forward
 
 
-def _grad_cam(corrected: Corrected, pictures: torch.Tensor, positive: int) -> torch.Tensor:
+def _grad_cam(corrected: Corrected, pictures: torch.Tensor, about: About) -> torch.Tensor:
     with torch.no_grad():
         h = corrected.segment(None, first_layer_needed(corrected))(corrected.network.prepare(pictures))
-    return torch.from_numpy(grad_cam(corrected, h, positive))
+    return torch.from_numpy(grad_cam(corrected, h, about))
 
 
 def integrated_gradients(
-    corrected: Corrected, pictures: torch.Tensor, positive: int, steps: tuple[int, ...] = PATH_STEPS
+    corrected: Corrected, pictures: torch.Tensor, about: About, steps: tuple[int, ...] = PATH_STEPS
 ) -> torch.Tensor:
     """From a blank picture of the mean colour, which is zero once normalised.
 
@@ -72,7 +72,7 @@ def integrated_gradients(
     """
     from captum.attr import IntegratedGradients
 
-    forward, pictures = _evidence_of(corrected, positive), pictures.contiguous()
+    forward, pictures = _evidence_of(corrected, about), pictures.contiguous()
     with torch.no_grad():
         change = forward(pictures.clone()) - forward(torch.zeros_like(pictures[:1]))
     maps, rough = torch.zeros_like(pictures[:, 0]), torch.ones(len(pictures), dtype=torch.bool)
@@ -89,13 +89,13 @@ def integrated_gradients(
 
 
 def occlusion(
-    model: Explainable, pictures: torch.Tensor, positive: int, across: int = WINDOWS_ACROSS
+    model: Explainable, pictures: torch.Tensor, about: About, across: int = WINDOWS_ACROSS
 ) -> torch.Tensor:
     """The evidence lost when a square is blanked, averaged over the squares that cover each pixel."""
     from captum.attr import Occlusion
 
     channels, side = pictures.shape[1], max(2, min(pictures.shape[2:]) // across)
-    lost = Occlusion(_evidence_of(model, positive)).attribute(
+    lost = Occlusion(_evidence_of(model, about)).attribute(
         pictures.contiguous(),
         sliding_window_shapes=(channels, side, side),
         strides=(channels, side // 2, side // 2),
@@ -104,17 +104,17 @@ def occlusion(
     return lost[:, 0]
 
 
-def _lrp(corrected: Corrected, pictures: torch.Tensor, positive: int) -> torch.Tensor:
-    return lrp(corrected.segment(None, None), corrected.network.prepare(pictures), positive)
+def _lrp(corrected: Corrected, pictures: torch.Tensor, about: About) -> torch.Tensor:
+    return lrp(corrected.segment(None, None), corrected.network.prepare(pictures), about)
 
 
 @dataclass(frozen=True)
 class Explainer:
-    """`maps(corrected, pictures, positive)` gives signed maps, (n, height, width)."""
+    """`maps(corrected, pictures, about)` gives signed maps, (n, height, width)."""
 
     title: str
     description: str
-    maps: Callable[[Any, torch.Tensor, int], torch.Tensor]
+    maps: Callable[[Any, torch.Tensor, About], torch.Tensor]
     slow: bool = False
     families: tuple[str, ...] = tuple(_FAMILIES)
     needs_layers: bool = True
@@ -129,7 +129,9 @@ class Explainer:
 
 
 EXPLAINERS = {
-    USUAL_KIND: Explainer("HiResCAM", "Quick and sharp: what each small area adds to the answer.", hires_cam),
+    USUAL_KIND: Explainer(
+        "Class activation", "Quick and smooth: what each area adds to the answer.", activation_map
+    ),
     "grad-cam": Explainer("Grad-CAM", "Quick and coarse: the areas that the last layers rely on.", _grad_cam),
     "integrated-gradients": Explainer(
         "Integrated Gradients",
@@ -151,6 +153,10 @@ EXPLAINERS = {
         families=("the demo's network", "ResNet", "VGG"),
     ),
 }
+
+
+def usual_kind(predictor: Predictor) -> str:
+    return USUAL_KIND if isinstance(predictor, Model) else "occlusion"
 
 
 def offered(predictor: Predictor) -> tuple[list[str], list[str]]:

@@ -1,4 +1,4 @@
-"""Grad-CAM and its finer relative HiResCAM, through a corrected network."""
+"""Class activation maps and Grad-CAM, through a corrected network."""
 
 import math
 from weakref import WeakKeyDictionary
@@ -6,19 +6,23 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.functional import pad
 
 from detox_core.errors import DetoxError
 from detox_core.models.corrected.module import Corrected
 from detox_core.models.network.cuts import Cut
 from detox_core.models.network.stages import Network
 
-_FINE = 14 * 14  # positions
+About = int | tuple[int, int]  # A class against the mean of the others, or against one other.
+_FINE = 7  # places along a side
 _layers: WeakKeyDictionary[Network, Cut | None] = WeakKeyDictionary()
 
 
-def evidence(logits: torch.Tensor, positive: int) -> torch.Tensor:
-    """The quantity that maps explain: the positive class's logit minus the mean of the others, (n,)."""
-    return logits[:, positive] - (logits.sum(dim=1) - logits[:, positive]) / (logits.shape[1] - 1)
+def evidence(logits: torch.Tensor, about: About) -> torch.Tensor:
+    """The quantity that maps explain: how far a class's logit is ahead, (n,)."""
+    if isinstance(about, tuple):
+        return logits[:, about[0]] - logits[:, about[1]]
+    return logits[:, about] - (logits.sum(dim=1) - logits[:, about]) / (logits.shape[1] - 1)
 
 
 def _as_grid(cut: Cut, h: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -32,16 +36,16 @@ def _as_grid(cut: Cut, h: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 class _FromGrid(nn.Module):
     """Captum hooks `marker`, which is private, so the shared network is never touched."""
 
-    def __init__(self, cut: Cut, tail: nn.Module, positive: int) -> None:
+    def __init__(self, cut: Cut, tail: nn.Module, about: About) -> None:
         super().__init__()
         self.marker = nn.Identity()
-        self.cut, self.tail, self.positive = cut, tail, positive
+        self.cut, self.tail, self.about = cut, tail, about
 
     def forward(self, grid: torch.Tensor, extra: torch.Tensor) -> torch.Tensor:
         h = self.marker(grid).movedim(1, self.cut.channel_axis if len(self.cut.shape) == 3 else -1)
         if len(self.cut.shape) == 2:
             h = torch.cat([extra, h.flatten(1, 2)], dim=1)
-        return evidence(self.tail(h.contiguous()), self.positive)
+        return evidence(self.tail(h.contiguous()), self.about)
 
 
 def map_layer(network: Network) -> Cut:
@@ -52,12 +56,6 @@ def map_layer(network: Network) -> Cut:
     if (cut := _layers[network]) is None:
         raise DetoxError("This map needs a layer that keeps the picture's layout, and this model has none.")
     return cut
-
-
-def fine_layer(network: Network) -> Cut:
-    """The last layer up to `map_layer` with a fine grid, or else with the finest there is."""
-    earlier = network.cuts[: network.position(map_layer(network).name)]
-    return max(reversed(earlier), key=lambda cut: min(cut.positions, _FINE))
 
 
 def _positions_matter(network: Network, cut: Cut) -> bool:
@@ -73,30 +71,56 @@ def first_layer_needed(corrected: Corrected) -> str:
     return min(filter(None, (map_layer(network).name, layer)), key=network.position)
 
 
-def grad_cam(corrected: Corrected, activations: torch.Tensor, positive: int) -> np.ndarray:
+def grad_cam(corrected: Corrected, activations: torch.Tensor, about: About) -> np.ndarray:
     """Signed maps (n, height, width) from the activations at `first_layer_needed`."""
     from captum.attr import LayerGradCam
 
     cut = map_layer(corrected.network)
     with torch.no_grad():
         grid, extra = _as_grid(cut, corrected.segment(first_layer_needed(corrected), cut.name)(activations))
-    explained = _FromGrid(cut, corrected.segment(cut.name, None), positive)
+    explained = _FromGrid(cut, corrected.segment(cut.name, None), about)
     maps = LayerGradCam(explained, explained.marker).attribute(
         grid.detach().requires_grad_(), additional_forward_args=(extra,), relu_attributions=False
     )
     return maps[:, 0].detach().cpu().numpy()
 
 
-def hires_cam(corrected: Corrected, pictures: torch.Tensor, positive: int) -> torch.Tensor:
-    """Activation times gradient, summed over the channels at each place (Draelos and Carin, 2020)."""
-    cut = fine_layer(corrected.network)
+def views(corrected: Corrected, pictures: torch.Tensor) -> torch.Tensor:
+    """Activations at `map_layer`, (n, views, …). The first view is the picture as it is.
+
+    A coarse grid gets three more, moved by half a place, which see what lies between its places.
+    """
+    cut, moved = map_layer(corrected.network), [pictures]
+    height, width = pictures.shape[2:]
+    rows, columns = _as_grid(cut, torch.empty(0, *cut.shape))[0].shape[2:]
+    if min(rows, columns) < _FINE:
+        down, across = height // (2 * rows), width // (2 * columns)
+        wider = pad(pictures, (0, across, 0, down), mode="replicate")
+        moved = [wider[..., y : y + height, x : x + width].clone() for y in (0, down) for x in (0, across)]
+    body = corrected.segment(None, cut.name)
     with torch.no_grad():
-        h = corrected.segment(None, cut.name)(corrected.network.prepare(pictures))
+        return torch.stack([body(corrected.network.prepare(view)) for view in moved], dim=1)
+
+
+def from_views(corrected: Corrected, seen: torch.Tensor, about: About, centre: torch.Tensor) -> torch.Tensor:
+    """(Activation − `centre`) × gradient, summed over the channels.
+
+    Under a linear head on their mean, a map's mean is exactly the evidence beyond that of `centre`.
+    """
+    cut = map_layer(corrected.network)
+    h = corrected.network.prepare(seen.flatten(0, 1)).detach().requires_grad_()
     with torch.enable_grad():
-        logits = corrected.segment(cut.name, None)(h.requires_grad_().clone())
-        (gradient,) = torch.autograd.grad(evidence(logits, positive).sum(), h)
+        logits = corrected.segment(cut.name, None)(h.clone())
+        (gradient,) = torch.autograd.grad(evidence(logits, about).sum(), h)
     grid, slopes = _as_grid(cut, h.detach())[0], _as_grid(cut, gradient)[0]
-    if len(cut.shape) == 2:
-        # Layer norm ignores a token's length, so its product with its own gradient is nearly 0.
-        grid = grid - grid.mean(dim=(2, 3), keepdim=True)
-    return (grid * slopes).sum(dim=1)
+    each = ((grid - centre.to(grid).view(-1, 1, 1)) * slopes).sum(dim=1).unflatten(0, seen.shape[:2])
+    means = each.mean(dim=(2, 3), keepdim=True)
+    # The moved views add detail, and leave the total that of the picture itself.
+    woven = torch.pixel_shuffle(each - means + means[:, :1], math.isqrt(seen.shape[1]))[:, 0]
+    return woven * math.prod(grid.shape[2:])
+
+
+def activation_map(corrected: Corrected, pictures: torch.Tensor, about: About) -> torch.Tensor:
+    """Measured from a blank picture. A study measures from its average one: see `Shown`."""
+    blank = views(corrected, torch.zeros_like(pictures[:1]))[:, 0]
+    return from_views(corrected, views(corrected, pictures), about, map_layer(corrected.network).pool(blank))

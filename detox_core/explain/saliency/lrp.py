@@ -14,7 +14,7 @@ from torch import fx, nn
 from torch.nn import functional
 
 from detox_core.errors import DetoxError
-from detox_core.explain.saliency.gradcam import evidence
+from detox_core.explain.saliency.gradcam import About, evidence
 from detox_core.models.corrected.module import ChannelEdit
 from detox_core.models.network.heads import Readout
 from detox_core.models.network.stages import _Copy
@@ -122,11 +122,11 @@ def _run(module: nn.Module, h: torch.Tensor) -> torch.Tensor:
     raise _no_rule(type(module).__name__)
 
 
-def lrp(classifier: nn.Module, pictures: torch.Tensor, positive: int) -> torch.Tensor:
+def lrp(classifier: nn.Module, pictures: torch.Tensor, about: About) -> torch.Tensor:
     """Signed relevance (n, height, width), for a classifier from `Corrected.segment(None, None)`."""
     pictures = pictures.detach().requires_grad_()
     with torch.enable_grad():
         logits = _run(classifier, pictures)
-        (weights,) = torch.autograd.grad(evidence(logits, positive).sum(), logits)
+        (weights,) = torch.autograd.grad(evidence(logits, about).sum(), logits)
     (relevance,) = torch.autograd.grad(logits, pictures, weights * logits.detach())
     return relevance.sum(dim=1)

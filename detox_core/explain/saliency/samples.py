@@ -1,50 +1,30 @@
-"""Maps of the same pictures before and after a correction, and the choice of those pictures."""
+"""Maps of many pictures, before and after a correction, and what can be measured on them."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from PIL import Image
-from torch.nn.functional import adaptive_avg_pool2d
 
 from detox_core.base import jobs
-from detox_core.correction import Correction, Thresholds, class_offsets
 from detox_core.data.demo.drawing import NECKTIE_REGION
-from detox_core.data.pictures.decoding import decode
-from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
-from detox_core.explain.saliency.explainers import EXPLAINERS, at_once, classifier_of
+from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.explain.saliency.overlay import thumbnail
-from detox_core.explain.saliency.placing import Explainable, placed, where_placed
-from detox_core.explain.saliency.regions import Region
-from detox_core.models.closed import ClosedModel
-from detox_core.models.corrected.module import Corrected
-from detox_core.models.inputs import Inputs
+from detox_core.explain.saliency.regions import SIGNIFICANT, Region, mask_of, mean_of, signed_rank, within
+from detox_core.explain.saliency.shown import REMEMBERED_VIEWS, Shown
 from detox_core.result import Result
 
-SHOWN = 6
-KEPT_SIDE = 64
 MOST_GROUPS = 8
 _PER_CELL, _IN_ALL, _SLOW_SHARE = 40, 320, 4
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Maps (n, height, width), and each model's answers where they are known."""
-
-    before: np.ndarray
-    after: np.ndarray
-    frames: Sequence[Image.Image] = ()
-    answers: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Maps for the same number of pictures from each label × group, where it has that many."""
 
-    pairs: Pairs
+    before: np.ndarray
+    after: np.ndarray
     labels: np.ndarray
     codes: np.ndarray
     mean_pictures: dict[tuple[int, int], Image.Image]  # by label and group
@@ -60,79 +40,6 @@ def preset_group(evaluator: Evaluator) -> int | None:
     """The group that has something in the preset region."""
     keys = list(evaluator.grouping().keys)
     return keys.index(("necktie",)) if preset_region(evaluator) and ("necktie",) in keys else None
-
-
-def _inputs(evaluator: Evaluator) -> Inputs:
-    return evaluator.predictor.inputs or evaluator.require_model().inputs
-
-
-def original_model(evaluator: Evaluator) -> Explainable:
-    if isinstance(evaluator.predictor, ClosedModel):
-        return evaluator.predictor
-    model = evaluator.require_model()
-    return placed(Corrected(model.network, Correction(), 0.0), model.store.device)
-
-
-def corrected_model(result: Result) -> Explainable:
-    return placed(result.corrected(), result.evaluator.require_model().store.device)
-
-
-def kept_maps(model: Explainable, kind: str, pictures: torch.Tensor, about: int) -> np.ndarray:
-    """Maps for the class `about`, no finer than they are shown."""
-    maps = where_placed(model, pictures, lambda there, given: EXPLAINERS[kind].maps(there, given, about))
-    return adaptive_avg_pool2d(maps, min(KEPT_SIDE, maps.shape[-1])).numpy()
-
-
-def _versions(result: Result, kind: str) -> list[Explainable]:
-    """The original model, and the corrected one if its maps can differ."""
-    if EXPLAINERS[kind].needs_layers:
-        result.evaluator.require_model()
-    original, differs = original_model(result.evaluator), result.trial.correction.changes_network
-    return [original, corrected_model(result)] if differs and result.strength else [original]
-
-
-def _paired(result: Result, kind: str, n: int, tensor: Callable[[slice], torch.Tensor]) -> list[np.ndarray]:
-    explainer, models = EXPLAINERS[kind], _versions(result, kind)
-    size = max(1, at_once(tensor(slice(1)).shape) // (32 if explainer.slow else 1))
-    found: list[list[np.ndarray]] = [[] for _ in models]
-    for start in range(0, n, size):
-        with jobs.part(f"Drawing {explainer.title} maps", start // size, -(-n // size)):
-            pictures = tensor(slice(start, start + size))
-            for model, kept in zip(models, found, strict=True):
-                kept.append(kept_maps(model, kind, pictures, result.evaluator.samples.positive))
-    return [np.concatenate(found[0]), np.concatenate(found[-1])]
-
-
-def pairs_of_rows(result: Result, kind: str, rows: np.ndarray) -> Pairs:
-    evaluator = result.evaluator
-    inputs = _inputs(evaluator)
-    before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
-    answers = evaluator.decide(result.trial.logits_of(rows, result.strength))
-    frames = [thumbnail(inputs.frame(row)) for row in rows]
-    return Pairs(before, after, frames, (evaluator.predictions(rows), answers))
-
-
-def _logits(model: Explainable, pictures: torch.Tensor) -> torch.Tensor:
-    return classifier_of(model)(pictures).detach()
-
-
-def pairs_of_files(result: Result, kind: str, files: Sequence[tuple[str, bytes]]) -> Pairs:
-    """For (name, content) files. A rule that needs the person's group gives them no answer."""
-    evaluator, models = result.evaluator, _versions(result, kind)
-    if (preprocessing := evaluator.predictor.preprocessing) is None:
-        raise DetoxError("This model's preprocessing is unknown. Choose pictures from the study.")
-    frames = [preprocessing.frame(decode(content, name)) for name, content in files]
-    pictures, positive = preprocessing.tensor(frames), evaluator.samples.positive
-    before, after = _paired(result, kind, len(frames), pictures.__getitem__)
-    with torch.no_grad():
-        first, second = (where_placed(models[at], pictures, _logits).numpy() for at in (0, -1))
-    rule = result.trial.correction.thresholds or Thresholds(0.0)
-    second = second - result.strength * class_offsets(rule.common, positive, second.shape[1])
-    answers: tuple[np.ndarray | None, np.ndarray | None]
-    answers = (evaluator.decide(first), None if rule.by_group else evaluator.decide(second))
-    if isinstance(closed := models[0], ClosedModel) and closed.needs_groups:
-        answers = (None, None)
-    return Pairs(before, after, [thumbnail(frame) for frame in frames], answers)
 
 
 def matching_rows(
@@ -154,7 +61,7 @@ def matching_rows(
 
 def sample(result: Result, kind: str, split: str) -> Sample:
     evaluator = result.evaluator
-    inputs, all_codes = _inputs(evaluator), evaluator.grouping().codes
+    all_codes = evaluator.grouping().codes
     rows = shuffled(evaluator, evaluator.rows(split))
     if (units := evaluator.units(rows)) is not None:  # The tests need independent pictures.
         rows = rows[np.sort(np.unique(units, return_index=True)[1])]
@@ -163,11 +70,43 @@ def sample(result: Result, kind: str, split: str) -> Sample:
     cells = cells_of(evaluator, rows)
     most = min(_IN_ALL, _PER_CELL * len(np.unique(cells))) // (_SLOW_SHARE if EXPLAINERS[kind].slow else 1)
     rows = taking_turns(rows, cells)[:most]
-    before, after = _paired(result, kind, len(rows), lambda part: inputs.tensor(rows[part]))
+    parts, before, after, frames = np.array_split(rows, -(-len(rows) // REMEMBERED_VIEWS)), [], [], []
+    for done, part in enumerate(parts):
+        with jobs.part("Drawing maps", done, len(parts)):
+            shown = Shown.of_rows(evaluator, part, kind)
+            before += list(shown.maps())
+            after += list(shown.maps(result))
+            frames += [np.asarray(thumbnail(frame)) for frame in shown.frames]
     labels, codes = evaluator.samples.labels[rows], all_codes[rows]
-    means: dict[tuple[int, int], Image.Image] = {}
-    for label, code in set(zip(labels.tolist(), codes.tolist(), strict=True)):
-        jobs.report("Averaging pictures", len(means), len(np.unique(cells)))
-        frames = [thumbnail(inputs.frame(row)) for row in rows[(labels == label) & (codes == code)]]
-        means[label, code] = Image.fromarray(np.array(frames).mean(axis=0).astype(np.uint8))
-    return Sample(Pairs(before, after), labels, codes, means, max(0, len(groups) - MOST_GROUPS))
+    means = {
+        (label, code): Image.fromarray(
+            np.array(frames)[(labels == label) & (codes == code)].mean(axis=0).astype(np.uint8)
+        )
+        for label, code in set(zip(labels.tolist(), codes.tolist(), strict=True))
+    }
+    return Sample(np.array(before), np.array(after), labels, codes, means, max(0, len(groups) - MOST_GROUPS))
+
+
+@dataclass(frozen=True)
+class Marked:
+    """The `share` of `n` maps that lies on a known thing, which takes up `area` of the picture."""
+
+    name: str
+    share: float
+    area: float
+    n: int
+    clear: bool  # It draws over twice its due, and more than the rest in a test across pictures.
+
+
+def marked_share(evaluator: Evaluator, split: str, result: Result | None = None) -> Marked | None:
+    """None unless the data set says where a group's mark lies, as the demo does of its neckties."""
+    region, code = preset_region(evaluator), preset_group(evaluator)
+    if region is None or code is None or evaluator.model is None:
+        return None
+    rows, grouping = shuffled(evaluator, evaluator.rows(split)), evaluator.grouping()
+    if not len(rows := rows[grouping.codes[rows] == code][:_PER_CELL]):
+        return None
+    found, area = within(Shown.of_rows(evaluator, rows).maps(result), region), float(mask_of(region).mean())
+    share = mean_of(found["RRF"])
+    clear = share.low > 2 * area and signed_rank(found["DET"]).p < SIGNIFICANT
+    return Marked(grouping.labels[code], share.value, area, share.n, clear) if share.n else None

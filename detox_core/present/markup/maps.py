@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.explain.saliency.overlay import data_uri, overlay
+from detox_core.explain.saliency.overlay import FOR_AGAINST, OPACITY, RIGHT_WRONG, data_uri, overlay, tint
 from detox_core.explain.saliency.regions import Region, peak_scaled
 from detox_core.explain.saliency.samples import Sample
 from detox_core.present.markup.pictures import Tile, is_drawn
@@ -15,6 +15,7 @@ THRESHOLD_NOTE = (
     "A threshold cannot change a map: it moves the line between answers, not what the model sees."
 )
 FEWEST_IN_MEAN_PICTURE = 10
+_AVERAGE_PEAK = 0.7  # gets the full colour, as signs partly cancel
 
 
 def outlined(picture: Image.Image, region: Region | None) -> Image.Image:
@@ -27,30 +28,19 @@ def outlined(picture: Image.Image, region: Region | None) -> Image.Image:
     return marked
 
 
-def map_blocks(
-    evaluator: Evaluator,
-    blocks: dict[str, dict[str, list[Tile]]],
-    note: str,
-    *,
-    drawn: bool,
-    absolute: bool = False,
-) -> str:
-    positive = spoken_classes(evaluator.samples)[evaluator.samples.positive]
-    return render("maps", blocks=blocks, note=note, absolute=absolute, positive=positive, drawn=drawn)
-
-
 def average_maps(
     evaluator: Evaluator,
     found: Sample,
     *,
     absolute: bool = False,
-    opacity: float = 0.85,
+    opacity: float = OPACITY,
     region: Region | None = None,
     pictures: bool = True,
 ) -> str:
     """A block for each label, with a column for each group. Without `pictures`, maps lie on plain grey."""
-    scaled = {"Before": peak_scaled(found.pairs.before), "After": peak_scaled(found.pairs.after)}
+    scaled = {"Before": peak_scaled(found.before), "After": peak_scaled(found.after)}
     blocks: dict[str, dict[str, list[Tile]]] = {}
+    colours, scale = (FOR_AGAINST, 1.0) if absolute else (RIGHT_WRONG, _AVERAGE_PEAK)
     for (label, code), picture in sorted(found.mean_pictures.items()):
         inside = (found.labels == label) & (found.codes == code)
         # An average of a few pictures would show who they are.
@@ -61,11 +51,11 @@ def average_maps(
         lines.setdefault("Average", []).append(Tile(data_uri(outlined(backdrop, region)), lines=caption))
         for name, maps in scaled.items():
             mean = (np.abs(maps[inside]) if absolute else maps[inside]).mean(axis=0)
-            drawn = outlined(overlay(backdrop, mean, 1, opacity, fade=0.75), region)
+            drawn = outlined(overlay(backdrop, tint(mean / scale, colours, opacity)), region)
             lines.setdefault(name, []).append(
                 Tile(data_uri(drawn), lines=() if mean.any() else ("No signal",))
             )
     note = "Each map is scaled to its own peak, then averaged. Averages need pictures that are framed alike."
     if found.groups_left_out:
         note += f" The {found.groups_left_out:,} smallest groups are left out."
-    return map_blocks(evaluator, blocks, note, drawn=is_drawn(evaluator), absolute=absolute)
+    return render("maps", blocks=blocks, note=note, drawn=is_drawn(evaluator), absolute=absolute)

@@ -48,7 +48,7 @@ def region_table(evaluator: Evaluator, found: Sample, region: Region, code: int 
     chosen = np.full(len(found.codes), True) if code is None else found.codes == code
     if not chosen.any():
         return ""
-    before, after = found.pairs.before[chosen], found.pairs.after[chosen]
+    before, after = found.before[chosen], found.after[chosen]
     sides, change = [within(before, region), within(after, region)], between(before, after, region)
     rows = [
         (words, name, [_figure(side[name], style) for side in ([change] if name in change else sides)])

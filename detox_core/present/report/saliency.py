@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from detox_core.explain.saliency.explainers import EXPLAINERS
+from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND
 from detox_core.explain.saliency.samples import preset_group, preset_region, sample
 from detox_core.present.markup.maps import THRESHOLD_NOTE, average_maps
 from detox_core.present.markup.regions import region_table
@@ -10,15 +10,15 @@ from detox_core.result import Result
 
 
 def saliency_section(result: Result, split: str, *, pictures: bool = True) -> str:
-    """Average Grad-CAM maps, and the measures of a preset region. `pictures` allows average faces."""
+    """Average maps, and the measures of a preset region. `pictures` allows average faces."""
     evaluator = result.evaluator
     if evaluator.model is None:  # An average of occlusion maps would take many minutes.
-        text = f"Average Grad-CAM maps need the model itself, and {evaluator.predictor.why_uncut}."
+        text = f"Average maps need the model itself, and {evaluator.predictor.why_uncut}."
         return Markup("<p>{}</p>").format(text)
-    caveats = [EXPLAINERS["grad-cam"].obstacle(evaluator.require_model().arch)]
+    caveats = [EXPLAINERS[USUAL_KIND].obstacle(evaluator.require_model().arch)]
     if not result.trial.correction.changes_network:
         caveats.append(THRESHOLD_NOTE)
-    found, region = sample(result, "grad-cam", split), preset_region(evaluator)
+    found, region = sample(result, USUAL_KIND, split), preset_region(evaluator)
     parts: list[str] = [Markup("<p>{}</p>").format(caveat) for caveat in caveats if caveat]
     parts.append(average_maps(evaluator, found, region=region, pictures=pictures))
     if region is not None:

@@ -1,12 +1,17 @@
+import copy
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from detox_core.correction import Correction
 from detox_core.errors import DetoxError
 from detox_core.explain.saliency import samples
 from detox_core.explain.saliency.regions import between, mask_of, mean_of, signed_rank, within
+from detox_core.explain.saliency.shown import Shown
+from detox_core.present.markup import MapGrid
 from detox_core.present.report.saliency import saliency_section
-from pages.charts.paired_maps import paired_maps
+from detox_core.result import Result
 from tests.builders import planted_study
 
 CORNER = (0.0, 0.0, 0.5, 0.2)
@@ -58,7 +63,7 @@ def test_fixed_and_broken_pictures_are_those_whose_answer_changed():
     result = study.debias()
     for which, right_after in (("fixed", True), ("broken", False)):
         rows = samples.matching_rows(result, "tune", None, which)[:6]
-        before, after = samples.pairs_of_rows(result, "grad-cam", rows).answers
+        before, after = map(Shown.of_rows(study, rows).answers, (None, result))
         assert len(rows) and (before != after).all()
         assert ((after == study.dataset.labels[rows]) == right_after).all()
 
@@ -67,7 +72,10 @@ def test_a_threshold_changes_no_map_and_a_blank_map_says_so(demo):
     result, rows = demo.debias("group-thresholds"), demo.rows("tune")[:2]
     section = saliency_section(result, "tune")
     assert "cannot change a map" in section and "No difference" in section
-    pairs = samples.pairs_of_rows(result, "grad-cam", rows)
-    assert paired_maps(demo, pairs, rows, opacity=1, difference=True).count(">No change<") == 2
-    blank = samples.Pairs(pairs.before, 0 * pairs.after, pairs.frames)
-    assert paired_maps(demo, blank, rows, opacity=1, difference=False).count(">No signal<") == 2
+    grid = MapGrid.of(demo, rows)
+    assert [cell.text for cell in grid.cells(result)[1]] == ["No change"] * 2
+    assert [cell.text for cell in grid.cells(demo.debias())[1]] == [""] * 2
+    weights = {name: 0 * own for name, own in demo.model.outline.head_values().parameters.items()}
+    blind = copy.copy(demo.debias().trial)
+    blind.correction = Correction(layer="head", weights=weights)
+    assert all("No signal" in cell.text for cell in grid.cells(Result(blind, 1.0))[0])

@@ -8,16 +8,26 @@ import torch
 from scipy.stats import spearmanr
 from torch import nn
 
+from detox_core.correction import Correction
 from detox_core.explain.erased import erased
+from detox_core.explain.gallery import telling_rows
 from detox_core.explain.saliency import placing
 from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND
-from detox_core.explain.saliency.gradcam import fine_layer
-from detox_core.explain.saliency.quick import quick_maps
-from detox_core.present.markup.pictures import Explained, saliency_grid
+from detox_core.explain.saliency.gradcam import from_views, map_layer, views
+from detox_core.explain.saliency.overlay import taken_away
+from detox_core.explain.saliency.shown import Shown
+from detox_core.present.markup import MapGrid
+from detox_core.result import Result
 from tests.explain.saliency.test_explainers import build, lead, uncorrected
 from tests.models.test_architectures import assert_close
 
 usual = EXPLAINERS[USUAL_KIND].maps
+
+
+def centred(corrected, pictures, positive):
+    """As a study draws it: from the average picture."""
+    seen = views(corrected, pictures)
+    return from_views(corrected, seen, positive, map_layer(corrected.network).pool(seen[:, 0]).mean(dim=0))
 
 
 def edges(corrected, pictures, positive):
@@ -47,23 +57,17 @@ def test_it_passes_the_randomised_weights_check_that_an_edge_detector_fails(demo
     module, pictures = demo.model.network.model, demo.model.inputs.tensor(demo.rows("tune")[:12])
     # Another head weighs the same few busy places, so there it is the signs that must change.
     for last, part in ((1, torch.clone), (2, torch.abs), (3, torch.abs), (4, torch.abs)):
-        assert likeness(usual, module, last, pictures, part) < 0.4
+        assert likeness(centred, module, last, pictures, part) < 0.4
         assert likeness(edges, module, last, pictures, part) > 0.8
 
 
-def test_it_is_the_evidence_that_each_place_adds_on_a_finer_grid_than_grad_cam():
+def test_a_coarse_grid_is_doubled_and_still_adds_up_to_the_pictures_own_evidence():
     module, _ = build("torchvision/resnet18")
-    corrected, x = (
-        uncorrected(module, 64),
-        torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0)),
-    )
-    found = usual(corrected, x, 1)[0]
-    assert found.shape == (16, 16) and EXPLAINERS["grad-cam"].maps(corrected, x, 1).shape == (1, 2, 2)
-    module, step = copy.deepcopy(module).double(), torch.ones(16, 16, dtype=torch.double)
-    module.layer1.register_forward_hook(lambda _, given, output: output * step)
-    before, place = lead(module, x.double()), divmod(int(found.abs().argmax()), 16)
-    step[place] += 1e-6
-    assert float(lead(module, x.double()) - before) / 1e-6 == pytest.approx(float(found[place]), rel=0.01)
+    x = torch.randn(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    expected = lead(module, x) - lead(module, 0 * x)
+    found = usual(uncorrected(module, 64), x, 1)
+    assert found.shape == (2, 4, 4) and (found[:, 0, 0] != found[:, 0, 1]).all()
+    assert_close(found.mean(dim=(1, 2)), expected)
 
 
 @pytest.mark.parametrize("arch", ["timm/vit_tiny_patch16_224", "timm/efficientnet_b0", "torchvision/vgg16"])
@@ -72,17 +76,18 @@ def test_other_families_get_a_map_that_is_more_than_round_off(arch):
     corrected = uncorrected(module, size)
     x = torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0))
     found = usual(corrected, x, 1)
-    assert found[0].numel() >= min(196, fine_layer(corrected.network).positions - 1)
-    assert found.abs().sum() > 1e-2 * lead(module, x).diff().abs()
+    assert found.abs().mean() > 1e-2 * lead(module, x).diff().abs()
     assert_close(usual(corrected, x[:1], 1), found[:1])
 
 
 @pytest.mark.parametrize(("method", "layer"), [("leace", "head"), ("dfr", None), ("p-clarc", "block2")])
-def test_a_slider_gets_the_map_of_its_own_strength(demo, method, layer):
-    result, rows = demo.debias(method, layer=layer, strength=0.6), demo.rows("tune")[:3]
-    expected = usual(result.corrected(), demo.model.inputs.tensor(rows), 1)
-    assert_close(quick_maps(demo, rows, result), expected)
-    assert not np.allclose(quick_maps(demo, rows), expected, atol=1e-3)
+def test_a_maps_mean_is_the_right_answers_lead_over_an_average_picture_at_any_strength(demo, method, layer):
+    result, rows = demo.debias(method, layer=layer, strength=0.6), demo.rows("tune")[:12]
+    shown, signs = Shown.of_rows(demo, rows), 2 * demo.dataset.labels[rows] - 1
+    leads, typical = (np.diff(result.trial.logits_of(own, 0.6))[:, 0] for own in (rows, shown._typical))
+    expected = 2 * signs * (leads - typical.mean()) / typical.std()
+    np.testing.assert_allclose(shown.maps(result).mean(axis=(1, 2)), expected, atol=0.01)
+    assert not np.allclose(shown.maps().mean(axis=(1, 2)), expected, atol=0.01)
 
 
 def test_a_device_gets_copies_and_one_that_cannot_draw_leaves_it_to_the_cpu(demo):
@@ -97,13 +102,27 @@ def test_a_device_gets_copies_and_one_that_cannot_draw_leaves_it_to_the_cpu(demo
     assert seen == ["meta", "cpu"]
 
 
-def test_a_yes_under_an_all_blue_map_is_explained(demo):
-    def grid(answer):
-        versions = {"Before": Explained(np.array([answer]), np.full((1, 4, 4), -0.3))}
-        return saliency_grid(demo, np.array([0]), versions)
+def test_a_head_of_any_scale_gets_the_same_maps_so_no_row_is_left_blank(demo):
+    shown, louder = Shown.of_rows(demo, telling_rows(demo, "tune", 6)), copy.copy(demo.debias().trial)
+    weights = {name: 50 * own for name, own in demo.model.outline.head_values().parameters.items()}
+    louder.correction = Correction(layer="head", weights=weights)
+    np.testing.assert_allclose(shown.maps(Result(louder, 1.0)), shown.maps(), atol=1e-2)
+    grid = MapGrid(shown)
+    for result in (None, demo.debias("dfr"), demo.debias("leace"), Result(louder, 1.0)):
+        opacities = [np.asarray(cell.tint.convert("RGBA"))[..., 3] for cell in grid.cells(result)[0]]
+        assert np.median(np.max(opacities, axis=(1, 2))) > 128 > np.mean(opacities)
 
-    assert "smiling †" in grid(1) and "built-in leaning" in grid(1)
-    assert "†" not in grid(0)
+
+def test_only_colour_that_is_gone_counts_as_taken_away():
+    before, after = np.array([-3.0, -3, -3, 2, 0]), np.array([-1.0, -4, 5, 0.5, 1])
+    assert taken_away(before, after).tolist() == [-2, 0, -3, 1.5, 0]
+
+
+def test_an_answer_that_goes_against_its_colours_is_explained(demo):
+    rows = demo.rows("tune")
+    surest = rows[np.argsort(np.diff(demo.logits(rows))[:, 0])[:1]]
+    assert "†" not in MapGrid.of(demo, surest).html({"Before": None})
+    assert "† This answer" in MapGrid.of(demo.at(1e-12), surest).html({"Before": None})
 
 
 @pytest.mark.parametrize("method", ["p-clarc", "leace"])
