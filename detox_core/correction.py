@@ -10,6 +10,7 @@ from detox_core.errors import DetoxError
 GroupKey = tuple[str, ...]
 Threshold = float | Sequence[float]
 MAX_STRENGTH = 1.5
+STRENGTHS = tuple(step / 20 for step in range(round(20 * MAX_STRENGTH) + 1))  # The stops of the slider.
 OVERFLOW = "The corrected model overflows.", "Lower {strength}, or choose a later {layer}."
 
 

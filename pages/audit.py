@@ -6,11 +6,11 @@ from detox_core.present import overview, readable
 from pages.widgets import audit_views, sticky
 from pages.widgets.auditing import current_audit
 from pages.widgets.controls import criterion_control, slice_control
-from pages.widgets.figures import headlines, let_the_browser_paint
+from pages.widgets.figures import let_the_browser_paint
 from pages.widgets.frame import begin
 from pages.widgets.session import grouped_study
 from pages.widgets.text import notes, plain, warnings
-from pages.widgets.threshold import threshold_control
+from pages.widgets.threshold import first_answer, follow_the_hand, threshold_control
 
 begin("Audit", "How the original model does for each group, and whether the differences could be chance.")
 study = grouped_study()
@@ -29,21 +29,18 @@ with st.sidebar:
 audit = current_audit(study, split, by, criterion)
 with st.sidebar:
     threshold_control(study, audit)
-with st.container():
-    notes(
-        [
-            f"{audit.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}.",
-            *readable.class_view(audit, criterion),
-            overview.operating_point(study),
-        ]
+first_answer(study, audit, criterion)
+with st.container(key="at-rest"):
+    warnings(audit.warnings)
+    views = audit_views.offered(study, audit)
+    let_the_browser_paint()
+    for explanation in audit.explanations(criterion):
+        st.markdown(plain(explanation))
+    shown = f"{audit.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}."
+    notes([" ".join([shown, *readable.class_view(audit, criterion), overview.operating_point(study)])])
+    # Not tabs: those would all compute, seen or not.
+    view = sticky.one(
+        st.segmented_control, "Details", list(views), label_visibility="collapsed", key="details"
     )
-    warnings(study.warnings(split, audit))
-st.info(plain(audit.summary(criterion)), icon=":material/lightbulb:")
-headlines(readable.audit_headlines(audit, criterion))
-let_the_browser_paint()
-st.markdown("\n".join(f"- {plain(finding)}" for finding in audit.findings(criterion)))
-
-views = audit_views.offered(study, audit)
-# Not tabs: those would all compute, seen or not.
-view = sticky.one(st.segmented_control, "Details", list(views), label_visibility="collapsed", key="details")
-views[view](audit_views.Shown(study, split, audit, criterion))
+    follow_the_hand(study, audit, criterion)
+    views[view](audit_views.Shown(study, split, audit, criterion))

@@ -3,21 +3,24 @@
 import streamlit as st
 
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.words.changes import NOBODY_FELL
+from detox_core.explain.gallery import telling_rows
 from detox_core.methods import METHODS
 from detox_core.present import overview, readable
-from detox_core.present.charts.change import MOST_CELLS, before_and_after
+from detox_core.present.charts.change import before_and_after
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
+from detox_core.present.markup.glance import change_glance
+from detox_core.present.names import method_name
 from detox_core.present.tables import changed_cells_table
 from detox_core.result import Result
 from pages.charts.strength import strength_curve
-from pages.widgets import sticky
+from pages.widgets import address, sticky
 from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control
-from pages.widgets.correction import saliency_pairs, what_was_removed
-from pages.widgets.figures import draw, headlines, let_the_browser_paint, show_table
+from pages.widgets.correction import about_maps, what_was_removed
+from pages.widgets.figures import draw, headlines, show_table
 from pages.widgets.frame import begin, errors_explained
+from pages.widgets.glance import Glance
 from pages.widgets.pairs import layers_by_strengths
 from pages.widgets.previewing import live_preview
 from pages.widgets.reporting import report_button
@@ -26,7 +29,7 @@ from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
 from pages.widgets.ungrouped import correct_without_groups
 
-TABLES = 2
+PICTURES = 4
 
 begin("Debias", "Pick a method and move the sliders. Everything on the page compares before with after.")
 study = grouped_study(otherwise=correct_without_groups)
@@ -39,75 +42,75 @@ with st.sidebar:
 criterion = settings.criterion
 
 
-def pictures_and_tables(result: Result, change: Change) -> None:
-    trial, strength = result.trial, result.strength
-    left, right = st.columns([5, 6])
-    with left.container(gap=None):
+def figures(result: Result, change: Change) -> None:
+    headlines(readable.change_headlines(change, criterion))
+    st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
+    if change.before.compared_cells.any():
         draw(before_and_after(change))
-        if change.estimated:
-            st.caption(
-                "Small groups set the counted gap at every strength, so there is no curve. Move the slider."
-            )
-        else:
-            draw(strength_curve(trial.curve(split, criterion, by), criterion, strength))
-        if not change.estimated and not trial.is_linear:
-            st.caption("At this layer the curve is estimated between the strengths that were run.")
-    groups = worst_first(change.before)
-    with right:
-        with st.container():
-            saliency_pairs(result, split)
-        st.html(confusion_tables(change.after, groups[:TABLES], change.before))
-        st.caption("Answers before → after, the least accurate groups first (confusion tables).")
-    if len(groups) > TABLES:
-        other = sticky.one(
-            st.selectbox,
-            "Another group",
-            groups[TABLES:],
-            format_func=change.before.grouping.labels.__getitem__,
-            key=sticky.of_study("other_group", study.dataset.spec),
-        )
-        st.html(confusion_tables(change.after, [other], change.before))
+        show_table(changed_cells_table(change.cell_table(), change.before))
+    notes([*readable.class_view(change.after, criterion), *change.after.notes()])
 
 
-def who_got_worse(result: Result, change: Change) -> None:
-    st.subheader("Who got worse", anchor=False)
-    if len(worse := change.worse()):
-        show_table(changed_cells_table(worse, change.before))
+def every_table(result: Result, change: Change) -> None:
+    code = sticky.one(
+        st.selectbox,
+        "Group",
+        worst_first(change.before),
+        format_func=change.before.grouping.labels.__getitem__,
+        key=sticky.of_study("other_group", study.dataset.spec),
+    )
+    st.html(confusion_tables(change.after, [None, code], change.before))
+
+
+def other_strengths(result: Result, change: Change) -> None:
+    if change.estimated:
+        st.caption("Small groups set the counted gap at every strength, so there is no curve.")
     else:
-        st.markdown(NOBODY_FELL)
-    if (change.before.cells[1] > 0).sum() > MOST_CELLS:
-        notes([f"The chart shows {MOST_CELLS} of the weakest and hardest hit; this list covers all."])
-    notes([*readable.class_view(change.after, criterion), *result.trial.notes(split), *change.after.notes()])
+        draw(strength_curve(result.trial.curve(split, criterion, by), criterion, result.strength))
+    if not change.estimated and not result.trial.is_linear:
+        st.caption("At this layer the curve is estimated between the strengths that were run.")
+    layers_by_strengths(study, result, split, by)
 
 
-# A Strength move reruns this part alone, and the headline figures come first.
+def details(result: Result, change: Change) -> None:
+    grouped = change.before.compared_cells.any()
+    removed = result.trial.correction.edit is not None and study.predictor.inputs is not None
+    views = {
+        "Figures": (figures, True),
+        "Confusion tables": (every_table, True),
+        "Other strengths": (other_strengths, grouped),
+        "What was removed": (lambda *_: what_was_removed(result.trial, split), removed),
+    }
+    names = [name for name, (_, suits) in views.items() if suits]
+    first = "Other strengths" if address.get("pairs") == "true" else None
+    chosen = sticky.one(st.segmented_control, "More", names, first, label_visibility="collapsed", key="more")
+    views[chosen][0](result, change)
+
+
+# A Strength move reruns this part alone.
 @st.fragment
 @errors_explained()
-def at_this_strength() -> None:
+def at_this_strength() -> Glance:
     with strength_place:
         strength = strength_control()
     trial, change = live_preview(study, settings, strength, split, by)
-    result = Result(trial, strength, criterion)
-    headlines(readable.change_headlines(change, criterion))
-    let_the_browser_paint()
-    with st.container():
-        notes([overview.operating_point(study)])
-        warnings(study.warnings(split, change.before))
-    st.markdown(plain(" ".join([change.summary(criterion), *readable.too_fine(change.after)])))
+    result, rows = Result(trial, strength, criterion), telling_rows(study, split, PICTURES)
+    shown = Glance(trial, split, by, rows, criterion, lambda own, maps: change_glance(own, criterion, maps))
+    shown.show(strength, change)
+    where = f"{change.after.n:,} {readable.SPLIT_NAMES[split]}, by {' × '.join(by)}"
+    applied = f"{method_name(settings.method)}, against {' × '.join(study.spec.groups)}. Shown: {where}."
+    notes([f"{applied} {overview.operating_point(study)}", about_maps(trial), *trial.notes(split)])
+    warnings(study.warnings(split, change.before))
     with pin_place:
         pin_button(result)
-    if grouped := change.before.compared_cells.any():
-        pictures_and_tables(result, change)
-    with st.container():
-        what_was_removed(trial, split)
-    if grouped:
-        with st.container():
-            layers_by_strengths(study, result, split, by)
-        who_got_worse(result, change)
-    st.subheader("Take it away", anchor=False)
-    takeaway(result, "debias")
-    report_button(study, result, "debias", by)
+    with st.container(key="at-rest"):
+        details(result, change)
+        st.subheader("Take it away", anchor=False)
+        takeaway(result, "debias")
+        report_button(study, result, "debias", by)
     reload_if_changed(study)
+    return shown
 
 
-at_this_strength()
+if glance := at_this_strength():
+    glance.follow_the_hand()

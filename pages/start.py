@@ -1,5 +1,7 @@
 """The guided tour."""
 
+from functools import partial
+
 import streamlit as st
 
 from detox_core.methods.registry import Settings
@@ -7,11 +9,13 @@ from detox_core.result import Result
 from detox_core.spec import DEMO
 from pages.state import tour
 from pages.state.kinds import LIVE, VIEW
+from pages.state.tour_cells import weakest_rows
 from pages.widgets.auditing import current_audit
-from pages.widgets.controls import strength_control
+from pages.widgets.controls import chosen_strength, strength_control
 from pages.widgets.correction import current_trial
 from pages.widgets.figures import headlines
 from pages.widgets.frame import begin
+from pages.widgets.glance import Glance
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.reporting import report_button
 from pages.widgets.session import grouped_study
@@ -26,39 +30,45 @@ beside.caption(tour.shown(study, "test" if number == 4 else tour.SPLIT))
 heading, body = st.container(), st.container()
 audit = current_audit(study, tour.SPLIT, study.spec.groups)
 
-left, right = body.columns(((1, 4), (2, 3), (1, 1), (2, 3), (4, 1))[number], gap="medium")
-result = None
 if number < 3:
     work = (tour.overall, tour.failures, tour.attention)[number]
     with body:
         step = required(VIEW.of(study), ("tour", number), lambda: work(study))
 else:
-    with left if number == 3 else right:
-        # Fixed on the last step, so that nobody tunes it on the test pictures.
-        strength = strength_control(disabled=number == 4)
     with body:
-        result = corrected = Result(
-            current_trial(study, Settings(method=study.usual_method), tour.SPLIT), strength
-        )
-        finish = tour.correcting if number == 3 else tour.outcome
-        step = required(LIVE.of(study), ("tour", number, strength), lambda: finish(corrected), slot="tour")
+        trial = current_trial(study, Settings(method=study.usual_method), tour.SPLIT)
+    # The last step has no slider, so that nobody tunes it on the test pictures.
+    result = Result(trial, chosen_strength() or 1.0)
+    finish = partial(tour.correcting, trial) if number == 3 else partial(tour.outcome, result)
+    with body:
+        step = required(LIVE.of(study), ("tour", number, trial, result.strength), finish, slot="tour")
 
 heading.subheader(step.title, anchor=False)
 heading.markdown(plain(step.text))
-if step.figures:
-    with right:
-        headlines(step.figures)
-for column, html in ((left, step.left), (right, step.right)):
-    if html:
-        column.html(html)
-warnings(
-    study.warnings("test", result.before) if number == 4 and result else study.warnings(tour.SPLIT, audit)
-)
+with body:
+    if number == 3:
+        with st.container(width=420):
+            strength = strength_control()
+        draw = partial(tour.correction_frame, study)
+        glance = Glance(trial, tour.SPLIT, study.spec.groups, weakest_rows(study, 6), "tour", draw)
+        glance.show(strength, Result(trial, strength).change(tour.SPLIT))
+        glance.follow_the_hand()
+    elif step.right or step.figures:
+        left, right = st.columns((1, 4) if step.figures else (2, 3), gap="medium")
+        left.html(step.left)
+        with right:
+            if step.figures:
+                headlines(step.figures)
+            if step.right:
+                st.html(step.right)
+    elif step.left:
+        st.html(step.left)
+warnings(result.before.warnings if number == 4 else audit.warnings)
 
 if number == 0:
     notes([f"Data: {study.dataset.layout}."])
     if study.spec.data == DEMO:
         offer_real_faces()
-if number == 4 and result:
+if number == 4:
     report_button(study, result, "tour")
     ways_on()

@@ -21,7 +21,7 @@ def spoken(classes: tuple[str, ...], target: str | None) -> tuple[str, ...]:
         return classes
     name = " ".join(target.replace("_", " ").split())
     verb, _, rest = name.partition(" ")
-    if rest and verb.lower() == "has":
+    if rest and verb.lower() in ("has", "wearing", "wears", "with"):
         yes, no = rest, f"no {rest}"
     elif rest and verb.lower() in ("no", "not"):
         yes, no = name, rest

@@ -46,6 +46,18 @@ class Change(Paired, Displayed):
         """The cells whose accuracy fell, largest fall first."""
         return pd.DataFrame({name: column[self.fallen] for name, column in self.cell_columns.items()})
 
+    def telling_cells(self, most: int) -> np.ndarray:
+        """Rows of `cell_table`: those that were surely weakest, and those that fell furthest.
+
+        The weakest alone would flatter any change, as extremes drift back towards the middle.
+        """
+        table = self.cell_columns
+        occupied = np.flatnonzero(table["n"] > 0)
+        weakest = occupied[np.argsort(table["before_high"][occupied], kind="stable")]
+        return weakest[
+            np.isin(weakest, pd.unique(np.concatenate([self.surest_falls[: most // 2], weakest]))[:most])
+        ]
+
     def summary(self, criterion: str | None = None) -> str:
         return changes.summary(self, criterion or self.before.criterion)
 

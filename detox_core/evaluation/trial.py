@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from detox_core.correction import MAX_STRENGTH, Correction, Thresholds
+from detox_core.correction import MAX_STRENGTH, STRENGTHS, Correction, Thresholds
 from detox_core.errors import Notice
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator, recently_used
@@ -25,7 +25,6 @@ FOLDS = 5
 _REMEMBERED = 64
 _MOST_NAMED = 5
 PREVIEW_KNOTS = (1.0, 0.5, MAX_STRENGTH)
-CURVE_STRENGTHS = np.linspace(0, MAX_STRENGTH, 31).round(2)
 _remembering = threading.Lock()
 
 
@@ -206,17 +205,17 @@ class Trial:
                     grouping=grouping,
                     n_classes=len(samples.classes),
                 )
-                for strength in CURVE_STRENGTHS.tolist()
+                for strength in STRENGTHS
             ]
         )
         return pd.DataFrame(
             {
-                "strength": CURVE_STRENGTHS,
+                "strength": STRENGTHS,
                 "accuracy": mean_cell_accuracy(counts, grouping.counted),
                 "gap": gap(
                     counts, grouping.counted, criterion, samples.positive, samples.require_task().every_class
                 ),
-                "exact": [self.is_exact(split, strength) for strength in CURVE_STRENGTHS.tolist()],
+                "exact": [self.is_exact(split, strength) for strength in STRENGTHS],
             }
         )
 

@@ -180,17 +180,19 @@ class Curves:
         return expit(margins) if self._rows.scale == "probability" else margins
 
     @cached_property
-    def thresholds(self) -> tuple[float, float, float]:
-        """The lowest and highest worth trying, and a round step between them."""
+    def thresholds(self) -> list[float]:
+        """Those worth trying, a round step apart."""
         assert self._rows is not None
         if self._rows.scale == "probability":
-            return 0.01, 0.99, 0.01
-        step = 10.0 ** math.floor(math.log10(max(np.ptp(self.scores), 1e-6) / 50))
-        return (
-            math.floor(self.scores.min() / step) * step,
-            math.ceil(self.scores.max() / step + 1) * step,
-            step,
+            return [step / 100 for step in range(1, 100)]
+        rough = max(np.ptp(self.scores), 1e-6) / 100
+        step = next(
+            size
+            for times in (1, 2, 5, 10)
+            if (size := times * 10.0 ** math.floor(math.log10(rough))) >= rough
         )
+        places = range(math.floor(self.scores.min() / step), math.ceil(self.scores.max() / step) + 2)
+        return [round(place * step, 10) for place in places]
 
     def histogram(self, code: int | None = None) -> pd.DataFrame:
         """The share of positive pictures, and of the others, in each of twenty bins that all groups share."""

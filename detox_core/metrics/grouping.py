@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
+from detox_core.base.class_names import spoken
 from detox_core.errors import DetoxError
 
 MISSING = "(missing)"
@@ -32,15 +33,26 @@ class Grouping:
     counted: np.ndarray
 
     @cached_property
+    def spoken_keys(self) -> list[tuple[str, ...]]:
+        """With a yes and a no as a person would say them: "no necktie", where a table has -1."""
+        names = []
+        for column, cells in zip(self.columns, zip(*self.keys, strict=True), strict=False):
+            own = tuple(value for value in dict.fromkeys(cells) if value != MISSING)
+            names.append(dict(zip(own, spoken(own, column), strict=True)))
+        return [
+            tuple(own.get(value, value) for own, value in zip(names, key, strict=True)) for key in self.keys
+        ]
+
+    @cached_property
     def labels(self) -> list[str]:
         """A readable, unique name for each group."""
-        values = [{key[i] for key in self.keys} - {MISSING} for i in range(len(self.columns))]
+        values = [{key[i] for key in self.spoken_keys} - {MISSING} for i in range(len(self.columns))]
         needs_name = [
             all(map(_is_bare, own)) or any(own & other for other in values if other is not own)
             for own in values
         ]
         labels: dict[str, None] = {}
-        for key in self.keys:
+        for key in self.spoken_keys:
             label = plain = " · ".join(
                 f"{column}: {value}" if named or value == MISSING else value
                 for column, value, named in zip(self.columns, key, needs_name, strict=True)

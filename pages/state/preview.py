@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from detox_core.base import jobs
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.trial import CURVE_STRENGTHS, Trial
+from detox_core.evaluation.trial import Trial
 from detox_core.methods.registry import Settings
-from detox_core.present.readable import change_headlines
 from detox_core.study import Study
 
 
@@ -34,16 +33,6 @@ def refine(trial: Trial, split: str, strengths: tuple[float, ...]) -> bool:
     for strength in strengths:
         trial.logits(split, strength)
     return True
-
-
-def ahead(trial: Trial, split: str, criterion: str, by: tuple[str, ...]) -> dict[float, Preview]:
-    """Every strength that the slider offers, with its figures worked out, for a trial that is linear."""
-    previews = {}
-    for done, strength in enumerate(CURVE_STRENGTHS.tolist()):
-        jobs.report("Working ahead", done, len(CURVE_STRENGTHS))
-        previews[strength] = preview(trial, split, strength, by)
-        change_headlines(previews[strength].change, criterion)  # A Change keeps what is asked of it.
-    return previews
 
 
 def preview(trial: Trial, split: str, strength: float, by: tuple[str, ...]) -> Preview:

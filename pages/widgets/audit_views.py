@@ -132,7 +132,7 @@ def mix_view(shown: Shown) -> None:
 
 def groups_view(shown: Shown) -> None:
     audit, criterion = shown.audit, shown.criterion
-    measure, _ = telling_rate(audit, criterion)
+    (measure, _), picture = telling_rate(audit, criterion), st.container()
     if not audit.every_class:
         terms = {name: measure_term(audit, name) for name in GROUP_MEASURES}
         measure = sticky.one(
@@ -144,11 +144,14 @@ def groups_view(shown: Shown) -> None:
             help="\n\n".join(f"**{about.title}.** {about.help}" for about in terms.values()),
             key="measure",
         )
-    draw(heat_map(audit, measure, criterion))
+    with picture:
+        draw(heat_map(audit, measure, criterion))
     dash = f"{key(audit, criterion)} A dash means nothing to measure it on."
     if len(audit.grouping.columns) == 1 and len(audit.classes) > MOST_CLASSES:
         dash += f" Of {len(audit.classes):,} classes, the {MOST_CLASSES} that matter most are shown."
     notes([dash, *[_ESTIMATES] * audit.estimated, *readable.too_fine(audit)])
+    findings = [note for note in audit.findings(criterion) if note not in audit.explanations(criterion)]
+    st.markdown("\n".join(f"- {plain(finding)}" for finding in findings))
     show_table(tables.groups_table(audit, criterion))
     notes(
         ["The groups that fare worst in the first rate come first. Click a heading to sort.", *audit.notes()]

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from detox_core.correction import MAX_STRENGTH
+from detox_core.correction import STRENGTHS
 from detox_core.methods import METHODS, Method
 from detox_core.methods.options import CRITERION, REFIT, Option, Value
 from detox_core.methods.registry import Settings, all_options
@@ -16,6 +16,7 @@ from detox_core.present.names import layer_name, method_name
 from detox_core.study import Study
 from pages.state.view import Field, Flag, Number, One, Options
 from pages.widgets import address, sticky
+from pages.widgets.slider import slider, take_moves
 from pages.widgets.text import plain
 
 ASKED_SLICE = "asked_slice"  # An answer makes another study, to which the slicing that asked is carried.
@@ -69,12 +70,15 @@ def split_control() -> str:
     return "test" if on_test else "tune"
 
 
-def strength_control(*, disabled: bool = False) -> float:
+def chosen_strength() -> float:
+    take_moves()
+    return round(address.read("strength", Number(1.0, 0.0, STRENGTHS[-1])), 2)
+
+
+def strength_control() -> float:
     hint = "0 is the original model, 1 is the method as fitted, and more overcorrects."
-    strength = sticky.number(
-        st.slider, "Strength", 0.0, MAX_STRENGTH, 1.0, step=0.05, help=hint, key="strength", disabled=disabled
-    )
-    return round(strength, 2)
+    slider("strength", STRENGTHS, strength := chosen_strength(), ".2f", hint)
+    return strength
 
 
 def method_control(study: Study, names: Sequence[str] = ()) -> Method:
@@ -183,8 +187,7 @@ def chosen_correction(study: Study) -> tuple[Settings, float] | None:
         for each in (*method.options, REFIT, CRITERION)
     }
     settings = Settings(method=method.name, layer=layer, **own)
-    strength = address.read("strength", Number(1.0, 0.0, MAX_STRENGTH))
-    return study.settled(settings).but(criterion=settings.criterion), round(strength, 2)
+    return study.settled(settings).but(criterion=settings.criterion), chosen_strength()
 
 
 def about(method: Method) -> None:

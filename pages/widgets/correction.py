@@ -28,10 +28,11 @@ def current_trial(study: Study, settings: Settings, split: str) -> Trial:
     )
 
 
-def saliency_pairs(result: Result, split: str) -> None:
-    if _maps(result.evaluator, {"Before": None, "After": result}, split):
-        rule = "" if result.trial.correction.changes_network else " A threshold cannot change a map."
-        st.caption(_about_maps(result.evaluator) + rule)
+def about_maps(trial: Trial) -> str:
+    if trial.evaluator.predictor.inputs is None:
+        return "Saliency maps need a model that takes pictures, and this study has none."
+    rule = " A threshold cannot change a map." * (not trial.correction.changes_network)
+    return _about_maps(trial.evaluator) + rule
 
 
 def saliency_rows(study: Study, results: Mapping[str, Result], split: str) -> None:
@@ -49,7 +50,6 @@ def what_was_removed(trial: Trial, split: str) -> None:
         return erased_ends(evaluator, found, AT_EACH_END) if (found := erased(trial, split)) else ""
 
     if html := finished(VIEW.of(evaluator), ("erased", trial, split), ends, slot="erased"):
-        st.subheader("What was removed", anchor=False)
         st.markdown(
             "The correction erases a direction inside the model. What differs between the pictures at its "
             "two ends is what it takes out."

@@ -9,6 +9,7 @@ import streamlit as st
 from detox_core.base.paths import APP_ROOT
 from detox_core.errors import DetoxError
 from pages.widgets.session import chosen_spec, follow_loading
+from pages.widgets.slider import take_moves
 from pages.widgets.text import plain
 
 _ROUTED = "routed"
@@ -36,6 +37,7 @@ def begin(title: str, lead: str = "", *, shows_loading: bool = False) -> None:
         st.stop()
     st.set_page_config(page_title=f"{title} · Detox")
     st.title(title, anchor=False, help=lead or None)
+    take_moves()
     chosen_spec()
     if not shows_loading:
         follow_loading()

@@ -86,6 +86,11 @@ def current_study() -> Study:
     return _at_threshold(job.result)
 
 
+def loaded_study() -> Study:
+    """Once `current_study` has returned: the same, wherever the Threshold slider stands."""
+    return study_job(chosen_spec(), this_tab()).result
+
+
 def answer(choice: Choice) -> None:
     """It is the same study, so its correction and threshold stay."""
     address.update(_naming(chosen_spec().answered(choice)))

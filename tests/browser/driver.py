@@ -30,7 +30,8 @@ _QUIET_FOR = """quiet => {
   const now = performance.now(), busy = now < window.busyUntil || now < window.typedAt + 200
     || !document.querySelector('[data-testid=stApp][data-test-script-state=notRunning]')
     || !document.querySelector('[data-testid=stMain] h1, [data-testid=stException]')
-    || document.querySelector('[data-testid=stProgress], [data-testid=stSkeleton], [data-stale=true]');
+    || document.querySelector('[data-testid=stProgress], [data-testid=stSkeleton]')
+    || document.querySelector('[data-stale=true], [data-ahead]');
   if (busy || !window.quietSince) window.quietSince = now;
   return now - window.quietSince >= quiet;
 }"""
@@ -96,7 +97,10 @@ def widget(page, kind, label):
 
 
 def metric(page, label):
-    return widget(page, "stMetric", label).get_by_test_id("stMetricValue").inner_text()
+    """A headline figure, whether it follows a held slider or not."""
+    figures = page.locator("[data-testid=stMetric], .dx-figures > div")
+    own = figures.filter(has=page.get_by_text(label, exact=True)).first
+    return own.locator("[data-testid=stMetricValue], .dx-count").inner_text()
 
 
 def metric_number(page, label):
@@ -105,12 +109,34 @@ def metric_number(page, label):
     return float(number.replace(",", "")) / (100 if percent else 1)
 
 
+def _slider_box(page, label):
+    boxes = page.locator("[data-testid=stSlider], .dx-slider")
+    return boxes.filter(has=page.get_by_text(label, exact=True)).first
+
+
 def slider(page, label):
-    return widget(page, "stSlider", label).get_by_role("slider")
+    return _slider_box(page, label).get_by_role("slider")
 
 
 def slider_text(page, label):
-    return widget(page, "stSlider", label).get_by_test_id("stSliderThumbValue").inner_text()
+    return _slider_box(page, label).locator("[data-testid=stSliderThumbValue], output").first.inner_text()
+
+
+def hold(page, label, share):
+    """Press the mouse on a slider, and drag it to this share of its width without letting go."""
+    box = slider(page, label).bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 8 + share * (box["width"] - 16), box["y"] + box["height"] / 2, steps=3)
+
+
+def await_frames(page, name):
+    page.wait_for_function(
+        """name => window.detoxSliders?.[name]?.view === document.querySelector('.dx-live').dataset.view""",
+        arg=name,
+        timeout=PATIENCE_MS,
+    )
+    settle(page)
 
 
 def move_slider(page, label, steps, *, wait=True):

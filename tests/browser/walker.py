@@ -8,7 +8,7 @@ from tests.browser.driver import open_page, settle
 # What each kind of control is found by. Those that open come first, and those that switch a view last.
 _KINDS = {
     "opener": "details:not([open]) > summary",
-    "slider": "[data-testid=stSlider] input",
+    "slider": "[data-testid=stSlider] input, .dx-slider input",
     "number": "[data-testid=stNumberInput] input",
     "text": "[data-testid=stTextInput] input, [data-testid=stTextArea] textarea",
     "several": "[data-testid=stMultiSelect] input",

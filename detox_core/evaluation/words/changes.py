@@ -18,6 +18,8 @@ from detox_core.metrics.intervals import Estimate
 from detox_core.metrics.paired import Paired
 
 NOBODY_FELL = "No group got worse on these pictures."
+PLAIN_GAP = "gap between the groups"
+_LEVELLED = "That is levelling down: the better group fell, and the worse gained little or nothing."
 _UNSURE = " (which could be chance)"
 # Whether a rise in each rate is more mistakes or fewer, and how to tell of them.
 _MISTAKES = {
@@ -38,6 +40,24 @@ def short_summary(change: Paired, criterion: str) -> str:
     """The gap and the accuracy, without who lost."""
     figures = _figures(change, criterion) if change.changed else []
     return " ".join(filter(None, ["No prediction changed." * (not figures), _useless(change), *figures]))
+
+
+def brief(change: Paired, criterion: str, gap_title: str = "") -> str:
+    """One sentence: the cost in people, or else the gain, and then the gap. A hollow gain is called one."""
+    if not change.changed or not change.before.compared_cells.any():
+        return short_summary(change, criterion)
+    people = costs(change, criterion) or "".join(text for *_, text in _mistakes(change, criterion)[:1])
+    gap = _gap(change, criterion, gap_title)
+    sentence = f"The corrected model {people}, and t{gap[1:]}" if people else gap
+    return " ".join(filter(None, [_useless(change), sentence, _LEVELLED * change.levelled_down(criterion)]))
+
+
+def in_plain_words(change: Paired, criterion: str) -> str:
+    """As `summary`, for those who know no term of art."""
+    said = [brief(change, criterion, PLAIN_GAP)]
+    if change.changed and change.before.compared_cells.any():
+        said += [_accuracy(change, "right answers, with every group counting the same,"), who_fell(change)]
+    return " ".join(said)
 
 
 def _useless(change: Paired) -> str:
@@ -84,12 +104,11 @@ def _figures(change: Paired, criterion: str) -> list[str]:
         moved = _movement(old, new, digits_for((new, old)), "rose", "fell")
         unsure = doubt(change.moved("accuracy", change.before.positive)[0])
         return [f"Plain accuracy {moved} of every 100{unsure}.", NO_GROUPS]
-    levelled = "That is levelling down: the better group fell, and the worse gained little or nothing."
-    return [_gap(change, criterion), levelled * change.levelled_down(criterion), _accuracy(change)]
+    return [_gap(change, criterion), _LEVELLED * change.levelled_down(criterion), _accuracy(change)]
 
 
-def _gap(change: Paired, criterion: str) -> str:
-    title = "estimated " * change.estimated + CRITERIA[criterion].title.lower()
+def _gap(change: Paired, criterion: str, title: str = "") -> str:
+    title = "estimated " * change.estimated + (title or CRITERIA[criterion].title.lower())
     if not (gap := change.shown_gap_change(criterion)).defined:
         return f"The {title} cannot be measured on these pictures."
     old, new = (side.gap(criterion).value for side in change.shown)
@@ -106,10 +125,10 @@ def fixed_and_broken(change: Paired, digits: int) -> tuple[float, float]:
     )
 
 
-def _accuracy(change: Paired) -> str:
+def _accuracy(change: Paired, title: str = ACCURACY) -> str:
     """The change in group-balanced accuracy, and the fixed and broken answers that make it up."""
     old, new = (side.mean_cell_accuracy.value for side in change.shown)
-    title = ("estimated " * change.estimated + ACCURACY).capitalize()
+    title = ("estimated " * change.estimated + title).capitalize()
     fixed, broken = fixed_and_broken(change, digits := digits_for((new, old), change.weighed))
     return (
         f"{title} {_movement(old, new, digits, 'rose', 'fell')} of every 100"

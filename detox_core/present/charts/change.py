@@ -43,15 +43,7 @@ def _two_stages(cells: int, stages: tuple[str, str], title: str) -> alt.TopLevel
 
 
 def before_and_after(change: Change) -> Chart:
-    """Accuracy in the label × group cells that were surely weakest, and in those that fell furthest.
-
-    The weakest alone would flatter any change, as extremes drift back towards the middle.
-    """
-    table = change.cell_columns
-    occupied = np.flatnonzero(table["n"] > 0)
-    weakest = occupied[np.argsort(table["before_high"][occupied], kind="stable")]
-    wanted = pd.unique(np.concatenate([change.surest_falls[: MOST_CELLS // 2], weakest]))[:MOST_CELLS]
-    shown = weakest[np.isin(weakest, wanted)]
+    table, shown = change.cell_columns, change.telling_cells(MOST_CELLS)
     cells = (cell_name(change.before, *divmod(row, len(change.before.classes))) for row in shown)
     names = [f"{cell} ({n:,} pictures)" for cell, n in zip(cells, table["n"][shown], strict=True)]
 

@@ -69,7 +69,11 @@ def heat_map(audit: Audit, measure: str | None = None, criterion: str | None = N
 
     Where cells are small it shows estimates, with the counts under them.
     """
-    criterion, columns, keys = criterion or audit.criterion, audit.grouping.columns, audit.grouping.keys
+    criterion, columns, keys = (
+        criterion or audit.criterion,
+        audit.grouping.columns,
+        audit.grouping.spoken_keys,
+    )
     (first, about), errors = differences.telling_rate(audit, criterion), CRITERIA[ODDS].rates
     measure, alone = measure or first, len(columns) == 1
     if alone and (measure == "mean_cell_accuracy" or (audit.every_class and measure == errors[0])):
