@@ -32,7 +32,7 @@ with st.sidebar:
 
 comparison, whole = current_comparison(study, methods, goal)
 entries, best = comparison.entries, comparison.recommended
-st.info(("" if whole else "**So far:** ") + plain(comparison.verdict()), icon=":material/recommend:")
+st.info(("" if whole else "**So far:** ") + plain(comparison.verdict(split)), icon=":material/recommend:")
 chosen_here = "Settings were chosen on these, so they tend to look better here than on the test pictures."
 shown = f"Shown: {best.change(split).after.n:,} {readable.SPLIT_NAMES[split]}."
 st.caption(f"{shown} {chosen_here if split == 'tune' else 'The recommendation never sees these.'}")

@@ -85,7 +85,7 @@ def test_a_remedy_names_a_flag_in_the_terminal_and_a_field_on_a_page():
 def test_the_terminal_and_a_page_show_one_table(scores):
     table = groups_table(audit := scores.audit())
     found = audit.group_table()["true_positive_rate"]
-    assert table.frame()["Found, %"].tolist() == pytest.approx(100 * found, abs=0.05)
+    assert table.frame()["Found (sensitivity), %"].tolist() == pytest.approx(100 * found, abs=0.05)
     assert all(
         f"{rate:.3f} [" in line for rate, line in zip(found, table.text().splitlines()[1:], strict=True)
     )

@@ -138,7 +138,7 @@ def test_training_pictures_and_swapped_classes_are_flagged():
     study = planted_study()
     swapped = study_of(replace(study.dataset, labels=1 - study.dataset.labels))
     assert study.warnings("test", study.audit()) == []
-    assert study.warnings("all", study.audit("all"))[0].startswith("600 of these")
+    assert study.warnings("all", study.audit("all"))[0].startswith("The table calls 600 of these")
     assert "swapped" in swapped.warnings("test", swapped.audit())[0]
 
 

@@ -59,7 +59,7 @@ def compare(
         output.show_json(comparison.to_dict() | {"warnings": warnings})
     else:
         table = comparison_table(comparison, comparison.entries, "test").text()
-        output.show(output.subject(study, "test", before), table, comparison.verdict())
+        output.show(output.subject(study, "test", before), table, comparison.verdict("test"))
     if out is not None:
         from detox_core.storage.export.writing import serving_notes
 

@@ -70,8 +70,9 @@ class Comparison(Displayed):
     def recommended(self) -> Entry:
         return choice.recommend(self.entries or [self._original()], self.goal)
 
-    def verdict(self) -> str:
-        return verdict(self.entries, self.goal, self._judges.get(True)) + self.evaluator.guesses.remark
+    def verdict(self, split: str | None = None) -> str:
+        """With the figures of a `split`, or else with those that the choice rested on."""
+        return verdict(self.entries, self.goal, self._judges.get(True), split) + self.evaluator.guesses.remark
 
     def front(self, split: str = "tune") -> list[Entry]:
         """The useful entries that no other beats on both accuracy and gap, smallest gap first."""

@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, urlencode
 T = TypeVar("T")
 Texts = tuple[str, ...]
 View = dict[str, Texts]
+_REWORDED = {"Picked": "selection_rate"}
 _LARGEST = 2**53 - 1  # Browsers hold no larger whole number.
 
 
@@ -121,7 +122,9 @@ class One(Field[Any]):
 
     def parse(self, texts: Texts) -> Any:
         known, text = self.options.by_text(), texts[-1]
-        return known[text if text in known else text.partition(" (")[0]]  # A bookmark may hold a remark too.
+        # A bookmark may hold a label with another remark in brackets, or one that has been reworded.
+        known = {name.partition(" (")[0]: value for name, value in known.items()} | known
+        return known[text if text in known else _REWORDED.get(text, text.partition(" (")[0])]
 
     def spell(self, value: Any) -> Texts:
         return (self.options.name(value),) if value in self.options.values else ("",)

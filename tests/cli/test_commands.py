@@ -55,7 +55,8 @@ def test_debias_removes_the_planted_gap_unless_the_strength_is_zero(detox, study
 @pytest.mark.parametrize(
     ("command", "extra", "remedy"),
     [
-        ("audit", "--data nowhere.csv", "no file or folder"),
+        ("audit", "--join nowhere.csv", "no file or folder"),
+        ("audit", "--data another.csv", "--join"),
         ("audit", "--groups colour", "'region'"),
         ("audit", "--positive maybe", "'yes'"),
         ("audit", "--split valid", "tune"),

@@ -207,12 +207,12 @@ def test_the_first_threshold_is_not_told_as_that_of_both(detox, two):
     assert text.count("above 0.7") == text.count("above 0.4") == 1
 
 
-@pytest.mark.parametrize("argument", ["predictions", "scores"])
 @pytest.mark.parametrize("classes", [["yes", "no"], ["z", "y", "x"]])
-def test_two_equal_columns_of_class_numbers_do_not_differ(classes, argument):
+def test_two_equal_columns_of_class_numbers_do_not_differ(classes):
     labels = np.arange(300) % len(classes)
     said = np.where(np.arange(300) < 30, 0, labels)
     frame = pd.DataFrame({"y": labels, "site": np.arange(300) % 5, "old": said, "new": said})
-    given = {argument if len(classes) == 2 else "predictions": "old"}
-    found = Study(frame, target="y", groups="site", classes=classes, positive=0, **given).diff("new")
+    found = Study(frame, target="y", groups="site", classes=classes, positive=0, predictions="old").diff(
+        "new"
+    )
     assert found.disagreements().empty

@@ -78,7 +78,7 @@ def test_device_counts_before_or_after_the_command_and_outranks_the_variable(det
 def test_the_launcher_hands_the_device_to_the_dashboard(detox, monkeypatch):
     served = []
     monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr(dashboard, "_serve", lambda settings: served.append(os.environ["DETOX_DEVICE"]))
+    monkeypatch.setattr(dashboard, "_serve", lambda *_, **__: served.append(os.environ["DETOX_DEVICE"]))
     assert (detox("--device", "mps").code, served) == (0, ["mps"])
 
 

@@ -77,7 +77,9 @@ def test_different_pictures_of_several_cameras_are_not_runs(stacked):
 )
 def test_each_label_has_its_own_threshold(tmp_path, content):
     scores = run("a", 0)["score"]
-    rows = PICTURES.assign(Edema=PICTURES["y"], Mass=PICTURES["y"], prob_Edema=scores, prob_Mass=scores)
+    rows = PICTURES.assign(
+        Edema=PICTURES["y"], Mass=PICTURES["y"], prob_Edema=scores, prob_Mass=scores, other=scores
+    )
     rows.to_csv(tmp_path / "t.csv", index=False)
     (cuts := tmp_path / "cuts.csv").write_text(content)
     study = Study(Spec(data=tmp_path / "t.csv", target="Edema,Mass", groups="g", thresholds=cuts))
@@ -85,7 +87,7 @@ def test_each_label_has_its_own_threshold(tmp_path, content):
     assert [(audit.threshold, audit.confusion()[:, 1].sum()) for audit in audits] == [(0.1, N), (0.95, 0)]
     assert study.at(0.5).audit().accuracy.value == 1
     with pytest.raises(DetoxError, match="no threshold for 'y'"):
-        Study(replace(study.spec, target="y", positive=None))
+        Study(replace(study.spec, target="y", positive=None, scores="other"))
     with pytest.raises(DetoxError, match="two operating points"):
         replace(study.spec, threshold=0.5)
 

@@ -30,7 +30,7 @@ def test_the_same_numbers_everywhere(detox, study, file, monkeypatch):
     assert detox("debias", "--study", file).out == detox("debias", *study, *SHAPE, *RULE).out != ""
     monkeypatch.setenv("DETOX_STUDY", "")
     monkeypatch.setenv("DETOX_SAVED_STUDY", "")
-    monkeypatch.setattr(dashboard, "_serve", lambda settings: None)
+    monkeypatch.setattr(dashboard, "_serve", lambda *_, **__: None)
     assert detox("--study", file).code == 0
     assert live.launch_correction() == (Settings(method="group-thresholds"), 0.8)
     for opened in (Study.open(file), Study(live.launch_spec())):
@@ -81,7 +81,7 @@ def test_version_1_still_opens(table):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 3, "novelty": 1}, "newer Detox"),
+        ({"version": saved.VERSION + 1, "novelty": 1}, "newer Detox"),
         ({"format": "other"}, "not a saved study"),
         ({"setup": {"data": "x", "sede": 1}}, "unknown entry 'sede'"),
         ({"setup": {"data": "x", "seed": True}}, "invalid 'seed'"),

@@ -1,5 +1,6 @@
 """The Setup form's details, without a browser."""
 
+import json
 import threading
 
 import numpy as np
@@ -13,8 +14,9 @@ from detox_core.data.layouts import fairface_hub
 from detox_core.errors import DetoxError
 from detox_core.methods.registry import Settings
 from detox_core.spec import Spec
-from pages.state import drafting, live
+from pages.state import live
 from pages.widgets.text import plain
+from tests.release.test_addresses import live_sliders
 
 KINDS = ["cat", "dog", "fox"]
 
@@ -106,7 +108,7 @@ def test_bins_merges_and_filters_give_the_rows_that_pandas_does(table):
 
 
 def test_a_sample_a_skew_and_unknown_groups_reach_the_study(table):
-    app = start(scores(table[1], groups=("site",)))
+    app = start(scores(table[1], groups=("site",), positive="fox"))
     fill(app, "number_input", "Rows for a quick look", 400)
     fill(app, "toggle", "Plant a skew, for teaching", True)
     fill(app, "slider", "Rows that follow the skew", 0.8)
@@ -127,11 +129,11 @@ def test_a_saved_study_reopens_with_its_debias_settings(table, tmp_path):
     assert spec_of(press(app, "Reopen")) == spec
     visit(app, "debias")
     assert control(app, "selectbox", "Method").value == "group-thresholds"
-    assert control(app, "slider", "Strength").value == 0.5
+    assert live_sliders(app)["strength"] == 0.5
 
 
 def test_a_set_up_becomes_current_on_another_page(table, monkeypatch):
-    app, go, load = start(scores(table[1])), threading.Event(), live._load
+    app, go, load = start(scores(table[1], positive="fox")), threading.Event(), live._load
     monkeypatch.setattr(live, "_load", lambda spec: go.wait(60) and load(spec))
     fill(app, "multiselect", "Groups", ["site"])
     control(app, "button", "Use this set-up").click().run()
@@ -163,40 +165,67 @@ def test_a_failed_download_leaves_the_demo_running(monkeypatch):
 
 @pytest.mark.parametrize("column", ["score", "prediction"])
 def test_three_classes_without_a_model_work_on_audit_and_debias(table, column):
-    app = start(scores(table[1], scores=column), "audit")
-    assert app.metric and not app.error
+    app = start(scores(table[1], scores=column, positive="fox" if column == "score" else None), "audit")
+    assert "Error gap" in shown(app) and not app.error
     visit(app, "debias")
     if column == "score":
         assert app.metric and not app.error
-    else:
-        assert "two classes" in app.error[0].value
 
 
-@pytest.mark.parametrize(
-    ("outputs", "words"),
-    [((1, 0), "1 is “ill”, 0 is “well”"), ((7,), "7 is the logit of “well”"), (range(40), "Choose one")],
-)
-def test_outputs_are_matched_to_classes(outputs, words):
-    assert words in drafting.outputs_sentence(outputs, ["ill", "well"], "well")
+def shown(app):
+    return " ".join(node.proto.body for node in app.get("html"))
 
 
-def test_several_targets_are_picked_and_every_class_is_not_called_positive(table, tmp_path):
+def test_a_question_is_a_step_with_buttons(table):
     rows, path = table
-    shown = [text.value for text in start(scores(path, scores="prediction")).markdown]
-    assert any("each of 3 classes in turn" in text for text in shown)
+    right = (rows["label"] == "fox") * 0.8 + 0.1
+    rows.assign(label=rows["label"] == "fox", score_old=rows.pop("score"), score_new=right).drop(
+        columns="prediction"
+    ).to_csv(path, index=False)
+    app = start(Spec(data=path, target="label", groups="site"), "audit")
+    assert "Error gap" not in shown(app) and not app.error
+    next(button for button in app.button if "new" in button.label).click()
+    assert "100.0%" in shown(settle(app)) and spec_of(app).scores == "score_new"
 
-    for kind in KINDS[:2]:
-        rows[kind], rows[f"prob_{kind}"] = (rows["label"] == kind).astype(int), rows["score"]
-    rows.to_csv(path := tmp_path / "wide.csv", index=False)
-    app = start(scores(path, target="cat", scores="prob_cat"))
-    fill(app, "multiselect", "Further targets", ["dog"])
-    fill(app, "multiselect", "Column of scores", ["prob_cat", "prob_dog"])
-    press(app, "Use this set-up")
-    assert (spec_of(app).target, spec_of(app).scores) == (
-        "cat,dog",
-        "prob_cat,prob_dog",
-    )
-    assert control(app, "multiselect", "Further targets").value == ["dog"]
+
+def test_slicing_by_codes_asks_and_then_keeps_the_slice(table):
+    rows, path = table
+    rows.assign(ward=np.arange(600) % 40 + 1).to_csv(path, index=False)
+    app = start(scores(path, positive="fox"), "audit")
+    fill(app, "multiselect", "Slice by", ["ward"])
+    press(app, plain("Codes, each a group"))
+    assert control(app, "multiselect", "Slice by").value == ["ward"] and "Error gap" in shown(app)
+
+
+def test_tables_are_joined_on_setup(table, tmp_path):
+    rows, path = table
+    rows = rows.assign(image_id=[f"p{number}" for number in range(600)])
+    rows.drop(columns="site").to_csv(path, index=False)
+    people = rows[["image_id", "site"]].replace("west", "vestå").sample(frac=1, random_state=0)
+    people.to_csv(tmp_path / "people.csv", index=False, encoding="cp1252")
+    app = start(scores(path, positive="fox"))
+    fill(app, "text_input", "Table to join", str(tmp_path / "people.csv"))
+    next(button for button in app.button if button.key.startswith("choice")).click()
+    fill(settle(app), "selectbox", "Positive class", "fox")
+    fill(app, "multiselect", "Groups", ["site"])
+    fill(app, "multiselect", "Column of scores", ["score"])
+    joined = study_of(press(app, "Use this set-up")).dataset.attributes["site"]
+    assert list(joined) == list(rows["site"].replace("west", "vestå"))
+
+
+def test_setup_keeps_a_threshold_that_was_moved(table):
+    app = start(scores(table[1], positive="fox"), "audit")
+    app.query_params["threshold"] = "0.3"
+    del app.session_state["view"]
+    assert control(visit(app, "setup"), "number_input", "Threshold").value == 0.3
+    fill(app, "multiselect", "Groups", ["site"])
+    assert study_of(press(app, "Use this set-up")).audit().threshold == 0.3
+
+
+def test_a_bookmark_of_the_demo_opens_it_on_a_server_with_other_data(table, monkeypatch):
+    bookmark = start(Spec(), "label").query_params["study"]
+    monkeypatch.setenv("DETOX_STUDY", json.dumps(scores(table[1], positive="fox").to_dict()))
+    assert live.recall(bookmark) == Spec() != live.recall(None)
 
 
 def test_options_can_be_copied_from_a_page():
@@ -208,6 +237,6 @@ def test_the_operating_point_is_set_on_setup(table):
     app = start(scores(table[1], positive="fox"))
     fill(app, "number_input", "Threshold", 0.3)
     fill(app, "number_input", "Sensitivity", 0.9)
-    assert plain("Give “Threshold” or “Sensitivity”") in app.error[0].value
+    assert plain("one of “Threshold”, “File of thresholds” and “Sensitivity”") in app.error[0].value
     fill(app, "number_input", "Sensitivity", None)
     assert study_of(press(app, "Use this set-up")).audit().threshold == 0.3

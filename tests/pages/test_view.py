@@ -12,7 +12,7 @@ from detox_core.methods.registry import all_options
 from pages.state.view import Flag, Number, One, Options, Several, Span, Text, from_address, to_address
 from pages.widgets.field_names import FIELDS
 
-NAMES = Options.of(["a", "b & c", "=1"], "Plain {}".format, {"Old": "b & c", "Gone": "z"})
+NAMES = Options.of(["a", "b & c", "=1"], "Plain {}".format)
 CODES = Options.of([0, 1, 2], ["1", "0", "other"].__getitem__)
 # Each field, with the values that its control can show.
 FIELDS_AND_VALUES = [
@@ -72,7 +72,11 @@ def test_values_return_from_an_address_and_no_address_gives_a_bad_one(field, val
 def test_an_option_is_written_by_its_name_and_found_by_any_label_that_it_has_had():
     field = One("a", NAMES)
     assert (field.write("b & c"), field.write("a")) == (("b & c",), None)
-    assert [field.read((text,)) for text in ("Plain b & c", "Old", "Gone")] == ["b & c", "b & c", "a"]
+    assert [field.read((text,)) for text in ("Plain b & c", "Plain b & c (a remark)", "Gone")] == [
+        "b & c",
+        "b & c",
+        "a",
+    ]
 
 
 def _texts(node):

@@ -131,7 +131,12 @@ def visit(address, **parameters):
 def controls(app):
     """The values of the controls that the address keeps, by parameter."""
     bound = ((getattr(getattr(node, "proto", None), "query_param_key", ""), node) for node in app._tree)
-    return {parameter: node.value for parameter, node in bound if parameter}
+    return {parameter: node.value for parameter, node in bound if parameter} | live_sliders(app)
+
+
+def live_sliders(app):
+    given = (json.loads(node.proto.json) for node in app.get("bidi_component"))
+    return {data["name"]: data["value"] for data in given if "value" in data}
 
 
 def slices(app):

@@ -31,7 +31,7 @@ CASES = {
     "ages": ("ages", YEARS),
     "vae": (f"vae {TINY_VAE}", {"counts": 0, "figures": 0.005}),
     "scores": (f"audit {SCORES}", EXACT),
-    "scores, shaped": (f"audit {SCORES} {SHAPED} --positive no --seed 3", EXACT),
+    "scores, shaped": (f"audit {SCORES} {SHAPED} --positive no --read-as score=positive --seed 3", EXACT),
     "scores, corrected": (f"debias {SCORES}", EXACT),
     "scores, one threshold": (f"debias {SCORES} --method threshold --criterion demographic_parity", EXACT),
     "scores, reject option": (f"debias {SCORES} --method reject-option", EXACT),

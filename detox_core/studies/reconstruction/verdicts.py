@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from detox_core.base.text import counted
-from detox_core.present.readable import percent
+from detox_core.evaluation.words.sentences import percent
 from detox_core.studies.reconstruction.analysis import SMALLEST_CELL, Analysis, Estimate
 from detox_core.studies.reconstruction.runs import Runs
 from detox_core.studies.reconstruction.settings import PERCEPTUAL, SKIN, TONES
