@@ -190,6 +190,9 @@ class Study(Evaluator, Displayed):
         values |= {name: value for name, value in options.items() if value is not None}
         strength = checked_strength(values.pop("strength", 1.0))
         settings = Settings(**values)
+        taken = {"criterion", "refit", *(option.name for option in find_method(settings.method).options)}
+        if idle := sorted(settings.changed().keys() & options.keys() - taken):
+            raise DetoxError(f"{settings.method} has no such option.", f"Leave out {{{idle[0]}}}.")
         return Result(self.trial(settings), strength, settings.criterion)
 
     @typed

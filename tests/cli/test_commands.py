@@ -65,6 +65,7 @@ def test_debias_removes_the_planted_gap_unless_the_strength_is_zero(detox, study
         ("audit", "--seed one", "--seed"),
         ("audit", "--bins age", "age=30,45"),
         ("audit", "--outputs a,b", "--outputs 0,1"),
+        ("debias", "--method threshold --cav ridge", "Leave out --cav"),
         ("debias", "--method magic", "p-clarc"),
         ("debias", "--method leace", "only its scores"),
         ("debias", "--method group-thresholds --strength nan", "strength"),

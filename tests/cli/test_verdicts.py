@@ -169,7 +169,7 @@ def test_a_sensitivity_is_met_without_the_test_split(tmp_path):
 
 def test_the_threshold_travels_with_a_saved_study_a_report_and_a_rule(detox, rare, tmp_path):
     detox("save", *rare, "--threshold", 0.1, "--out", saved := tmp_path / "study.json")
-    assert json.loads(saved.read_text())["version"] == 2
+    assert json.loads(saved.read_text())["setup"]["threshold"] == 0.1
     found = detox("debias", "--study", saved, "--json", "--out", tmp_path / "rule").json()
     assert found["before"]["threshold"] == 0.1 and not found["before"]["near_constant"]
     assert detox("audit", "--study", saved, "--threshold", 0.2, "--json").json()["threshold"] == 0.2
