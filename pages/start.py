@@ -4,12 +4,12 @@ from functools import partial
 
 import streamlit as st
 
+from detox_core.live import tour
+from detox_core.live.tour import weakest_rows
 from detox_core.methods.registry import Settings
 from detox_core.result import Result
 from detox_core.spec import DEMO
-from pages.state import tour
 from pages.state.kinds import LIVE, VIEW
-from pages.state.tour_cells import weakest_rows
 from pages.widgets.auditing import current_audit
 from pages.widgets.controls import chosen_strength, strength_control
 from pages.widgets.correction import current_trial

@@ -41,7 +41,6 @@ def audit(
 ) -> None:
     """Measure how differently a model treats groups."""
     from detox_core.evaluation.words.summary import worst_served
-    from detox_core.present import runs as run_tables
     from detox_core.present import tables
 
     study = output.open_study(spec)
@@ -76,7 +75,7 @@ def audit(
     if ranking:
         shown += [tables.ranked_table(ranking).text(), ranking.summary()]
     if runs:
-        shown += [run_tables.rates_table(runs).text(), run_tables.gaps_table(runs).text(), runs.summary()]
+        shown += [tables.rates_table(runs).text(), tables.gaps_table(runs).text(), runs.summary()]
     output.show(*shown)
 
 

@@ -19,12 +19,12 @@ from detox_core.comparison.goal import Goal
 from detox_core.comparison.search import Comparison
 from detox_core.data.files import Stamp, stamp
 from detox_core.errors import DetoxError
+from detox_core.live.previews import with_glimpse
 from detox_core.methods.registry import Settings
 from detox_core.present import serving
 from detox_core.spec import DEMO, Spec, own_class
 from detox_core.study import Study
 from pages.state.kinds import STUDY
-from pages.state.partial import with_glimpse
 
 # Looking at every file of a large data set on each rerun would slow the sliders.
 _SHARE_OF_TIME_CHECKING = 0.02

@@ -14,11 +14,10 @@ from detox_core.present import readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.change import crude_and_adjusted
 from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, key, measure_term
-from detox_core.present.charts.ranking import ranked_columns
-from detox_core.present.charts.runs import runs_chart
+from detox_core.present.charts.rankings import ranked_columns, runs_chart
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
-from detox_core.present.runs import gaps_table
+from detox_core.present.tables import gaps_table
 from detox_core.study import Study
 from pages.state.kinds import VIEW
 from pages.widgets import address, sticky

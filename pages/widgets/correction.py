@@ -8,13 +8,13 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.explain.erased import erased
 from detox_core.explain.gallery import telling_rows
+from detox_core.live.previews import ready_trial
 from detox_core.methods.registry import Settings
 from detox_core.present.markup.erased import erased_ends
 from detox_core.present.names import ORIGINAL_TITLE
 from detox_core.result import Result
 from detox_core.study import Study
 from pages.state.kinds import LIVE, VIEW
-from pages.state.preview import ready_trial
 from pages.widgets.waiting import finished, required
 
 PAIRS, AT_EACH_END = 6, 4

@@ -6,14 +6,14 @@ import streamlit as st
 
 from detox_core.base import scheduler
 from detox_core.evaluation.words.glossary import ACCURACY
+from detox_core.live.previews import GRID_STRENGTHS, EveryPair, every_pair
 from detox_core.methods.registry import Settings
 from detox_core.metrics.counts import CRITERIA
+from detox_core.present.charts.strengths import pair_grids
 from detox_core.present.names import layer_name
 from detox_core.result import Result
 from detox_core.study import Study
-from pages.charts.pairs import pair_grids
 from pages.state.kinds import LONG
-from pages.state.layers import STRENGTHS, EveryPair, every_pair
 from pages.widgets import address, sticky
 from pages.widgets.figures import clicked
 from pages.widgets.text import notes, warnings
@@ -43,11 +43,11 @@ def layers_by_strengths(study: Study, result: Result, split: str, by: tuple[str,
 def _grids(study: Study, settings: Settings, strength: float, found: EveryPair) -> None:
     names = {layer: layer_name(study.layers, layer) for layer in study.layers}
     titles = f"{ACCURACY}, %", f"{CRITERIA[settings.criterion].title}, points"
-    charts = pair_grids(found.pairs, names, titles, (settings.layer, strength))
+    charts = pair_grids(found.table(study.layers), names, titles, (settings.layer, strength))
     for number, (column, chart) in enumerate(zip(st.columns(2), charts, strict=True)):
         with column:
             pair = clicked(chart, f"{_SLOT}-{number}")
-        if pair.get("layer") in names and pair.get("strength") in STRENGTHS:
+        if pair.get("layer") in names and pair.get("strength") in GRID_STRENGTHS:
             address.update({"layer": pair["layer"], "strength": float(pair["strength"])})
             st.rerun()
     text = "Click a cell to set both sliders. A figure with “?” is an estimate, until its turn comes."

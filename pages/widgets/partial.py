@@ -2,9 +2,9 @@
 
 import streamlit as st
 
+from detox_core.live.previews import PartialAudit
 from detox_core.metrics.counts import ODDS
 from detox_core.present import readable
-from pages.state.partial import PartialAudit
 from pages.widgets.figures import headlines
 from pages.widgets.text import plain, warnings
 

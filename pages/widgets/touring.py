@@ -3,7 +3,7 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from pages.state.tour import GLOSSARY, STEPS
+from detox_core.live.tour import GLOSSARY, STEPS
 from pages.widgets import address, sticky
 
 

@@ -26,6 +26,7 @@ ROWS = {
     "torch-free": starting.torch_free,
     "intervals": audits.intervals,
     "reslicing": audits.reslicing,
+    "ranking": audits.ranking,
     "pooling": pooling.measure,
     "million": audits.million,
     "launch": starting.launches,

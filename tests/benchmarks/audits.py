@@ -9,6 +9,7 @@ from detox_core.metrics.counts import CRITERIA, count
 from detox_core.metrics.grouping import group_rows
 from detox_core.present import readable
 from detox_core.present.charts.groups import heat_map
+from detox_core.present.charts.rankings import ranked_columns
 from detox_core.present.tables import groups_table
 from tests.benchmarks.bench import Row, duration, faster, median_seconds, timed, within
 
@@ -75,7 +76,7 @@ def audit_page(study, by, criterion="equalized_odds"):
     split = study.default_split
     audit = study.audit(split, by=by)
     return (
-        (readable.class_view(audit), study.warnings(split, audit), readable.too_fine(audit)),
+        (readable.class_view(audit, criterion), study.warnings(split, audit), readable.too_fine(audit)),
         (audit.summary(criterion), audit.findings(criterion), readable.audit_headlines(audit, criterion)),
         (heat_map(audit, "mean_cell_accuracy"), groups_table(audit).frame(), audit.notes()),
     )
@@ -90,6 +91,19 @@ def reslicing(bench):
         audit_page(study := Study(spec), ("race", "gender"))
         seconds = median_seconds(lambda at, study=study: audit_page(study.at(at), GROUPS), (0.4, 0.5, 0.6))
         yield within(f"Re-slice {rows:,} rows to 126 groups, with estimates", seconds, 0.5)
+
+
+def ranking(bench):
+    random, table = np.random.default_rng(1), scored_table(20_000)
+    for number in range(40 - len(VALUES)):
+        table[f"column {number}"] = random.choice(list("abcdefgh")[: 2 + number % 7], len(table))
+    study = Study(table, target="label", positive="1", groups="gender", scores="score")
+
+    def rank(threshold):
+        found = study.at(threshold).rank()
+        return found.summary(), found.to_list(), ranked_columns(found)
+
+    yield within("Rank 40 columns of 20,000 rows", median_seconds(rank, (0.4, 0.5, 0.6)), 2)
 
 
 def million(bench):

@@ -1,4 +1,4 @@
-"""Time from a click on the Strength slider to new metrics and new saliency maps, in a real browser."""
+"""How soon the page follows a slider that is held, and one that is let go, in a real browser."""
 
 import contextlib
 import json
@@ -7,14 +7,14 @@ import time
 from pathlib import Path
 
 from detox_core import Study
-from detox_core.evaluation.trial import CURVE_STRENGTHS
+from detox_core.correction import STRENGTHS
+from detox_core.live.previews import preview, ready_trial
 from detox_core.methods.registry import Settings
 from detox_core.models.activations.store import ActivationStore
 from detox_core.present import readable
 from detox_core.present.charts.change import before_and_after
-from pages.charts.strength import strength_curve
-from pages.state.preview import preview, ready_trial
-from tests.benchmarks.bench import Row, duration, no_slower, study_variable, timed
+from detox_core.present.charts.strengths import strength_curve
+from tests.benchmarks.bench import Row, duration, no_slower, study_variable, timed, within
 from tests.browser import driver, launch
 
 CRITERION = "equalized_odds"
@@ -37,10 +37,37 @@ _WATCH = """() => {
   watcher.observe(document.body, {childList: true, subtree: true, characterData: true, attributes: true});
 }"""
 
+# From the pointer's event until the browser has painted the frame that it led to.
+_WATCH_FRAMES = """() => {
+  window.frames_taken = [];
+  let moved;
+  document.addEventListener('pointermove', event => moved = event.timeStamp, true);
+  new MutationObserver(() => {
+    const start = moved;
+    requestAnimationFrame(() => setTimeout(() => frames_taken.push((performance.now() - start) / 1000)));
+  }).observe(document.querySelector('.dx-live'), {childList: true});
+}"""
+
+
+def time_frames(page, moves, label):
+    """Median seconds to a frame while the slider is held."""
+    driver.await_frames(page, label.lower())
+    driver.hold(page, label, 0.98)
+    box = driver.slider(page, label).bounding_box()
+    page.evaluate(_WATCH_FRAMES)
+    for move in range(moves):
+        page.mouse.move(box["x"] + box["width"] * (0.1 + 0.8 * move / moves), box["y"] + box["height"] / 2)
+        page.wait_for_timeout(150)
+    taken = page.evaluate("window.frames_taken")
+    page.mouse.up()
+    driver.settle(page)
+    assert len(taken) == moves
+    return statistics.median(taken)
+
 
 def _click(page, label, place):
     """Seconds to each kind of update, after a click at this share of the slider's width."""
-    track = driver.widget(page, "stSlider", label).bounding_box()
+    track = driver.slider_box(page, label).bounding_box()
     thumb = driver.slider(page, label).bounding_box()
     page.evaluate(_WATCH)
     page.mouse.click(track["x"] + place * track["width"], thumb["y"] + thumb["height"] / 2)
@@ -70,7 +97,7 @@ def debias_page(spec, cache):
 def stored_views(study, path):
     """What the Debias page shows at each strength, for the bare page to look up."""
     trial, views = ready_trial(study, Settings(), "tune"), {}
-    for strength in CURVE_STRENGTHS.tolist():
+    for strength in STRENGTHS:
         shown = preview(trial, "tune", strength, study.spec.groups)
         figures = readable.change_headlines(shown.change, CRITERION)
         charts = (
@@ -91,15 +118,17 @@ def measure(bench):
     with _opened("", script=Path(__file__).with_name("bare_page.py"), BARE_VIEWS=views) as (page, _):
         bare = time_moves(page, moves)["metrics"]
     with debias_page(bench.reference, bench.cache) as (page, _):
-        ours = time_moves(page, moves)
-        yield no_slower("Strength move to new metrics", ours["metrics"], bare, than="bare page", target=1.5)
-        yield Row("Strength move to new saliency maps", duration(ours["maps"]))
+        held = time_frames(page, moves, "Strength")
+        yield no_slower("Strength held, to a new frame", held, bare, than="a bare page's rerun", target=1)
+        yield within("The same", held, 0.05)
+        yield Row(
+            "Strength let go, to the figures below the frame", duration(time_moves(page, moves)["metrics"])
+        )
         driver.move_slider(page, "Layer", -2)
         deeper = time_moves(page, moves // 2 + 1)["metrics"]
         yield Row(f"Strength move to new metrics at `{driver.slider_text(page, 'Layer')}`", duration(deeper))
         driver.navigate(page, "Audit")
-        moved = time_moves(page, moves, "Threshold")["metrics"]
-        yield no_slower("Threshold move to new metrics", moved, ours["metrics"], than="Strength", target=1.1)
+        yield within("Threshold held, to a new frame", time_frames(page, moves, "Threshold"), 0.05)
 
 
 def _layer_moves(page, n_layers):

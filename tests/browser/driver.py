@@ -109,17 +109,17 @@ def metric_number(page, label):
     return float(number.replace(",", "")) / (100 if percent else 1)
 
 
-def _slider_box(page, label):
+def slider_box(page, label):
     boxes = page.locator("[data-testid=stSlider], .dx-slider")
     return boxes.filter(has=page.get_by_text(label, exact=True)).first
 
 
 def slider(page, label):
-    return _slider_box(page, label).get_by_role("slider")
+    return slider_box(page, label).get_by_role("slider")
 
 
 def slider_text(page, label):
-    return _slider_box(page, label).locator("[data-testid=stSliderThumbValue], output").first.inner_text()
+    return slider_box(page, label).locator("[data-testid=stSliderThumbValue], output").first.inner_text()
 
 
 def hold(page, label, share):

@@ -18,6 +18,7 @@ from tests.browser.driver import (
     slider_text,
 )
 from tests.browser.studies import at
+from tests.cli.test_adjusting import clinic
 
 
 def test_the_threshold_holds_across_pages_and_a_reload(page, server, demo):
@@ -54,6 +55,19 @@ def test_the_details_of_the_demo(page, server):
     assert page.get_by_test_id("stVegaLiteChart").count() == 3
     press(page, "All figures")
     assert "as a ratio" in main_text(page)
+
+
+def test_a_click_on_a_ranked_column_slices_by_it_and_a_gap_can_be_adjusted(page, server, tmp_path):
+    clinic(0, idle=2).to_csv(tmp_path / "t.csv", index=False)
+    open_page(page, server, at("audit", Spec(data=tmp_path / "t.csv", target="y", groups="age")))
+    assert "Part of the gap goes with “site”" in main_text(page)
+    press(page, "Same mix")
+    assert "At the same mix" in page.get_by_test_id("stVegaLiteChart").text_content()
+    press(page, "What hurts it")
+    page.locator(".mark-rect.role-mark path").first.click(position={"x": 5, "y": 3})
+    page.wait_for_url("**=site**")
+    settle(page)
+    assert "in “b”, against" in page.locator(".dx-answer").inner_text()
 
 
 # Tables are drawn on a canvas, so this notes each piece of text, and whether it passes its cell's edge.
@@ -112,4 +126,4 @@ def test_many_classes_and_many_labels(page, server, tmp_path):
     open_page(page, server, at("audit", Spec(**spec)))
     assert "differ in 1 of 2 labels: “Mass”" in main_text(page)
     press(page, "Work on this label")
-    assert "is more than chance explains" in page.get_by_test_id("stAlert").last.inner_text()
+    assert "is more than chance explains" in page.locator(".dx-answer").inner_text()

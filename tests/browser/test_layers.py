@@ -5,6 +5,7 @@ GRID = "[class*=st-key-pairs-1]"
 
 def test_a_click_in_the_picture_of_every_pair_sets_both_sliders(page, server):
     driver.open_page(page, server, "debias")
+    driver.press(page, "Other strengths")
     driver.press(page, "Try every layer at every strength")
     page.locator(GRID).wait_for(timeout=driver.PATIENCE_MS)
     driver.settle(page)
@@ -18,7 +19,7 @@ def test_a_click_in_the_picture_of_every_pair_sets_both_sliders(page, server):
     driver.settle(page)
     assert driver.slider_text(page, "Strength") == "0.50"
     assert driver.slider_text(page, "Layer") != before
-    assert abs(driver.metric_number(page, "Error gap") - int(texts[place])) <= 0.5
+    assert f"to {texts[place]} point" in driver.main_text(page)
     page.reload()
     page.locator(GRID).wait_for(timeout=driver.PATIENCE_MS)
     driver.settle(page)

@@ -1,12 +1,26 @@
-from detox_core.evaluation.words.changes import short_summary
+import re
+
+from detox_core.evaluation.words.changes import PLAIN_GAP, brief, in_plain_words
 from detox_core.evaluation.words.glossary import ACCURACY
-from pages.state.tour import STEPS
+from detox_core.live.tour import STEPS
 from tests.browser.driver import chosen, main_text, metric, move_slider, open_page, press, settle, slider_text
 
+JARGON = re.compile(r"tuning|\bclass|clarc|direction|balanced|saliency", re.IGNORECASE)
 OVERFLOW = """() => {
   const parts = document.querySelectorAll('[data-testid=stMain] [data-testid=stElementContainer]');
   return Math.max(...[...parts].map(part => part.getBoundingClientRect().bottom)) - innerHeight;
 }"""
+
+
+def told(result):
+    return in_plain_words(result.change(), "equalized_odds")
+
+
+def test_a_slider_left_at_0_still_leads_to_the_corrections_result(page, server, demo):
+    open_page(page, server, "?step=4+Correct+it&strength=0")
+    assert "No prediction changed" in main_text(page)
+    press(page, "Next")
+    assert told(demo.debias()) in main_text(page).replace("\u2060", "")
 
 
 def test_the_tour_fits_a_projector_and_ends_in_a_report_that_opens_offline(
@@ -15,20 +29,20 @@ def test_the_tour_fits_a_projector_and_ends_in_a_report_that_opens_offline(
     page.set_viewport_size({"width": 1280, "height": 720})
     open_page(page, server)
     overall = demo.audit("tune").mean_cell_accuracy.value
-    assert metric(page, ACCURACY) == f"{100 * overall:.0f} of every 100"
+    assert metric(page, "Right answers") == f"{100 * overall:.0f} of every 100"
     for title in ("The model looks good", "It fails these people", "It looks at the necktie"):
         assert title in main_text(page) and page.locator("[data-testid=stMain] img").count() >= 4
-        assert page.evaluate(OVERFLOW) <= 0, title
+        assert page.evaluate(OVERFLOW) <= 0 and not JARGON.search(main_text(page)), title
         press(page, "Next")
     move_slider(page, "Strength", -6)
     result = demo.debias(strength=0.7)
-    assert short_summary(result.change("tune"), "equalized_odds") in main_text(page)
-    assert page.evaluate(OVERFLOW) <= 0
+    assert brief(result.change("tune"), "equalized_odds", PLAIN_GAP) in main_text(page)
+    assert page.evaluate(OVERFLOW) <= 0 and not JARGON.search(main_text(page))
     press(page, "Next")
     page.reload()
     settle(page)
-    assert STEPS[4] in main_text(page) and result.summary() in main_text(page).replace("\u2060", "")
-    assert page.evaluate(OVERFLOW) <= 0
+    assert STEPS[4] in main_text(page) and told(result) in main_text(page).replace("\u2060", "")
+    assert page.evaluate(OVERFLOW) <= 0 and not JARGON.search(main_text(page))
 
     press(page, "Prepare the report")
     with page.expect_download() as download:
@@ -67,7 +81,7 @@ def test_the_tour_and_debias_work_by_keyboard_alone(page, server, demo):
         keys(page, "Next", "Enter")
     keys(page, "Strength", "ArrowLeft", "ArrowLeft")
     keys(page, "Next", "Enter")
-    assert demo.debias(strength=0.9).summary() in main_text(page).replace("\u2060", "")
+    assert told(demo.debias(strength=0.9)) in main_text(page).replace("\u2060", "")
 
     open_page(page, server, "debias")
     tab_to(page, "Method")

@@ -5,11 +5,14 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from detox_core.evaluation.words.changes import brief
 from detox_core.present.names import method_name
 from tests.browser.driver import (
     add_choice,
+    await_frames,
     choose,
     chosen,
+    hold,
     main_text,
     metric,
     move_slider,
@@ -43,8 +46,43 @@ def after(study, method, split="tune", **options):
 
 def maps(page):
     return (
-        page.locator(".dx-grid").first.locator("img").evaluate_all("images => images.map(image => image.src)")
+        page.locator(".dx-live .dx-grid").first.locator("img").evaluate_all("all => all.map(one => one.src)")
     )
+
+
+def live_text(page):
+    return page.locator(".dx-live").inner_text()
+
+
+def test_the_first_screen_follows_a_held_slider_and_rests_on_the_same_frame(page, server, demo):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    open_page(page, server, "debias")
+    await_frames(page, "strength")
+    parts = page.locator(".dx-live :is(.dx-answer, .dx-bars, .dx-confusion, .dx-zoom img)").all()
+    assert len(parts) == 12 and all(
+        box["y"] + box["height"] <= 720 for box in (p.bounding_box() for p in parts)
+    )
+    assert page.locator(".dx-zoom img").first.bounding_box()["width"] >= 120
+    full = maps(page)
+    page.context.set_offline(True)
+    hold(page, "Strength", 0.2)
+    held, change = (live_text(page), maps(page)), demo.debias(strength=0.3).change("tune")
+    page.context.set_offline(False)
+    assert brief(change, "equalized_odds") in held[0] and held[1] != full and "strength" not in page.url
+    assert f"{change.before.confusion(0)[0, 1]} → {change.after.confusion(0)[0, 1]}" in held[0]
+    page.mouse.up()
+    settle(page)
+    assert "strength=0.3" in page.url and (live_text(page), maps(page)) == held
+    assert shown(page) == after(demo, "p-clarc", strength=0.3)
+
+    navigate(page, "Audit")
+    await_frames(page, "threshold")
+    hold(page, "Threshold", 0.1)
+    threshold = float(slider_text(page, "Threshold"))
+    assert threshold < 0.2 and shown(page) == expected(demo.at(threshold).audit()) != expected(demo.audit())
+    page.mouse.up()
+    settle(page)
+    assert f"threshold={threshold}" in page.url and shown(page) == expected(demo.at(threshold).audit())
 
 
 def test_setup_audit_and_debias_show_the_cores_figures(page, server, demo):
@@ -63,10 +101,10 @@ def test_setup_audit_and_debias_show_the_cores_figures(page, server, demo):
     open_page(page, server, "debias")
     assert shown(page) == after(demo, "p-clarc") != expected(demo.audit("tune"))
     corrected = maps(page)
-    assert len(corrected) == 18 and corrected[6:12] != corrected[12:]
+    assert len(corrected) == 8 and corrected[:4] != corrected[4:]
     move_slider(page, "Strength", -20)
     assert shown(page) == expected(demo.audit("tune"))
-    assert maps(page)[:6] == corrected[:6] and maps(page)[6:12] == maps(page)[12:]
+    assert maps(page)[:4] == corrected[:4] == maps(page)[4:]
 
 
 def test_choices_survive_a_page_change_and_a_refresh(page, server, demo):
@@ -107,8 +145,7 @@ def test_two_tabs_each_match_their_solo_result(page, new_page, server, demo):
 
 def test_a_hundred_moves_leave_flat_memory_and_the_current_result(page, server, demo):
     open_page(page, server, "debias")
-    track = page.get_by_test_id("stSlider").first.bounding_box()
-    thumb = slider(page, "Strength").bounding_box()
+    track = thumb = slider(page, "Strength").bounding_box()
 
     def click_about(times):
         # A click is sent at once, so most of these interrupt the rerun of the one before.

@@ -8,7 +8,7 @@ import pytest
 
 from detox_core import DetoxError, Spec, Study
 from detox_core.metrics.counts import ODDS
-from detox_core.present.charts.runs import runs_chart
+from detox_core.present.charts.rankings import runs_chart
 from tests.questions import asked
 
 N = 400

@@ -15,13 +15,13 @@ from detox_core.comparison.verdict import outdoes
 from detox_core.evaluation.ranking import Labels
 from detox_core.evaluation.words import summary
 from detox_core.evaluation.words.sentences import NO_GROUPS
+from detox_core.live import tour
 from detox_core.methods.registry import Settings
 from detox_core.metrics.counts import ODDS
 from detox_core.present import readable, tables
 from detox_core.present.charts.groups import heat_map
 from detox_core.present.report import report
 from pages.charts.comparison import rankings, standings
-from pages.state import tour
 from tests.metrics.builders import audit_cells, change_cells
 from tests.present.test_report import detox
 
@@ -228,7 +228,7 @@ def test_the_tours_last_step_names_who_fell_and_adds_up(demo):
     result = demo.debias()
     text, change = tour.outcome(result).text, result.change()
     adds_up(change)
-    assert change.summary() in text and len(change.worse()) > 1
+    assert change.summary().partition("of every 100:")[2] in text and len(change.worse()) > 1
     assert all(f"“{group}” pictures labelled" in text for group in change.worse()["group"])
 
 

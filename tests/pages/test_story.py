@@ -9,13 +9,14 @@ import pytest
 from detox_core.comparison.search import Comparison
 from detox_core.evaluation.words.sentences import shares
 from detox_core.explain.saliency.samples import marked_share
+from detox_core.live import tour
 from detox_core.methods.registry import Settings
 from detox_core.present import readable
+from detox_core.present.charts.groups import heat_map
 from detox_core.present.leaders import leaders
 from detox_core.present.markup import confusion_tables
 from detox_core.spec import Spec
 from detox_core.study import Study
-from pages.state import tour
 from tests.present.test_display import change_of
 
 
@@ -74,7 +75,7 @@ def test_no_screen_answers_yes_or_no(tmp_path):
     pd.DataFrame(table).to_csv(tmp_path / "a.csv", index=False)
     study = Study(Spec(data=tmp_path / "a.csv", target="older", groups="sex", scores="score"))
     result, audit = study.debias(study.usual_method), study.audit()
-    steps = [tour.overall(study), tour.failures(study), tour.correcting(result), tour.outcome(result)]
+    steps = [tour.overall(study), tour.failures(study), tour.correcting(result.trial), tour.outcome(result)]
     said = " ".join(
         [*(step.text + step.left for step in steps), audit.summary(), confusion_tables(audit, [0])]
     )
@@ -82,12 +83,24 @@ def test_no_screen_answers_yes_or_no(tmp_path):
     assert audit.to_dict()["classes"] == ["no", "yes"]
 
 
-def test_the_tour_opens_and_corrects_by_the_same_figure(demo):
+def test_the_tour_opens_and_ends_by_the_same_measure(demo):
     opening = re.search(r"right for (\d+) of every 100", tour.overall(demo).text)[1]
-    assert (
-        abs(float(re.search(r"rose from (\S+) to", tour.correcting(demo.debias()).text)[1]) - int(opening))
-        <= 0.5
-    )
+    assert int(opening) == round(100 * demo.audit("tune").mean_cell_accuracy.value)
+    ending = re.search(r"counting the same, rose from (\S+) to", tour.outcome(demo.debias()).text)[1]
+    assert float(ending) == pytest.approx(100 * demo.audit("test").mean_cell_accuracy.value, abs=0.5)
+
+
+def test_yes_and_no_groups_are_named_as_a_person_would():
+    signs = np.resize([1, -1], 200)
+    groups = {
+        "Wearing_Necktie": signs,
+        "Wearing_Hat": np.repeat([1, -1], 100),
+        "Bald": np.resize([1, 1, -1], 200),
+    }
+    audit = Study(labels=np.arange(200) // 2 % 2, predictions=np.arange(200) // 2 % 2, groups=groups).audit()
+    assert audit.grouping.labels[0] == "no Necktie · no Hat · not Bald"
+    assert set(heat_map(audit).table["down"]) == {"no Necktie", "Necktie"}
+    assert audit.to_dict()["groups"][0]["group"]["Wearing_Necktie"] == "-1"
 
 
 def test_the_necktie_is_blamed_only_where_the_maps_show_it(demo):

@@ -8,14 +8,14 @@ import pytest
 from detox_core import Spec, Study
 from detox_core.evaluation.words.sentences import percent
 from detox_core.explain.gallery import confusion_rows, telling_rows
+from detox_core.live.previews import preview, ready_trial, refine
 from detox_core.methods.registry import Settings
 from detox_core.metrics.grouping import group_rows
 from detox_core.present import readable
 from detox_core.present.charts.change import before_and_after
 from detox_core.present.charts.groups import heat_map
+from detox_core.present.charts.strengths import strength_curve
 from detox_core.present.markup import confusion_tables
-from pages.charts.strength import strength_curve
-from pages.state.preview import preview, ready_trial, refine
 from tests.metrics.builders import change_rows
 
 

@@ -14,14 +14,14 @@ from detox_core.cli import main
 from detox_core.explain.gallery import telling_rows
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
 from detox_core.explain.saliency.samples import preset_region, sample
+from detox_core.live import tour
 from detox_core.present.command_line import command, study_flags
+from detox_core.present.markup.glance import Dots
 from detox_core.present.markup.maps import outlined
 from detox_core.present.markup.pictures import frame
 from detox_core.present.report import report
 from detox_core.present.report.blocks import Section, document
 from detox_core.studies.topomaps import sections
-from pages.state import tour
-from pages.state.dots import Dots
 from tests.builders import PREPROCESSING, biased_module, write_planted
 
 

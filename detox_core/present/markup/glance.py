@@ -1,4 +1,4 @@
-"""The first screen of Audit and of Debias, as frames that a slider can swap."""
+"""The first screen of Audit, Debias and the tour, as frames that a slider can swap."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from detox_core.evaluation import differences
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.words import changes
-from detox_core.evaluation.words.sentences import percent
+from detox_core.evaluation.words.sentences import of_every_100, percent, shares
 from detox_core.metrics.counts import SMALL
 from detox_core.present import readable
 from detox_core.present.markup.confusion import confusion_tables, worst_first
@@ -81,3 +81,30 @@ def change_glance(change: Change, criterion: str, maps: str = "") -> str:
         tables=Markup(_tables(change.after, criterion, before)),
         maps=Markup(maps),
     )
+
+
+@dataclass(frozen=True)
+class Dots:
+    heading: str
+    who: str
+    right: int
+    n: int
+    rate: float | None = None  # in place of the plain share, where the pictures are weighed
+
+    @property
+    def words(self) -> str:
+        return shares((self.right, self.n))[0] if self.rate is None else of_every_100(self.rate)
+
+    @property
+    def total(self) -> int:
+        """A small group gets one dot for each picture, so that it looks as small as it is."""
+        return self.n if self.n < SMALL and self.rate is None else 100
+
+    @property
+    def filled(self) -> int:
+        rate = self.right / self.n if self.rate is None else self.rate
+        return min(max(round(self.total * rate), rate > 0), self.total - (rate < 1))
+
+
+def dots(panels: Sequence[Dots]) -> str:
+    return render("dots", panels=panels)

@@ -18,7 +18,7 @@ from detox_core.present import overview, readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.change import before_and_after, crude_and_adjusted
 from detox_core.present.charts.groups import MOST_CLASSES, heat_map, key
-from detox_core.present.charts.runs import runs_chart
+from detox_core.present.charts.rankings import runs_chart
 from detox_core.present.command_line import command, correction_flags, flags, study_flags
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
@@ -35,7 +35,7 @@ from detox_core.present.report.blocks import (
 )
 from detox_core.present.report.first_page import first_page, no_help
 from detox_core.present.report.privacy import row_names
-from detox_core.present.runs import gaps_table
+from detox_core.present.tables import gaps_table
 from detox_core.result import Result
 
 __all__ = ["no_help", "report"]
