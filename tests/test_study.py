@@ -134,12 +134,10 @@ def test_groups_that_determine_the_target_are_flagged_and_refused():
         study.debias()
 
 
-def test_training_pictures_and_swapped_classes_are_flagged():
+def test_training_pictures_are_flagged():
     study = planted_study()
-    swapped = study_of(replace(study.dataset, labels=1 - study.dataset.labels))
     assert study.warnings("test", study.audit()) == []
     assert study.warnings("all", study.audit("all"))[0].startswith("The table calls 600 of these")
-    assert "swapped" in swapped.warnings("test", swapped.audit())[0]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from detox_core.data.samples import ROLES, Samples
 from detox_core.data.scores.column_names import split_columns
 from detox_core.data.scores.selection import read_chosen, score_columns, spelt_scores
 from detox_core.data.sources import open_source
-from detox_core.errors import DetoxError, Notice, Question, with_code
+from detox_core.errors import Choice, DetoxError, Notice, Question, with_code
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.models.choice import model_format, model_kind
 from detox_core.models.loaders import load_predictor, needs_train
@@ -48,7 +48,9 @@ def of_the_second(notice: Notice) -> Notice:
 
 def _asked_of_the_second(question: Question) -> Question:
     choices = [
-        replace(choice, settings={f"against_{name}": value for name, value in choice.settings.items()})
+        replace(
+            choice, settings={_SETTINGS.get(name, name): value for name, value in choice.settings.items()}
+        )
         for choice in question.choices
     ]
     return Question(question.code, f"Second model: {question.text}", choices)
@@ -80,12 +82,15 @@ def load_rival(
     own = {
         name.removeprefix("against_"): value for name, value in (options or {}).items() if value is not None
     }
+    # Answers on a column belong to the table, and so to the study.
+    by_column = {name: own.pop(name) for name in ("read_as", "merges") if name in own}
     if unknown := own.keys() - {*OWN_OPTIONS}:
         raise DetoxError(f"The second model has no option {listing(unknown)}. It has {listing(OWN_OPTIONS)}.")
     inherited = {} if own.keys() & {*_OPERATING_POINT} else _given(first.spec, _OPERATING_POINT)
     blank: dict[str, Any] = dict.fromkeys(("model", "scores", *OWN_OPTIONS))
     try:
-        spec = replace(first.spec, **(blank | inherited | own), saved_digests={}, second_hand=True)
+        spec = first.spec.answered(Choice("", by_column))
+        spec = replace(spec, **(blank | inherited | own), saved_digests={}, second_hand=True)
         if _names_columns(first.samples, against):
             rival = _of_scores(first.samples, replace(spec, scores=against), bool(inherited))
         else:
@@ -167,7 +172,7 @@ def _of_scores(samples: Samples, spec: Spec, inherits_point: bool) -> Rival:
     spec = replace(spec, scores=spelt_scores(samples.table, spec))
     classes, positive = samples.classes, samples.positive
     table, notes = _with_class_names(samples, spec)
-    scores = read_chosen(table, spec, classes, positive, np.ones(len(samples), bool))
+    scores = read_chosen(table, spec, classes, positive, samples.labels)
     if scores.margins is not None and len(classes) > 2:
         raise DetoxError(
             f"One column of scores cannot choose among {len(classes):,} classes.",

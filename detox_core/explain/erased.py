@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtrc
 
 from detox_core.evaluation.trial import Trial
 from detox_core.explain.gallery import taking_turns
 
 OUTER = 0.1  # the share of each class that makes an end
-_BY_LUCK = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +29,6 @@ class Erased:
 
     ends: tuple[End, End]
     directions: int
-    groups: int = 2
-
-    @property
-    def sorts_groups(self) -> bool:
-        """Whether each end gathers a group of its own, more than the luckiest of all the groups would."""
-        return self.ends[0].code != self.ends[1].code and all(
-            self.groups * bdtrc(end.of_group - 1, len(end.rows), end.expected / len(end.rows)) < _BY_LUCK
-            for end in self.ends
-        )
 
 
 def erased(trial: Trial, split: str) -> Erased | None:
@@ -58,7 +47,7 @@ def erased(trial: Trial, split: str) -> Erased | None:
     first, second = sorted(
         (_end(rows, labels, codes, sign * place) for sign in (1, -1)), key=lambda e: e.code
     )
-    return Erased((first, second), len(edit.right), len(np.unique(codes)))
+    return Erased((first, second), len(edit.right))
 
 
 def _end(rows: np.ndarray, labels: np.ndarray, codes: np.ndarray, place: np.ndarray) -> End:

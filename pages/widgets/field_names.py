@@ -5,6 +5,13 @@ from detox_core.methods.registry import all_options
 _LABELS = {
     "data": "Label table, folder or zip",
     "join": "Table to join",
+    "join_on": "Key columns",
+    "sheet": "Sheets",
+    "encoding": "Encoding",
+    "unseen": "New to the model",
+    "unknown": "Means unknown",
+    "made": "Made",
+    **dict.fromkeys(("read_as", "assume", "white"), "Answers in use"),
     "runs": "Runs",
     "thresholds": "File of thresholds",
     "adjust_for": "Hold equal",

@@ -111,7 +111,10 @@ def networks(tmp_path_factory):
     spec = write_planted(folder, range(0, 3000, 15))
     torch.save(biased_module().state_dict(), folder / "old.pt")
     torch.save(
-        {name: -w if w.ndim == 2 else w for name, w in biased_module().state_dict().items()},
+        {
+            name: -w if name.startswith(("head", "fc")) else w
+            for name, w in biased_module().state_dict().items()
+        },
         folder / "new.pt",
     )
     (folder / "net.py").write_text("from tests.builders import TinyNet\n")
@@ -216,3 +219,12 @@ def test_two_equal_columns_of_class_numbers_do_not_differ(classes):
         "new"
     )
     assert found.disagreements().empty
+
+
+def test_a_second_score_that_speaks_for_the_other_class_is_asked_about(detox, study, table):
+    rows = pd.read_csv(table).query("region == 'north' or score in (0.1, 0.9)")
+    rows.assign(flipped=1 - rows["score"]).to_csv(table, index=False)
+    command = "diff", *study, "--against", "flipped", "--json"
+    (question,) = detox(*command).json()["questions"]
+    changed = [detox(*command, *choice["options"]).json()["broken"] > 0 for choice in question["choices"]]
+    assert changed == [False, True]

@@ -40,7 +40,18 @@ def test_the_same_numbers_everywhere(detox, study, file, monkeypatch):
 def test_options_override_the_file(detox, study, file):
     again = detox("audit", "--study", file, "--seed", "0", "--sample", "999", "--json").json()
     assert again == detox("audit", *study, *SHAPE[:2], "--json").json()
-    swapped = detox("audit", "--study", file, "--target", "region", "--groups", "ill", "--json")
+    swapped = detox(
+        "audit",
+        "--study",
+        file,
+        "--target",
+        "region",
+        "--groups",
+        "ill",
+        "--read-as",
+        "score=positive",
+        "--json",
+    )
     assert swapped.json()["classes"] == ["up", "south"]
     assert detox("debias", "--study", file, "--strength", "1", "--json").json()["strength"] == 1
     assert detox("debias", "--study", file, "--method", "threshold", "--json").json()["strength"] == 1

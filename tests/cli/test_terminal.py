@@ -64,7 +64,6 @@ def test_a_log_hears_only_of_long_work(capsys, monkeypatch):
 
 
 def test_a_commands_cautions_come_once_and_last(detox, study, table):
-    table.write_text(table.read_text() + "yes,unknown,0.9,test\n")
-    lines = detox("audit", *study).err.splitlines()
-    assert [line for line in lines if "is read as (missing)" in line] == [lines[-1]]
+    lines = detox("audit", *study, "--skew", 0.8).err.splitlines()
+    assert [line for line in lines if "Warning" in line and "skew" in line] == [lines[-1]]
     assert lines[-1].startswith("Warning: ") and lines[-2].startswith("Note: ")

@@ -2,11 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-import pytest
-
 from detox_core.correction import Correction, Thresholds
-from detox_core.explain.erased import End, Erased
 from detox_core.methods import METHODS
 from detox_core.present.readable import ungrouped_headlines
 from pages.charts.comparison import standings
@@ -27,9 +23,3 @@ def test_a_constant_model_is_marked_and_ranked_below_every_other_correction(monk
     table = standings(found, found.entries, [], "tune")
     assert [name.startswith("No use") for name in table["name"]] == [False, True, False]
     assert table["gap"][1] == 0
-
-
-@pytest.mark.parametrize(("found", "expected", "groups", "sorts"), [(3, 0.6, 60, False), (38, 20, 2, True)])
-def test_the_luckiest_of_many_groups_does_not_count_as_sorted(found, expected, groups, sorts):
-    ends = tuple(End(np.arange(40), code, found, expected) for code in (0, 1))
-    assert Erased(ends, 1, groups).sorts_groups == sorts

@@ -12,9 +12,10 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.words.changes import NOBODY_FELL
 from detox_core.evaluation.words.glossary import ACCURACIES, GLOSSARY, WORDS
+from detox_core.explain.discovery import discover
 from detox_core.explain.gallery import telling_rows
 from detox_core.metrics.counts import CRITERIA, ODDS
-from detox_core.present import overview, readable, tables
+from detox_core.present import discovery, overview, readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.change import before_and_after, crude_and_adjusted
 from detox_core.present.charts.groups import MOST_CLASSES, heat_map, key
@@ -100,7 +101,14 @@ def _file_name(given: str) -> str:
 
 
 def _discoveries(evaluator: Evaluator) -> list[Section]:
-    return []
+    """They are sought and confirmed outside the test split."""
+    try:
+        found = discover(evaluator)
+    except DetoxError as error:
+        return [Section("Other groups that it fails", [f"None were sought. {error.notice.text}"])]
+    lines = [f"“{discovery.title(one)}”: {discovery.what_goes_wrong(one)}" for one in found.confirmed]
+    blocks = [bullets(lines) if lines else discovery.verdict(found), discovery.method(found)]
+    return [Section("Other groups that it fails", blocks)]
 
 
 def _glossary(criterion: str) -> Section:

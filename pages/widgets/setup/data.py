@@ -1,12 +1,14 @@
 """The part of the Setup form that says where the data set is."""
 
 import itertools
+from typing import Any
 
 import streamlit as st
 
 from detox_core.data.run_files import run_files
-from detox_core.data.sources import OPENING
+from detox_core.data.scores.column_names import join_columns, split_names
 from detox_core.data.tables.reading import TABLE_SUFFIXES
+from detox_core.errors import Choice
 from detox_core.spec import DEMO, Spec
 from pages.state import drafting
 from pages.state.drafting import Draft
@@ -18,6 +20,8 @@ from pages.widgets.text import plain
 from pages.widgets.waiting import finished
 
 _PATIENCE_SECONDS = 1.5
+_USUAL = "Found, or asked for"
+_LABELS = {"join_on": "Key columns", "sheet": "Sheets", "encoding": "Encoding"}
 
 
 def choose_data(fields: Fields, current: Spec) -> Draft | None:
@@ -67,7 +71,7 @@ def choose_data(fields: Fields, current: Spec) -> Draft | None:
 def _opening(fields: Fields, path: str, start: Spec) -> tuple[Spec, Answer]:
     """What it takes to read the tables, and where the answers on their keys, sheets and encoding go."""
     joined: list[str] = []
-    with st.expander("Join other tables", expanded=bool(start.join)):
+    with st.expander("Join other tables, sheets and encoding", expanded=bool(start.join)):
         hint = "More columns, such as predictions or patients, in any order of rows. A key matches them."
         starts = itertools.chain(start.join or (), itertools.repeat(""))
         for number, given in enumerate(starts, 1):
@@ -77,10 +81,22 @@ def _opening(fields: Fields, path: str, start: Spec) -> tuple[Spec, Answer]:
             joined.append(file)
         hint = "Several models' or seeds' answers on the same pictures, a file for each."
         runs = fields.text("Files of runs", start.runs if run_files(start) else "", "run*/preds.csv", hint)
-    kept = {name: getattr(start, name) for name in OPENING} if tuple(joined) == (start.join or ()) else {}
-    answers = st.session_state.setdefault(f"answers {fields.scope} {joined} {runs}", {})
-    opening = Spec(**{**kept, "data": path, "join": joined, "runs": runs or None} | answers)
-    return opening, lambda choice: answers.update(choice.settings)
+        fields = fields.under(repr((joined, runs)))
+        start = start if tuple(joined) == (start.join or ()) else Spec()
+        keys = fields.text("Key columns", _spelt(start.join_on), _USUAL, "The key's name in each table.")
+        sheets = fields.text("Sheets", _spelt(start.sheet), _USUAL, "The sheet to read of each workbook.")
+        encoding = fields.text("Encoding", start.encoding, "UTF-8", "Of a text table, such as cp1252.")
+
+    def answer(choice: Choice) -> None:
+        for name, value in choice.settings.items():
+            fields.fill(_LABELS[name], _spelt(value))
+
+    lists: dict[str, Any] = {"join": joined, "join_on": split_names(keys), "sheet": split_names(sheets)}
+    return Spec(data=path, runs=runs or None, encoding=encoding or None, **lists), answer
+
+
+def _spelt(value: str | tuple[str, ...] | None) -> str:
+    return value if isinstance(value, str) else join_columns(value or ())
 
 
 def _opened(opening: Spec, folder: str, answer: Answer | None = None) -> Draft | None:

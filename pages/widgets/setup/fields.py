@@ -23,6 +23,10 @@ class Fields:
     def _kept(self, label: str) -> dict[str, Any]:
         return {"key": f"setup {(*self.scope, label)!r}", "persist_state": "session"}
 
+    def fill(self, label: str, text: str) -> None:
+        """From a callback."""
+        st.session_state[self._kept(label)["key"]] = text
+
     def kind(self, label: str, names: dict[str, str], start: str, help: str) -> str:
         """One key of `names`, shown by its value."""
         options = list(names)

@@ -130,13 +130,34 @@ def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:
             "Rows with one value, such as pictures of one person, are dealt into the same split.",
         )
         seed = fields.number("Seed", spec.seed, "0", "Decides how rows are dealt into splits.")
+        hint = "Which rows the model did not learn from, where Detox cannot know."
+        unseen = fields.one_or_none(
+            "New to the model", ["all", "test"], spec.unseen, hint, "as the table says"
+        )
+        spec = _choose_answers(fields, spec)
     return replace(
         spec,
+        unseen=unseen or None,
         image_column=image,
         split_column=split,
         split_roles=roles,
         identity_column=identity,
         seed=seed or 0,
+    )
+
+
+def _choose_answers(fields: Fields, spec: Spec) -> Spec:
+    """Those that have no field of their own."""
+    readings = {f"{column}: {how}": column for column, how in (spec.read_as or {}).items()}
+    white = f"white is {spec.white:g}" if spec.white else ""
+    if not (given := [*readings, *(spec.assume or ()), *filter(None, [white])]):
+        return spec
+    kept = fields.several("Answers in use", given, given, "Remove one to be asked again.")
+    return replace(
+        spec,
+        read_as={column: spec.reading(column) or "" for text, column in readings.items() if text in kept},
+        assume=tuple(name for name in spec.assume or () if name in kept),
+        white=spec.white if white in kept else None,
     )
 
 
