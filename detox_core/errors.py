@@ -43,13 +43,11 @@ class Notice(str):
 
 # The notes that tell of a limit of a true result, and so are shown as warnings beside every one.
 LIMITING = (
-    *("skew-planted", "first-label", "first-run", "labels-unscored"),
-    *("attribute-picked", "model-labelled", "groups-partial"),
+    *("skew-planted", "first-label", "first-run", "labels-unscored", "head-fitted", "class-not-learnt"),
+    *("splits-overlap", "group-lost", "loader-short", "common-threshold", "learnt-without-groups"),
+    *("attribute-picked", "model-labelled", "groups-partial", "groups-guessed", "groups-not-guessed"),
+    *("no-given-groups", "labels-not-random"),
 )
-
-
-class Caution(Notice):
-    """A notice that could change a result, so that it is shown beside every one."""
 
 
 def in_python(note: str) -> str:
@@ -61,6 +59,10 @@ def in_python(note: str) -> str:
 
 def with_code(notes: Iterable[str], *codes: str) -> list[Notice]:
     return [note for note in notes if isinstance(note, Notice) and note.code in codes]
+
+
+def is_limit(note: str) -> bool:
+    return isinstance(note, Notice) and note.code in LIMITING
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.errors import Caution
+from detox_core.errors import is_limit
 from detox_core.explain.saliency.explainers import EXPLAINERS, offered
 from detox_core.present.markup.maps import THRESHOLD_NOTE
 from detox_core.present.readable import SPLIT_NAMES
@@ -39,7 +39,7 @@ with st.container():
     trial = current_trial(study, settings, split)
     applied = f"After: {trial.method.title} at strength {strength:.2f}. Shown: {SPLIT_NAMES[split]}."
     notes([f"{EXPLAINERS[kind].description} {applied}"])
-    warnings(note for note in study.dataset.intake.notes if isinstance(note, Caution))
+    warnings(note for note in study.dataset.intake.notes if is_limit(note))
     if not trial.correction.changes_network:
         st.info(THRESHOLD_NOTE)
 VIEWS[view](Result(trial, strength), kind, split, opacity)

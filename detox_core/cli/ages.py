@@ -77,8 +77,8 @@ def ages(
         count = len(found.within(tolerance))
         output.tell(f"Wrote {count:,} rows within {tolerance:g} years to {found.export(export, tolerance)}.")
     if report:
-        made = section(found, by=columns, threshold=threshold, pictures=pictures)
-        html = blocks.document("Generated portraits", [made], pictures=pictures, names=found.names_left_out)
+        part = section(found, by=columns, threshold=threshold, pictures=pictures)
+        html = blocks.document("Generated portraits", [part], pictures=pictures, names=found.names_left_out)
         output.tell(f"Wrote the report to {blocks.write(html, report)}.")
     if as_json:
         output.show_json(found.to_dict(threshold, columns))

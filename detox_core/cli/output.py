@@ -12,7 +12,7 @@ from detox_core.base import jobs
 from detox_core.base.text import printable
 from detox_core.cli.device import given_device
 from detox_core.cli.terminal import Progress, styled
-from detox_core.errors import LIMITING, Caution, Question, with_code
+from detox_core.errors import Question, is_limit
 from detox_core.spec import Spec
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def tell_remarks(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Non
 
 
 def _weighty(notes: Iterable[str]) -> list[str]:
-    return [note for note in notes if isinstance(note, Caution) or with_code([note], *LIMITING)]
+    return [note for note in notes if is_limit(note)]
 
 
 def show(*paragraphs: str) -> None:

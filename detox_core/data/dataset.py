@@ -63,7 +63,7 @@ class Reader(Ledger):
         self._meant = self.kept
 
     def note_losses(self, test: np.ndarray | None = None) -> None:
-        """Caution if the rows lost since filtering or sampling fall on one group, in all or in `test`."""
+        """Warn if the rows lost since filtering or sampling fall on one group, in all or in `test`."""
         meant, self._meant = self._meant, self.kept
         if len(meant) == len(self.kept) or not self.spec.groups:
             return

@@ -8,7 +8,7 @@ import pandas as pd
 
 from detox_core.base.text import counted, listing, words
 from detox_core.data.intake import Notes
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import DetoxError, Notice
 
 _MOST_LOOKED_AT = 200
 _NUMBER, _LIST = r"\d+(?:\.\d+)?", r"\d[\])\"]*(?:[,;|]| +\d)"
@@ -81,7 +81,7 @@ def crossing_note(units: np.ndarray | None, given: np.ndarray, names: np.ndarray
     if not len(rows):
         return []
     return [
-        Caution(
+        Notice(
             "splits-overlap",
             f"The same picture or identity lies in more than one of the table's own splits "
             f"({counted(len(rows), 'row')}: {listing(names[rows], 4)}). That can flatter the test results.",

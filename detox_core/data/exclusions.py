@@ -7,7 +7,7 @@ import pandas as pd
 
 from detox_core.base.text import counted
 from detox_core.data.columns.categories import MISSING
-from detox_core.errors import Caution, Notice
+from detox_core.errors import Notice
 
 _FAR_MORE = 0.1  # in the share of a group's rows
 _CHANCE = 0.01
@@ -36,7 +36,7 @@ def uneven_losses(groups: pd.DataFrame, reasons: np.ndarray, where: str = "") ->
         sentences.append(f"The group {name} {loss}, mostly because {cause}.")
     if len(found) > _MOST_NAMED:
         sentences.append(f"The same goes for {counted(len(found) - _MOST_NAMED, 'more group')}.")
-    return [Caution("group-lost", " ".join(sentences), "The figures say nothing of those rows: mend them.")]
+    return [Notice("group-lost", " ".join(sentences), "The figures say nothing of those rows: mend them.")]
 
 
 def _worst(groups: pd.DataFrame, columns: Sequence[str], lost: pd.Series) -> list[tuple[str, np.ndarray]]:

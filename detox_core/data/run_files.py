@@ -20,7 +20,7 @@ _FILES = re.compile(r"[*\\/]|\.(csv|tsv|txt|xlsx|parquet|jsonl?)\b", re.IGNORECA
 
 
 def listed_files(text: str) -> dict[str, str]:
-    """The absolute paths that `a.csv,b.csv` or `run*/preds.csv` names, each by the part that tells it apart."""
+    """The paths that `a.csv,b.csv` or `run*/preds.csv` names, each by the part that tells it apart."""
     found: list[str] = []
     for part in map(os.path.expanduser, [text] if os.path.isfile(text) else split_names(text)):  # noqa: PTH113
         if not (files := [part] if os.path.isfile(part) else sorted(glob.glob(part))):  # noqa: PTH113, PTH207
@@ -34,8 +34,8 @@ def _differences(paths: Sequence[str]) -> list[str]:
     if len(paths) == 1:
         return [Path(paths[0]).stem]
     parts = [re.findall(r"\d+|[^\W\d_]+|.", path) for path in paths]
-    start = len(os.path.commonprefix(parts))
-    end = len(os.path.commonprefix([own[start:][::-1] for own in parts]))
+    start = len(os.path.commonprefix(parts))  # noqa: RUF071
+    end = len(os.path.commonprefix([own[start:][::-1] for own in parts]))  # noqa: RUF071
     return [
         "".join(own[start : len(own) - end]) or Path(path).stem
         for own, path in zip(parts, paths, strict=True)

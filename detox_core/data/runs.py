@@ -61,7 +61,7 @@ def run_specs(table: pd.DataFrame, spec: Spec) -> dict[str, Spec]:
 
 
 def ask_of_stacking(table: pd.DataFrame, spec: Spec) -> None:
-    """Ask if these rows may be several runs. Pooled, opposite gaps would cancel and intervals would shrink."""
+    """Ask if these rows may be several runs. Pooled, opposite gaps would cancel and intervals shrink."""
     keys = [name for name in dict.fromkeys([spec.image_column, *column_roles.picture_keys(table)]) if name]
     key = keys[0] if keys else None
     repeats = key is not None and table[key].nunique() < 0.95 * (table[key] != "").sum()

@@ -70,7 +70,8 @@ def _one_hot(table: pd.DataFrame, spec: Spec) -> Cleaned | None:
     known = ~np.isnan(ones).any(axis=1)
     if not known.any() or (ones[known].sum(axis=1) != 1).any():
         return None
-    prefix = re.sub(r"[^\W_]*$", "", os.path.commonprefix(columns))  # `label_cat` is the class `cat`.
+    # `label_cat` is the class `cat`.
+    prefix = re.sub(r"[^\W_]*$", "", os.path.commonprefix(columns))  # noqa: RUF071
     names = [column.removeprefix(prefix) or column for column in columns]
     if spec.positive in columns:
         names = columns
@@ -86,7 +87,7 @@ def _one_hot(table: pd.DataFrame, spec: Spec) -> Cleaned | None:
 def shaped_target(table: pd.DataFrame, spec: Spec) -> Cleaned:
     """The classes that are left after merging and filtering. Rows of any other are MISSING.
 
-    Where a picture has several labels, the classes are the positive label, or else the first, and its absence.
+    Where a picture has several labels, the classes are the positive label (or the first) and its absence.
     """
     if (column := str(spec.target)) not in table:
         first = replace(spec, target=target_columns(table, spec)[0])

@@ -17,7 +17,7 @@ from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.attributes import ask_of_groups
 from detox_core.data.samples import Samples
-from detox_core.errors import LIMITING, Caution, DetoxError, Notice, with_code
+from detox_core.errors import LIMITING, DetoxError, Notice, with_code
 from detox_core.evaluation import few_labels, operating_point
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
@@ -239,10 +239,9 @@ class Evaluator:
         )
 
     def cautions(self) -> list[Notice]:
-        """Reasons to distrust any figure of this study."""
+        """The limits of every figure of this study."""
         notes = (*self.samples.intake.notes, *self.predictor.notes)
-        guesses = [note for note in notes if isinstance(note, Caution)]
-        return [*self.changes_since_saved, *guesses, *with_code(notes, *LIMITING)]
+        return [*self.changes_since_saved, *with_code(notes, *LIMITING)]
 
     def warnings(self, split: str, audit: Audit) -> list[Notice]:
         """Reasons to distrust an audit of this split."""

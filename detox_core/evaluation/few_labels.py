@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detox_core.data.samples import Origin, Samples
-from detox_core.errors import Caution, Notice
+from detox_core.errors import Notice
 from detox_core.evaluation.guessing import Guesser, filled_in
 from detox_core.metrics.grouping import Grouping
 
@@ -113,19 +113,19 @@ class Guesses:
         if not len(known):
             text = "None of these pictures has a given group, so no gap can be measured on them."
             remedy = "Label some at random, on the Label page or in the table."
-            found.append(Caution("no-given-groups", text, remedy))
+            found.append(Notice("no-given-groups", text, remedy))
         samples, learning = self._samples, self._rows(refit=True)
         if samples.spec.infer_groups and self._store is None:
             text = "No group is guessed, as that needs a model whose layers can be read."
-            found.append(Caution("groups-not-guessed", text))
+            found.append(Notice("groups-not-guessed", text))
         elif samples.spec.infer_groups and len(known):
             text = (
                 "Corrections also learn from guessed groups, where one is missing. Gaps are measured on the "
                 f"{len(known):,} of these {len(rows):,} pictures whose group is given."
             )
-            found.append(Caution("groups-guessed", text))
+            found.append(Notice("groups-guessed", text))
         by_hand = any(samples.origins.get(name) is Origin.GIVEN for name in given.columns)
         if by_hand and len(known) < len(rows) and np.isin(known, learning).any():
             text = "Pictures labelled to learn from are no random sample, so judge by the test pictures."
-            found.append(Caution("labels-not-random", text))
+            found.append(Notice("labels-not-random", text))
         return found

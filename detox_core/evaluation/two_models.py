@@ -12,7 +12,7 @@ import pandas as pd
 from detox_core.base.text import counted, listing
 from detox_core.data.intake import NO_ANSWER
 from detox_core.data.scores.column_names import chosen_columns
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import DetoxError, Notice, is_limit
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator
@@ -139,24 +139,20 @@ class TwoModels:
         return pd.DataFrame(columns | {"reason": [self.rival.reasons[row] for row in rows]}, rows)
 
     def notes(self) -> list[str]:
-        own = [
-            note
-            for note in (*self.rival.notes, *self.second.predictor.notes)
-            if not isinstance(note, Caution)
-        ]
+        own = [note for note in (*self.rival.notes, *self.second.predictor.notes) if not is_limit(note)]
         return [*self.before.notes(), *map(of_the_second, own)]
 
     def warnings(self) -> list[Notice]:
         """Reasons to distrust either side, or the pairing."""
         first, second, split = self.first, self.second, self.split
         found = list(first.audit(split, by=self.by).warnings)
-        own: list[Notice] = [note for note in self.rival.notes if isinstance(note, Caution)]
+        own: list[Notice] = [note for note in self.rival.notes if is_limit(note)]
         if second.spec.groups and not second.learnt[second.samples.rows(split)].all():
             # What concerns the data is said once, and what is said of the first's scores is not the second's.
             said = {*found, *first.samples.intake.notes} - {*first.predictor.notes}
             own += [note for note in second.audit(split).warnings if note not in said]
         else:
-            own += [note for note in second.predictor.notes if isinstance(note, Caution)]
+            own += [note for note in second.predictor.notes if is_limit(note)]
         found = [note for note in (*found, *map(of_the_second, own)) if note.code != "learnt-left-out"]
         if learnt := len(first.samples.rows(split)) - len(self.rows) - len(self.unpaired()):
             text = f"One of the models learnt from {counted(learnt, 'picture')} here, which no figure counts."

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from detox_core.base.paths import ASSETS
 from detox_core.comparison.search import Comparison
-from detox_core.errors import Caution, in_python
+from detox_core.errors import in_python, is_limit
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
@@ -60,7 +60,7 @@ def _cautions(warnings: Iterable[str], intake: Any = None) -> Markup:
 
 
 def _notes(notes: Iterable[str], intake: Any = None) -> Markup:
-    read = [note for note in intake.notes if not isinstance(note, Caution)] if intake else []
+    read = [note for note in intake.notes if not is_limit(note)] if intake else []
     lines = [*dict.fromkeys(map(in_python, [*notes, *read]))]
     return _details(f"Notes ({len(lines)})", blocks.bullets(lines))
 
@@ -77,7 +77,7 @@ def _view(evaluator: Evaluator) -> Sequence[str]:
     """Of a Study. It does not run the model."""
     spec, samples, notes = evaluator.spec, evaluator.samples, evaluator.predictor.notes
     sizes = overview.group_sizes(evaluator).drop(columns="positive_share") if spec.groups else None
-    cautions = [note for note in (*samples.intake.notes, *notes) if isinstance(note, Caution)]
+    cautions = [note for note in (*samples.intake.notes, *notes) if is_limit(note)]
     return [
         _title(f"Study of “{spec.target}”: {len(samples):,} rows ({samples.layout})"),
         _cautions([*evaluator.changes_since_saved, *cautions], samples.intake),
@@ -194,5 +194,5 @@ def _diff(diff: Diff) -> Sequence[str]:
 
 @_view.register
 def _check(check: Check) -> Sequence[str]:
-    cautions = _cautions(check.candidate.warnings)
+    cautions = _cautions(check.warnings)
     return [_title(check.summary()), cautions, check.subject(), blocks.bullets(check.lines())]

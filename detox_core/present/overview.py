@@ -7,7 +7,7 @@ import pandas as pd
 
 from detox_core.base.text import listing
 from detox_core.data.splits import ROLES
-from detox_core.errors import Caution
+from detox_core.errors import is_limit
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.present.names import spoken_classes
 
@@ -69,7 +69,7 @@ def model_facts(evaluator: Evaluator) -> dict[str, str]:
             f"Audits and {rules} work; the other corrections and saliency maps need the model."
         }
     said = [f"The predictions come from {model.description}."]
-    said += [note.text for note in model.notes if not isinstance(note, Caution)]
+    said += [note.text for note in model.notes if not is_limit(note)]
     if evaluator.model is None:
         said.append(
             "Detox can run it but cannot cut it into layers. Audits, threshold methods and occlusion maps "

@@ -25,7 +25,10 @@ _MOST_ROWS_UNSCROLLED = 16
 class Page:
     """A study's sheet, drawn where the page has got to."""
 
-    limits, figures, html = staticmethod(warnings), staticmethod(headlines), staticmethod(st.html)
+    limits, figures = staticmethod(warnings), staticmethod(headlines)
+
+    def html(self, markup: str) -> None:
+        st.html(markup)
 
     def answer(self, sentences: Iterable[str]) -> None:
         st.info("\n\n".join(map(plain, sentences)), icon=":material/insights:")

@@ -4,6 +4,7 @@ import random
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from detox_core import DetoxError, Spec, Study, saved
@@ -87,6 +88,14 @@ def test_version_1_still_opens(table):
     assert (found.settings, found.strength) == (Settings(method="group-thresholds"), 0.8)
     study = Study(found.spec)
     assert (study.grouping().labels[0], len(study.dataset), study.changes_since_saved) == ("up", 200, [])
+
+
+def test_version_3_opens_with_its_answers(table):
+    found = saved.read(shutil.copy(VERSION_1.with_stem("study-version-3"), table.parent))
+    assert (found.settings.method, found.strength) == ("group-thresholds", 0.8)
+    assert (found.spec.unknown, found.spec.read_as) == ({"region": ()}, {"score": "positive"})
+    study = Study(found.spec)
+    assert (study.audit("all").n, study.changes_since_saved) == (len(pd.read_csv(table)), [])
 
 
 @pytest.mark.parametrize(

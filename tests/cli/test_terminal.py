@@ -9,12 +9,12 @@ import termios
 
 from detox_core.base import jobs
 from detox_core.cli import output, terminal
-from detox_core.errors import Caution
+from detox_core.errors import Notice
 
 
 def work():
     with output.progress():
-        output.tell_remarks([Caution("doubt", "A doubt."), "Routine."])
+        output.tell_remarks([Notice("group-lost", "A doubt."), "Routine."])
         for step in ("Reading", "Showing each of a great many pictures to the model"):
             for done in range(1001):
                 jobs.report(step, done, 1000)

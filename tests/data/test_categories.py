@@ -26,7 +26,8 @@ def test_spellings_are_one_group_with_a_note(scored):
 
 def test_none_na_and_leading_zeros_are_kept(scored):
     values = ["None", "NA", "007", "7"]
-    assert list(scored(g=values).attributes["g"]) == values
+    assert list(scored({"unknown": {"g": ()}}, g=values).attributes["g"]) == values
+    assert list(scored(g=[*values[:3], "Hindu"]).attributes["g"]) == [*values[:3], "Hindu"]
     codes = [f"{number:03}" for number in range(30)]
     assert categories(scored(g=codes)) == codes
 

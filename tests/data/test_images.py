@@ -216,4 +216,4 @@ def test_rows_that_are_parts_of_a_picture_are_refused(draw, pictured, scored, bo
     with pytest.raises(DetoxError, match="parts of a picture"):
         pictured(file=[first, first, second, second], **boxes)
     assert len(pictured(file=[first, second], **boxes)) == 2
-    assert len(scored(file=[first, first, second, second], **boxes)) == 4
+    assert len(scored(file=[first, first, second, "c.png"], **boxes)) == 4

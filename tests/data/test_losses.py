@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from detox_core.errors import Caution, with_code
+from detox_core.errors import is_limit, with_code
 
 GROUPS = np.repeat(["a", "b", "c"], 100)
 ROW = np.arange(300)
@@ -9,7 +9,7 @@ ROW = np.arange(300)
 
 def losses(dataset):
     found = with_code(dataset.intake.notes, "group-lost")
-    assert all(isinstance(note, Caution) for note in found)
+    assert all(is_limit(note) for note in found)
     return " ".join(found)
 
 

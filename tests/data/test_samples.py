@@ -95,9 +95,9 @@ def test_a_field_of_the_task_can_be_replaced_through_the_samples(scored):
 def test_notes_have_codes_and_remedies_name_settings(scored):
     samples = scored({"skew": 0.8}, score=np.linspace(-3, 3, 400), g=["a", "A", "b", "b"])
     assert [note.code for note in samples.intake.notes] == [
-        "positive-guessed",
         "scores-read-as-logits",
         "splits-dealt",
+        "positive-guessed",
         "spellings-merged",
         "skew-planted",
     ]

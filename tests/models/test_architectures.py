@@ -127,16 +127,14 @@ def assert_same_pixels(preprocessing, transform):
         torch.testing.assert_close(ours, transform(picture))
 
 
-@pytest.mark.parametrize(
-    "guess", ["torchvision/resnet18", "timm/efficientnet_b0", "timm/vit_tiny_patch16_224"]
-)
-def test_a_lookalike_really_has_the_same_weights(guess):
-    other = architectures.lookalike(guess)
+@pytest.mark.parametrize("guess", ["timm/efficientnet_b0", "timm/mobilenetv3_large_100"])
+def test_a_twin_really_has_the_same_weights(guess):
+    other = architectures.twin_of(guess)
     with torch.device("meta"):
         state = timm.create_model(other.removeprefix("timm/")).state_dict()
     assert architectures.identify(state, None, None) == guess != other
     assert architectures.identify(state, other, None) == other
-    assert architectures.lookalike("torchvision/vgg16") is None
+    assert architectures.twin_of("torchvision/vgg16") is None
 
 
 def test_a_transformers_size_is_read_from_its_weights():

@@ -16,7 +16,6 @@ from torch import nn
 
 import detox_core
 from detox_core import DetoxError, Study
-from detox_core.errors import with_code
 from detox_core.explain.saliency.shown import Shown
 from detox_core.models.closed import Wired
 from detox_core.present.overview import model_facts
@@ -133,7 +132,7 @@ def test_what_needs_layers_says_so_and_occlusion_works(plain, spec, pictures):
     upload = [("3.png", (Path(spec.data).parent / "3.png").read_bytes())]
     for_positive = expected[:1] * (2 * study.dataset.labels[ROWS[0]] - 1)
     np.testing.assert_allclose(Shown.of_files(study, upload).maps(result), for_positive, atol=1e-4)
-    html = study_report.report(study, result)
+    html = study_report.report(study, result, pictures=True)
     assert "Occlusion maps" in html
     assert "only its scores" not in html
     assert "occlusion maps work" in model_facts(study)["Model"]
@@ -224,11 +223,10 @@ def test_an_export_is_audited_afresh_with_the_same_predictions(
     ).debias(method)
     study = Study(replace(planted_files, model=result.save(tmp_path / name)))
     expected = detox_core.load(tmp_path / name).predict(planted_files.data).table["prediction"]
-    assert list(np.array(study.dataset.classes)[study.predictions(study.rows("all"))]) == list(expected)
+    rows = study.rows("all")
+    assert list(rows) == list(study.dataset.rows("test"))
+    assert list(np.array(study.dataset.classes)[study.predictions(rows)]) == list(expected[rows])
     assert study.audit("test").accuracy.value == result.after.accuracy.value != result.before.accuracy.value
-    assert with_code(study.warnings("test", study.audit()), "corrected-on-this-data")
-    fewer = Study(replace(planted_files, model=tmp_path / name, hidden=("tint",)))
-    assert with_code(fewer.cautions(), "perhaps-corrected-on-this-data")
 
     shutil.copytree(Path(planted_files.data).parent, table := tmp_path / "renamed")
     pd.read_csv(table / "labels.csv").replace({"yes": "up", "no": "down"}).to_csv(

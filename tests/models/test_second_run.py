@@ -90,6 +90,7 @@ def test_a_remembered_model_is_the_same_and_loads_when_a_layer_is_needed(spec, a
 
 
 def test_another_model_or_set_up_is_not_taken_for_the_remembered_one(spec, as_a_new_process):
+    spec = replace(spec, assume="preprocessing")
     before = Study(spec).audit().to_dict()
     assert not is_remembered(Study(replace(spec, image_size=48)))
     assert not is_remembered(Study(replace(spec, outputs=(1, 0))))

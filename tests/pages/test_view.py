@@ -89,7 +89,7 @@ def test_every_remedy_names_a_field_that_a_page_has():
         on_pages.update(_texts(ast.parse(path.read_text("utf-8"))) if path.stem != "field_names" else ())
     for path in (*(APP_ROOT / "detox_core").rglob("*.py"), *(APP_ROOT / "pages").rglob("*.py")):
         for call in () if "cli" in path.parts else ast.walk(ast.parse(path.read_text("utf-8"))):
-            if getattr(getattr(call, "func", None), "id", "") in ("DetoxError", "Notice", "Caution"):
+            if getattr(getattr(call, "func", None), "id", "") in ("DetoxError", "Notice"):
                 remedies = call.args[1 if call.func.id == "DetoxError" else 2 :]
                 named = set(re.findall(r"\{([a-z_]+)\}", " ".join(_texts(ast.List(remedies)))))
                 flagged |= named - {word.arg for word in call.keywords}

@@ -15,7 +15,8 @@ from PIL import Image
 from detox_core.base import scheduler
 from detox_core.base.device import chosen_device
 from detox_core.errors import DetoxError
-from detox_core.models.formats import hub
+from detox_core.models.formats import hub_files, published
+from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import Spec
 from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, read_run, training
@@ -205,7 +206,7 @@ def test_a_missing_perceptual_network_stops_the_study(data, monkeypatch, name):
     def offline(repository, filename):
         raise DetoxError(f"{repository} could not be downloaded.")
 
-    monkeypatch.setattr(hub, "settings", offline)
+    monkeypatch.setattr(hub_files, "settings", offline)
     monkeypatch.setattr(training, "Vae", None)
     experiment = Experiment(data, replace(TINY, perceptual=name))
     with pytest.raises(DetoxError, match=f"timm/{name}.*--perceptual to none"):
@@ -214,7 +215,9 @@ def test_a_missing_perceptual_network_stops_the_study(data, monkeypatch, name):
 
 
 def serve(monkeypatch, network):
-    monkeypatch.setattr(hub, "load_backbone", lambda *_: (network, "", Preprocessing(size=16)))
+    monkeypatch.setattr(
+        published, "read_published", lambda *_: LoadedModule(network, Preprocessing(size=16), "")
+    )
 
 
 def test_the_vgg_loss_is_the_published_formula(monkeypatch):

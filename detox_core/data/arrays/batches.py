@@ -14,7 +14,7 @@ from detox_core.data import limits
 from detox_core.data.arrays.as_text import is_column, plain
 from detox_core.data.arrays.frames import Given, hub_class_names, is_hub_dataset
 from detox_core.data.pictures.tensors import Tensors
-from detox_core.errors import Caution, DetoxError
+from detox_core.errors import DetoxError, Notice
 
 _LABELS = ("label", "labels", "target", "targets", "class", "y")
 _GROUPS = ("attribute", "attributes", "group", "groups")
@@ -59,7 +59,7 @@ def read_batches(data: Iterable[Any], image_column: str | None, target: str | No
     text = f"The loader gave {read:,} of its {held:,} images. Check its drop_last and sampler."
     return Given(
         layout="In memory",
-        notes=[Caution("loader-short", text)] if read < held else [],
+        notes=[Notice("loader-short", text)] if read < held else [],
         rows=rows,
         class_names={name: names for name, names in known.items() if name in rows},
         tensors=tensors,

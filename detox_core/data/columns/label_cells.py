@@ -17,7 +17,7 @@ _FLAGS = re.compile(r"[01](\.0*)?([\s,;|]+[01](\.0*)?)+")
 
 
 def from_flags(cells: pd.Series) -> pd.Series:
-    """Cells such as `[0, 1, 0]` as the places of their ones: `1`, or `1|2`. Other columns stay as they are."""
+    """Cells such as `[0, 1, 0]` as the places of their ones: `1`, or `1|2`. Other columns are unchanged."""
     places, widths = {"": ""}, set()
     for text in filter(None, cells.unique()):
         bare = _WRAPPING.sub("", text).strip()

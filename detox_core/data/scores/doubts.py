@@ -205,8 +205,9 @@ def _ask_for_threshold(answers: Answers) -> None:
         "Log-probabilities": (-0.693, high <= 0),
         "Regression outputs for 0 and 1": (0.5, low >= -1.5 and 0 < high <= 2.5),
         "Logits": (0.0, low < 0),
-        "Another scale": (float(f"{(low + high) / 2:.3g}"), True),
     }
+    middle = float(f"{(low + high) / 2:.3g}")
+    scales["Another scale"] = (middle, (middle, True) not in scales.values())
     choices = [
         Choice(
             f"{name}: above {number_text(cut)}",
@@ -216,7 +217,7 @@ def _ask_for_threshold(answers: Answers) -> None:
         for name, (cut, fits) in scales.items()
         if fits
     ]
-    span = f"'{answers.column}' runs from {number_text(low)} to {number_text(high)}"
+    span = f"'{answers.column}' runs from {low:.4g} to {high:.4g}"
     text = f"{span}: above which score is the answer '{answers.classes[answers.positive]}'?"
     ask("threshold-unknown", text, *choices)
 

@@ -112,7 +112,7 @@ def read_chosen(
 
 
 def find_scores(table: pd.DataFrame, spec: Spec) -> str | None:
-    """What `spec.scores` must be, if the table has any. It asks where several columns give different answers."""
+    """What `spec.scores` must be, if the table has any. It asks where columns give different answers."""
     choices = _for_labels(table, spec) or _for_classes(table, spec)
     if len(choices) > 1:
         ask("scores-which", "Which columns hold the answers of the model to audit?", *choices)

@@ -4,13 +4,13 @@ import numpy as np
 from scipy.special import softmax
 
 from detox_core.correction import Correction
-from detox_core.errors import Caution
+from detox_core.errors import Notice
 from detox_core.methods.options import Option
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
 
 _C = 0.01
-_BLIND = Caution(
+_BLIND = Notice(
     "learnt-without-groups",
     "This method never sees the groups, and makes a model that was fair less accurate. Trust it only where "
     "labelled or confirmed groups show a gain.",

@@ -20,7 +20,7 @@ from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.extraction import Extractor
 from detox_core.models.preprocessing import Preprocessing
 
-Parcel = tuple[bytes, str] | Image.Image
+Parcel = tuple[bytes, str, float | None] | Image.Image
 
 _RETRIES = 3
 _IN_FLIGHT_PER_WORKER, _MOST_IN_FLIGHT = 2, 256
@@ -72,7 +72,7 @@ def _placement(resources: dict[str, float], device: str | None = None) -> tuple[
 def _parcel(pictures: Pictures, row: int) -> Parcel:
     """Files travel as they are, so that decoding is shared out too."""
     if isinstance(pictures, FilePictures):
-        return pictures.content(row), pictures.name(row)
+        return pictures.content(row), pictures.name(row), pictures.white
     return pictures.open(row)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from detox_core.base import certificates, jobs
+from detox_core.base import jobs
 from detox_core.errors import DetoxError
 
 ANSWER_SECONDS = 10
@@ -126,8 +126,6 @@ def _refusal(repository: str, filename: str, error: Exception) -> DetoxError:
     answer = next((answer for answer in answers if answer is not None), None)
     status, headers = getattr(answer, "status_code", 0), getattr(answer, "headers", {})
     reason, failed = headers.get("X-Error-Code"), f"“{repository}” could not be downloaded"
-    if refusal := certificates.unverified(failed, reversed(causes)):
-        return refusal
     if reason == "GatedRepo":
         return DetoxError(
             f"“{repository}” is gated: its authors let only accounts that accepted their terms download it.",
@@ -169,5 +167,5 @@ def _refusal(repository: str, filename: str, error: Exception) -> DetoxError:
     why = "HF_HUB_OFFLINE is set" if isinstance(error, errors.OfflineModeIsEnabled) else str(causes[-1])
     return DetoxError(
         f"{failed} from the Hugging Face hub ({why[:200] or type(error).__name__}).",
-        "Check the network, or use a checkpoint file. The demo needs no network.",
+        "Check the network (a proxy may need SSL_CERT_FILE), or use a checkpoint. The demo needs no network.",
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from detox_core.data.samples import Samples
-from detox_core.errors import Caution, DetoxError, Notice
+from detox_core.errors import DetoxError, Notice
 from detox_core.metrics.decisions import barred
 from detox_core.models import consent
 from detox_core.models.closed import ClosedModel
@@ -15,17 +15,6 @@ from detox_core.models.network.heads import readout
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import own_class
 from detox_core.storage.export.reading import load
-
-_ON_THIS_DATA = Caution(
-    "corrected-on-this-data",
-    "The correction learnt from rows of this data, so only the test split judges it fairly.",
-)
-# Another column, filter or seed changes the digest too, and may deal the learnt rows into the test split.
-_PERHAPS_ON_THIS_DATA = Caution(
-    "perhaps-corrected-on-this-data",
-    "The correction was made on other data, or with another set-up. If it learnt from any of these "
-    "pictures, they flatter it.",
-)
 
 
 def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
@@ -45,16 +34,12 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         raise output_names.unmatched(saved.classes, samples.classes)
     matrix = readout(len(saved.classes), head.outputs, len(samples.classes), samples.positive)
     thresholds, fallbacks = saved.thresholds(samples.table, len(samples))
-    notes: list[Notice] = [*head.notes, *(Caution(note.code, note.text) for note in fallbacks)]
-    if manifest["settings"]["method"] != "original":
-        notes.append(
-            _ON_THIS_DATA if manifest["digests"]["data"] == samples.digest else _PERHAPS_ON_THIS_DATA
-        )
+    notes = [*head.notes, *fallbacks]
     common, positive, point = (saved.common_offsets, manifest["positive"], manifest.get("operating_point"))
     bar = point["bar"] if point and spec.threshold is None and spec.sensitivity is None else None
     if point and bar is not None:
         text = f"The export's own threshold of {point['threshold']:.6g} is built into its scores."
-        notes.append(Caution("export-threshold", text, "{threshold} sets another."))
+        notes.append(Notice("export-threshold", text, "{threshold} sets another."))
 
     key = [*(manifest[part] for part in ("files", "network", "thresholds")), bar, matrix.tolist()]
     if code:  # An edit to it may leave the export's own check of three inputs unmoved.

@@ -15,6 +15,7 @@ from detox_core.base.text import listing
 from detox_core.correction import Correction
 from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
+from detox_core.models import learnt
 from detox_core.models.choice import model_format, model_kind
 from detox_core.models.corrected.module import Corrected
 from detox_core.models.formats import architectures, transformers_models
@@ -28,8 +29,8 @@ _PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 _WIDENED = " The changed tensors are float32, since the model's own precision would alter its results."
 
 
-def drop_in(evaluator: Evaluator, correction: Correction, strength: float) -> tuple[Files, str]:
-    """The files, and what to do with them. If there can be none, a DetoxError says why."""
+def drop_in(evaluator: Evaluator, correction: Correction, strength: float, record: str) -> tuple[Files, str]:
+    """The files, which hold the `record` of pictures, and what to do with them. Or an error says why not."""
     model, positive = evaluator.require_model(), evaluator.samples.positive
     if correction.needs_groups:
         raise DetoxError("It needs each picture's group, which weights cannot know.")
@@ -40,7 +41,7 @@ def drop_in(evaluator: Evaluator, correction: Correction, strength: float) -> tu
     folded, reference = corrected.folded(positive, pictures), corrected.grafted(positive)
     write = _pretrained if str(model.arch).startswith("transformers/") else _state_dict
     for widened in (False, True):
-        files, reloaded, use = write(evaluator, folded, widened)
+        files, reloaded, use = write(evaluator, folded, widened, record)
         if not reference.difference(reloaded, pictures, _TOLERANCE):
             return files, use + _WIDENED * widened
     raise DetoxError("Loaded again, the file did not predict as the corrected model does.")
@@ -50,7 +51,9 @@ def _tensors(module: nn.Module) -> dict[str, torch.Tensor]:
     return {name: value for name, value in module.state_dict().items() if isinstance(value, torch.Tensor)}
 
 
-def _state_dict(evaluator: Evaluator, folded: nn.Module, widened: bool) -> tuple[Files, nn.Module, str]:
+def _state_dict(
+    evaluator: Evaluator, folded: nn.Module, widened: bool, record: str
+) -> tuple[Files, nn.Module, str]:
     model, name = evaluator.require_model(), evaluator.spec.model
     old, new = _tensors(model.network.model), _tensors(folded)
     if len(old) < len(folded.state_dict()):
@@ -67,7 +70,9 @@ def _state_dict(evaluator: Evaluator, folded: nn.Module, widened: bool) -> tuple
         if not new[own].equal(old[own]):
             state[key] = new[own] if widened else new[own].to(theirs[key].dtype)
     # Cloned, because safetensors refuses tied weights.
-    content = safetensors.save({key: value.detach().contiguous().clone() for key, value in state.items()})
+    content = safetensors.save(
+        {key: value.detach().contiguous().clone() for key, value in state.items()}, {learnt.KEY: record}
+    )
     written = safetensors.load(content)
     reloaded = architectures.filled(
         copy.deepcopy(folded), {plain_name(own): written[key] for key, own in names.items()}
@@ -109,9 +114,11 @@ def _places(stored: State, own: State) -> dict[str, str]:
     return names
 
 
-def _pretrained(evaluator: Evaluator, folded: nn.Module, widened: bool) -> tuple[Files, nn.Module, str]:
+def _pretrained(
+    evaluator: Evaluator, folded: nn.Module, widened: bool, record: str
+) -> tuple[Files, nn.Module, str]:
     model, name = evaluator.require_model(), str(evaluator.spec.model)
-    config: Mapping[str, Any] = getattr(model, "config", None) or {}
+    config: Mapping[str, Any] = model.config or {}
     precision = "float32" if widened else config.get("dtype") or config.get("torch_dtype")
     labels = evaluator.samples.classes if model.fitted_head else None
     with tempfile.TemporaryDirectory(prefix="detox-") as place:
@@ -119,6 +126,7 @@ def _pretrained(evaluator: Evaluator, folded: nn.Module, widened: bool) -> tuple
         reloaded = transformers_models.resaved(folded, folder, precision, labels, model.network.input_shape)
         for processor in (file for file in _PROCESSORS if at_hand(name, file)):
             shutil.copyfile(hub_file(name, processor), folder / processor)
+        (folder / learnt.BESIDE).write_text(record)
         files = {f"{DROP_IN_FOLDER}/{file.name}": file.read_bytes() for file in sorted(folder.iterdir())}
     use = f"The folder `{DROP_IN_FOLDER}` is the corrected model, for `from_pretrained`."
     if given := [option for option in ("image_size", "mean", "std") if getattr(evaluator.spec, option)]:

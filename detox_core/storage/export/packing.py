@@ -23,6 +23,8 @@ from detox_core.storage.export.portable import Portable, Site, probe, reproduces
 
 # Looser when loading, as another processor rounds differently.
 _SAVING_TOLERANCE, _LOADING_TOLERANCE = 1e-4, 2e-3
+# Ends each key. Without its edit the network may be the biased one, so serving code must not load it.
+_OWN = ":detox"
 
 
 def pack(
@@ -47,7 +49,7 @@ def pack(
     later = {"config": model.config, "output": model.output}
     description |= {name: value for name, value in (later | {"undone": network.undone}).items() if value}
     files = {
-        WEIGHTS: _serialised(portable.model.state_dict()),
+        WEIGHTS: _serialised({key + _OWN: value for key, value in portable.model.state_dict().items()}),
         ADDITIONS: _serialised(dict(portable.named_buffers(recurse=False))),
     }
     if model.arch is not None:
@@ -114,7 +116,8 @@ def _sites(network: Network, layer: str) -> list[Site]:
 
 def unpack(description: Mapping[str, Any], files: Files, module: nn.Module | str | None) -> Portable:
     """The saved network. A given `module`, or its FILE.py:NAME, supplies only the code."""
-    state, arch = safetensors.load(files[WEIGHTS]), description["architecture"]
+    state = {key.removesuffix(_OWN): value for key, value in safetensors.load(files[WEIGHTS]).items()}
+    arch = description["architecture"]
     config = description.get("config", {}) if arch is None else {}
     if isinstance(module, str):
         built = own_code.build(Spec(arch=module), config.get("classes", 2)).modules

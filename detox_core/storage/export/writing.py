@@ -1,5 +1,6 @@
 """Save a corrected model, or a study's original one."""
 
+import json
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Protocol
@@ -148,18 +149,18 @@ def saved_files(subject: Subject, *, with_drop_in: bool = True) -> dict[str, byt
         libraries += ["transformers"] if str(model.arch).startswith("transformers/") else []
         manifest["saved_with"] |= {name: metadata.version(name) for name in libraries}
         if with_drop_in:
-            files, note = _drop_in(subject)
+            files, note = _drop_in(subject, json.dumps(manifest["learnt"]))
             manifest["drop_in"], tensors = {"files": list(files), "note": note}, {**tensors, **files}
     manifest |= _account(subject)
     return bundle.sealed(manifest, tensors, _readme(manifest, correction))
 
 
-def _drop_in(subject: Subject) -> tuple[bundle.Files, str]:
+def _drop_in(subject: Subject, record: str) -> tuple[bundle.Files, str]:
     from detox_core.storage.export.drop_in import drop_in
 
     evaluator, correction, strength = parts(subject)
     try:
-        files, note = drop_in(evaluator, correction, strength)
+        files, note = drop_in(evaluator, correction, strength, record)
     except DetoxError as error:
         return {}, f"There are no drop-in weights for this correction. {error}"
     if (point := evaluator.operating_point).bar is not None:

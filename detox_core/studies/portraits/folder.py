@@ -12,6 +12,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -119,19 +120,18 @@ class Folder:
                 rows.append({**row, "file": name if row["status"] == OK else ""})
         return pd.DataFrame(rows, columns=COLUMNS)
 
+    @cached_property
     def table_file(self) -> Output:
         def follows_journal(path: Path) -> bool:
-            journal = pd.DataFrame(
-                [{**row, "file": name} for name, row in self._rows.items()], columns=COLUMNS
-            )
-            known = csv_bytes(pd.concat([self.table(), journal])).splitlines()
-            return {*path.read_bytes().splitlines()} <= {*known}
+            journal = [{**row, "file": name} for name, row in self._rows.items()]
+            known = csv_bytes(pd.concat([self.table(), pd.DataFrame(journal, columns=COLUMNS)]))
+            return {*path.read_bytes().splitlines()} <= {*known.splitlines()}
 
         return Output(self.path / TABLE, "a table of portraits", intact=follows_journal)
 
-    def write_table(self, table: Output) -> None:
+    def write_table(self) -> None:
         if self._rows:
-            table.write(csv_bytes(self.table()))
+            self.table_file.write(csv_bytes(self.table()))
 
 
 @contextlib.contextmanager
@@ -149,11 +149,11 @@ def writing(path: Path) -> Iterator[Folder]:
         raise write_error(path, error) from error
     with held:
         sweep(path / "pictures")
-        table = (folder := Folder(path)).table_file()
+        (folder := Folder(path)).write_table()  # An edited table is refused before the work starts.
         try:
             yield folder
         finally:
-            folder.write_table(table)
+            folder.write_table()
 
 
 def read_folder(path: str | os.PathLike[str]) -> pd.DataFrame:

@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 from detox_core.errors import DetoxError
-from detox_core.models.formats import hub
+from detox_core.models.formats import published
+from detox_core.spec import Spec
 from detox_core.studies.reconstruction.settings import PERCEPTUAL
 
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "vgg19": "timm/vgg19.tv_in1k"}
@@ -102,22 +103,22 @@ class PerceptualLoss(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         try:
-            backbone, _, preprocessing = hub.load_backbone(REPOSITORIES[name], 2, None)
+            loaded = published.read_published(Spec(model=REPOSITORIES[name]), 2)
         except DetoxError as error:
             raise DetoxError(
                 f"The perceptual network ({PERCEPTUAL[name]}) is not at hand, so nothing was trained: "
                 f"{error.notice.text}",
                 "Check the network and the hub's cache, or set {perceptual} to none: it needs no download.",
             ) from error
-        net: Any = backbone
+        net: Any = loaded.module
         self._published = name == "vgg19"
         if self._published:
             self.stages = nn.ModuleList(net.features[:-2])  # up to the last convolution
         else:
             stem = nn.Sequential(net.conv1, net.bn1, net.act1)
             self.stages = nn.ModuleList([stem, nn.Sequential(net.maxpool, net.layer1), net.layer2])
-        self.register_buffer("mean", torch.tensor(preprocessing.mean).view(3, 1, 1))
-        self.register_buffer("std", torch.tensor(preprocessing.std).view(3, 1, 1))
+        self.register_buffer("mean", torch.tensor(loaded.preprocessing.mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(loaded.preprocessing.std).view(3, 1, 1))
         self.eval().requires_grad_(False)
 
     def forward(self, made: torch.Tensor, original: torch.Tensor) -> torch.Tensor:

@@ -122,16 +122,19 @@ def test_many_classes_keep_the_order_of_their_columns():
     ):
         found = audit(**given, groups=groups)
         assert (found.accuracy.value, found.every_class) == (pytest.approx(right), True)
-    with pytest.warns(UserWarning, match="read in the order 'cat', 'dog', 'fox'"):
-        found = audit(labels=names[labels], scores=softmax(scores[:, [1, 2, 0]], 1), groups=groups)
+    found = audit(labels=names[labels], scores=softmax(scores[:, [1, 2, 0]], 1), groups=groups)
+    assert "read in the order 'cat', 'dog', 'fox'" in " ".join(found.intake.notes)
+    with pytest.raises(DetoxError, match="which order is right"):
+        audit(labels=names[labels], scores=softmax(scores[:, :3], 1), groups=groups)
     assert found.accuracy.value == np.mean(scores[:, :3].argmax(1) == labels)
 
 
 def test_numbers_that_are_declared_categories_are_not_binned():
     arrays, sites = {"labels": np.tile(Y, 5), "scores": np.tile(P, 5)}, np.arange(200) // 10
     assert len(audit(**arrays, groups=pd.Categorical(sites)).counts) == 20
-    with pytest.warns(UserWarning, match="Binned"):
-        assert len(audit(**arrays, groups=sites).counts) < 20
+    with pytest.raises(DetoxError, match="amounts or codes"):
+        audit(**arrays, groups=sites)
+    assert len(audit(**arrays, groups=sites, read_as={"group": "amounts"}).counts) == 5
 
 
 def test_an_index_names_the_rows_that_are_left_out():
@@ -151,7 +154,7 @@ def test_an_index_names_the_rows_that_are_left_out():
         ({"groups": {"a": pd.Series(G), "b": pd.Series(G)[::-1]}}, "index"),
         ({"labels": []}, "0 rows"),
         ({"labels": "ill"}, "no data"),
-        ({"labels": np.eye(2)[Y]}, "argmax"),
+        ({"labels": np.ones((40, 2))}, "one-hot"),
         ({"labels": Y * 0}, "classes"),
         ({"groups": "sex"}, "no table"),
         ({"groups": set(G)}, "a set"),
@@ -160,7 +163,7 @@ def test_an_index_names_the_rows_that_are_left_out():
         ({"scores": None, "predictions": P}, "as `scores`"),
         ({"scores": None, "predictions": 2 * Y - 1}, "holds '-1'"),
         ({"scores": np.ones((40, 2, 2))}, "shape"),
-        ({"scores": 100 * P}, "Set `threshold`"),
+        ({"scores": 100 * P}, "threshold=50"),
         ({"scores": np.where(Y, P, np.inf)}, "inf"),
         ({"labels": np.arange(40) % 3 - 1, "classes": ["a", "b", "c"]}, "holds '-1'"),
         ({"classes": ["a", "a"]}, "different name"),

@@ -43,14 +43,18 @@ def test_views_keep_text_as_text_fetch_nothing_and_show_the_warnings(frame):
     frame = frame.replace({"north": MARKUP, "no": f"{MARKUP}no"}).assign(other=frame["score"] ** 2)
     frame.loc[0, "score"], frame.loc[1:9, "region"] = None, "unknown"
     study = Study(
-        frame.rename(columns={"region": f"a{MARKUP}"}), target="ill", groups=f"a{MARKUP}", scores="score"
+        frame.rename(columns={"region": f"a{MARKUP}"}),
+        target="ill",
+        groups=f"a{MARKUP}",
+        scores="score",
+        skew=0.6,
     )
     result = study.debias()
     values = [study, study.audit(), result, result.after, result.change(), study.compare(["threshold"])]
     for value in (*values, study.diff("other"), study.check(max_gap=0.1), study.discover()):
         text, page = displayed(value)
         assert MARKUP not in page and not re.search('<script|(src|href)="(?!data:)', page), text
-        assert re.search('dx-caution">In [^<]*&lt;img[^<]*unknown', page), text
+        assert re.search('dx-caution">A skew[^<]*&lt;img', page), text
         assert "1 because the score is empty" in page or isinstance(value, detox_core.Check), text
     for value in (*values, study.spec, study.dataset, values[-1].recommended):
         assert len(repr(value)) < 260 and "\n" not in repr(value)

@@ -1,6 +1,6 @@
 """An export knows the pictures that it learnt from, whatever its format and the later set-up."""
 
-import json
+import base64
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from safetensors import torch as safetensors
 
 import detox_core
@@ -16,6 +17,7 @@ from tests.builders import PREPROCESSING, biased_module, write_planted
 from tests.questions import asked
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+RAMP_SCORES = [0.002877, 0.001844, 0.00615]
 CODE = "from tests.builders import TinyNet\n"
 
 
@@ -122,13 +124,16 @@ def test_only_the_drop_in_file_loads_under_the_users_keys(made):
     assert not served["fc.weight"].equal(own["fc.weight"])
 
 
-@pytest.mark.parametrize("version", [1, 3])
-def test_an_export_that_cannot_know_its_pictures_asks(planted_files, version, tmp_path):
-    path = Path(__file__).with_name(f"version-{version}.zip")
-    assert len(detox_core.load(path).predict(planted_files.data).table) == 450
-    if version == 1:
-        question = asked(spec := replace(planted_files, model=path))["learnt-rows"]
-        assert [Study(spec.answered(choice)).audit("all").n for choice in question.choices] == [450, 200]
-    else:
-        assert json.dumps(detox_core.load(path).manifest["learnt"]["form"]) == '"files"'
-        assert np.count_nonzero(Study(replace(planted_files, model=path)).learnt) > 200
+def test_an_export_that_cannot_know_its_pictures_asks(planted_files):
+    spec = replace(planted_files, model=Path(__file__).with_name("version-1.zip"))
+    choices = asked(spec)["learnt-rows"].choices
+    assert [Study(spec.answered(choice)).audit("all").n for choice in choices] == [450, 200]
+
+
+def test_version_3_opens_with_its_record(planted_files):
+    """The demo's network with a threshold, fitted on 250 pictures."""
+    saved = detox_core.load(path := Path(__file__).with_name("version-3.zip"))
+    assert len(base64.b64decode(saved.manifest["learnt"]["pictures"])) == 8 * 250
+    ramps = torch.linspace(-2, 2, 3 * 3 * 64 * 64).reshape(3, 3, 64, 64)
+    np.testing.assert_allclose(saved.predict(ramps).table["score"], RAMP_SCORES, rtol=1e-3)
+    assert Study(replace(planted_files, model=path)).audit("test").n == 200

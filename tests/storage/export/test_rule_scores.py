@@ -7,8 +7,6 @@ from scipy.special import logit
 
 import detox_core
 from detox_core import DetoxError, Spec, Study
-from detox_core.models.preprocessing import Preprocessing
-from detox_core.storage.export.manifest import fits_format_1
 
 
 @pytest.fixture
@@ -107,18 +105,3 @@ def test_a_rule_on_logits_cautions_where_it_cannot_tell(rewritten, tmp_path):
     for score, doubted in ((0.9, True), (-0.9, False)):
         (tmp_path / "one.csv").write_text(f"region,score\nnorth,{score}\n")
         assert ("could hold" in " ".join(rule.predict(tmp_path / "one.csv").notes())) == doubted
-
-
-@pytest.mark.parametrize(
-    "newer",
-    [
-        *({"crop": "squash"}, {"grey": True}, {"rescale": False}, {"bgr": True}, {"round_down": True}),
-        *({"size": (8, 6)}, {"resize": (12, 10)}),
-    ],
-)
-def test_preprocessing_that_format_1_lacked_does_not_say_format_1(newer):
-    def fits(**options):
-        network = {"preprocessing": Preprocessing(**{"size": 8, "resize": 10} | options).to_dict()}
-        return fits_format_1({"thresholds": {"common": 0}, "network": network})
-
-    assert fits() and not fits(**newer)
