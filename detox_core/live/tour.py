@@ -143,7 +143,8 @@ def outcome(result: Result) -> Step:
     return Step(
         "What was gained, and what it cost",
         f"At strength {result.strength:g}, on new pictures that played no part so far. "
-        + changes.in_plain_words(change, change.before.criterion),
+        + changes.in_plain_words(change, change.before.criterion)
+        + " It must be told each person's group." * result.trial.method.needs_groups,
         dots(panels),
     )
 

@@ -77,7 +77,7 @@ def chosen_strength() -> float:
 
 def strength_control() -> float:
     hint = "0 is the original model, 1 is the method as fitted, and more overcorrects."
-    slider("strength", STRENGTHS, strength := chosen_strength(), ".2f", hint)
+    slider("Strength", STRENGTHS, strength := chosen_strength(), ".2f", hint)
     return strength
 
 

@@ -37,9 +37,10 @@ def _seen(name: str) -> str:
     return str(st.session_state.get(_SEEN, {}).get(name, ""))
 
 
-def slider(name: str, stops: Sequence[float], value: float, style: str, help: str) -> None:
-    """`stops` are evenly spaced, and `style` formats a value. Moves go to `name` in the address."""
-    data = {"name": name, "label": name.capitalize(), "help": help, "seen": _seen(name)}
+def slider(label: str, stops: Sequence[float], value: float, style: str, help: str) -> None:
+    """`stops` are evenly spaced, and `style` formats a value. Its name in the address is in lower case."""
+    name = label.lower()
+    data = {"name": name, "label": label, "help": help, "seen": _seen(name)}
     scale = {"low": stops[0], "high": stops[-1], "step": round(stops[1] - stops[0], 12), "value": value}
     texts = {"text": format(value, style), "texts": [format(stop, style) for stop in stops]}
     _mount("slider", _SLIDER)(key=f"slider-{name}", data=data | scale | texts, on_moved_change=lambda: None)

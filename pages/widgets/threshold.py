@@ -22,7 +22,7 @@ def _view(study: Study, audit: Audit, criterion: str) -> tuple[object, ...]:
 def threshold_control(study: Study, audit: Audit) -> None:
     if audit.threshold is None:
         return
-    slider("threshold", audit.curves.thresholds, float(audit.threshold), ".3g", _HELP)
+    slider("Threshold", audit.curves.thresholds, float(audit.threshold), ".3g", _HELP)
     if study.spec != study.dataset.spec:
         st.button("Reset the threshold", icon=":material/undo:", on_click=move_threshold, args=(None,))
 

@@ -67,17 +67,21 @@ def first_page(written):
     return {title: html.unescape(text) for title, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
-def test_the_first_page_answers_five_questions(tmp_path):
+def test_the_first_page_answers_what_a_reader_must_decide(tmp_path):
     study = Study(scores_spec(tmp_path, 2))
     result, audit = study.debias("group-thresholds"), study.audit("test")
-    tested, finding, done, worse, unknown = first_page(report(study, result)).values()
+    page = first_page(report(study, result, use="Sorting <b>post</b>"))
+    tested, finding, explanation, done, worse, verdict, unknown = page.values()
+    assert "Intended use: Sorting <b>post</b>." in tested and "No other column" in explanation
+    assert "Only if" in verdict
     assert f"{audit.n:,} test pictures in 3 groups" in tested and audit.summary() in finding
     assert "narrowed from" in done and "must be told each person's group" in done
     assert worse.count("Clearly worse") == result.change().worse()["clearly_worse"].sum() > 0
     assert "7 rows left out" in unknown and "what it looks at is unknown" in unknown
     assert "may be among the hardest" in unknown
     idle = first_page(report(study, study.debias(strength=0)))
-    assert "did not help" in idle["What was done"] and "No group got worse" in idle["Who got worse"]
+    assert "No. It did not help" in idle["Whether to use the correction"]
+    assert "No group got worse" in idle["Who got worse"]
     alone = first_page(report(study))
     assert "Nothing." in alone["What was done"] and "worst on “c”" in alone["Who got worse"]
 

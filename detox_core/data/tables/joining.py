@@ -36,6 +36,11 @@ class Key(NamedTuple):
     unique: bool  # Whether it tells most rows apart
 
 
+def _among(keys: pd.Series, others: pd.Series) -> np.ndarray:
+    """An empty key matches nothing. On Arrow's text, `isin` itself is very slow."""
+    return keys.astype(object).isin(others.to_numpy(object)).to_numpy() & (keys != "").to_numpy(bool)
+
+
 class Match(NamedTuple):
     """A column of the rows so far and one of the joined table, with their cells in a common spelling."""
 
@@ -46,7 +51,7 @@ class Match(NamedTuple):
 
     @property
     def found(self) -> np.ndarray:
-        return (self.ours.isin(self.theirs) & (self.ours != "")).to_numpy(bool)
+        return _among(self.ours, self.theirs)
 
     @property
     def partners(self) -> np.ndarray:
@@ -116,7 +121,7 @@ def _found(table: pd.DataFrame, part: Part, members: list[int], settled: dict[in
         (left, right)
         for left, one in ours.items()
         for right, other in theirs.items()
-        if (one.unique or other.unique) and one.stems.isin(other.stems).any()
+        if (one.unique or other.unique) and _among(one.stems, other.stems).any()
     ]
     matches = [m for pair in pairs if (m := _match(table, part.table, *pair)).found.any()]
     matches.sort(key=lambda m: (not _is_evident(m), -m.found.sum()))
@@ -185,7 +190,7 @@ def _plain_numbers(cells: pd.Series) -> pd.Series:
 
 
 def _attached(data: Part, part: Part, match: Match, notes: Notes) -> tuple[pd.DataFrame, np.ndarray]:
-    used = (match.theirs.isin(match.ours) & (match.theirs != "")).to_numpy(bool)
+    used = _among(match.theirs, match.ours)
     other = part.table[[c for c in part.table if c == match.right or not _ROW_NUMBERS.fullmatch(words(c))]]
     copies = other.duplicated().to_numpy() & used if match.theirs[used].duplicated().any() else used & False
     other, keys = other[used & ~copies], match.theirs[used & ~copies]
