@@ -9,6 +9,7 @@ from detox_core.errors import Choice, DetoxError, Notice, Question
 
 if TYPE_CHECKING:
     from detox_core.comparison.entry import Entry
+    from detox_core.comparison.goal import Goal
     from detox_core.comparison.search import Comparison
     from detox_core.data.intake import Intake
     from detox_core.data.samples import Samples
@@ -39,6 +40,7 @@ __all__ = [
     "Entry",
     "Estimate",
     "Finding",
+    "Goal",
     "Intake",
     "Notice",
     "Predictions",
@@ -69,6 +71,7 @@ _EXPORTS = {
     "data.intake": ("Intake",),
     "spec": ("Spec",),
     "comparison.entry": ("Entry",),
+    "comparison.goal": ("Goal",),
     "comparison.search": ("Comparison",),
     "result": ("Result",),
     "explain.discovery.findings": ("Discovery", "Finding"),

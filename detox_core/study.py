@@ -17,6 +17,7 @@ from detox_core.base.text import printable
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.search import Comparison
 from detox_core.correction import checked_strength
+from detox_core.data import added_attributes
 from detox_core.data.arrays.set_up import set_up
 from detox_core.data.labels import label_specs
 from detox_core.data.runs import run_specs
@@ -233,6 +234,10 @@ class Study(Evaluator, Displayed):
         from detox_core.explain.discovery import discover
 
         return discover(self, words, words_model)
+
+    def without(self, attribute: str) -> Spec:
+        """The set-up less an attribute that was added, such as a finding."""
+        return added_attributes.without(self.spec, attribute)
 
     def trial(self, settings: Settings) -> Trial:
         return trial_of(self, settings)

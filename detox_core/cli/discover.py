@@ -53,7 +53,7 @@ def discover(
         return
     parts = [f"{told.method(found)} Brackets hold 95% intervals."]
     parts += [told.slices_table(found.slices).text()] if found.slices else []
-    parts += [f"{one.name}: {told.about(one)}" for one in found.confirmed]
+    parts += [f"{one.name}: {told.about(one)} {told.goes_with(one)}" for one in found.confirmed]
     if len(mistakes := found.mistakes_table().head(_MISTAKES_SHOWN)):
         parts.append(f"The mistakes of which the model is surest:\n{Table.of(mistakes).text()}")
     output.show(*parts, told.verdict(found))

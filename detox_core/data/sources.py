@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
 import pandas as pd
 
 from detox_core.base.text import find_column, listing
@@ -221,6 +222,17 @@ class Source:
         targets = split_columns(wanted, self.columns, "the target")
         target = join_columns(targets)
         hidden = [find_column(name, self.columns, "a hidden column") for name in spec.hidden or ()]
+        # A layout's usual groups may spell out a hidden column, as Waterbirds' `background` does `place`.
+        twins = [
+            name
+            for name in task.groups
+            if name not in (*hidden, *spec.groups, *targets)
+            and any(
+                np.array_equal(*(self.table[own].factorize()[0] for own in (name, one))) for one in hidden
+            )
+        ]
+        if twins:
+            spec = dataclasses.replace(spec, hidden=tuple(hidden := hidden + twins))
         usual = () if spec.added else tuple(name for name in task.groups if name not in (*targets, *hidden))
         groups = spec.groups or usual
         spec = self.spelt(dataclasses.replace(spec, target=target, groups=groups))

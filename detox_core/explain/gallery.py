@@ -1,8 +1,13 @@
 """Which pictures to show."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from detox_core.evaluation.evaluator import Evaluator
+from detox_core.result import Result
+
+SHOWN = 6  # pictures side by side
 
 
 def shuffled(evaluator: Evaluator, rows: np.ndarray) -> np.ndarray:
@@ -41,6 +46,38 @@ def telling_rows(evaluator: Evaluator, split: str, n: int) -> np.ndarray:
     mistakes = np.concatenate([taking_turns(rows[part], rank[part]) for part in (weaker, ~right & ~weaker)])
     mistakes = mistakes[: max(n // 2, n - right.sum())]
     return np.concatenate([mistakes, taking_turns(rows[right], rank[right])[: n - len(mistakes)]])
+
+
+def matching_rows(
+    evaluator: Evaluator,
+    split: str,
+    which: str | tuple[int, int],
+    code: int | None,
+    results: Sequence[Result],
+) -> np.ndarray:
+    """Of one group, or with no `code` of everyone. `which` is a (label, original answer) cell, or else
+
+    "all", "fixed" or "broken" by any of the `results`, or "disputed" among them.
+    """
+    rows = evaluator.rows(split)
+    labels, before = evaluator.samples.labels[rows], evaluator.predictions(rows)
+    wanted = np.full(len(rows), True) if code is None else evaluator.grouping().codes[rows] == code
+    if isinstance(which, tuple):
+        wanted &= (labels == which[0]) & (before == which[1])
+    elif which != "all":
+        answers = [evaluator.decide(result.trial.logits(split, result.strength)) for result in results]
+        after = np.array(answers or [before])
+        wanted &= {
+            "fixed": (before != labels) & (after == labels).any(axis=0),
+            "broken": (before == labels) & (after != labels).any(axis=0),
+            "disputed": (after != after[0]).any(axis=0),
+        }[which]
+    rows = shuffled(evaluator, rows[wanted])
+    rows = taking_turns(rows, cells_of(evaluator, rows))
+    if which == "all" and code is None:
+        first = telling_rows(evaluator, split, SHOWN)
+        return np.concatenate([first, rows[~np.isin(rows, first)]])
+    return rows
 
 
 def confusion_rows(

@@ -1,6 +1,7 @@
 """Two models compared, as text and for a notebook, and the way to that from Python."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from detox_core.base.arguments import kind_of
 from detox_core.base.display import Displayed
 from detox_core.base.text import printable
+from detox_core.data.scores.column_names import join_columns
 from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Columns, Evaluator
-from detox_core.evaluation.rival import load_rival, matched
+from detox_core.evaluation.rival import load_rival, matched, read_options
 from detox_core.evaluation.two_models import TwoModels, fair_split
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.models import consent
@@ -39,6 +41,20 @@ class Diff(TwoModels, Displayed):
         """Of `rows`, from as many groups and classes as there is room for."""
         rows = shuffled(self.first, rows)
         return taking_turns(rows, cells_of(self.first, rows))[:n]
+
+    @classmethod
+    def typed(
+        cls,
+        first: Evaluator,
+        against: str | list[str],
+        texts: Mapping[str, str],
+        device: str | None,
+        **answers: Any,
+    ) -> "Diff":
+        """From a form: a model or columns, and its options as text. Code that they name does not run."""
+        named = against if isinstance(against, str) else join_columns(against)
+        rival = load_rival(first, named, read_options(texts) | answers, device)
+        return cls(first, rival, fair_split(first, rival.evaluator))
 
     def looks(self, rows: np.ndarray) -> list[str]:
         """HTML for each model: its answers, with its saliency on the pictures as it sees them."""

@@ -2,20 +2,22 @@
 
 import numpy as np
 
-from detox_core.base.text import counted, listing, words
-from detox_core.errors import DetoxError
+from detox_core.base.text import counted, words
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.words.sentences import percent
-from detox_core.explain.discovery import Discovery, Finding
+from detox_core.explain.discovery import PHRASES, WORDS_MODEL, Discovery, Finding
 from detox_core.explain.discovery.candidates import ACTIVATIONS, COLUMN, MEASURED, PAIR, WORDS
+from detox_core.explain.discovery.clues import patches
 from detox_core.explain.discovery.findings import INSIDE, OUTSIDE
-from detox_core.explain.gallery import taking_turns
+from detox_core.explain.gallery import SHOWN, taking_turns
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
-from detox_core.present.markup.pictures import Tile, frame
+from detox_core.present.markup.pictures import Tile, row_tiles
 from detox_core.present.markup.templates import render
 from detox_core.present.names import spoken_classes
 from detox_core.present.table import Column, Table
 
+USUAL_PHRASES = ", ".join(PHRASES)
+PHRASES_COST = f"This downloads {WORDS_MODEL} (0.8 GB) once, and takes a few minutes without a GPU."
 _SOURCES = {
     COLUMN: ("from the table's columns", "A value in your table."),
     PAIR: ("from pairs of columns", "Two values in your table."),
@@ -23,7 +25,7 @@ _SOURCES = {
     WORDS: ("from phrases", "Model-labelled: sorted by how well “{}” suits them. Check that it does."),
     ACTIVATIONS: ("from the model's activations", "Model-labelled: these look alike to the model."),
 }
-_MOST_CLASSES = 6
+_MOST_CLASSES, _SEARCHED = 6, 24
 
 
 def title(finding: Finding) -> str:
@@ -85,8 +87,19 @@ def what_goes_wrong(finding: Finding) -> str:
 def about(finding: Finding) -> str:
     """Its size, and how its pictures were chosen."""
     size = f"{finding.n:,} of {len(finding.inside):,} rows ({percent(finding.inside.mean())})."
-    also = f" Much the same as {listing(finding.also, 3)}." if finding.also else ""
-    return f"{size} {_SOURCES[finding.source][1].format(finding.detail)}{also}"
+    return f"{size} {_SOURCES[finding.source][1].format(finding.detail)}"
+
+
+def goes_with(finding: Finding) -> str:
+    told = [
+        f"“{name}” ({percent(inside)} inside, {percent(outside)} outside)"
+        for name, inside, outside in (claim.subject for claim in finding.goes_with)
+    ]
+    return (
+        f"It goes with {'; '.join(told)}."
+        if told
+        else "No other column or measured property clearly goes with it."
+    )
 
 
 def errors_table(finding: Finding) -> Table:
@@ -114,30 +127,22 @@ def slices_table(findings: list[Finding]) -> Table:
     )
 
 
-def typical_rows(finding: Finding, side: int, n: int) -> np.ndarray:
-    """Checking rows from the middle of one side, the classes taking turns. Mistakes get no preference."""
-    rows = finding.checked.rows[finding.inside[finding.checked.rows] == side]
-    if not len(rows):
-        return rows
-    scores = finding.score[rows]
-    rows = rows[np.argsort(np.abs(scores - np.median(scores)), kind="stable")]
-    labels = finding.samples.labels[rows]
-    return taking_turns(rows, np.where(labels == finding.harmed, -1, labels))[:n]
-
-
-def strip(evaluator: Evaluator, rows: np.ndarray) -> str:
-    """Pictures with their labels and the model's answers. A row with no picture shows its name."""
-    samples, tiles = evaluator.samples, []
-    for row, answer in zip(rows.tolist(), evaluator.predictions(rows), strict=True):
-        try:
-            source = data_uri(thumbnail(frame(evaluator, row)))
-        except DetoxError:
-            source = ""
-        label = samples.labels[row]
-        lines = (f"labelled {spoken_classes(samples)[label]}",)
-        tiles.append(
-            Tile(
-                source, str(samples.names[row]), lines, spoken_classes(samples)[answer], bool(answer == label)
-            )
-        )
-    return render("strip", tiles=tiles, drawn=False)
+def card_pictures(evaluator: Evaluator, finding: Finding) -> str:
+    """Both sides of a slice: typical pictures, mistakes, and the patches that set the two apart."""
+    samples, checked, sides = evaluator.samples, finding.checked, {}
+    for side, name in ((INSIDE, "Inside"), (OUTSIDE, "Outside")):
+        rows = checked.rows[finding.inside[checked.rows] == side]
+        # From the middle of the side, as its extremes would make any slice look cleaner than it is.
+        rows = rows[np.argsort(np.abs(finding.score[rows] - np.median(finding.score[rows])), kind="stable")]
+        rows = taking_turns(rows, np.where(samples.labels[rows] == finding.harmed, -1, samples.labels[rows]))
+        rest = rows[2 * SHOWN :]
+        wrong = rest[evaluator.predictions(rest) != samples.labels[rest]]
+        lines = {"Typical": rows[: 2 * SHOWN], "Mistakes": wrong[:SHOWN]}
+        sides[name] = {
+            title: row_tiles(evaluator, own, evaluator.predictions(own)) for title, own in lines.items()
+        }
+        found = patches(evaluator, finding.inside, checked.rows, rows[:_SEARCHED], side)[:SHOWN]
+        sides[name]["Patches"] = [
+            Tile(data_uri(thumbnail(crop)), str(samples.names[row])) for row, crop in found
+        ]
+    return render("finding", sides=sides, across=SHOWN)

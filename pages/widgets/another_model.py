@@ -1,18 +1,11 @@
 """The Compare page's second view: the study's model against another, on the same pictures."""
 
-import os
-
 import streamlit as st
 
-from detox_core.data.files import stamp
-from detox_core.data.scores.column_names import join_columns
-from detox_core.errors import DetoxError, Notice
-from detox_core.evaluation.rival import load_rival, read_options
-from detox_core.gate.rules import fair_split
+from detox_core import DetoxError, Diff, Notice, Spec, Study
 from detox_core.present import readable, tables
-from detox_core.present.charts.change import before_and_after
-from detox_core.present.diff import STAGES, Diff
-from detox_core.study import Study
+from detox_core.present.charts import before_and_after
+from pages.state import live
 from pages.state.kinds import LIVE, LONG
 from pages.widgets import sticky
 from pages.widgets.controls import criterion_control
@@ -47,19 +40,20 @@ def is_chosen() -> bool:
 
 def show(study: Study) -> None:
     with st.sidebar:
-        against, texts, is_model = _controls(study)
+        against, texts = _controls(study)
         criterion = criterion_control(every_class=study.dataset.every_class)
     if not against:
         st.info(
             "Name the other model in the sidebar, to see who gains and who loses by it.",
             icon=":material/compare:",
         )
-    elif found := _compared(study, against, texts, is_model):
+    elif found := _compared(study, against, texts):
         _figures(found, criterion)
         _pictures(found)
 
 
-def _controls(study: Study) -> tuple[str, dict[str, str], bool]:
+def _controls(study: Study) -> tuple[str | list[str], dict[str, str]]:
+    against: str | list[str]
     spec, usual = study.dataset.spec, "scores" if study.spec.scores else "model"
     key = sticky.of_study("source", spec)
     is_model = (
@@ -78,7 +72,7 @@ def _controls(study: Study) -> tuple[str, dict[str, str], bool]:
         columns = [column for column in study.dataset.table if column not in taken]
         hint = "One column of scores or predicted classes, or a column for each class."
         key = sticky.of_study("columns", spec)
-        against = join_columns(sticky.several(st.multiselect, "The other model", columns, key=key, help=hint))
+        against = sticky.several(st.multiselect, "The other model", columns, key=key, help=hint)
     with st.expander("Its own options"):
         texts = {
             name: sticky.text(
@@ -87,20 +81,19 @@ def _controls(study: Study) -> tuple[str, dict[str, str], bool]:
             for name, (label, example) in _OPTIONS.items()
             if is_model or name == "threshold"
         }
-    return against.strip().strip("\"'") if is_model else against, texts, is_model
+    return against.strip().strip("\"'") if isinstance(against, str) else against, texts
 
 
 def _worded(notice: str) -> str:
     return notice.naming(_FIELDS) if isinstance(notice, Notice) else notice
 
 
-def _compared(study: Study, against: str, texts: dict[str, str], is_model: bool) -> Diff | None:
+def _compared(study: Study, against: str | list[str], texts: dict[str, str]) -> Diff | None:
     """A model is loaded only on a click, so that a link alone opens no file and starts no download."""
 
     def work() -> Diff:
         try:
-            rival = load_rival(study, against, read_options(texts) | answers, study.device)
-            found = Diff(study, rival, fair_split(study, rival.evaluator))
+            found = Diff.typed(study, against, texts, study.device, **answers)
             found.summary()
         except DetoxError as error:
             if error.questions:
@@ -108,10 +101,11 @@ def _compared(study: Study, against: str, texts: dict[str, str], is_model: bool)
             raise DetoxError(_worded(error.notice)) from error
         return found
 
-    asked = (against, *texts.items(), is_model and stamp(os.path.expanduser(against)))  # noqa: PTH111
+    stamps = live.model_stamps(Spec(model=against)) if isinstance(against, str) else []
+    asked = (repr(against), *texts.items(), *stamps)
     answers = st.session_state.setdefault("second_answers", {}).setdefault((study.spec.key, asked), {})
     kind, key = LONG.of(study), (*asked, repr(answers))
-    if is_model and not answers and not watched(kind, key):
+    if isinstance(against, str) and not answers and not watched(kind, key):
         st.caption(f"{plain(against)} will see the same pictures as the study's model.")
         if not st.button("Compare the two", type="primary", icon=":material/compare:"):
             return None
@@ -165,6 +159,6 @@ def _pictures(found: Diff) -> None:
     if found.first.predictor.inputs and found.second.predictor.inputs:
         st.caption("Compare where the maps lie, not how strong they are: their scale and kind may differ.")
     if html := finished(LIVE.of(found.first), (found, which), lambda: found.looks(rows), slot="two-maps"):
-        for stage, name, part in zip(STAGES, found.names, html, strict=True):
+        for stage, name, part in zip(("Before", "After"), found.names, html, strict=True):
             st.markdown(f"**{stage}: {plain(name)}**")
             st.html(part)

@@ -4,16 +4,9 @@ import secrets
 
 import streamlit as st
 
-from detox_core.comparison.goal import Goal
-from detox_core.comparison.plan import DEFAULT_METHODS
-from detox_core.comparison.search import Comparison
-from detox_core.methods import METHODS
-from detox_core.methods.options import AIM, CRITERION, FLOOR
-from detox_core.methods.registry import Settings
+from detox_core import Comparison, Goal, Result, Settings, Spec, Study
+from detox_core.methods import AIM, CRITERION, FLOOR, METHODS
 from detox_core.present.names import method_name, method_title
-from detox_core.result import Result
-from detox_core.spec import Spec
-from detox_core.study import Study
 from pages.state import live
 from pages.state.kinds import LONG
 from pages.widgets import address, sticky
@@ -54,15 +47,19 @@ def open_in_debias(result: Result) -> None:
     address.go("pages/debias.py", controls)
 
 
+def usual_methods(study: Study) -> tuple[str, ...]:
+    usual = Comparison(study).methods
+    return tuple(name for name in METHODS if name in usual)
+
+
 def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
     usable = [name for name, method in METHODS.items() if not study.obstacle(method)]
     with st.expander("Methods to try"):
-        usual = [name for name in DEFAULT_METHODS if name in usable]
         methods = sticky.several(
             st.pills,
             "Methods",
             usable,
-            usual,
+            usual_methods(study),
             format_func=method_name,
             key="methods",
             label_visibility="collapsed",
@@ -95,17 +92,21 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
         help="They must be told each person's group whenever they decide, which is often not allowed.",
         key="allow_groups",
     )
-    return tuple(methods), Goal(criterion, loss / 100, allow_groups, "gap" if floor else aim, floor / 100)
+    return tuple(name for name in usable if name in methods), Goal(
+        criterion, loss / 100, allow_groups, "gap" if floor else aim, floor / 100
+    )
 
 
-def current_comparison(study: Study, methods: tuple[str, ...], goal: Goal) -> tuple[Comparison, bool]:
+def current_comparison(
+    study: Study, methods: tuple[str, ...], goal: Goal, *, now: bool = False
+) -> tuple[Comparison, bool]:
     """The comparison so far, and whether it is whole. The page ends here until there is one."""
     key, mine = (study, methods, goal, tuple(pins(study.dataset.spec))), f"comparing-{study.spec.key}"
     if not methods and not key[-1]:
         st.info("Choose at least one of the **Methods to try**, or pin a correction on the Debias page.")
         st.stop()
     place = st.empty()
-    if mine not in st.session_state and found(LONG.of(study), key) is None:
+    if not now and mine not in st.session_state and found(LONG.of(study), key) is None:
         with place.container():
             st.markdown(
                 "Detox searches each method's layers and strengths without looking at the test pictures, "

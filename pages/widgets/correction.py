@@ -1,18 +1,12 @@
 """The current correction, kept live."""
 
-from collections.abc import Mapping
-
 import streamlit as st
 
-from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.explain.erased import erased
-from detox_core.explain.gallery import telling_rows
 from detox_core.live.previews import ready_trial
 from detox_core.methods.registry import Settings
 from detox_core.present.markup.erased import erased_ends
-from detox_core.present.names import ORIGINAL_TITLE
-from detox_core.result import Result
 from detox_core.study import Study
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets.waiting import finished, required
@@ -32,12 +26,7 @@ def about_maps(trial: Trial) -> str:
     if trial.evaluator.predictor.inputs is None:
         return "Saliency maps need a model that takes pictures, and this study has none."
     rule = " A threshold cannot change a map." * (not trial.correction.changes_network)
-    return _about_maps(trial.evaluator) + rule
-
-
-def saliency_rows(study: Study, results: Mapping[str, Result], split: str) -> None:
-    if _maps(study, {ORIGINAL_TITLE: None, **results}, split):
-        st.caption(f"{_about_maps(study)} A threshold cannot change a map.")
+    return f"Up to half of the pictures are picked from the original's mistakes.{rule}"
 
 
 def what_was_removed(trial: Trial, split: str) -> None:
@@ -55,25 +44,3 @@ def what_was_removed(trial: Trial, split: str) -> None:
             "two ends is what it takes out."
         )
         st.html(html)
-
-
-def _about_maps(evaluator: Evaluator) -> str:
-    from detox_core.present.markup.pairs import map_title
-
-    return f"What the model looks at ({map_title(evaluator)}). Up to half are picked from its mistakes."
-
-
-def _maps(evaluator: Evaluator, results: Mapping[str, Result | None], split: str) -> bool:
-    if evaluator.predictor.inputs is None:
-        st.caption("Saliency maps need a model that takes pictures, and this study has none.")
-        return False
-
-    def grid() -> str:
-        from detox_core.present.markup.pairs import side_by_side
-
-        return side_by_side(evaluator, telling_rows(evaluator, split, PAIRS), results)
-
-    key = (split, *results, *((result.trial, result.strength) for result in results.values() if result))
-    if html := finished(LIVE.of(evaluator), key, grid, slot="maps", patience=0.8):
-        st.html(html)
-    return bool(html)

@@ -3,10 +3,12 @@
 import streamlit as st
 
 from detox_core import Audit, Study
+from detox_core.present import overview
 from detox_core.present.markup import glance
 from pages.state.kinds import LIVE
 from pages.widgets.session import loaded_study, move_threshold
 from pages.widgets.slider import send_frames, slider, stage
+from pages.widgets.text import notes
 from pages.widgets.waiting import started
 
 _HELP = (
@@ -25,6 +27,10 @@ def threshold_control(study: Study, audit: Audit) -> None:
     slider("Threshold", audit.curves.thresholds, float(audit.threshold), ".3g", _HELP)
     if study.spec != study.dataset.spec:
         st.button("Reset the threshold", icon=":material/undo:", on_click=move_threshold, args=(None,))
+
+
+def threshold_note(study: Study) -> None:
+    notes([overview.operating_point(study)])
 
 
 def first_answer(study: Study, audit: Audit, criterion: str) -> None:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from detox_core.correction import Correction, Thresholds
 from detox_core.methods import METHODS
+from detox_core.present.charts.comparison import standings
 from detox_core.present.readable import ungrouped_headlines
-from pages.charts.comparison import standings
 from tests.builders import planted_study
 
 

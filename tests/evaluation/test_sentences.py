@@ -19,9 +19,9 @@ from detox_core.live import tour
 from detox_core.methods.registry import Settings
 from detox_core.metrics.counts import ODDS
 from detox_core.present import readable, tables
+from detox_core.present.charts.comparison import ranking_pair, standings
 from detox_core.present.charts.groups import heat_map
 from detox_core.present.report import report
-from pages.charts.comparison import rankings, standings
 from tests.metrics.builders import audit_cells, change_cells
 from tests.present.test_report import detox
 
@@ -191,7 +191,7 @@ def test_no_method_does_better_unless_its_figures_do(demo):
         assert other.gap(ODDS).value > mine.gap(ODDS).low
         for tile in readable.change_headlines(chosen.change(split), ODDS)[:3]:
             assert re.search("from {}%? to {}".format(*re.findall(NUMBER, tile.beside + tile.value)), verdict)
-    for chart in rankings(standings(comparison, comparison.entries, [], "test"), ODDS):
+    for chart in ranking_pair(standings(comparison, comparison.entries, [], "test"), ODDS):
         _, point, label = chart.spec["layer"]
         assert label["encoding"]["x"]["field"] == point["encoding"]["x"]["field"]
 

@@ -45,6 +45,7 @@ class Finding:
     samples: Samples
     checked: Answers
     among: int = 1  # the slices that were checked
+    goes_with: tuple[Claim[tuple[str, float, float]], ...] = ()  # a name, and its share inside and outside
 
     def __repr__(self) -> str:
         return f"<Finding {self.name!r}: {self.n:,} rows, {'' if self.confirmed else 'not '}confirmed>"
@@ -125,6 +126,10 @@ class Finding:
             "errors_outside": self.errors(OUTSIDE, self.harmed).to_dict(),
             "more_mistakes": self.more_mistakes.to_dict(),
             "also": list(self.also),
+            "goes_with": [
+                dict(zip(("name", "inside", "outside"), claim.subject, strict=True)) | claim.to_dict()
+                for claim in self.goes_with
+            ],
         }
 
 

@@ -20,7 +20,7 @@ from detox_core.explain.discovery.evidence import Answers
 
 _MOST_LISTED = 8
 _WORTH_A_CHECK = 3.0  # evidence, after allowing for the number tried
-_SAME = 0.9  # a correlation between slices
+_SAME, _AGAIN = 0.9, 0.45  # correlations between slices
 _LEANS, _ECHOES = 0.25, 0.8  # correlations between a slice and an answer
 _FOLLOWS, _ONE_ANSWER = 0.35, 0.95
 
@@ -42,11 +42,13 @@ def short_list(tried: list[Candidate], answers: Answers, positive: int) -> list[
     # The best of many looks good by luck, so each family pays for its number.
     sizes = Counter(families := [(one.source, one.distinct) for one in tried])
     luck = np.array([2 * np.log(sizes[family]) + 4 * (family[0] == PAIR) for family in families])
+    # A second cut through the same kind of picture, or through its inverse, has no name to tell it apart.
+    alike = np.array([_AGAIN if one.source == ACTIVATIONS else ALIKE for one in tried])
     chosen: list[Proposal] = []
     for distinct in (True, False):
         left = np.array([one.distinct == distinct for one in tried])
         for earlier in chosen:
-            left &= np.abs(agreement(earlier.candidate.seen, slices)) < ALIKE
+            left &= np.abs(agreement(earlier.candidate.seen, slices)) < alike
         while len(chosen) < _MOST_LISTED:
             jobs.report("Comparing the slices", len(chosen), _MOST_LISTED)
             known = [proposal.candidate.seen for proposal in chosen]
@@ -59,7 +61,7 @@ def short_list(tried: list[Candidate], answers: Answers, positive: int) -> list[
             else:
                 break
             ties = np.abs(agreement(tried[best].seen, slices))
-            left &= ties < ALIKE
+            left &= ties < alike
             same = [tried[place] for place in np.flatnonzero(ties >= _SAME)]
             if candidate := _plainest(tried[best], same, answers, positive):
                 pattern = answers.patterns(candidate.seen[:, None], known)[0][:, 0]

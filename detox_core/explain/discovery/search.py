@@ -15,6 +15,7 @@ from detox_core.evaluation.columns import giving_away, named_as_outcomes
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.discovery import candidates as sources
 from detox_core.explain.discovery.candidates import FEWEST, Candidate
+from detox_core.explain.discovery.clues import company
 from detox_core.explain.discovery.evidence import Answers
 from detox_core.explain.discovery.findings import Discovery, Finding
 from detox_core.explain.discovery.measures import Measures
@@ -34,7 +35,7 @@ def discover(evaluator: Evaluator, words: Sequence[str] = (), words_model: str |
     tried += _phrases(evaluator, proposing.rows, words, words_model or WORDS_MODEL, notes)
     tried = [one for one in tried if FEWEST <= one.seen.sum() <= len(one.seen) - FEWEST]
     proposals = short_list(tried, proposing, evaluator.samples.positive)
-    slices = _checked(proposals, evaluator, proposing, checking)
+    slices = _checked(proposals, tried, evaluator, proposing, checking)
     warnings = _warnings(evaluator, checking)
     if measures and measures.unreadable:
         text = f"{counted(measures.unreadable, 'picture')} could not be read, and so not measured."
@@ -132,7 +133,11 @@ def _phrases(
 
 
 def _checked(
-    proposals: list[Proposal], evaluator: Evaluator, proposing: Answers, checking: Answers
+    proposals: list[Proposal],
+    tried: list[Candidate],
+    evaluator: Evaluator,
+    proposing: Answers,
+    checking: Answers,
 ) -> list[Finding]:
     """One test of each, fixed in advance, and Holm's correction over them."""
     samples, findings = evaluator.samples, []
@@ -158,6 +163,7 @@ def _checked(
                 samples=samples,
                 checked=checking,
                 among=len(proposals),
+                goes_with=company(one, tried, inside, checking),
             )
         )
     passed = holm(np.array([finding.p_value for finding in findings]))

@@ -6,22 +6,13 @@ import numpy as np
 
 from detox_core.errors import DetoxError
 from detox_core.explain.saliency.overlay import enlarged
+from detox_core.metrics.intervals import Estimate
 
 Region = tuple[float, float, float, float]  # left, top, right and bottom, as fractions of the picture
 GRID = 100
 SIGNIFICANT = 0.01
 _HIGH, _DECREASE = 0.05, 0.001
 _RESAMPLES, _FEWEST_FOR_INTERVAL = 2000, 5
-
-
-@dataclass(frozen=True)
-class Mean:
-    """A mean over the `n` pictures where it is defined, with a 95% bootstrap interval."""
-
-    value: float
-    low: float
-    high: float
-    n: int
 
 
 @dataclass(frozen=True)
@@ -73,13 +64,14 @@ def between(before: np.ndarray, after: np.ndarray, region: Region) -> dict[str, 
     return {"ADR": defined * fall.mean(axis=1), "DIF": defined * (fall > _DECREASE).mean(axis=1)}
 
 
-def mean_of(values: np.ndarray) -> Mean:
+def mean_of(values: np.ndarray) -> Estimate:
+    """Over the pictures where it is defined, with a 95% bootstrap interval."""
     values = values[~np.isnan(values)]
     if len(values) < _FEWEST_FOR_INTERVAL:
-        return Mean(float(values.mean()) if len(values) else np.nan, np.nan, np.nan, len(values))
+        return Estimate(float(values.mean()) if len(values) else np.nan, np.nan, np.nan, len(values))
     means = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
     low, high = np.quantile(means, [0.025, 0.975])
-    return Mean(float(values.mean()), float(low), float(high), len(values))
+    return Estimate(float(values.mean()), float(low), float(high), len(values))
 
 
 def signed_rank(values: np.ndarray) -> SignedRank:

@@ -1,5 +1,6 @@
 """Maps of many pictures, before and after a correction, and what can be measured on them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,11 @@ from PIL import Image
 
 from detox_core.base import jobs
 from detox_core.data.demo.drawing import NECKTIE_REGION
+from detox_core.evaluation.claims import Claim, ranked
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
-from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.explain.saliency.overlay import thumbnail
 from detox_core.explain.saliency.regions import SIGNIFICANT, Region, mask_of, mean_of, signed_rank, within
-from detox_core.explain.saliency.shown import REMEMBERED_VIEWS, Shown
 from detox_core.result import Result
 
 MOST_GROUPS = 8
@@ -30,6 +30,18 @@ class Sample:
     mean_pictures: dict[tuple[int, int], Image.Image]  # by label and group
     groups_left_out: int
 
+    def moves(self, parts: Mapping[str, Region]) -> list[Claim[tuple[str, float, float]]]:
+        """That a part's share of the colour changed: its name, and the mean share before and after."""
+        shares = np.array(
+            [[within(maps, part)["RRF"] for maps in (self.before, self.after)] for part in parts.values()]
+        )
+        if not (shares := shares[..., ~np.isnan(shares).any(axis=(0, 1))]).size:
+            return []
+        changes = shares[:, 1] - shares[:, 0]
+        subjects = [(name, *own.mean(axis=1).tolist()) for name, own in zip(parts, shares, strict=True)]
+        p_values = [min(1, 2 * min(signed_rank(own).p, signed_rank(-own).p)) for own in changes]
+        return ranked(subjects, [mean_of(own) for own in changes], p_values)
+
 
 def preset_region(evaluator: Evaluator) -> Region | None:
     pictures = evaluator.samples.pictures
@@ -42,24 +54,10 @@ def preset_group(evaluator: Evaluator) -> int | None:
     return keys.index(("necktie",)) if preset_region(evaluator) and ("necktie",) in keys else None
 
 
-def matching_rows(
-    result: Result, split: str, code: int | None, which: str | tuple[int, int] = "all"
-) -> np.ndarray:
-    """A group's rows: "all", "fixed", "broken", or a (label, original answer) cell. None is everyone."""
-    evaluator = result.evaluator
-    rows = evaluator.rows(split)
-    labels, before = evaluator.samples.labels[rows], evaluator.predictions(rows)
-    wanted = np.full(len(rows), True) if code is None else evaluator.grouping().codes[rows] == code
-    if isinstance(which, tuple):
-        wanted &= (labels == which[0]) & (before == which[1])
-    elif which != "all":
-        right = evaluator.decide(result.trial.logits(split, result.strength)) == labels
-        wanted &= right & (before != labels) if which == "fixed" else ~right & (before == labels)
-    rows = shuffled(evaluator, rows[wanted])
-    return taking_turns(rows, cells_of(evaluator, rows))
+def sample(result: Result, kind: str, split: str, most: int = _IN_ALL) -> Sample:
+    from detox_core.explain.saliency.explainers import EXPLAINERS
+    from detox_core.explain.saliency.shown import REMEMBERED_VIEWS, Shown
 
-
-def sample(result: Result, kind: str, split: str) -> Sample:
     evaluator = result.evaluator
     all_codes = evaluator.grouping().codes
     rows = shuffled(evaluator, evaluator.rows(split))
@@ -68,7 +66,7 @@ def sample(result: Result, kind: str, split: str) -> Sample:
     groups, sizes = np.unique(all_codes[rows], return_counts=True)
     rows = rows[np.isin(all_codes[rows], groups[np.argsort(-sizes, kind="stable")[:MOST_GROUPS]])]
     cells = cells_of(evaluator, rows)
-    most = min(_IN_ALL, _PER_CELL * len(np.unique(cells))) // (_SLOW_SHARE if EXPLAINERS[kind].slow else 1)
+    most = min(most, _PER_CELL * len(np.unique(cells))) // (_SLOW_SHARE if EXPLAINERS[kind].slow else 1)
     rows = taking_turns(rows, cells)[:most]
     parts, before, after, frames = np.array_split(rows, -(-len(rows) // REMEMBERED_VIEWS)), [], [], []
     for done, part in enumerate(parts):
@@ -100,6 +98,8 @@ class Marked:
 
 def marked_share(evaluator: Evaluator, split: str, result: Result | None = None) -> Marked | None:
     """None unless the data set says where a group's mark lies, as the demo does of its neckties."""
+    from detox_core.explain.saliency.shown import Shown
+
     region, code = preset_region(evaluator), preset_group(evaluator)
     if region is None or code is None or evaluator.model is None:
         return None

@@ -28,7 +28,7 @@ from detox_core.result import Result
 
 KEPT_SIDE = 64
 REMEMBERED_VIEWS = 32  # pictures
-_TYPICAL = 64  # pictures, which say what is average and how far the logits spread
+_TYPICAL = 48  # pictures, which say what is average and how far the logits spread
 
 # By the original's evaluator, or by a correction's trial.
 _maps: WeakKeyDictionary[Evaluator | Trial, dict[Hashable, np.ndarray]] = WeakKeyDictionary()
@@ -157,11 +157,11 @@ class Shown:
         return np.array([known[key] for key in keys])
 
     def _centre(self, model: Any) -> torch.Tensor:
-        """The average picture's channels at the map's layer."""
-        store, cut = self.evaluator.require_model().store, map_layer(model.network)
+        """The average activation at each place of the map's layer."""
+        store, layer = self.evaluator.require_model().store, map_layer(model.network).name
         if _shares_views(model):
-            return torch.from_numpy(store.pooled(cut.name, self._typical).mean(axis=0))
-        return cut.pool(torch.from_numpy(model.outputs(store, self._typical, cut.name))).mean(dim=0)
+            return torch.cat(list(store.batches(layer, self._typical, "Finding the average picture"))).mean(0)
+        return torch.from_numpy(model.outputs(store, self._typical, layer)).mean(dim=0)
 
     def _seen(self, model: Any, places: np.ndarray) -> torch.Tensor:
         """Corrections after the map's layer share one pass through the network."""

@@ -1,5 +1,6 @@
 """Maps of the same pictures under the original model and corrected ones."""
 
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from detox_core.data.pictures.decoding import BadPicture, decode
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.explain.saliency import overlay
@@ -19,6 +21,7 @@ from detox_core.present.names import spoken_classes
 from detox_core.result import Result
 
 if TYPE_CHECKING:
+    from detox_core.explain.saliency.explainers import Explainer
     from detox_core.explain.saliency.shown import Shown
 
 Versions = Mapping[str, Result | None]  # by the row's name; None is the original
@@ -72,6 +75,15 @@ class MapGrid:
             return cls(Shown.of_rows(evaluator, pictures, kind), opacity)
         return cls(Shown.of_files(evaluator, pictures, kind), opacity)
 
+    @staticmethod
+    def unreadable(name: str, content: bytes) -> str:
+        """Why a file cannot be shown, if it cannot."""
+        try:
+            decode(content, name)
+        except BadPicture as error:
+            return error.reason
+        return ""
+
     @cached_property
     def backdrops(self) -> str:
         """The pictures as CSS properties, which all maps share: the `style` of an element around them."""
@@ -114,6 +126,23 @@ class MapGrid:
             )
         return cells
 
+    def slide(self, versions: Versions, beside: Mapping[str, Sequence[str]]) -> bytes:
+        """The grid as a PNG, on white."""
+        import vl_convert
+
+        lines = {name: self.cells(result)[0] for name, result in versions.items()}
+        svg = render(
+            "slide",
+            grid=self,
+            lines=lines,
+            beside=beside,
+            pictures=[(data_uri(own), data_uri(overlay.paled(own))) for own in self.pictures],
+            positive=self.classes[self.shown.evaluator.samples.positive],
+        )
+        return vl_convert.svg_to_png(
+            re.sub(r"[\x00-\x08\x0b-\x1f]", "", svg), scale=2
+        )  # XML has no such letters.
+
     def frames(self, trial: Trial, strengths: Sequence[float], *, taken: bool = True) -> list[str]:
         """Before and after at each strength, without their `backdrops`."""
         versions = ({"Before": None, "After": Result(trial, strength)} for strength in strengths)
@@ -145,6 +174,14 @@ class MapGrid:
             drawn=is_drawn(evaluator) and self.shown.rows is not None,
             prefix=f"dx-{zlib.crc32(repr((self.shown.keys, self._before[0].source, *versions)).encode())}",
         )
+
+
+def map_kinds(evaluator: Evaluator) -> tuple[dict[str, "Explainer"], list[str]]:
+    """The kinds of map that suit the model, and why the others do not."""
+    from detox_core.explain.saliency.explainers import EXPLAINERS, offered
+
+    kinds, obstacles = offered(evaluator.predictor)
+    return {kind: EXPLAINERS[kind] for kind in kinds}, obstacles
 
 
 def map_title(evaluator: Evaluator) -> str:

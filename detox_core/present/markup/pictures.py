@@ -46,7 +46,7 @@ def row_tile(evaluator: Evaluator, row: int, picture: Image.Image | None, predic
     )
 
 
-def picture_strip(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None) -> str:
+def row_tiles(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None) -> list[Tile]:
     """A row whose picture is absent, as it may be in a study of scores, shows its name instead."""
     tiles = []
     for place, row in enumerate(map(int, rows)):
@@ -55,4 +55,8 @@ def picture_strip(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarra
         except DetoxError:
             picture = None
         tiles.append(row_tile(evaluator, row, picture, None if predictions is None else predictions[place]))
-    return render("strip", tiles=tiles, drawn=is_drawn(evaluator))
+    return tiles
+
+
+def picture_strip(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None) -> str:
+    return render("strip", tiles=row_tiles(evaluator, rows, predictions), drawn=is_drawn(evaluator))

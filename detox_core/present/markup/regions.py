@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency.regions import (
     SIGNIFICANT,
@@ -47,7 +48,7 @@ def region_table(evaluator: Evaluator, found: Sample, region: Region, code: int 
     """For one group's pictures in the sample; a `code` of None is all of them."""
     chosen = np.full(len(found.codes), True) if code is None else found.codes == code
     if not chosen.any():
-        return ""
+        raise DetoxError(f"Maps are drawn for the {MOST_GROUPS} largest groups. Choose one of them.")
     before, after = found.before[chosen], found.after[chosen]
     sides, change = [within(before, region), within(after, region)], between(before, after, region)
     rows = [

@@ -3,9 +3,7 @@
 from markupsafe import Markup
 
 from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND
-from detox_core.explain.saliency.samples import preset_group, preset_region, sample
-from detox_core.present.markup.maps import THRESHOLD_NOTE, average_maps
-from detox_core.present.markup.regions import region_table
+from detox_core.present.markup import THRESHOLD_NOTE, Averages
 from detox_core.result import Result
 
 
@@ -18,9 +16,9 @@ def saliency_section(result: Result, split: str, *, pictures: bool = True) -> st
     caveats = [EXPLAINERS[USUAL_KIND].obstacle(evaluator.require_model().arch)]
     if not result.trial.correction.changes_network:
         caveats.append(THRESHOLD_NOTE)
-    found, region = sample(result, USUAL_KIND, split), preset_region(evaluator)
+    found = Averages(result, USUAL_KIND, split)
     parts: list[str] = [Markup("<p>{}</p>").format(caveat) for caveat in caveats if caveat]
-    parts.append(average_maps(evaluator, found, region=region, pictures=pictures))
-    if region is not None:
-        parts.append(region_table(evaluator, found, region, preset_group(evaluator)))
+    parts.append(found.html(region=found.region, pictures=pictures))
+    if found.region is not None and found.group in (None, *found.found.codes):
+        parts.append(found.measures(found.region, found.group))
     return Markup("\n").join(parts)

@@ -1,22 +1,31 @@
-"""A finding as a card, with the click that makes it the study's groups."""
+"""A finding as a card, and the way from it to a corrected model."""
 
 import streamlit as st
 
-from detox_core.errors import DetoxError
-from detox_core.explain.discovery import Finding
-from detox_core.explain.discovery.findings import INSIDE, OUTSIDE
+from detox_core import DetoxError, Finding, Goal, Study
 from detox_core.present import discovery as told
-from detox_core.study import Study
-from pages.widgets.figures import show_table
+from detox_core.present import readable
+from pages.state.kinds import VIEW
+from pages.widgets import address
+from pages.widgets.comparing import current_comparison, usual_methods
+from pages.widgets.figures import headlines, show_table
 from pages.widgets.session import amend
-from pages.widgets.text import plain
+from pages.widgets.takeaway import takeaway
+from pages.widgets.text import notes, plain, warnings
+from pages.widgets.waiting import finished
 
-_PICTURES = 4
+_NEXT = {"audit": "Audit", "debias": "Debias", "compare": "Compare", "saliency": "Saliency"}
+_AIM, _WANTED = "worst-group", "correct-for"
 
 
 def card(study: Study, finding: Finding) -> None:
     key, kept = finding.key, finding.added_as
     with st.container(border=True):
+        if study.dataset.pictures is not None:
+            st.html(
+                finished(VIEW.of(study), ("card", key), lambda: told.card_pictures(study, finding)) or " "
+            )
+        st.markdown(plain(f"{told.what_goes_wrong(finding)} {told.goes_with(finding)}"))
         with st.container(horizontal=True, vertical_alignment="bottom"):
             name = st.text_input(
                 "Name",
@@ -29,24 +38,19 @@ def card(study: Study, finding: Finding) -> None:
             )
             in_use = study.spec.groups == (kept,) == (" ".join(name.split()),)
             # Never disabled: a name that is still being typed arrives together with the click.
+            correct = st.button("Correct the model for this", type="primary", key=f"correct-{key}")
             clicked = st.button(
                 "In use as the groups" if in_use else "Use as the groups",
                 icon=":material/check:" if in_use else ":material/add:",
-                type="secondary" if in_use else "primary",
                 help="Audit, Debias, Compare, Saliency and the report then set these rows against the rest.",
                 key=f"use-{key}",
             )
-        if clicked and not in_use:
+        if correct:
+            st.session_state[_WANTED] = (" ".join(name.split()),)
+            address.update({"goal": _AIM})  # So that Compare opens on the same comparison.
+        if (correct or clicked) and not in_use:
             _use(study, finding, name)
-        st.markdown(plain(told.what_goes_wrong(finding)))
         st.caption(plain(told.about(finding)))
-        if study.dataset.pictures is not None:
-            titles = {INSIDE: "Typical inside", OUTSIDE: "Typical outside"}
-            for column, side in zip(st.columns(2, gap="large"), titles, strict=True):
-                column.markdown(f"**{titles[side]}**")
-                column.container(key=f"typical-{titles[side]}-{key}").html(
-                    told.strip(study, told.typical_rows(finding, side, _PICTURES))
-                )
         with st.expander("The counts"):
             show_table(told.errors_table(finding))
 
@@ -58,3 +62,24 @@ def _use(study: Study, finding: Finding, name: str) -> None:
         st.error(plain(error), icon=":material/error:")
         return
     st.rerun()
+
+
+def next_steps(study: Study) -> None:
+    """Once a finding is the groups. The page may end here, until there is a correction."""
+    if not (used := [name for name in study.spec.added or () if name in study.spec.groups]):
+        return
+    with st.container(border=True):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(plain(f"The study's groups are now by “{' × '.join(used)}”. See:"), width="content")
+            for page, title in _NEXT.items():
+                st.page_link(f"pages/{page}.py", label=title, icon=":material/arrow_forward:")
+        goal, now = Goal(aim=_AIM), st.session_state.get(_WANTED) == study.spec.groups
+        comparison, whole = current_comparison(study, usual_methods(study), goal, now=now)
+        best = comparison.recommended
+        st.info(
+            ("" if whole else "**So far:** ") + plain(comparison.verdict("test")), icon=":material/recommend:"
+        )
+        headlines(readable.change_headlines(change := best.change("test"), goal.criterion))
+        notes([change.summary(goal.criterion)])
+        warnings(study.warnings("test", change.before))
+        takeaway(best.result or study, "discover")

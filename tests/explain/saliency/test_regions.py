@@ -6,7 +6,7 @@ from scipy import stats
 
 from detox_core.correction import Correction
 from detox_core.errors import DetoxError
-from detox_core.explain.saliency import samples
+from detox_core.explain.gallery import matching_rows
 from detox_core.explain.saliency.regions import between, mask_of, mean_of, signed_rank, within
 from detox_core.explain.saliency.shown import Shown
 from detox_core.present.markup import MapGrid
@@ -62,7 +62,7 @@ def test_fixed_and_broken_pictures_are_those_whose_answer_changed():
     study = planted_study()
     result = study.debias()
     for which, right_after in (("fixed", True), ("broken", False)):
-        rows = samples.matching_rows(result, "tune", None, which)[:6]
+        rows = matching_rows(study, "tune", which, None, [result])[:6]
         before, after = map(Shown.of_rows(study, rows).answers, (None, result))
         assert len(rows) and (before != after).all()
         assert ((after == study.dataset.labels[rows]) == right_after).all()

@@ -25,9 +25,9 @@ from detox_core.present.names import entry_name
 MOST_CELLS = 6
 _ROLES = {
     "Original": (GREY, "square"),
-    "Recommended": (ORANGE, "diamond"),
+    "Recommended": (BLUE, "diamond"),
     "Practically tied": (GREEN, "cross"),
-    "Other": (BLUE, "circle"),
+    "Other": ("#A070C0", "circle"),
 }
 
 
@@ -52,7 +52,12 @@ def standings(
         audit, useless = after.shown, entry.result is not None and bool(after.near_constant)
         name = "No use: " * useless + entry_name(entry) + ", needs the group" * entry.needs_groups
         roles = (entry.result is None, entry is best, entry in tied, True)
-        row = {"name": name, "front": entry in front, "role": list(_ROLES)[roles.index(True)]}
+        row = {
+            "entry": entry.name,
+            "name": name,
+            "front": entry in front,
+            "role": list(_ROLES)[roles.index(True)],
+        }
         row["place"] = 4 if entry.result is None else 3 if useless else roles.index(True) - 1
         for field, figure in (("accuracy", audit.mean_cell_accuracy), ("gap", audit.gap(criterion))):
             row |= {field: figure.value, f"{field}_low": figure.low, f"{field}_high": figure.high}
@@ -90,7 +95,7 @@ def _ranking(field: str, title: str, named: bool) -> alt.TopLevelMixin:
     ).properties(height=alt.Step(34))
 
 
-def rankings(table: pd.DataFrame, criterion: str) -> tuple[Chart, Chart]:
+def ranking_pair(table: pd.DataFrame, criterion: str) -> tuple[Chart, Chart]:
     """`standings` a row each, so that close results stay apart. The second borrows the first's names."""
     accuracy = _ranking("accuracy", f"{ACCURACY}, % (higher is better)", True)
     gap = _ranking("gap", f"{CRITERIA[criterion].title}, points (lower is better)", False)
