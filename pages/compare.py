@@ -26,7 +26,7 @@ def two_figures(entry: Entry) -> list[str]:
     """The accuracy, and what the aim is about. They are the headline's own."""
     accuracy, gap, worst, *_ = readable.change_headlines(entry.change(split), goal.criterion)
     figures = [f"{figure.label}: {figure.value}" for figure in (accuracy, gap if goal.closes_gap else worst)]
-    return figures + ["Recommended"] * (entry is best)
+    return figures + ["Needs each person's group"] * entry.needs_groups + ["Recommended"] * (entry is best)
 
 
 def same_pictures(ranked: list[Entry]) -> None:
@@ -44,17 +44,19 @@ def same_pictures(ranked: list[Entry]) -> None:
         return
     versions = {ORIGINAL_TITLE: None, **results}
     beside = {entry_name(entry): two_figures(entry) for entry in (entries[0], *rows)}
+    counted = f"Figures: {change.after.n:,} {readable.SPLIT_NAMES[split]}."
     key = (repr(beside), *versions_key(list(results.values())))
     if show_grid(study, pictures, key, lambda: MapGrid.of(study, pictures).html(versions, beside=beside)):
         bar.download_button(
             "Download as a picture",
-            lambda: MapGrid.of(study, pictures).slide(versions, beside),
+            lambda: MapGrid.of(study, pictures).slide(versions, beside, counted),
             "methods.png",
             "image/png",
             on_click="ignore",
             icon=":material/download:",
         )
-        notes([THRESHOLD_NOTE * any(not own.trial.correction.changes_network for own in results.values())])
+        ruled = any(not own.trial.correction.changes_network for own in results.values())
+        notes([f"{counted} {THRESHOLD_NOTE * ruled}"])
 
 
 begin("Compare", "Every method on the same pictures, and the one that Detox recommends.")

@@ -78,7 +78,7 @@ with st.sidebar:
         st.selectbox, "Kind of map", list(kinds), format_func=lambda k: kinds[k].title, key="map"
     )
     notes([kinds[kind].description, *obstacles])
-    opacity = sticky.number(st.slider, "Opacity", 0.0, 1.0, 0.85, step=0.05, key="opacity")
+    opacity = sticky.number(st.slider, "Opacity", 0.0, 1.0, 0.75, step=0.05, key="opacity")
 with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
     view = sticky.one(
         st.radio, "Show", list(VIEWS), horizontal=True, label_visibility="collapsed", key="maps"

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from copy import copy as shallow_copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -192,6 +193,14 @@ class Trial:
         ]
         self.total_seconds = self.seconds + time.perf_counter() - started
         return copies
+
+    @cached_property
+    def stand_ins(self) -> list[tuple[np.ndarray, "Trial"]]:
+        """Of a refitted trial: rows that it learnt from, each with the copy that answers for them."""
+        found = [(left_out, shallow_copy(self)) for left_out, _ in self._folds]
+        for (_, other), (_, correction) in zip(found, self._folds, strict=True):
+            other.correction, other.settings = correction, self.settings.but(refit=False)
+        return found
 
     def curve(self, split: str, criterion: str, by: tuple[str, ...] | None = None) -> pd.DataFrame:
         """Accuracy and gap against strength, from what is known so far; `exact` marks the sure points."""

@@ -11,7 +11,7 @@ from detox_core.study import Study
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets.waiting import finished, required
 
-PAIRS, AT_EACH_END = 6, 4
+AT_EACH_END = 4
 
 
 def current_trial(study: Study, settings: Settings, split: str) -> Trial:

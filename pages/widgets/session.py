@@ -26,7 +26,7 @@ from pages.widgets.waiting import follow, found, is_awaited, retry, this_tab
 
 _STUDY, _SPECS = "study", "set-ups"
 # A study's own choices whose names do not carry its mark.
-_OWN = ("method", "layer", "methods", "result")
+_OWN = ("method", "layer", "methods", "result", "rows")
 _LOADING, _LAUNCHED, _THRESHOLD = "loading", "launch_correction", "threshold"
 
 

@@ -11,7 +11,7 @@ Colours = tuple[tuple[int, int, int], tuple[int, int, int]]  # for values above 
 RIGHT_WRONG: Colours = (0, 94, 200), (230, 97, 0)
 FOR_AGAINST: Colours = (123, 50, 148), (0, 150, 70)
 SHOWN_PIXELS = 160
-OPACITY = 0.85
+OPACITY = 0.75
 _TINT_SIDE, _LEVELS = 32, 63
 
 

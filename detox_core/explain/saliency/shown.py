@@ -104,7 +104,22 @@ class Shown:
 
         They are divided by the spread of that model's logits, so that heads of any scale share a legend.
         """
-        result = _if_it_sees_otherwise(result)
+        if not (result and result.strength and result.trial.correction.changes_network):
+            return self._scaled(None)
+        maps, trial = self._scaled(result), result.trial
+        # As with its answers, a picture that taught the correction is drawn by a copy that never saw it.
+        if (
+            trial.settings.refit
+            and (rows := self.rows) is not None
+            and np.isin(rows, trial.problem.rows).any()
+        ):
+            for left_out, other in trial.stand_ins:
+                if (inside := np.isin(rows, left_out)).any():
+                    part = Shown.of_rows(self.evaluator, rows[inside], self.kind)
+                    maps[inside] = part._scaled(Result(other, result.strength))
+        return maps
+
+    def _scaled(self, result: Result | None) -> np.ndarray:
         if result and result.trial.is_linear:
             # Maps are then as linear in the strength as the logits, so a slider needs no further pass.
             none, full = self._drawn(None), self._drawn(Result(result.trial, 1.0))
@@ -172,10 +187,6 @@ class Shown:
         if _shares_views(model):
             _views[self.evaluator] = dict(list(known.items())[-REMEMBERED_VIEWS:])
         return torch.stack([known[self.keys[place]] for place in places])
-
-
-def _if_it_sees_otherwise(result: Result | None) -> Result | None:
-    return result if result and result.strength and result.trial.correction.changes_network else None
 
 
 def _shares_views(model: Corrected) -> bool:

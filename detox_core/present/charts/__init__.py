@@ -5,7 +5,6 @@ from detox_core.present.charts.comparison import group_changes, ranking_pair, st
 from detox_core.present.leaders import leaders
 
 __all__ = [
-    "MOST_CELLS",
     "before_and_after",
     "group_changes",
     "leaders",

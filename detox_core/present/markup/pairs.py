@@ -126,7 +126,7 @@ class MapGrid:
             )
         return cells
 
-    def slide(self, versions: Versions, beside: Mapping[str, Sequence[str]]) -> bytes:
+    def slide(self, versions: Versions, beside: Mapping[str, Sequence[str]], note: str) -> bytes:
         """The grid as a PNG, on white."""
         import vl_convert
 
@@ -136,6 +136,7 @@ class MapGrid:
             grid=self,
             lines=lines,
             beside=beside,
+            note=note,
             pictures=[(data_uri(own), data_uri(overlay.paled(own))) for own in self.pictures],
             positive=self.classes[self.shown.evaluator.samples.positive],
         )

@@ -1,5 +1,7 @@
 """A finding as a card, and the way from it to a corrected model."""
 
+from functools import partial
+
 import streamlit as st
 
 from detox_core import DetoxError, Finding, Goal, Study
@@ -21,10 +23,10 @@ _AIM, _WANTED = "worst-group", "correct-for"
 def card(study: Study, finding: Finding) -> None:
     key, kept = finding.key, finding.added_as
     with st.container(border=True):
-        if study.dataset.pictures is not None:
-            st.html(
-                finished(VIEW.of(study), ("card", key), lambda: told.card_pictures(study, finding)) or " "
-            )
+        draw = partial(told.card_pictures, study, finding)
+        with st.container():
+            if study.dataset.pictures is not None and (html := finished(VIEW.of(study), ("card", key), draw)):
+                st.html(html)
         st.markdown(plain(f"{told.what_goes_wrong(finding)} {told.goes_with(finding)}"))
         with st.container(horizontal=True, vertical_alignment="bottom"):
             name = st.text_input(
