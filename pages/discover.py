@@ -23,7 +23,7 @@ with st.sidebar:
     phrases = phrases_control(study)
 offer_hidden_necktie(study)
 added_attributes(study)
-correction = st.container()
+next_steps(study)
 
 with st.container():
     found = required(LONG.of(study), ("discover", phrases), lambda: study.discover(phrases), slot="discover")
@@ -50,5 +50,3 @@ if found.slices:
     csv_button("Download every row's slices", found.table, "slices.csv")
 if study.dataset.pictures is not None and study.dataset.pictures.drawn:
     st.caption("These portraits are drawn by a program and show no real people.")
-with correction:
-    next_steps(study)

@@ -141,7 +141,8 @@ def card_pictures(evaluator: Evaluator, finding: Finding) -> str:
         sides[name] = {
             title: row_tiles(evaluator, own, evaluator.predictions(own)) for title, own in lines.items()
         }
-        found = patches(evaluator, finding.inside, checked.rows, rows[:_SEARCHED], side)[:SHOWN]
+        clearest = rows[np.argsort(-np.abs(finding.score[rows]), kind="stable")[:_SEARCHED]]
+        found = patches(evaluator, finding.inside, checked.rows, clearest, side)[:SHOWN]
         sides[name]["Patches"] = [
             Tile(data_uri(thumbnail(crop)), str(samples.names[row])) for row, crop in found
         ]

@@ -14,7 +14,7 @@ from tests.browser.driver import (
 
 
 def sources(page):
-    return page.locator(".dx-grid img").evaluate_all("images => images.map(image => image.src)")
+    return page.locator(".dx-zoom > *").evaluate_all("tiles => tiles.map(tile => tile.title || tile.src)")
 
 
 def test_chosen_pictures_outlast_another_method_and_a_reload(page, server):
@@ -42,11 +42,15 @@ def test_uploads_and_the_rectangle(page, server, tmp_path):
     page.locator("input[type=file]").set_input_files(sorted(tmp_path.iterdir()))
     page.locator(".dx-grid").wait_for()
     settle(page)
-    assert len(sources(page)) == 6 and "“notes.txt” was skipped" in main_text(page)
+    assert len(sources(page)) == 8 and "“notes.txt” was skipped" in main_text(page)
     press(page, "Remove yours.png")
+    page.locator("input[type=file]").set_input_files(
+        {"name": "mine.png", "mimeType": "image/png", "buffer": (tmp_path / "yours.png").read_bytes()}
+    )
+    press(page, "Remove another mine.png")
     choose(page, "Kind of map", "LRP")
     reload(page)
-    assert len(sources(page)) == 3 and "show no real people" not in main_text(page)
+    assert len(sources(page)) == 4 and "show no real people" not in main_text(page)
 
     press(page, "Region")
     assert "covers 11% of the picture" in main_text(page)

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
+from sklearn.linear_model import Ridge
 
 from detox_core.evaluation.claims import Claim, supported
 from detox_core.evaluation.evaluator import Evaluator
@@ -12,6 +14,7 @@ from detox_core.explain.discovery.clusters import agreement
 from detox_core.explain.discovery.evidence import Answers
 from detox_core.metrics import pairs
 from detox_core.metrics.counts import Contrast
+from detox_core.models.linear import Scaler
 
 _MOST, _LEAST_TIE = 3, 0.2  # properties, and a correlation
 _PLACES, _PATCH = 7 * 7, 0.4  # of the layer that is searched, and of the picture's side
@@ -50,11 +53,13 @@ def patches(
     from detox_core.explain.saliency.gradcam import as_grid
 
     cut, labels = cuts[-1], evaluator.samples.labels[known]
-    features, sign = model.store.pooled(cut.name, known), inside[known] * (2.0 * side - 1)
-    for label in np.unique(labels):
-        sign[labels == label] -= sign[labels == label].mean()
-    weight = sign @ features / (features.var(axis=0) + 0.1 * features.var(axis=0).mean() + 1e-12)
+    features = model.store.pooled(cut.name, known)
+    scaler, classes = Scaler(features), labels[:, None] == np.unique(labels)
+    scaled, target = scaler(features), inside[known] * (2.0 * side - 1)
+    ridge = Ridge(0.3 * len(known)).fit(np.hstack([scaled, 100 * classes]), target)
+    weight = scaler.fold(ridge.coef_[None, : cut.channels], np.zeros(1))[0][0]
     maps = np.einsum("nchw,c->nhw", as_grid(cut, model.store.whole(cut.name, rows)).numpy(), weight)
+    maps = gaussian_filter(maps, _PATCH * maps.shape[1] / 4, mode="nearest", axes=(1, 2))
     found = []
     for place in np.argsort(-maps.max(axis=(1, 2)), kind="stable").tolist():
         picture, peak = model.inputs.frame(rows[place]), divmod(maps[place].argmax(), maps.shape[2])

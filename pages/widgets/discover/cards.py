@@ -17,7 +17,7 @@ from pages.widgets.text import notes, plain, warnings
 from pages.widgets.waiting import finished
 
 _NEXT = {"audit": "Audit", "debias": "Debias", "compare": "Compare", "saliency": "Saliency"}
-_AIM, _WANTED = "worst-group", "correct-for"
+_AIM, _WANTED = "worst-group", "correct_for"
 
 
 def card(study: Study, finding: Finding) -> None:
@@ -48,18 +48,19 @@ def card(study: Study, finding: Finding) -> None:
                 key=f"use-{key}",
             )
         if correct:
-            st.session_state[_WANTED] = (" ".join(name.split()),)
-            address.update({"goal": _AIM})  # So that Compare opens on the same comparison.
-        if (correct or clicked) and not in_use:
-            _use(study, finding, name)
+            # With that aim, Compare opens on the same comparison.
+            address.update({_WANTED: " ".join(name.split()), "goal": _AIM})
+        if correct or clicked:
+            _use(study, finding, None if in_use else name)
         st.caption(plain(told.about(finding)))
         with st.expander("The counts"):
             show_table(told.errors_table(finding))
 
 
-def _use(study: Study, finding: Finding, name: str) -> None:
+def _use(study: Study, finding: Finding, name: str | None) -> None:
     try:
-        amend(study, finding.as_groups(name))
+        if name is not None:
+            amend(study, finding.as_groups(name))
     except DetoxError as error:
         st.error(plain(error), icon=":material/error:")
         return
@@ -75,8 +76,9 @@ def next_steps(study: Study) -> None:
             st.markdown(plain(f"The study's groups are now by “{' × '.join(used)}”. See:"), width="content")
             for page, title in _NEXT.items():
                 st.page_link(f"pages/{page}.py", label=title, icon=":material/arrow_forward:")
-        goal, now = Goal(aim=_AIM), st.session_state.get(_WANTED) == study.spec.groups
-        comparison, whole = current_comparison(study, usual_methods(study), goal, now=now)
+        if (address.get(_WANTED),) != study.spec.groups:
+            return
+        comparison, whole = current_comparison(study, usual_methods(study), goal := Goal(aim=_AIM), now=True)
         best = comparison.recommended
         st.info(
             ("" if whole else "**So far:** ") + plain(comparison.verdict("test")), icon=":material/recommend:"

@@ -9,7 +9,7 @@ import torch
 from detox_core import DetoxError, Spec, Study
 from detox_core.cli import main
 from detox_core.data.samples import Origin, Samples
-from detox_core.explain.discovery import proposals, search, words
+from detox_core.explain.discovery import clues, proposals, search, words
 from detox_core.explain.discovery.clusters import agreement
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
@@ -98,6 +98,49 @@ def test_with_no_shortcut_no_slice_restates_the_answer(clear, monkeypatch):
     assert closest() < 0.3
     monkeypatch.setattr(proposals, "_doubted_answer", lambda *_: None)
     assert closest() > 0.6
+
+
+def test_a_finding_says_what_goes_with_it_and_nothing_else():
+    study, marked = marked_study("shadow")
+    random = np.random.default_rng(0)
+    columns = {"ward": marked | (random.random(len(marked)) < 0.2), "coin": random.random(len(marked)) < 0.5}
+    samples = replace(study.dataset, attributes=pd.DataFrame(columns).astype(str).astype("category"))
+    found = assembled(samples, study.model).discover()
+    shares = {name: sides for name, *sides in (claim.subject for claim in found.confirmed[0].goes_with)}
+    inside = found.confirmed[0].inside[found.checking]
+    ward = columns["ward"][found.checking]
+    assert shares["ward: True"] == pytest.approx([ward[inside].mean(), ward[~inside].mean()])
+    assert not any("coin" in name for name in shares)
+
+
+def test_the_patches_of_the_hidden_necktie_are_on_it_and_not_those_of_the_other_side(demo):
+    tied, rows = (demo.dataset.attributes["necktie"] == "necktie").to_numpy(), demo.rows("tune")
+
+    def lowness(side):
+        """The share of the patches whose lower edge is in the last fifth of the picture."""
+        found = clues.patches(demo, tied, rows, rows[tied[rows]][:12], side)
+        frames = [np.asarray(demo.model.inputs.frame(row)) for row, _ in found]
+        lines = [np.asarray(patch)[-1].tobytes() for _, patch in found]
+        return np.mean(
+            [line in frame[-13:, 12:52].tobytes() for line, frame in zip(lines, frames, strict=True)]
+        )
+
+    assert lowness(1) > 0.8 and lowness(0) < 0.3
+
+
+@pytest.mark.slow
+def test_on_waterbirds_the_water_is_one_finding_with_place_hidden(shared_data):
+    spec = Spec(
+        data=shared_data / "waterbirds", model="timm/resnet18.a1_in1k", image_size=128, hidden="place"
+    )
+    study = Study(spec)
+    (finding,) = study.discover().confirmed
+    places = pd.read_csv(shared_data / "waterbirds" / "metadata.csv", index_col="img_filename")["place"]
+    water = places[study.dataset.names].to_numpy()
+    assert (
+        finding.source == "activations"
+        and water[finding.inside].mean() > 0.9 > 0.2 > water[~finding.inside].mean()
+    )
 
 
 def test_the_test_split_has_no_say():

@@ -68,6 +68,14 @@ def test_fixed_and_broken_pictures_are_those_whose_answer_changed():
         assert ((after == study.dataset.labels[rows]) == right_after).all()
 
 
+def test_disputed_pictures_are_exactly_those_that_two_methods_answer_differently(demo):
+    results, rows = [demo.debias("dfr"), demo.debias("threshold")], demo.rows("tune")
+    first, second = (demo.decide(result.trial.logits_of(rows, 1.0)) for result in results)
+    assert set(matching_rows(demo, "tune", "disputed", None, results)) == set(rows[first != second]) != set()
+    assert not len(matching_rows(demo, "tune", "disputed", None, [results[0]] * 2))
+    assert sorted(matching_rows(demo, "tune", "all", None, results)) == sorted(rows)
+
+
 def test_a_threshold_changes_no_map_and_a_blank_map_says_so(demo):
     result, rows = demo.debias("group-thresholds"), demo.rows("tune")[:2]
     section = saliency_section(result, "tune")

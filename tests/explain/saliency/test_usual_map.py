@@ -1,10 +1,12 @@
 """The map that the pages start with, and the pictures at the ends of an erased direction."""
 
 import copy
+import io
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy.stats import spearmanr
 from torch import nn
 
@@ -16,7 +18,7 @@ from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND
 from detox_core.explain.saliency.gradcam import from_views, views
 from detox_core.explain.saliency.overlay import taken_away
 from detox_core.explain.saliency.shown import Shown
-from detox_core.present.markup import MapGrid
+from detox_core.present.markup import MapGrid, evidence_moved
 from detox_core.result import Result
 from tests.explain.saliency.test_explainers import build, lead, uncorrected
 from tests.models.test_architectures import assert_close
@@ -111,6 +113,31 @@ def test_a_head_of_any_scale_gets_the_same_maps_so_no_row_is_left_blank(demo):
     for result in (None, demo.debias("dfr"), demo.debias("leace"), Result(louder, 1.0)):
         opacities = [np.asarray(cell.tint.convert("RGBA"))[..., 3] for cell in grid.cells(result)[0]]
         assert np.median(np.max(opacities, axis=(1, 2))) > 128 > np.mean(opacities)
+
+
+def test_a_picture_that_taught_a_correction_is_drawn_by_the_copy_that_answers_for_it(demo):
+    result, rows = demo.debias("dfr", refit=True), demo.rows("tune")[:12]
+    shown = Shown.of_rows(demo, rows)
+    for left_out, other in result.trial.stand_ins:
+        inside = np.isin(rows, left_out)
+        np.testing.assert_allclose(
+            shown.maps(result)[inside], shown.maps(Result(other, 1.0))[inside], atol=1e-3
+        )
+    assert not np.allclose(shown.maps(result), shown._scaled(result), atol=0.01)
+
+
+def test_the_sentence_names_the_neckties_place_only_where_the_colour_left_it(demo):
+    assert "away from the necktie's place" in evidence_moved(demo.debias(), USUAL_KIND, "tune")
+    for idle in (demo.debias("threshold"), demo.debias(strength=0.01)):
+        assert "did not clearly move" in evidence_moved(idle, USUAL_KIND, "tune")
+
+
+def test_the_slide_holds_each_rows_maps_whatever_its_name(demo):
+    grid, versions = MapGrid.of(demo, telling_rows(demo, "tune", 6)), {"<a> & \x07": None, "b": demo.debias()}
+    slide = np.asarray(Image.open(io.BytesIO(grid.slide(versions, {"b": ["1 < 2"]}, ""))).convert("RGB"), int)
+    orange = (slide[..., 0] - slide[..., 2] > 90).sum(axis=1)
+    before, after = (orange[top : top + 300].sum() for top in (404, 760))
+    assert before > 2 * after and before > 3000
 
 
 def test_only_colour_that_is_gone_counts_as_taken_away():

@@ -1,0 +1,40 @@
+"""The default map on real faces with an ink spot, which a fitted head takes for a sign of age."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from detox_core import Result
+from detox_core.correction import Correction
+from tests.benchmarks.maps import Misled
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def misled(shared_data, tmp_path_factory):
+    return Misled.by("ink", tmp_path_factory.mktemp("ink"))
+
+
+def test_the_strongest_area_is_on_the_mark_and_fades_after_a_correction(misled):
+    before = misled.shown.maps()
+    assert len(before) >= 15 and misled.hits(np.abs(before)) >= 0.8
+    assert misled.hits(np.abs(np.roll(before, 1, axis=0))) < 0.4
+    for method in ("leace", "dfr"):
+        assert misled.orange(misled.shown.maps(misled.study.debias(method))) < misled.orange(before) / 2
+
+
+def test_a_threshold_that_changes_answers_changes_no_map(misled):
+    shown, rule = misled.shown, misled.study.debias("group-thresholds")
+    assert (shown.answers(rule) != shown.answers()).mean() > 0.5
+    np.testing.assert_array_equal(shown.maps(rule), shown.maps())
+
+
+def test_shuffled_weights_change_the_map(misled):
+    random, trial = np.random.default_rng(0), copy.copy(misled.study.debias("leace").trial)
+    head = misled.study.model.outline.head_values().parameters
+    weights = {name: random.permuted(own, axis=-1) for name, own in head.items()}
+    trial.correction = Correction(layer="head", weights=weights)
+    before, after = misled.shown.maps(), misled.shown.maps(Result(trial, 1.0))
+    assert after.any() and abs(np.corrcoef(before.ravel(), after.ravel())[0, 1]) < 0.4
