@@ -61,8 +61,8 @@ if __name__ == "__main__":
             misled = Misled.by(name, Path(scratch))
             before, after = (misled.shown.maps(result) for result in (None, misled.study.debias("leace")))
             print(
-                f"{name}: {len(before)} misled; the mark covers {misled.near.mean():.0%}; strongest colour on it "
-                f"{misled.hits(np.abs(before)):.0%}, strongest orange {misled.hits(-before):.0%}; "
+                f"{name}: {len(before)} misled; the mark covers {misled.near.mean():.0%}; on it lie "
+                f"{misled.hits(np.abs(before)):.0%} of the peaks, {misled.hits(-before):.0%} of the orange; "
                 f"orange left there after leace {misled.orange(after) / misled.orange(before):.0%}",
                 flush=True,
             )

@@ -69,15 +69,24 @@ def grad_cam(corrected: Corrected, activations: torch.Tensor, about: About) -> n
     return (weights * as_grid(cut, h)).sum(dim=1).cpu().numpy()
 
 
+def is_coarse(cut: Cut) -> bool:
+    return min(as_grid(cut, torch.empty(0, *cut.shape)).shape[2:]) < _FINE
+
+
+def average(cut: Cut, h: torch.Tensor) -> torch.Tensor:
+    """What maps measure from. In a coarse grid the borders rule, so there each place has its own mean."""
+    return as_grid(cut, h).mean(dim=0) if is_coarse(cut) else cut.pool(h).mean(dim=0).view(-1, 1, 1)
+
+
 def views(corrected: Corrected, pictures: torch.Tensor) -> torch.Tensor:
     """Activations at `map_layer`, (n, views, …). The first view is the picture as it is.
 
     A coarse grid gets three more, moved by half a place, which see what lies between its places.
     """
     cut, moved = map_layer(corrected.network), [pictures]
-    height, width = pictures.shape[2:]
-    rows, columns = as_grid(cut, torch.empty(0, *cut.shape)).shape[2:]
-    if min(rows, columns) < _FINE:
+    if is_coarse(cut):
+        height, width = pictures.shape[2:]
+        rows, columns = as_grid(cut, torch.empty(0, *cut.shape)).shape[2:]
         down, across = height // (2 * rows), width // (2 * columns)
         wider = pad(pictures, (0, across, 0, down), mode="replicate")
         moved = [wider[..., y : y + height, x : x + width].clone() for y in (0, down) for x in (0, across)]
@@ -94,7 +103,7 @@ def from_views(corrected: Corrected, seen: torch.Tensor, about: About, centre: t
     cut = map_layer(corrected.network)
     h = corrected.network.prepare(seen.flatten(0, 1))
     slopes = _slopes(corrected.segment(cut.name, None), cut, h, about)
-    each = (as_grid(cut, h - centre.to(h)) * slopes).sum(dim=1).unflatten(0, seen.shape[:2])
+    each = ((as_grid(cut, h) - centre.to(h)) * slopes).sum(dim=1).unflatten(0, seen.shape[:2])
     means = each.mean(dim=(2, 3), keepdim=True)
     # The moved views add detail, and leave the total that of the picture itself.
     woven = torch.pixel_shuffle(each - means + means[:, :1], math.isqrt(seen.shape[1]))[:, 0]
@@ -104,4 +113,6 @@ def from_views(corrected: Corrected, seen: torch.Tensor, about: About, centre: t
 def activation_map(corrected: Corrected, pictures: torch.Tensor, about: About) -> torch.Tensor:
     """Measured from a blank picture. A study measures from its average one: see `Shown`."""
     blank = views(corrected, torch.zeros_like(pictures[:1]))[:, 0]
-    return from_views(corrected, views(corrected, pictures), about, blank)
+    return from_views(
+        corrected, views(corrected, pictures), about, average(map_layer(corrected.network), blank)
+    )

@@ -20,7 +20,7 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.explain.gallery import shuffled, taking_turns
 from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND, at_once, classifier_of, usual_kind
-from detox_core.explain.saliency.gradcam import About, from_views, map_layer, views
+from detox_core.explain.saliency.gradcam import About, average, from_views, is_coarse, map_layer, views
 from detox_core.explain.saliency.placing import Explainable, placed, where_placed
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected.module import Corrected
@@ -172,11 +172,12 @@ class Shown:
         return np.array([known[key] for key in keys])
 
     def _centre(self, model: Any) -> torch.Tensor:
-        """The average activation at each place of the map's layer."""
-        store, layer = self.evaluator.require_model().store, map_layer(model.network).name
-        if _shares_views(model):
-            return torch.cat(list(store.batches(layer, self._typical, "Finding the average picture"))).mean(0)
-        return torch.from_numpy(model.outputs(store, self._typical, layer)).mean(dim=0)
+        store, cut = self.evaluator.require_model().store, map_layer(model.network)
+        if not _shares_views(model):
+            return average(cut, torch.from_numpy(model.outputs(store, self._typical, cut.name)))
+        if is_coarse(cut):
+            return average(cut, torch.cat(list(store.batches(cut.name, self._typical, "Drawing maps"))))
+        return torch.from_numpy(store.pooled(cut.name, self._typical)).mean(dim=0).view(-1, 1, 1)
 
     def _seen(self, model: Any, places: np.ndarray) -> torch.Tensor:
         """Corrections after the map's layer share one pass through the network."""

@@ -15,7 +15,7 @@ from detox_core.explain.erased import erased
 from detox_core.explain.gallery import telling_rows
 from detox_core.explain.saliency import placing
 from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND
-from detox_core.explain.saliency.gradcam import from_views, views
+from detox_core.explain.saliency.gradcam import average, from_views, map_layer, views
 from detox_core.explain.saliency.overlay import taken_away
 from detox_core.explain.saliency.shown import Shown
 from detox_core.present.markup import MapGrid, evidence_moved
@@ -29,7 +29,7 @@ usual = EXPLAINERS[USUAL_KIND].maps
 def centred(corrected, pictures, positive):
     """As a study draws it: from the average picture."""
     seen = views(corrected, pictures)
-    return from_views(corrected, seen, positive, seen[:, 0].mean(dim=0))
+    return from_views(corrected, seen, positive, average(map_layer(corrected.network), seen[:, 0]))
 
 
 def edges(corrected, pictures, positive):
