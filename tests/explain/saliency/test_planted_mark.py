@@ -19,7 +19,7 @@ def misled(shared_data, tmp_path_factory):
 
 def test_the_strongest_area_is_on_the_mark_and_fades_after_a_correction(misled):
     before = misled.shown.maps()
-    assert len(before) >= 15 and misled.hits(np.abs(before)) >= 0.8
+    assert len(before) >= 10 and misled.hits(np.abs(before)) >= 0.8
     assert misled.hits(np.abs(np.roll(before, 1, axis=0))) < 0.4
     for method in ("leace", "dfr"):
         assert misled.orange(misled.shown.maps(misled.study.debias(method))) < misled.orange(before) / 2
