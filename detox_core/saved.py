@@ -10,7 +10,7 @@ from typing import Any, Protocol, get_type_hints
 
 from detox_core.base.outputs import SEAL, Output, Place, sealed
 from detox_core.data import added_attributes
-from detox_core.data.layouts import fairface_hub
+from detox_core.data.layouts import fairface
 from detox_core.data.sources import is_held
 from detox_core.errors import DetoxError, Notice
 from detox_core.methods.registry import Settings, all_options
@@ -103,7 +103,7 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
 def _paths(spec: Spec) -> dict[str, str]:
     """The fields that name files, made absolute."""
     given = {
-        "data": None if spec.data == DEMO or fairface_hub.is_named(spec.data) else spec.data,
+        "data": None if spec.data == DEMO or fairface.is_named(spec.data) else spec.data,
         "model": spec.model if spec.model and _is_local(spec.model) else None,
         "arch": spec.arch if own_class(spec.arch) else None,
         # A relative one starts at the table, and moves with it.

@@ -64,7 +64,7 @@ class Usage:
 
 @dataclass(frozen=True, order=True)
 class _Entry:
-    """A shard, or a folder of data. A shard was last used when its shelf was."""
+    """A shard, or a folder of data. A shard was last used when its folder was."""
 
     used: int
     written: int
@@ -160,9 +160,9 @@ class Space:
 
     def _entries(self) -> list[_Entry]:
         entries = []
-        for shelf in self.activations.glob("*/*/"):
-            used = _modified(shelf)
-            for shard in shelf.glob("*.shard"):
+        for shards in self.activations.glob("*/*/"):
+            used = _modified(shards)
+            for shard in shards.glob("*.shard"):
                 with contextlib.suppress(OSError):
                     status = shard.stat()
                     entries.append(_Entry(used, status.st_mtime_ns, shard, status.st_size, True))

@@ -10,9 +10,9 @@ from detox_core.base.questions import Pending, ask
 from detox_core.base.text import counted, listing
 from detox_core.data import column_roles, limits, shaping
 from detox_core.data.columns.categories import MISSING, without_unused
+from detox_core.data.columns.names import chosen_columns, split_names
 from detox_core.data.columns.unknowns import ask_of_doubtful
 from detox_core.data.intake import Notes
-from detox_core.data.scores.column_names import chosen_columns, split_names
 from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.metrics.counts import check_counts
 from detox_core.spec import Spec

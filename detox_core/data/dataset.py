@@ -12,15 +12,21 @@ from detox_core.data import added_attributes, column_roles, shaping
 from detox_core.data.archives import is_zip
 from detox_core.data.attributes import Attributes, ask_of_groups, check_sizes, read_attributes
 from detox_core.data.columns.categories import Cleaned, positive_class
+from detox_core.data.columns.names import chosen_columns, sole_class
 from detox_core.data.duplicates import crossing_note, find_units, refuse_parts
 from detox_core.data.exclusions import uneven_losses
 from detox_core.data.intake import CHOSEN, NO_LABEL, Intake, Ledger, Lost
 from detox_core.data.labels import label_notes, label_specs
 from detox_core.data.pictures.images import Pictures
-from detox_core.data.run_files import read_threshold, run_files, thresholds_file
-from detox_core.data.runs import ask_of_stacking, run_column, run_specs
+from detox_core.data.runs import (
+    ask_of_stacking,
+    read_threshold,
+    run_column,
+    run_files,
+    run_specs,
+    thresholds_file,
+)
 from detox_core.data.samples import Origin, Samples, Task
-from detox_core.data.scores.column_names import chosen_columns, sole_class
 from detox_core.data.scores.reading import Scores
 from detox_core.data.scores.selection import find_scores, read_chosen
 from detox_core.data.sources import Source, open_pictures, open_source

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from detox_core.base.questions import ask
 from detox_core.base.text import listing
-from detox_core.data.scores.column_names import chosen_columns
+from detox_core.data.columns.names import chosen_columns
 from detox_core.data.scores.selection import column_by_label
 from detox_core.data.sources import Source, open_source
 from detox_core.data.target import several_labels

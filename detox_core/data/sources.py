@@ -16,13 +16,13 @@ import pandas as pd
 from detox_core.base.text import find_column, listing
 from detox_core.data import column_roles, limits, shaping
 from detox_core.data.columns.categories import MISSING, Cleaned, clean, positive_class, value_key
+from detox_core.data.columns.names import join_columns, split_columns
 from detox_core.data.files import stamp, visible_files
 from detox_core.data.intake import Notes
-from detox_core.data.layouts import LAYOUTS, Layout, fairface_hub, read_demo
+from detox_core.data.layouts import LAYOUTS, Layout, fairface, read_demo
 from detox_core.data.layouts.layout import text_table
 from detox_core.data.pictures.tensors import Tensors
-from detox_core.data.run_files import listed_files, run_files
-from detox_core.data.scores.column_names import join_columns, split_columns
+from detox_core.data.runs import listed_files, run_files
 from detox_core.data.scores.selection import find_scores, spelt_scores
 from detox_core.data.tables.joining import Part, join
 from detox_core.data.tables.reading import read_table
@@ -281,13 +281,13 @@ def is_held(path: str) -> bool:
 
 def _settled(path: str) -> str:
     """The name of built-in data, which means the same on every machine, or else the absolute path."""
-    return path if path == DEMO or is_held(path) or fairface_hub.is_named(path) else str(locate(path))
+    return path if path == DEMO or is_held(path) or fairface.is_named(path) else str(locate(path))
 
 
 def locate(path: str) -> Path:
     """The absolute path of an existing file or folder, as typed or pasted with its quotation marks."""
-    if fairface_hub.is_named(path):
-        return fairface_hub.fetch()
+    if fairface.is_named(path):
+        return fairface.fetch()
     for text in (path, path.strip().strip("\"'")):
         # Links are not followed: pictures are relative to where the user sees the table.
         place = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111

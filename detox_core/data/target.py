@@ -14,8 +14,8 @@ from detox_core.base.text import counted, listing
 from detox_core.data import shaping
 from detox_core.data.columns.categories import MISSING, Cleaned, as_target, positive_class, value_key
 from detox_core.data.columns.label_cells import NO_LABEL, from_flags, label_names, presence, split_cells
+from detox_core.data.columns.names import split_columns
 from detox_core.data.columns.unknowns import ask_of_doubtful
-from detox_core.data.scores.column_names import split_columns
 from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.spec import Spec
 

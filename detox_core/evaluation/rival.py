@@ -10,9 +10,9 @@ import pandas as pd
 from detox_core.base.questions import Unanswered
 from detox_core.base.text import counted, listing
 from detox_core.data.arrays.as_text import class_key
+from detox_core.data.columns.names import chosen_columns, split_columns
 from detox_core.data.samples import ROLES, Samples
-from detox_core.data.scores.column_names import split_columns
-from detox_core.data.scores.selection import read_chosen, score_columns, spelt_scores
+from detox_core.data.scores.selection import read_chosen, spelt_scores
 from detox_core.data.sources import open_source
 from detox_core.errors import Choice, DetoxError, Notice, Question, with_code
 from detox_core.evaluation.evaluator import Evaluator
@@ -150,7 +150,7 @@ def _without(samples: Samples, faults: Mapping[int, str], **changes: Any) -> tup
 
 def _with_class_names(samples: Samples, spec: Spec) -> tuple[pd.DataFrame, list[Notice]]:
     """The table, with a column of class numbers spelt as `predictions` from Python are."""
-    table, columns = samples.table, score_columns(samples.table, spec)
+    table, columns = samples.table, chosen_columns(samples.table, spec)
     if len(columns) != 1 or not spec.data.startswith("in memory: "):
         return table, []
     names = open_source(spec.data).class_order.get(str(spec.target), ())
@@ -160,7 +160,7 @@ def _with_class_names(samples: Samples, spec: Spec) -> tuple[pd.DataFrame, list[
         return {class_key(cell) for cell in table[column].unique() if cell} <= name_of.keys()
 
     # Numbers that the first model gave as `scores` stayed as they were, and both must be read alike.
-    kept_as_given = samples.hard_predictions and any(map(numbered, score_columns(table, samples.spec)))
+    kept_as_given = samples.hard_predictions and any(map(numbered, chosen_columns(table, samples.spec)))
     if not numbered(column := columns[0]) or kept_as_given or name_of.keys() & map(class_key, names):
         return table, []
     cells = table[column].map(lambda cell: name_of.get(class_key(cell), cell)).astype(table[column].dtype)

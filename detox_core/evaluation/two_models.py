@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.text import counted, listing
+from detox_core.data.columns.names import chosen_columns
 from detox_core.data.intake import NO_ANSWER
-from detox_core.data.scores.column_names import chosen_columns
 from detox_core.errors import DetoxError, Notice, is_limit
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change

@@ -45,7 +45,7 @@ _IMAGENET: Changes = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
 _CAFFE: Changes = {"mean": (103.53, 116.28, 123.675), "std": (1.0,), "bgr": True}  # Keras's too.
 
 
-def checked(samples: Samples, load: Callable[[Samples], AnyPredictor]) -> AnyPredictor:
+def load_and_check(samples: Samples, load: Callable[[Samples], AnyPredictor]) -> AnyPredictor:
     """What `load` gives, if there is nothing to ask."""
     try:
         model = load(samples)

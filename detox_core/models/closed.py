@@ -18,7 +18,7 @@ from detox_core.base.cache_space import Space
 from detox_core.data.samples import Samples
 from detox_core.errors import DetoxError, Notice
 from detox_core.models import consent
-from detox_core.models.activations.shards import Shelf
+from detox_core.models.activations.shards import ShardFolder
 from detox_core.models.activations.store import PASS_STEP
 from detox_core.models.choice import PROGRAMS, model_format, refuse_options
 from detox_core.models.formats import output_names
@@ -116,7 +116,7 @@ class ClosedModel(Predictor):
         self._shifts = np.zeros((len(samples), self._width)) if shifts is None else shifts
         self._space, self._computing = Space(), threading.Lock()
         name = hashlib.sha256(f"{_STORE_VERSION} {self._digest} {self.inputs.recipe}".encode()).hexdigest()
-        self._shelf = Shelf(self._space.activations / name[:32] / "pooled", (self._width,))
+        self._shards = ShardFolder(self._space.activations / name[:32] / "pooled", (self._width,))
 
     @property
     def inputs(self) -> PictureInputs:
@@ -130,15 +130,15 @@ class ClosedModel(Predictor):
         digests = np.array([self.inputs.digest(row) for row in rows])
         values = np.empty((len(rows), self._width), np.float32)
         with jobs.holding(self._computing):
-            missing = np.flatnonzero(~self._shelf.read(digests.tolist(), values))
+            missing = np.flatnonzero(~self._shards.read(digests.tolist(), values))
             for start in range(0, len(missing), _ROWS_AT_ONCE):
                 jobs.report(PASS_STEP, start, len(missing))
                 places = missing[start : start + _ROWS_AT_ONCE]
                 values[places] = self.classifier(self.inputs.tensor(rows[places])).numpy()
                 if not np.isfinite(values[places]).all():
                     raise DetoxError("The model overflows on these pictures.", "Check {mean} and {std}.")
-                self._shelf.put(digests[places].tolist(), values[places])
-                self._space.add(len(places) * self._shelf.row_bytes)
+                self._shards.put(digests[places].tolist(), values[places])
+                self._space.add(len(places) * self._shards.row_bytes)
         return values - self._shifts[rows]
 
     def logits_under(self, preprocessing: Preprocessing, rows: np.ndarray) -> np.ndarray:

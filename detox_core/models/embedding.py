@@ -44,7 +44,7 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
 def embed_pictures(model: Model, count: int, engine: Engine | None = None) -> int:
     """Store the pooled features of the model's `count` pictures, and return how many were new."""
     needed, cap = count * model.store.bytes_per_picture, cache_space.cap()
-    # Eviction frees a tenth of the cap, so a fuller shelf could lose its own first shards.
+    # Eviction frees a tenth of the cap, so a fuller folder could lose its own first shards.
     if needed > 0.9 * cap:
         raise DetoxError(
             f"These activations take {cache_space.megabytes(needed)}, too much for a cache of "

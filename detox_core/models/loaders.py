@@ -25,19 +25,19 @@ class Loader:
 
 def _network(samples: Samples, device: str | None) -> Predictor:
     def load() -> Model:
-        from detox_core.models.checkup import checked
+        from detox_core.models.checkup import load_and_check
         from detox_core.models.loading import load_model
 
-        return checked(samples, partial(load_model, device=device))
+        return load_and_check(samples, partial(load_model, device=device))
 
     return remembering(samples, device, load)
 
 
 def _program(samples: Samples, device: str | None) -> Predictor:
-    from detox_core.models.checkup import checked
+    from detox_core.models.checkup import load_and_check
     from detox_core.models.closed import load_program
 
-    return checked(samples, load_program)
+    return load_and_check(samples, load_program)
 
 
 def _fits_head(spec: Spec, source: Source | None) -> bool:

@@ -15,9 +15,8 @@ from detox_core.data.sources import Source
 from detox_core.errors import DetoxError, Notice, with_code
 from detox_core.metrics.decisions import decide
 from detox_core.models.activations.store import ActivationStore
-from detox_core.models.checkup import checked
-from detox_core.models.formats.loaded_module import LoadedModule
-from detox_core.models.formats.private_copy import private_copy
+from detox_core.models.checkup import load_and_check
+from detox_core.models.formats.loaded_module import LoadedModule, private_copy
 from detox_core.models.formats.trained import inspected, part_with_scores, returned
 from detox_core.models.loading import fit_head, load_model, spoken_for
 from detox_core.models.network.heads import read_from
@@ -60,10 +59,14 @@ def with_own(
     samples = load_dataset(spec, needs_train=module is None and not spec.scores, source=source)
     inputs = TensorInputs(tensors, samples.table.index.to_numpy())
     if tensors.are_embeddings:
-        return samples, checked(samples, partial(_on_embeddings, inputs=inputs, module=module, device=device))
+        return samples, load_and_check(
+            samples, partial(_on_embeddings, inputs=inputs, module=module, device=device)
+        )
     assert module is not None
     whose = f"your own {type(module).__name__}"
-    return samples, checked(samples, lambda own: _on_tensors(Model, own, inputs, module, whose, device))
+    return samples, load_and_check(
+        samples, lambda own: _on_tensors(Model, own, inputs, module, whose, device)
+    )
 
 
 def _refuse(spec: Spec, *fields: str) -> None:
@@ -92,7 +95,7 @@ def _with_table(
         module, preprocessing, f"your own {type(module).__name__}", guessed=("usual-colours",) * usual
     )
     n_classes = len(samples.classes)
-    return samples, checked(
+    return samples, load_and_check(
         samples, lambda own: load_model(own, device, inspected(loaded, own.spec, n_classes))
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from detox_core.base.arguments import kind_of
 from detox_core.base.display import Displayed
 from detox_core.base.text import printable
-from detox_core.data.scores.column_names import join_columns
+from detox_core.data.columns.names import join_columns
 from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.rival import load_rival, matched, read_options

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import pandas as pd
 import streamlit as st
 
-from detox_core.data.sources import Source, open_source
 from detox_core.errors import Choice
+from detox_core.present.drafting import Source, open_source
 from detox_core.present.report.blocks import Section, document
 from detox_core.spec import DEMO, Spec
 from pages.state.kinds import READING

@@ -11,17 +11,17 @@ from streamlit.testing.v1 import AppTest
 from detox_core.base import cache_space
 from detox_core.base.cache_space import Space
 from detox_core.data.archives import unzip
-from detox_core.models.activations.shards import Shelf
+from detox_core.models.activations.shards import ShardFolder
 
 MB = 1 << 20
 WRITER = """
 import sys
 import numpy as np
 from detox_core.base.cache_space import Space
-from detox_core.models.activations.shards import Shelf
+from detox_core.models.activations.shards import ShardFolder
 
 space, own = Space(), int(sys.argv[1])
-shelf = Shelf(space.activations / "model" / "pooled", (4096,))
+shelf = ShardFolder(space.activations / "model" / "pooled", (4096,))
 print(flush=True)
 input()
 seen = 0
@@ -58,7 +58,7 @@ def python(script, argument):
 
 
 def shelve(space, name, kilobytes):
-    shelf = Shelf(space.activations / name / "pooled", (256 * kilobytes,))
+    shelf = ShardFolder(space.activations / name / "pooled", (256 * kilobytes,))
     shelf.put(["picture"], np.ones((1, 256 * kilobytes)))
     space.add(shelf.row_bytes)
     return lambda: shelf.read(["picture"], np.empty((1, 256 * kilobytes)))[0]
@@ -124,7 +124,7 @@ def test_files_listed_grow_in_proportion_to_the_batches(space, megabytes, monkey
     monkeypatch.setenv("DETOX_CACHE_MB", megabytes)
     listed, glob = [], Path.glob
     monkeypatch.setattr(Path, "glob", lambda *given: [listed.append(path) or path for path in glob(*given)])
-    shelf, values = Shelf(space.activations / "model" / "pooled", (1024,)), np.ones((1, 1024))
+    shelf, values = ShardFolder(space.activations / "model" / "pooled", (1024,)), np.ones((1, 1024))
     for number in range(600):
         assert not shelf.read([str(number)], values)[0]
         shelf.put([str(number)], values)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from detox_core.data.dataset import load_dataset
-from detox_core.storage.given_labels import Sheet
+from detox_core.storage.label_sheets import Sheet
 from tests.browser import studies
 from tests.browser.walker import walk
 

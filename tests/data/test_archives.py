@@ -11,7 +11,7 @@ from detox_core.data.dataset import load_dataset, load_pictures
 from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
-from pages.state import uploads
+from detox_core.storage import uploads
 
 TABLE = "file,y,g\n" + "".join(f"{row}.png,{row % 2},{'ab'[row // 3]}\n" for row in range(6))
 TASK = {"target": "y", "groups": ("g",), "model": "any"}

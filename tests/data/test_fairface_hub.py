@@ -8,7 +8,7 @@ import pytest
 from detox_core import saved
 from detox_core.base import jobs
 from detox_core.data.dataset import load_dataset
-from detox_core.data.layouts import fairface_hub
+from detox_core.data.layouts import fairface
 from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError
 from detox_core.models.formats import hub_files
@@ -43,7 +43,7 @@ def hub(tmp_path, monkeypatch, hub_file):
     monkeypatch.setattr(constants, "ENDPOINT", endpoint)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.setattr(fairface_hub, "ROWS", 12)
+    monkeypatch.setattr(fairface, "ROWS", 12)
     monkeypatch.setenv("DETOX_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -55,7 +55,7 @@ def hub(tmp_path, monkeypatch, hub_file):
 def test_it_is_downloaded_once_and_has_a_ready_task(hub):
     heard = []
     with jobs.listening(lambda *progress: heard.append(progress)):
-        dataset = load_dataset(fairface_hub.spec())
+        dataset = load_dataset(fairface.spec())
     assert ("Downloading FairFace", 0) in heard
     assert (dataset.spec.data, dataset.classes, len(dataset)) == ("fairface", ("Female", "Male"), 12)
     assert dataset.spec.split_column == ""  # not service_test
@@ -74,7 +74,7 @@ def test_a_failed_download_leaves_nothing(hub, fault, value, cause):
     setattr(hub, fault, value)
     with pytest.raises(DetoxError, match=cause):
         open_source("fairface")
-    assert not fairface_hub.local_path().exists()
+    assert not fairface.local_path().exists()
 
 
 def test_a_local_folder_of_that_name_comes_first(hub, draw):
@@ -83,7 +83,7 @@ def test_a_local_folder_of_that_name_comes_first(hub, draw):
 
 
 def test_a_saved_study_names_the_download_and_no_path(hub, tmp_path):
-    spec = load_dataset(fairface_hub.spec()).spec
+    spec = load_dataset(fairface.spec()).spec
     reopened = saved.read(saved.write(spec, tmp_path / "study.json")).spec
     assert reopened.data == "fairface"
     assert len(load_dataset(reopened)) == 12

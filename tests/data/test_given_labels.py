@@ -10,7 +10,7 @@ from detox_core import DetoxError, Study
 from detox_core.data.dataset import load_dataset
 from detox_core.evaluation.guessing import UNKNOWN
 from detox_core.evaluation.labelling import Queues
-from detox_core.storage.given_labels import UNSURE, Sheet
+from detox_core.storage.label_sheets import UNSURE, Sheet
 from tests.builders import planted_study, write_planted
 from tests.release.support import detox
 

@@ -11,7 +11,7 @@ import pytest
 
 from detox_core.data.dataset import load_dataset
 from detox_core.errors import DetoxError
-from detox_core.models.activations import ray_cluster, ray_engine
+from detox_core.models.activations import ray_engine
 from tests.builders import study_of, write_planted
 from tests.conftest import unavailable
 
@@ -51,7 +51,7 @@ def test_ray_gives_the_local_features_once_each_though_a_worker_is_killed(tmp_pa
     monkeypatch.setattr(ray_engine, "_pooled", dying_once(tmp_path / "killed"))
     monkeypatch.setattr(ray, "init", functools.partial(ray.init, num_cpus=1, object_store_memory=80 << 20))
     others = set(psutil.Process().children(recursive=True))
-    with ray_cluster.connected(None):
+    with ray_engine.connected(None):
         assert remote.fill([*ROWS, *ROWS[:5]], ray_engine.RayEngine()) == len(ROWS)
         hosts, commands = set(), ""
         for process in {psutil.Process(), *psutil.Process().children(recursive=True)} - others:

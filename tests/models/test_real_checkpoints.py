@@ -20,7 +20,7 @@ from detox_core.models.formats.checkpoints import find_weights
 from detox_core.models.formats.output_names import match
 from detox_core.models.loading import read_model
 from detox_core.models.network.stages import Network
-from pages.state import uploads
+from detox_core.storage import uploads
 from tests import builders
 from tests.builders import TinyNet, biased_module, seeded
 from tests.questions import asked

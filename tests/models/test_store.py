@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from detox_core.data.dataset import load_dataset
 from detox_core.errors import DetoxError
-from detox_core.models.activations.shards import Shelf
+from detox_core.models.activations.shards import ShardFolder
 from detox_core.models.inputs import PictureInputs
 from tests.builders import (
     biased_module,
@@ -28,14 +28,14 @@ KILLED_WHILE_WRITING = """
 import os, signal, sys
 from pathlib import Path
 import numpy as np
-from detox_core.models.activations.shards import Shelf
+from detox_core.models.activations.shards import ShardFolder
 
 def half_then_die(path, content):
     with path.open("wb") as file:
         file.write(bytes(content)[:40])
     os.kill(os.getpid(), signal.SIGKILL)
 
-shelf = Shelf(Path(sys.argv[1]), (2,))
+shelf = ShardFolder(Path(sys.argv[1]), (2,))
 shelf.put(["first"], np.array([[1, 2]]))
 Path.write_bytes = half_then_die
 shelf.put(["second"], np.array([[3, 4]]))
@@ -98,14 +98,14 @@ def test_a_label_edited_on_disk_moves_one_count(tmp_path):
 def test_a_writer_that_is_killed_loses_only_its_last_batch(tmp_path):
     command = [sys.executable, "-c", KILLED_WHILE_WRITING, tmp_path]
     assert subprocess.run(command, cwd=Path(__file__).parents[2], check=False).returncode == -signal.SIGKILL
-    shelf, values = Shelf(tmp_path, (2,)), np.zeros((2, 2))
+    shelf, values = ShardFolder(tmp_path, (2,)), np.zeros((2, 2))
     assert shelf.read(["first", "second"], values).tolist() == [True, False]
     shelf.put(["second"], np.array([[3, 4]]))
     assert shelf.read(["first", "second"], values).all()
     assert values.tolist() == [[1, 2], [3, 4]]
     (leftover,) = tmp_path.glob(".*.partial")
     os.utime(leftover, (0, 0))
-    Shelf(tmp_path, (2,))
+    ShardFolder(tmp_path, (2,))
     assert not leftover.exists()
 
 

@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 
 from detox_core import saved
 from detox_core.base.paths import APP_ROOT
-from detox_core.data.layouts import fairface_hub
+from detox_core.data.layouts import fairface
 from detox_core.errors import DetoxError
 from detox_core.methods.registry import Settings
 from detox_core.spec import Spec
@@ -156,7 +156,7 @@ def test_a_failed_download_leaves_the_demo_running(monkeypatch):
     def refuse(path):
         raise DetoxError("No network")
 
-    monkeypatch.setattr(fairface_hub, "_download", refuse)
+    monkeypatch.setattr(fairface, "_download", refuse)
     demo = Spec(sample=40)
     app = press(start(demo), "Try real faces")
     assert (app.error[0].value, spec_of(app)) == ("No network", demo)

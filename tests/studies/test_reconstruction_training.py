@@ -20,7 +20,7 @@ from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import Spec
 from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, read_run, training
-from detox_core.studies.reconstruction.network import PerceptualLoss, Vae, kl_divergence
+from detox_core.studies.reconstruction.vae import PerceptualLoss, Vae, kl_divergence
 from pages.state.kinds import LONG
 from tests.base.test_jobs import Tab
 from tests.cli.conftest import detox  # noqa: F401

@@ -12,7 +12,7 @@ from detox_core.base import jobs
 from detox_core.base.text import find_column, listing, words
 from detox_core.data import limits
 from detox_core.data.arrays.as_text import is_column, plain
-from detox_core.data.arrays.frames import Given, hub_class_names, is_hub_dataset
+from detox_core.data.arrays.gathering import InMemory, hub_class_names, is_hub_dataset
 from detox_core.data.pictures.tensors import Tensors
 from detox_core.errors import DetoxError, Notice
 
@@ -35,7 +35,7 @@ def yields_examples(data: Any) -> bool:
     )
 
 
-def read_batches(data: Iterable[Any], image_column: str | None, target: str | None) -> Given:
+def read_batches(data: Iterable[Any], image_column: str | None, target: str | None) -> InMemory:
     """Each batch or example is (image, label), (image, label, attribute) or a dict. Rows are in turn."""
     tensors, cells, singly = Tensors(), defaultdict[str, list[Any]](list), yields_examples(data)
     total, usual = length(data), dict[str, Any]()
@@ -57,7 +57,7 @@ def read_batches(data: Iterable[Any], image_column: str | None, target: str | No
     known = hub_class_names(getattr(data, "dataset", data))
     read, held = len(rows), length(getattr(data, "dataset", None)) or 0
     text = f"The loader gave {read:,} of its {held:,} images. Check its drop_last and sampler."
-    return Given(
+    return InMemory(
         layout="In memory",
         notes=[Notice("loader-short", text)] if read < held else [],
         rows=rows,

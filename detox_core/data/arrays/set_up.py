@@ -14,14 +14,13 @@ from detox_core.base.text import listing
 from detox_core.data import limits
 from detox_core.data.arrays.as_text import as_array, as_numbers, as_text, class_key, plain
 from detox_core.data.arrays.batches import read_batches, yields_examples
-from detox_core.data.arrays.frames import Given, is_hub_dataset, of_frame, of_hub_dataset
-from detox_core.data.arrays.gathering import Gathering
+from detox_core.data.arrays.gathering import Gathering, InMemory, is_hub_dataset, of_frame, of_hub_dataset
 from detox_core.data.columns.categories import as_target, clean, value_key
 from detox_core.data.columns.label_cells import split_cells
+from detox_core.data.columns.names import join_columns
 from detox_core.data.columns.unknowns import without_marks
 from detox_core.data.layouts import Layout
 from detox_core.data.pictures.tensors import Tensors
-from detox_core.data.scores.column_names import join_columns
 from detox_core.data.scores.reading import hard_scores
 from detox_core.data.sources import Source, hold
 from detox_core.data.tables.reading import TEXT
@@ -77,7 +76,7 @@ def set_up(data: Any, arguments: Mapping[str, Any], *, prepared: bool = False) -
     )
 
 
-def _opened(data: Any, given: Mapping[str, Any], prepared: bool) -> Given | None:
+def _opened(data: Any, given: Mapping[str, Any], prepared: bool) -> InMemory | None:
     image = Spec(image_column=given.get("image_column")).image_column
     if data is None:
         return None

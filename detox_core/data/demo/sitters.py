@@ -9,7 +9,7 @@ from PIL import Image
 
 from detox_core.data.demo.drawing import NECKTIE_REGION as NECKTIE_REGION
 from detox_core.data.demo.drawing import draw_portrait, portrait_digest
-from detox_core.data.demo.traits import PRESENTATIONS, SKIN_TONES, Traits
+from detox_core.data.demo.look import PRESENTATIONS, SKIN_TONES, Traits
 from detox_core.errors import DetoxError
 
 # Rows, and the share of them that fit the shortcut: a smile with a necktie, or neither.

@@ -4,14 +4,13 @@ import contextlib
 import io
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from detox_core.base import jobs
 from detox_core.data import limits
-from detox_core.data.pictures.dicom import Unshowable, dicom_pixels, is_dicom
 from detox_core.errors import DetoxError
 
 BACKGROUND = "white"
@@ -116,9 +115,9 @@ def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
     Image.init()
     try:
         with jobs.hushing(Image.DecompressionBombWarning):
-            if is_dicom(content):
+            if content[128:132] == b"DICM":
                 with jobs.hushing(UserWarning):  # pydicom remarks on each tag that breaks the standard.
-                    image = Image.fromarray(dicom_pixels(content, name))
+                    image = Image.fromarray(_dicom_pixels(content, name))
             else:
                 image = Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
             if (pixels := image.width * image.height) > limits.MAX_PIXELS:
@@ -129,8 +128,6 @@ def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
                 yield image
     except DetoxError:
         raise
-    except Unshowable as error:
-        raise BadPicture(name, str(error)) from error
     except MemoryError as error:  # Not the file's fault, so its row is not left out.
         raise DetoxError(
             f"This machine ran out of memory on the picture '{name}'. Save it smaller, or free some memory."
@@ -180,3 +177,57 @@ def _rgb(image: Image.Image, name: str, white: float | None) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, BACKGROUND), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _dicom_pixels(content: bytes, name: str) -> np.ndarray:
+    """Bytes, as a viewer shows them: rescaled, windowed, and with white for the dense parts."""
+    try:
+        import pydicom
+        from pydicom import pixels
+    except ImportError:
+        raise DetoxError(
+            f"'{name}' is a DICOM file, which needs pydicom.",
+            'Install it from the checkout with `pip install ".[dicom]"`.',
+        ) from None
+    file = pydicom.dcmread(io.BytesIO(content))
+    if "Rows" not in file:
+        raise BadPicture(name, "the DICOM file holds no picture")
+    if int(file.get("NumberOfFrames") or 1) > 1:
+        raise BadPicture(name, "the DICOM file holds several frames")
+    if file.Rows * file.Columns > limits.MAX_PIXELS:
+        raise BadPicture(name, f"the picture has more than the limit of {limits.MAX_PIXELS:,} pixels")
+    syntax = file.file_meta.TransferSyntaxUID
+    if not pixels.get_decoder(syntax).is_available:
+        raise DetoxError(
+            f"'{name}' is compressed as {syntax.name}, for which pydicom has no decoder here.",
+            "Install one with `pip install pylibjpeg[all]`.",
+        )
+    stored, kind = file.pixel_array, file.PhotometricInterpretation
+    if kind == "PALETTE COLOR":
+        colours = pixels.apply_color_lut(stored, file)[..., :3]
+        shades = colours / (255 if colours.max() < 256 else 65535)
+    elif stored.ndim == 3:
+        shades = stored / (2**file.BitsStored - 1)
+    else:
+        shades = _dicom_greys(stored, file)
+    return np.round(255 * (1 - shades if kind == "MONOCHROME1" else shades).clip(0, 1)).astype(np.uint8)
+
+
+def _dicom_greys(stored: np.ndarray, file: Any) -> np.ndarray:
+    """From 0 to 1, through the file's first window. Without one, the stored range, or the picture's own."""
+    from pydicom import pixels
+
+    values = pixels.apply_modality_lut(stored, file)
+    if file.get("VOILUTSequence"):
+        depth = file.VOILUTSequence[0].LUTDescriptor[2]
+        return pixels.apply_voi(values.round().astype(np.int64), file) / (2**depth - 1)
+    if file.get("WindowCenter") is not None and file.get("WindowWidth"):
+        with np.errstate(over="ignore"):
+            ends = pixels.apply_windowing(np.array([-1e12, 1e12]), file)
+            values = pixels.apply_windowing(values, file)
+    elif file.get("BitsStored", 16) < 16 and not file.get("PixelRepresentation"):
+        ends = pixels.apply_modality_lut(np.array([0, 2**file.BitsStored - 1]), file)
+    else:
+        ends = np.array([values.min(), values.max()])
+    low, high = float(ends.min()), float(ends.max())
+    return (values.astype(float) - low) / (high - low or 1)

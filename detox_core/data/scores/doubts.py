@@ -12,9 +12,9 @@ import pandas as pd
 from detox_core.base.questions import ask
 from detox_core.base.text import listing
 from detox_core.data.columns.categories import YES_LIKE, value_key
+from detox_core.data.columns.names import says_scores, sole_class, tokens
 from detox_core.data.columns.numbers import number_text
 from detox_core.data.scores import evidence
-from detox_core.data.scores.column_names import says_scores, sole_class, tokens
 from detox_core.data.scores.reading import Scores, hard_scores, read_scores
 from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.metrics.decisions import margins

@@ -9,9 +9,9 @@ import pandas as pd
 
 from detox_core.base.text import listing
 from detox_core.data.columns.categories import clean, value_key
+from detox_core.data.columns.names import name_keys, named_in, sole_class, tokens
 from detox_core.data.columns.numbers import number_text, parse_numbers
 from detox_core.data.samples import Scale
-from detox_core.data.scores.column_names import name_keys, named_in, sole_class, tokens
 from detox_core.data.shaping import merge
 from detox_core.errors import DetoxError, Notice, with_code
 from detox_core.spec import Spec

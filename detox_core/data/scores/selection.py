@@ -14,8 +14,7 @@ from detox_core.base.text import listing
 from detox_core.data import column_roles, shaping
 from detox_core.data.columns.categories import MISSING, positive_class, value_key
 from detox_core.data.columns.label_cells import label_names, presence, split_cells
-from detox_core.data.columns.numbers import parse_numbers
-from detox_core.data.scores.column_names import (
+from detox_core.data.columns.names import (
     chosen_columns,
     families,
     join_columns,
@@ -24,6 +23,7 @@ from detox_core.data.scores.column_names import (
     says_scores,
     sole_class,
 )
+from detox_core.data.columns.numbers import parse_numbers
 from detox_core.data.scores.doubts import Answers, settled
 from detox_core.data.scores.evidence import best_order, confusion
 from detox_core.data.scores.reading import Scores, holds_lists, read_scores
@@ -34,7 +34,6 @@ from detox_core.spec import Spec
 _CHECKED_ROWS = 5_000
 _MAY_BE_SCORE = re.compile("score|prob|logit|pred|confidence", re.IGNORECASE)
 _ROUNDING = 0.011  # Of a probability.
-score_columns = chosen_columns
 
 
 def spelt_scores(table: pd.DataFrame, spec: Spec) -> str | None:

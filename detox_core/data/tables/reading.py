@@ -21,8 +21,8 @@ from detox_core.base.questions import ask
 from detox_core.base.text import counted, fold, listing
 from detox_core.data import limits
 from detox_core.data.archives import check_expansion
+from detox_core.data.columns.names import says_scores
 from detox_core.data.intake import Notes
-from detox_core.data.scores.column_names import says_scores
 from detox_core.data.tables.text import SAMPLE_ROWS, decode, delimited_rows, is_json, json_records
 from detox_core.data.tables.unpacked_size import CELL_BYTES, check_parquet, check_table
 from detox_core.errors import Choice, DetoxError

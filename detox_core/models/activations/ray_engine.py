@@ -1,9 +1,16 @@
 """The pass over the pictures on Ray. Workers get the network and pictures as bytes, and write nothing."""
 
+import contextlib
+import importlib.util
+import logging
+import os
+import re
+import sys
 import uuid
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,7 +21,6 @@ from detox_core.base.device import wanted_device
 from detox_core.data.pictures.decoding import decode
 from detox_core.data.pictures.images import FilePictures, Pictures
 from detox_core.errors import DetoxError
-from detox_core.models.activations import ray_cluster
 from detox_core.models.activations.store import PASS_STEP, ActivationStore
 from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.extraction import Extractor
@@ -27,13 +33,23 @@ _IN_FLIGHT_PER_WORKER, _MOST_IN_FLIGHT = 2, 256
 _POLL_SECONDS = 0.5
 # In a worker: the network of the current run, built once.
 _extractors: dict[str, Extractor] = {}
+LOOPBACK = "127.0.0.1"
+_QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
+# Despite its name this holds on Linux too: Ray then binds to loopback, and does not look for its own
+# address by opening a socket towards a public DNS server.
+_ONE_MACHINE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 class RayEngine:
     """An `Engine` on the cluster at `address`, or on one of its own."""
 
     def __init__(self, address: str | None = None) -> None:
-        ray_cluster.check(address)
+        if address is not None and not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address):
+            raise DetoxError(
+                f"“{address}” is not the address of a Ray cluster. Write it as in head-node:6379."
+            )
+        if "ray" not in sys.modules and importlib.util.find_spec("ray") is None:
+            raise DetoxError('Ray is not installed. In Detox\'s folder, run: pip install ".[ray]"')
         self._address = address
 
     def __call__(
@@ -42,7 +58,7 @@ class RayEngine:
         if not isinstance(inputs := store.inputs, PictureInputs):
             raise DetoxError("Ray takes pictures, not a loader's tensors. Use the local engine.")
         jobs.report("Starting Ray", 0, 1)
-        with ray_cluster.connected(self._address) as ray:
+        with connected(self._address) as ray:
             device, gpus, workers = _placement(ray.cluster_resources(), store.device)
             # Ray runs a task again if its worker dies. Only its one result reaches the store.
             task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_pooled)
@@ -104,3 +120,63 @@ def _result(ray: Any, reference: Any) -> np.ndarray:
             f"Ray could not finish a batch ({last}). Check that every worker has this version of Detox and "
             "enough memory, then run the command again: finished batches are kept."
         ) from error
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """The `ray` module, connected. It contacts no host but the cluster. An open connection is reused."""
+    if jobs.publisher.get():
+        raise RuntimeError("Ray is set up through the process's environment, so a job must not start it.")
+    with patch.dict(os.environ, _QUIET if address else _QUIET | _ONE_MACHINE):
+        import ray
+
+        if ray.is_initialized():
+            yield ray
+            return
+        try:
+            try:
+                _join(ray, address) if address else _start(ray)
+            except Exception as error:  # Ray raises a bare one when its start times out.
+                cause = str(error).strip().partition("\n")[0][:300]
+                failed, remedy = (
+                    (f"Cannot join Ray at {address}", "Check the address, and that the Ray versions match")
+                    if address
+                    else (
+                        "Ray did not start",
+                        "Try again when the machine is less busy, or set {engine} to local",
+                    )
+                )
+                raise DetoxError(f"{failed} ({cause}).", f"{remedy}.") from error
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+# These use Ray's internals. Should one be renamed, `patch` fails, and Ray is not started.
+
+
+def _start(ray: Any) -> None:
+    with (
+        # Even with no dashboard and no statistics, this server asks the clouds' metadata addresses
+        # where it runs. Tasks do not need it.
+        patch("ray._private.node.Node.start_api_server"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # in case Ray was imported earlier
+    ):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            _node_ip_address=LOOPBACK,
+            resources={"TPU": 0},  # A TPU that Ray finds is looked up at a metadata address.
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+
+
+def _join(ray: Any, address: str) -> None:
+    own_address = ray._private.services.node_ip_address_from_perspective
+    # This machine's address as the cluster sees it, and not as a public DNS server would.
+    with patch(
+        "ray._private.services.node_ip_address_from_perspective",
+        lambda seen=None: own_address(seen or address),
+    ):
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)

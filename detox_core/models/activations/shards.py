@@ -18,10 +18,10 @@ _READ_BYTES = 1 << 22
 _LISTED_PER_MISS = 8
 
 
-class Shelf:
+class ShardFolder:
     """A folder of shards, each written atomically and named after its checksum.
 
-    Shards are never changed, so several processes can share a shelf. One that is damaged or gone
+    Shards are never changed, so several processes can share a folder. One that is damaged or gone
     simply counts as missing.
     """
 
@@ -40,7 +40,7 @@ class Shelf:
         return self._record.itemsize
 
     def holds(self, digests: Sequence[str]) -> np.ndarray:
-        """Which of these are on the shelf, as far as is known without reading them."""
+        """Which of these are here, as far as is known without reading them."""
         with self._lock:
             return np.array([place is not None for place in self._find(digests)], dtype=bool)
 
@@ -74,7 +74,7 @@ class Shelf:
     def read(
         self, digests: Sequence[str], out: np.ndarray, columns: slice | EllipsisType = ...
     ) -> np.ndarray:
-        """Fill the rows of `out` that the shelf holds, and return which those are."""
+        """Fill the rows of `out` that the folder holds, and return which those are."""
         found = np.zeros(len(digests), bool)
         wanted = defaultdict(list)
         with self._lock:
@@ -93,7 +93,7 @@ class Shelf:
                 with self._lock:
                     self._forget(shard)
         with contextlib.suppress(OSError):
-            os.utime(self.folder)  # Marks the shelf as recently used.
+            os.utime(self.folder)  # Marks the folder as recently used.
         return found
 
     def _admit(self, shard: Path) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 from detox_core.base import jobs
 from detox_core.base.cache_space import Space, cap
 from detox_core.base.device import chosen_device, inference
-from detox_core.models.activations.shards import Shelf
+from detox_core.models.activations.shards import ShardFolder
 from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.network.cuts import HEAD
 from detox_core.models.network.outline import Outline
@@ -80,11 +80,12 @@ class ActivationStore:
             cut.name: slice(end - cut.channels, end) for cut, end in zip(network.cuts, ends, strict=True)
         }
         self._width = ends[-1]
-        self._pooled = Shelf(folder / "pooled", (self._width,))
+        self._pooled = ShardFolder(folder / "pooled", (self._width,))
         self._maps = {
-            cut.name: Shelf(folder / f"maps-{index}", cut.shape) for index, cut in enumerate(network.cuts)
+            cut.name: ShardFolder(folder / f"maps-{index}", cut.shape)
+            for index, cut in enumerate(network.cuts)
         }
-        self._answers: dict[str, Shelf] = {}
+        self._answers: dict[str, ShardFolder] = {}
         self.batch_size = int(np.clip(_BATCH_PIXELS // math.prod(network.input_shape[1:]), 4, 128))
         self._computing = threading.Lock()
 
@@ -128,11 +129,13 @@ class ActivationStore:
             self.outline.digest,
         )
         if digest not in self._answers:
-            self._answers[digest] = Shelf(self._folder / f"answers-{digest[:16]}", bias.shape, np.float64)
-        shelf, values = self._answers[digest], np.empty((len(rows), len(bias)))
-        if len(missing := np.flatnonzero(~shelf.read(self._digests(rows), values))):
+            self._answers[digest] = ShardFolder(
+                self._folder / f"answers-{digest[:16]}", bias.shape, np.float64
+            )
+        shards, values = self._answers[digest], np.empty((len(rows), len(bias)))
+        if len(missing := np.flatnonzero(~shards.read(self._digests(rows), values))):
             values[missing] = self.through(weight, bias, rows[missing])
-            self._keep(shelf, rows[missing], values[missing])
+            self._keep(shards, rows[missing], values[missing])
         return values
 
     def through(self, weight: np.ndarray, bias: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -187,11 +190,11 @@ class ActivationStore:
         cut, rows = self.network.cut(layer), np.asarray(rows, dtype=int)
         if cut.positions == 1:
             return torch.from_numpy(self.pooled(layer, rows)).reshape(len(rows), *cut.shape)
-        shelf, values = self._maps[cut.name], np.empty((len(rows), *cut.shape), np.float32)
-        for places in self._split(np.flatnonzero(~shelf.read(self._digests(rows), values))):
+        shards, values = self._maps[cut.name], np.empty((len(rows), *cut.shape), np.float32)
+        for places in self._split(np.flatnonzero(~shards.read(self._digests(rows), values))):
             values[places] = self._extractor.whole(self.inputs.tensor(rows[places]), cut)
             if keep:
-                self._keep(shelf, rows[places], values[places])
+                self._keep(shards, rows[places], values[places])
         return self.network.prepare(torch.from_numpy(values))
 
     def batches(self, layer: str, rows: Rows, step: str) -> Iterator["torch.Tensor"]:
@@ -205,25 +208,25 @@ class ActivationStore:
         """Class logits on the same pictures, prepared in another way. Only these are stored."""
         network, width = self.network, self.network.readout.matrix.shape[1]
         name = hashlib.sha256(f"{network.digest} {inputs.recipe}".encode()).hexdigest()[:16]
-        shelf, values = (
-            Shelf(self._folder / f"logits-{name}", (width,)),
+        shards, values = (
+            ShardFolder(self._folder / f"logits-{name}", (width,)),
             np.empty((len(rows), width), np.float32),
         )
-        if len(missing := np.flatnonzero(~shelf.read(self._digests(rows), values))):
+        if len(missing := np.flatnonzero(~shards.read(self._digests(rows), values))):
             with inference(device := chosen_device(self.device)):
                 model = network.model if device.type == "cpu" else copy.deepcopy(network.model).to(device)
                 for places in np.array_split(missing, math.ceil(len(missing) / 8)):
                     values[places] = network.whole_logits(model, inputs.tensor(rows[places]).to(device))
-            self._keep(shelf, rows[missing], values[missing])
+            self._keep(shards, rows[missing], values[missing])
         return values
 
-    def _keep(self, shelf: Shelf, rows: np.ndarray, values: np.ndarray) -> None:
-        size, maps = len(rows) * shelf.row_bytes, self._maps.values()
-        if _sparing.get() and shelf in maps and sum(own.size for own in maps) + size > cap() // 8:
+    def _keep(self, shards: ShardFolder, rows: np.ndarray, values: np.ndarray) -> None:
+        size, maps = len(rows) * shards.row_bytes, self._maps.values()
+        if _sparing.get() and shards in maps and sum(own.size for own in maps) + size > cap() // 8:
             return
         # Maps beyond the cap would evict everything else, and then each other just before they are needed.
-        if shelf is self._pooled or shelf.size + size <= cap() // 2:
-            shelf.put(self._digests(rows), values)
+        if shards is self._pooled or shards.size + size <= cap() // 2:
+            shards.put(self._digests(rows), values)
             self._space.add(size)
 
     def _split(self, indices: np.ndarray) -> list[np.ndarray]:

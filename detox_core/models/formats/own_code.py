@@ -18,7 +18,7 @@ from torch import nn
 from detox_core.base import jobs
 from detox_core.errors import DetoxError
 from detox_core.models import consent
-from detox_core.models.formats.private_copy import private_copy
+from detox_core.models.formats.loaded_module import private_copy
 from detox_core.spec import Spec, own_class
 
 _PACKAGE = "detox_own_code"

@@ -21,7 +21,7 @@ from detox_core.models.corrected.module import Corrected
 from detox_core.models.formats import architectures, transformers_models
 from detox_core.models.formats.checkpoints import State, plain_name, stored_weights
 from detox_core.models.formats.hub_files import at_hand, hub_file
-from detox_core.models.formats.private_copy import GIVEN_KEYS
+from detox_core.models.formats.loaded_module import GIVEN_KEYS
 from detox_core.storage.export.bundle import DROP_IN, DROP_IN_FOLDER, Files
 
 _PICTURES, _TOLERANCE = 4, 2e-3
@@ -29,7 +29,9 @@ _PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 _WIDENED = " The changed tensors are float32, since the model's own precision would alter its results."
 
 
-def drop_in(evaluator: Evaluator, correction: Correction, strength: float, record: str) -> tuple[Files, str]:
+def drop_in(
+    evaluator: Evaluator, correction: Correction, strength: float, record: str = "null"
+) -> tuple[Files, str]:
     """The files, which hold the `record` of pictures, and what to do with them. Or an error says why not."""
     model, positive = evaluator.require_model(), evaluator.samples.positive
     if correction.needs_groups:

@@ -12,7 +12,7 @@ from detox_core.correction import Correction
 from detox_core.errors import DetoxError
 from detox_core.models.corrected.module import ChannelEdit, Corrected, finite
 from detox_core.models.formats import architectures, own_code, transformers_models
-from detox_core.models.formats.private_copy import private_copy
+from detox_core.models.formats.loaded_module import private_copy
 from detox_core.models.network.cuts import HEAD, twin
 from detox_core.models.network.heads import agree, read_from
 from detox_core.models.network.stages import Network

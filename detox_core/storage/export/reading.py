@@ -26,7 +26,7 @@ from detox_core.errors import DetoxError, Notice
 from detox_core.metrics.decisions import barred, decide, score_columns
 from detox_core.spec import Spec, own_class
 from detox_core.storage.export import bundle, rule_scores
-from detox_core.storage.export.manifest import is_sound
+from detox_core.storage.export.bundle import is_sound
 
 if TYPE_CHECKING:
     import torch
@@ -47,18 +47,14 @@ class Predictions:
 
     table: pd.DataFrame
     intake: Intake
-    fallbacks: int
+    of_thresholds: list[Notice]
+
+    @property
+    def fallbacks(self) -> int:
+        return sum(note.values["rows"] for note in self.of_thresholds)
 
     def notes(self) -> list[str]:
-        return [*self.intake.notes, *_fallback_notes(self.fallbacks)]
-
-
-def _fallback_notes(rows: int) -> list[Notice]:
-    text = (
-        f"The common threshold was used for {counted(rows, 'row')} "
-        "whose group is missing or has no threshold of its own."
-    )
-    return [Notice("common-threshold", text)] if rows else []
+        return [*self.intake.notes, *self.of_thresholds]
 
 
 @typed
@@ -145,23 +141,22 @@ class SavedModel:
         if not isinstance(data, Spec):
             table = pd.DataFrame({} if groups is None else groups).astype("string").fillna("").astype(str)
             names, logits, intake = np.arange(len(data)), self.logits(data), Intake(len(data))
-            thresholds = self._thresholds(table, len(names))
+            thresholds = self.thresholds(table, len(names))
         elif groups is not None:
             raise DetoxError("`groups` goes with a batch of tensors. For files, put the groups in the table.")
         elif self.network is None:
             names, logits, table, intake = self._of_scores(data)
-            thresholds = self._thresholds(table, len(names))
+            thresholds = self.thresholds(table, len(names))
         else:
             names, logits, thresholds, intake = self._of_pictures(data)
-        positive, unlisted = self.manifest["positive"], np.isnan(thresholds[:, 0])
-        logits = logits - np.where(unlisted[:, None], self.common_offsets, thresholds)
+        positive, logits = self.manifest["positive"], logits - thresholds[0]
         point = self.manifest.get("operating_point", {})
         shown = score_columns(logits, self.classes, positive, point.get("scale", "probability"))
         predicted = np.array(self.classes, object)[
             decide(barred(logits, positive, point.get("bar")), positive)
         ]
         columns = {"file": names, "score": shown["score"], "prediction": predicted} | shown
-        return Predictions(pd.DataFrame(columns), intake, int(unlisted.sum()) if self.needs_groups else 0)
+        return Predictions(pd.DataFrame(columns), intake, thresholds[1])
 
     @cached_property
     def _on_device(self) -> "tuple[nn.Module, torch.device]":
@@ -187,7 +182,9 @@ class SavedModel:
             raise DetoxError("The model overflows on these pictures. Check their scaling.")
         return logits
 
-    def _of_pictures(self, spec: Spec) -> tuple[np.ndarray, np.ndarray, np.ndarray, Intake]:
+    def _of_pictures(
+        self, spec: Spec
+    ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, list[Notice]], Intake]:
         from detox_core.models.inputs import PictureInputs
         from detox_core.models.preprocessing import Preprocessing
 
@@ -198,7 +195,7 @@ class SavedModel:
             )
         white = spec.white or self.manifest.get("white")
         names, pictures, table, intake = load_pictures(replace(spec, white=white))
-        thresholds = self._thresholds(table, len(names))
+        thresholds = self.thresholds(table, len(names))
         inputs, logits = PictureInputs(pictures, Preprocessing(**recipe)), []
         for start in range(0, len(names), _BATCH):
             jobs.report("Predicting", start, len(names))
@@ -222,16 +219,9 @@ class SavedModel:
 
     def thresholds(self, table: pd.DataFrame, n: int) -> tuple[np.ndarray, list[Notice]]:
         """What is taken off each row's logits, and a note if some lack a threshold of their own."""
-        own = self._thresholds(table, n)
-        unlisted = np.isnan(own[:, 0])
-        notes = _fallback_notes(int(unlisted.sum()) if self.needs_groups else 0)
-        return np.where(unlisted[:, None], self.common_offsets, own), notes
-
-    def _thresholds(self, table: pd.DataFrame, n: int) -> np.ndarray:
-        """Each row's own offsets, (rows, classes); NaN where the common ones apply."""
-        none = np.full(len(self.classes), np.nan)
+        common = self.common_offsets
         if not self.needs_groups:
-            return np.tile(none, (n, 1))
+            return np.tile(common, (n, 1)), []
         listed = self.manifest["thresholds"]["by_group"]
         given, known = [], []
         for place, (name, edges) in enumerate(self.manifest["groups"].items()):
@@ -254,4 +244,11 @@ class SavedModel:
             key: self._offsets(entry["threshold"])
             for key, entry in zip(zip(*known, strict=True), listed, strict=True)
         }
-        return np.array([own.get(key, none) for key in zip(*given, strict=True)]).reshape(n, len(none))
+        keys = list(zip(*given, strict=True))
+        rows = sum(key not in own for key in keys)
+        text = (
+            f"The common threshold was used for {counted(rows, 'row')} "
+            "whose group is missing or has no threshold of its own."
+        )
+        offsets = np.array([own.get(key, common) for key in keys]).reshape(n, len(common))
+        return offsets, [Notice("common-threshold", text, rows=rows)] * bool(rows)

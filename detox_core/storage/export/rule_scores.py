@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from detox_core.data.columns.numbers import number_text, parse_numbers
+from detox_core.data.columns.names import chosen_columns, split_columns
+from detox_core.data.columns.numbers import parse_numbers
 from detox_core.data.samples import Samples
-from detox_core.data.scores.column_names import chosen_columns, split_columns
 from detox_core.data.scores.reading import Scores, holds_lists, list_items, read_scores
 from detox_core.errors import DetoxError, Notice, with_code
 from detox_core.spec import Spec
@@ -19,7 +19,7 @@ _FEWEST_DISTINCT, _FEWEST_ROWS = 5, 12  # Either is enough to tell a scale by.
 
 
 def describe(samples: Samples) -> dict[str, Any]:
-    """The manifest's `scores`. `reading` is there only for what format 1 would misread."""
+    """The manifest's `scores`. `reading` says what the column's values alone would not."""
     scale, spec = samples.score_scale, samples.spec
     described: dict[str, Any] = {"column": spec.scores, "logits": scale != "probability", "scale": scale}
     reading = [_READINGS[note.code] for note in with_code(samples.intake.notes, *_READINGS)]
@@ -49,12 +49,12 @@ def read(table: pd.DataFrame, manifest: Mapping[str, Any]) -> Scores:
     if saved["logits"] and not by_class:
         numbers = parse_numbers(pd.Index(items[column]), column)
         margins = -numbers if "reversed" in reading else numbers
-        is_logit, known = saved.get("scale", "logit") == "logit", margins[np.isfinite(margins)]
-        notes = (
-            _check_logits(cells, numbers[np.isfinite(numbers)])
-            if is_logit
-            else _check_range(column, known, saved.get("range"))
-        )
+        if saved.get("scale", "logit") == "logit":
+            _refuse_shares(cells, numbers[np.isfinite(numbers)])
+            notes = [Notice("scores-read-as-logits", f"'{column}' is read as logits, as in the study.")]
+        else:
+            _refuse_far(column, margins[np.isfinite(margins)], saved.get("range"))
+            notes = [Notice("scores-in-own-units", f"'{column}' is read in the units of the study's scores.")]
         return Scores(~np.isfinite(margins), False, notes, margins=margins)
     how = "negative" if "reversed" in reading else "positive" if "positive" in reading else None
     spec = Spec(
@@ -73,33 +73,22 @@ def _are_enough(known: np.ndarray) -> bool:
     return len(known) >= _FEWEST_ROWS or len(np.unique(known)) >= _FEWEST_DISTINCT
 
 
-def _check_logits(cells: pd.Series, known: np.ndarray) -> list[Notice]:
-    if not len(known):
-        return []
-    low, high = known.min(), known.max()
-    shares = low >= 0 and (high <= 1 or 30 < high <= 100)
-    if (shares and _are_enough(known)) or cells.str.endswith("%").any():
+def _refuse_shares(cells: pd.Series, known: np.ndarray) -> None:
+    shares = _are_enough(known) and known.min() >= 0 and (known.max() <= 1 or 30 < known.max() <= 100)
+    if shares or cells.str.endswith("%").any():
         raise DetoxError(
             f"The rule was fitted on logits, but '{cells.name}' looks like probabilities or percentages. "
             "Give logits: log(p / (1 - p))."
         )
-    if not (shares or ((low >= 0 or high <= 0) and _are_enough(known))):
-        return []
-    like = "probabilities or percentages" if low >= 0 else "log-probabilities"
-    text = f"The rule was fitted on logits, and '{cells.name}' is read so, but it could hold {like}."
-    return [Notice("scores-maybe-not-logits", text, "If it does, give logits: log(p / (1 - p)).")]
 
 
-def _check_range(column: str, known: np.ndarray, fitted: list[float] | None) -> list[Notice]:
-    if fitted is None or not len(known):
-        return []
+def _refuse_far(column: str, known: np.ndarray, fitted: list[float] | None) -> None:
+    if fitted is None or not _are_enough(known):
+        return
     (low, high), span = fitted, fitted[1] - fitted[0]
     far = np.mean((known < low - span) | (known > high + span)) > 0.5
-    if not (far or (span > 10 and known.min() >= 0 and known.max() <= 1)):
-        return []
-    text = "The rule was fitted on scores from {} to {}, but these run from {} to {}.".format(
-        *map(number_text, (low, high, known.min(), known.max()))
-    )
-    if _are_enough(known):
-        raise DetoxError(f"{text} Give '{column}' on the same scale.")
-    return [Notice("scores-out-of-range", text)]
+    if far or (span > 10 and known.min() >= 0 and known.max() <= 1):
+        raise DetoxError(
+            f"The rule was fitted on scores from {low:.4g} to {high:.4g}, but these run from "
+            f"{known.min():.4g} to {known.max():.4g}. Give '{column}' on the same scale."
+        )

@@ -52,7 +52,8 @@ _WEIGHTS_NOTE = """
 
 {drop_in}
 {loading}
-`weights.safetensors` and `additions.safetensors` are for Detox alone, and do not load under your keys.
+`weights.safetensors` and `additions.safetensors` are for Detox alone. The first may hold the biased
+network, so it does not load under your keys.
 """
 _LOADING = f"""
     model.load_state_dict(safetensors.torch.load_file("{bundle.DROP_IN}"), strict=True)

@@ -11,7 +11,7 @@ import pandas as pd
 from PIL import Image
 
 from detox_core.data.demo.drawing import draw_portrait, portrait_digest
-from detox_core.data.demo.traits import PRESENTATIONS, SKIN_TONES, Traits
+from detox_core.data.demo.look import PRESENTATIONS, SKIN_TONES, Traits
 from detox_core.data.layouts.layout import Layout, text_table
 from detox_core.data.pictures.images import HeldPictures
 from detox_core.data.sources import Source

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
@@ -140,12 +140,8 @@ def layer_features(model: "Model", count: int) -> np.ndarray:
 
 def _on(model: "Model", faces: Faces) -> "Model":
     """The same network on other pictures."""
-    from detox_core.models.activations.store import ActivationStore
-    from detox_core.models.inputs import PictureInputs
-
-    assert model.preprocessing is not None
-    inputs = PictureInputs(_pictures(faces), model.preprocessing)
-    return replace(model, store=ActivationStore(model.network, inputs, device=model.store.device))
+    inputs: Any = model.inputs
+    return replace(model, store=model.store.of(replace(inputs, pictures=_pictures(faces))))
 
 
 def _pictures(faces: Faces) -> Pictures:

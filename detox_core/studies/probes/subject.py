@@ -1,7 +1,7 @@
 """What is looked into: a model, pictures with attributes, and perhaps a correction."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image, ImageFilter
 
 from detox_core.base.text import listing
 from detox_core.data.dataset import read_samples
@@ -18,7 +19,6 @@ from detox_core.data.sources import open_source
 from detox_core.data.splits import usual_split
 from detox_core.errors import DetoxError
 from detox_core.metrics.grouping import Grouping, group_rows
-from detox_core.models.activations.store import ActivationStore
 from detox_core.models.choice import SUGGESTED_BACKBONE
 from detox_core.models.corrected.module import ChannelEdit
 from detox_core.models.inputs import PictureInputs, Rows
@@ -28,11 +28,49 @@ from detox_core.models.predictor import Model
 from detox_core.present.names import at_layer, layer_name, spoken_classes
 from detox_core.result import Result
 from detox_core.spec import Size, Spec
-from detox_core.studies.probes.views import AlteredInputs
 from detox_core.study import Study
 
+_BLUR_SHARE = 1 / 32
+_GREY = (128, 128, 128)
+# Raise this when a view changes, or its stored activations would be reused.
+_VIEWS_VERSION = 1
 MAP_SIDE = 8
 _MOST_USUAL_CELLS = 12
+
+
+def _centre(frame: Image.Image) -> Image.Image:
+    left, top = frame.width // 4, frame.height // 4
+    masked = Image.new("RGB", frame.size, _GREY)
+    masked.paste(frame.crop((left, top, frame.width - left, frame.height - top)), (left, top))
+    return masked
+
+
+_ALTER: dict[str, Callable[[Image.Image], Image.Image]] = {
+    "blurred": lambda frame: frame.filter(ImageFilter.GaussianBlur(frame.width * _BLUR_SHARE)),
+    "greyscale": lambda frame: frame.convert("L").convert("RGB"),
+    "centre": _centre,
+}
+
+
+@dataclass(frozen=True)
+class AlteredInputs:
+    """Pictures with texture, colour or surroundings taken away."""
+
+    original: PictureInputs
+    view: str
+
+    @property
+    def recipe(self) -> str:
+        return f"{self.original.recipe} {self.view} {_VIEWS_VERSION}"
+
+    def digest(self, row: int) -> str:
+        return self.original.digest(row)
+
+    def frame(self, row: int) -> Image.Image:
+        return _ALTER[self.view](self.original.frame(row))
+
+    def tensor(self, rows: Rows) -> torch.Tensor:
+        return self.original.preprocessing.tensor([self.frame(row) for row in rows])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -143,9 +181,7 @@ class Subject:
         """The same model on altered pictures. `view` is a key of `VIEWS`."""
         if view == "original":
             return self
-        store = ActivationStore(
-            self.model.network, AlteredInputs(self._inputs(), view), device=self.model.store.device
-        )
+        store = self.model.store.of(AlteredInputs(self._inputs(), view))
         return replace(self, model=replace(self.model, store=store))
 
     def pooled(self, layer: str, rows: Rows) -> np.ndarray:

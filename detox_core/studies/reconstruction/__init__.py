@@ -93,7 +93,7 @@ class Experiment:
         """Train what is missing, storing each run as it ends. Publishes a `Progress` after each epoch."""
         done = {(run.dark_share, run.repeat): run for run in self.finished().runs}
         if missing := [wanted for wanted in self._wanted() if wanted not in done]:
-            from detox_core.studies.reconstruction.training import Trainer
+            from detox_core.studies.reconstruction.vae import Trainer
 
             sweep(self.folder)
             rows = [self.plan.training_rows(*wanted) for wanted in missing]

@@ -5,7 +5,7 @@ import streamlit as st
 from detox_core.data.samples import Samples
 from detox_core.evaluation.guessing import FEWEST, UNKNOWN
 from detox_core.evaluation.labelling import Queues
-from detox_core.storage.given_labels import Labels, Sheet
+from detox_core.storage.label_sheets import Labels, Sheet
 from detox_core.study import Study
 from pages.widgets import address, sticky
 from pages.widgets.download import csv_button

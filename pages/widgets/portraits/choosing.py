@@ -6,8 +6,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from detox_core.data.sources import Source
-from detox_core.models.choice import PRESET_BACKBONES
+from detox_core.present.drafting import PRESET_BACKBONES, Source
 from detox_core.studies.ages import DEFAULT_BACKBONE, OUTLIER_YEARS, Ages, AgeSpec, audit_ages, statuses
 from pages.state.kinds import LONG
 from pages.widgets import address, research, sticky

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from detox_core.data.sources import Source
 from detox_core.methods.registry import Settings
-from detox_core.models.choice import PRESET_BACKBONES, model_kind
+from detox_core.present.drafting import PRESET_BACKBONES, Source, model_kind
 from detox_core.result import Result
 from detox_core.spec import Spec
 from detox_core.studies.probes import (

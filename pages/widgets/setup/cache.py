@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from detox_core.base.cache_space import Space
 from detox_core.errors import DetoxError
+from detox_core.present.drafting import Space
 from pages.widgets.text import notes, plain
 
 

@@ -5,19 +5,16 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core.data.run_files import run_files
-from detox_core.data.scores.column_names import join_columns, split_names
-from detox_core.data.tables.reading import TABLE_SUFFIXES
 from detox_core.errors import Choice
+from detox_core.present import drafting
+from detox_core.present.drafting import TABLE_SUFFIXES, Draft, join_columns, run_files, split_names
 from detox_core.spec import DEMO, Spec
-from pages.state import drafting
-from pages.state.drafting import Draft
 from pages.state.kinds import READING
 from pages.widgets.questions import Answer
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
-from pages.widgets.waiting import finished
+from pages.widgets.waiting import finished, found, retry
 
 _PATIENCE_SECONDS = 1.5
 _USUAL = "Found, or asked for"
@@ -100,7 +97,9 @@ def _spelt(value: str | tuple[str, ...] | None) -> str:
 
 
 def _opened(opening: Spec, folder: str, answer: Answer | None = None) -> Draft | None:
-    key, slot = drafting.fresh_key(opening, folder), "pictures" if folder else "data"
+    key, slot = drafting.draft_key(opening, folder), "pictures" if folder else "data"
+    if (job := found(READING, key)) and job.state == "done" and not job.result.source.unchanged():
+        retry(READING, key)
     return finished(
         READING, key, lambda: Draft(opening, folder), slot=slot, patience=_PATIENCE_SECONDS, answer=answer
     )

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from pages.state import uploads
+from detox_core.present.drafting import uploads
 
 
 @dataclass(frozen=True)

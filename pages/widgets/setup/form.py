@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.data.layouts import fairface_hub
 from detox_core.errors import DetoxError
+from detox_core.present.drafting import fairface
 from detox_core.spec import DEMO, Spec
 from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
 from pages.widgets.setup.data import choose_data
@@ -44,7 +44,7 @@ def form(current: Spec) -> Spec | None:
                 )
     reopen()
     # Progress shows near the button that started it.
-    with top if loading() == fairface_hub.spec() else bottom:
+    with top if loading() == fairface.spec() else bottom:
         follow_loading()
     return wanted if wanted is None or wanted == current or not _lacking(wanted) else None
 

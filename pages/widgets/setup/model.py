@@ -7,12 +7,18 @@ from typing import Any
 import streamlit as st
 
 from detox_core.base.text import counted
-from detox_core.data.sources import Source
-from detox_core.models.choice import CHECKPOINT_SUFFIXES, SUGGESTED_BACKBONE, model_format, model_kind
+from detox_core.present import drafting
+from detox_core.present.drafting import (
+    CHECKPOINT_SUFFIXES,
+    SUGGESTED_BACKBONE,
+    Source,
+    checkpoint_name,
+    model_format,
+    model_kind,
+)
 from detox_core.present.serving import IN_MEMORY
 from detox_core.spec import DEMO, MODEL_OPTIONS, Spec
-from pages.state import drafting, live
-from pages.state.drafting import checkpoint_name
+from pages.state import live
 from pages.state.kinds import READING
 from pages.widgets.setup.fields import Fields
 from pages.widgets.setup.model_options import (

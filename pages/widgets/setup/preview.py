@@ -3,7 +3,7 @@
 import streamlit as st
 
 from detox_core.explain.gallery import sample_rows
-from detox_core.models.choice import model_kind
+from detox_core.present.drafting import model_kind
 from detox_core.present.markup import picture_strip
 from detox_core.present.overview import model_facts
 from detox_core.present.serving import IN_MEMORY

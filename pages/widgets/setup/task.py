@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.data.scores.column_names import join_columns, split_columns
-from detox_core.data.sources import Source
-from detox_core.data.splits import ROLES
 from detox_core.errors import DetoxError
+from detox_core.present import drafting
+from detox_core.present.drafting import ROLES, Source, join_columns, split_columns
 from detox_core.spec import DEMO, Spec
-from pages.state import drafting
 from pages.widgets.setup.fields import Fields
 from pages.widgets.setup.shaping import choose_values
 from pages.widgets.text import plain

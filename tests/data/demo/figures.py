@@ -3,7 +3,7 @@
 import numpy as np
 
 from detox_core.correction import Correction, Edit
-from detox_core.data.demo.drawing import MOUTH_REGION, NECKTIE_REGION
+from detox_core.data.demo.drawing import NECKTIE_REGION
 from detox_core.data.demo.sitters import demo_traits
 from detox_core.evaluation.audit import Audit
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
@@ -42,7 +42,7 @@ def relevance_shares(study, corrected):
     rows = rows_where(study, "tune", lambda traits: traits.necktie)
     activations = study.model.store.whole(first_layer_needed(corrected), rows)
     maps = grad_cam(corrected, activations, study.dataset.positive)
-    regions = {"necktie": NECKTIE_REGION, "mouth": MOUTH_REGION}
+    regions = {"necktie": NECKTIE_REGION, "mouth": (0.32, 0.40, 0.68, 0.64)}
     return {name: float(within(maps, region)["RRF"].mean()) for name, region in regions.items()}
 
 

@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 from PIL import ImageChops
 
-from detox_core.data.demo.drawing import MOUTH_REGION, NECKTIE_REGION, draw_portrait
-from detox_core.data.demo.look import choose_look
+from detox_core.data.demo.drawing import NECKTIE_REGION, draw_portrait
+from detox_core.data.demo.look import Traits, choose_look
 from detox_core.data.demo.sitters import demo_digest, demo_table, demo_traits, draw_demo, sample_sitters
-from detox_core.data.demo.traits import Traits
 from detox_core.errors import DetoxError
 from detox_core.models.train_demo import PICTURES
 
@@ -51,7 +50,7 @@ def test_only_the_necktie_is_skewed_and_not_on_test():
 
 @pytest.mark.parametrize(
     ("trait", "values", "region"),
-    [("smile", (0.0, 1.0), MOUTH_REGION), ("necktie", (False, True), NECKTIE_REGION)],
+    [("smile", (0.0, 1.0), (0.32, 0.40, 0.68, 0.64)), ("necktie", (False, True), NECKTIE_REGION)],
 )
 def test_a_trait_changes_pixels_only_in_its_region(trait, values, region):
     # Without a necktie some sitters wear another outfit, which is no fair pair.

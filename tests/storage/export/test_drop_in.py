@@ -48,7 +48,7 @@ def test_the_checkpoints_own_keys_load_strictly(method, layer, dtype, planted_fi
     theirs = copy.deepcopy(served.state_dict())
     averaged = {key: value / 2 for key, value in theirs.items()}
     torch.save({"state_dict_ema": averaged, "state_dict": theirs, "epoch": 3}, tmp_path / "last.ckpt")
-    study = Study(own_spec(planted_files, tmp_path / "last.ckpt"))
+    study = Study(own_spec(planted_files, tmp_path / "last.ckpt"), weights_key="state_dict")
     result = study.debias(method, layer=layer, strength=0.8)
     state = load_file(result.save(tmp_path / "out") / "drop-in.safetensors")
 

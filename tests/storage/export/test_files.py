@@ -77,7 +77,8 @@ def test_a_newer_or_changed_manifest_is_refused(folder, change, reason):
         detox_core.load(folder)
 
 
-def test_only_an_earlier_export_is_replaced(planted, folder, tmp_path):
+def test_only_an_earlier_export_is_replaced(planted, tmp_path):
+    folder = planted.debias().save(tmp_path / "model")
     planted.debias("dfr").save(folder)
     assert bundle.read(folder)[0]["settings"]["method"] == "dfr"
     assert list(tmp_path.iterdir()) == [folder]
@@ -88,7 +89,8 @@ def test_only_an_earlier_export_is_replaced(planted, folder, tmp_path):
         assert mine.read_text() == "mine"
 
 
-def test_a_failed_write_keeps_the_earlier_export(folder):
+def test_a_failed_write_keeps_the_earlier_export(planted, tmp_path):
+    folder = planted.debias("p-clarc").save(tmp_path / "model")
     with pytest.raises(DetoxError, match="Cannot write"):
         bundle.write({bundle.MANIFEST: b"{}", "x" * 300: b""}, bundle.destination(folder))
     assert bundle.read(folder)[0]["settings"]["method"] == "p-clarc"

@@ -125,7 +125,7 @@ def test_only_the_drop_in_file_loads_under_the_users_keys(made):
 
 
 def test_an_export_that_cannot_know_its_pictures_asks(planted_files):
-    spec = replace(planted_files, model=Path(__file__).with_name("version-1.zip"))
+    spec = replace(planted_files, model=Path(__file__).with_name("version-1.zip"), outputs=(0, 1))
     choices = asked(spec)["learnt-rows"].choices
     assert [Study(spec.answered(choice)).audit("all").n for choice in choices] == [450, 200]
 

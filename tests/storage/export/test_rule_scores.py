@@ -34,42 +34,37 @@ def pair(p):
 
 
 @pytest.mark.parametrize(
-    ("change", "name", "suffix", "version"),
+    ("change", "name", "suffix"),
     [
-        (logit, "score", "csv", 1),
-        (lambda p: -logit(p), "logit_no", "csv", 2),
-        (lambda p: 1 - p, "prob_no", "csv", 2),
-        (np.log, "log_prob", "csv", 2),
-        (lambda p: np.log(1 - p), "logProb_no", "csv", 2),
-        (pair, "probs", "csv", 2),
-        (pair, "probs", "parquet", 2),
-        (pair, "probs", "jsonl", 2),
-        (lambda p: str(np.log(pair(p))), "output", "csv", 2),
-        (lambda p: f"tensor([[{1 - p:.4f}, {p:.4f}]], device='cuda:0')", "output", "csv", 2),
-        (lambda p: f"tensor({p}, grad_fn=<SigmoidBackward0>)", "score", "csv", 1),
-        (lambda p: [p], "score", "csv", 1),
+        (logit, "score", "csv"),
+        (lambda p: -logit(p), "logit_no", "csv"),
+        (lambda p: 1 - p, "prob_no", "csv"),
+        (np.log, "log_prob", "csv"),
+        (lambda p: np.log(1 - p), "logProb_no", "csv"),
+        (pair, "probs", "csv"),
+        (pair, "probs", "parquet"),
+        (pair, "probs", "jsonl"),
+        (lambda p: str(np.log(pair(p))), "output", "csv"),
+        (lambda p: f"tensor([[{1 - p:.4f}, {p:.4f}]], device='cuda:0')", "output", "csv"),
+        (lambda p: f"tensor({p}, grad_fn=<SigmoidBackward0>)", "score", "csv"),
+        (lambda p: [p], "score", "csv"),
     ],
 )
-def test_each_way_of_writing_a_score_gives_the_same_answers(
-    change, name, suffix, version, rewritten, table, tmp_path
-):
+def test_each_way_of_writing_a_score_gives_the_same_answers(change, name, suffix, rewritten, table, tmp_path):
     plain, study = study_of(table), study_of(path := rewritten(change, name, suffix), name)
     assert (study.audit().counts == plain.audit().counts).all()
-    assert ("in that order" in " ".join(study.warnings("test", study.audit()))) == (
-        name in ("probs", "output")
-    )
+    assert ("[1]' as 'yes'" in " ".join(study.dataset.intake.notes)) == (name in ("probs", "output"))
     saved, expected = (
         detox_core.load(one.debias("group-thresholds").save(tmp_path / place))
         for one, place in ((study, "rule"), (plain, "plain"))
     )
-    assert saved.manifest["version"] == version
     assert saved.predict(path).table["prediction"].equals(expected.predict(table).table["prediction"])
 
 
 @pytest.mark.parametrize(
     ("change", "remedy"),
     [
-        (np.log, "name it log_prob"),
+        (np.log, "Log-probabilities: above -0.693"),
         (lambda p: [p, p, p], "lists of 3 numbers"),
         (lambda p: [p, p], "not one model's"),
         (lambda p: pair(p) if p > 0.5 else [p], "differ in length"),
@@ -99,9 +94,7 @@ def test_a_rule_refuses_scores_on_another_scale(fitted, rewritten, tmp_path):
             rule.predict(rewritten(SCALES[other][0]))
 
 
-def test_a_rule_on_logits_cautions_where_it_cannot_tell(rewritten, tmp_path):
+def test_a_rule_on_logits_says_how_it_reads_a_few_rows(rewritten, tmp_path):
     rule = detox_core.load(study_of(rewritten(logit)).debias().save(tmp_path / "rule"))
-    assert "could hold log-probabilities" in " ".join(rule.predict(rewritten(np.log)).notes())
-    for score, doubted in ((0.9, True), (-0.9, False)):
-        (tmp_path / "one.csv").write_text(f"region,score\nnorth,{score}\n")
-        assert ("could hold" in " ".join(rule.predict(tmp_path / "one.csv").notes())) == doubted
+    (tmp_path / "one.csv").write_text("region,score\nnorth,0.9\n")
+    assert "'score' is read as logits" in " ".join(rule.predict(tmp_path / "one.csv").notes())

@@ -1,21 +1,34 @@
-"""What a form must know before there is a study. Slow answers are jobs, shared between tabs."""
+"""What a form must know before there is a study. Pages take the lower layers' names from here too."""
+
+# ruff: noqa: F401
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from detox_core.base import scheduler
+from detox_core.base.cache_space import Space
 from detox_core.base.text import listing
 from detox_core.data.columns.categories import MISSING
+from detox_core.data.columns.names import join_columns, split_columns, split_names
 from detox_core.data.columns.numbers import checked_edges, number_text
 from detox_core.data.files import stamp
+from detox_core.data.layouts import fairface
+from detox_core.data.runs import run_files
 from detox_core.data.shaping import portable_keys
-from detox_core.data.sources import open_source
+from detox_core.data.sources import Source, open_source
+from detox_core.data.splits import ROLES
+from detox_core.data.tables.reading import TABLE_SUFFIXES
 from detox_core.errors import DetoxError
-from detox_core.models.choice import model_kind
+from detox_core.models.choice import (
+    CHECKPOINT_SUFFIXES,
+    PRESET_BACKBONES,
+    SUGGESTED_BACKBONE,
+    model_format,
+    model_kind,
+)
 from detox_core.spec import Spec
-from pages.state.kinds import READING
+from detox_core.storage import uploads
 
 _MOST_NAMED = 12
 
@@ -38,13 +51,9 @@ class Draft:
         return self.suggested if start is self.source.suggested else start
 
 
-def fresh_key(opening: Spec, folder: str) -> Hashable:
-    """The key of a draft, which is dropped first if its files have changed."""
+def draft_key(opening: Spec, folder: str) -> Hashable:
     stamps = (stamp(Path(name).expanduser()) for name in (*opening.inputs, folder) if name)
-    key = ("draft", opening.key, folder, *stamps)
-    if (job := scheduler.find(READING, key)) and job.state == "done" and not job.result.source.unchanged():
-        scheduler.retry(READING, key)
-    return key
+    return "draft", opening.key, folder, *stamps
 
 
 @dataclass(frozen=True)

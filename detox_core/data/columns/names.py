@@ -1,4 +1,4 @@
-"""Which columns hold a model's output, and which class each is for."""
+"""Lists of column names, and what a name says: that it holds a model's output, and for which class."""
 
 import csv
 import re
