@@ -206,9 +206,11 @@ class Study(Evaluator, Displayed):
         allow_groups: bool = False,
         aim: str = "gap",
         floor: float = 0.0,
+        head_only: bool = False,
     ) -> Comparison:
         """Try `methods` (by default all that suit), and recommend one without looking at the test split."""
-        return Comparison(self, methods, Goal(criterion, accuracy_loss, allow_groups, aim, floor)).run()
+        goal = Goal(criterion, accuracy_loss, allow_groups, aim, floor)
+        return Comparison(self, methods, goal).run(deeper=not head_only)
 
     @typed
     def diff(

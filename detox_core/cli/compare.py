@@ -26,6 +26,9 @@ def compare(
     allow_groups: Annotated[
         bool, typer.Option("--allow-groups", help="Also recommend methods that need each picture's group.")
     ] = False,
+    head_only: Annotated[
+        bool, typer.Option("--head-only", help="Try no earlier layer, which would run the model again.")
+    ] = False,
     out: Annotated[
         Path | None, option("DIR", "Save the recommended correction: a folder, or a .zip.")
     ] = None,
@@ -50,7 +53,14 @@ def compare(
     comparison = Comparison(study, names, goal)
     if not comparison.methods:
         raise DetoxError(f"No method suits this study. {study.obstacle(find_method(study.usual_method))}")
-    comparison.run()
+    comparison.run(deeper=False)
+    if comparison.prospect and not head_only:
+        first = comparison.recommended.name
+        ready = f", and is saved to {comparison.save(out)}" if out else ""
+        output.tell(f"At the head, {first} does best{ready}. {comparison.prospect}")
+        comparison.go_deeper()
+    elif comparison.prospect:
+        output.tell(f"{comparison.prospect} To try it, leave out --head-only.")
     chosen, before = comparison.recommended, comparison.entries[0].change("test").before
     warnings = study.warnings("test", before)
     failures = [f"{entry.name} failed. {entry.error}" for entry in comparison.entries if entry.error]

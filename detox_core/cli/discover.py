@@ -31,6 +31,7 @@ def discover(
     from detox_core import saved
     from detox_core.explain.discovery import PHRASES
     from detox_core.present import discovery as told
+    from detox_core.present.command_line import command
     from detox_core.present.table import Table
     from detox_core.storage.spreadsheet import csv_bytes
 
@@ -45,7 +46,9 @@ def discover(
     if table:
         output.tell(f"Wrote {table.write(csv_bytes(found.table()))}.")
     if save and found.confirmed:
-        output.tell(f"Saved {saved.write(found.confirmed[0].as_groups(), save)}. Give it as --study.")
+        path = saved.write(found.confirmed[0].as_groups(), save)
+        correct = command("compare", "--study", str(path), "--aim", "worst-group", "--out", "corrected")
+        output.tell(f"Saved {path}. To correct the model for “{found.confirmed[0].name}”, run: {correct}")
     elif save:
         output.tell(f"Nothing was confirmed, so {save} was not written.")
     if as_json:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from detox_core.comparison.entry import Entry
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.judging import UNUSUAL_STRENGTH, Evidence
-from detox_core.comparison.plan import CONTROL
+from detox_core.comparison.plan import CONTROL, FAVOURITE
 
 # In standard errors. Many candidates are tried, so the luckiest must not pass by luck alone.
 _CLEAR = 2.0
@@ -31,19 +31,14 @@ def helps(evidence: Evidence, goal: Goal) -> bool:
     return change >= least and evidence.gain > 0 and evidence.clearness > _CLEAR
 
 
-def standing(evidence: Evidence, strength: float, goal: Goal) -> Standing:
-    """Higher is better. Noisy evidence, and a strength far from the fitted one, must show more."""
-    merit = evidence.gain - _DOUBT * evidence.gain_noise - UNUSUAL_STRENGTH * abs(strength - 1)
+def standing(entry: Entry, goal: Goal) -> Standing:
+    """Higher is better. The favourite's gain counts in full, so another method must beat it beyond doubt."""
+    if (evidence := entry.evidence) is None:
+        return False, False, False, -float("inf")
+    doubt = 0 if entry.name == FAVOURITE else _DOUBT
+    merit = evidence.gain - doubt * evidence.gain_noise - UNUSUAL_STRENGTH * abs(entry.strength - 1)
     allowed, useful = affordable(evidence, goal), helps(evidence, goal)
     return allowed and useful, not evidence.near_constant, useful if goal.floor else allowed, merit
-
-
-def standing_of(entry: Entry, goal: Goal) -> Standing:
-    return (
-        standing(entry.evidence, entry.strength, goal)
-        if entry.evidence
-        else (False, False, False, -float("inf"))
-    )
 
 
 def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
@@ -52,7 +47,7 @@ def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
         entry
         for entry in entries[1:]
         if entry.method != CONTROL
-        and standing_of(entry, goal)[0]
+        and standing(entry, goal)[0]
         and (goal.allow_groups or not entry.needs_groups)
     ]
-    return max(winners, key=lambda entry: standing_of(entry, goal), default=entries[0])
+    return max(winners, key=lambda entry: standing(entry, goal), default=entries[0])

@@ -1,28 +1,28 @@
 """Which settings of each method a comparison tries, and in what order.
 
-Work before the head is bounded by a count of operations, never by the clock, so results are repeatable.
+The clock never decides what is tried, so results are repeatable.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+
+import numpy as np
 
 from detox_core.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.methods import METHODS, find_method
-from detox_core.methods.families.combined import DEEP_COPIES, ERASE_RETRAIN
+from detox_core.methods.families.combined import DEEP_COPIES, ERASE_RETRAIN, erased_head
+from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
 
-if TYPE_CHECKING:
-    from detox_core.models.network.stages import Network
-
 CONTROL = "random-direction"
+FAVOURITE = ERASE_RETRAIN.name  # It wins across tasks, and is the only one that gains by going deeper.
 _KINDS_BY_COST = ("edit", "rule", "head", "trained")
-_FIRST = ("p-clarc", ERASE_RETRAIN.name)
-DEEP_BUDGET = 8e12  # floating-point operations: about a minute on two cores
-_MOST_DEEPER = 2
+_FIRST = ("p-clarc", FAVOURITE)
 _MOST_GROUPS_CROSS_VALIDATED = 4
+_PROBED_LAYERS, _PROBED_ROWS, _PROBE_FOLDS = 2, 3000, 3
+_LEAST_PROMISE = 0.015  # in balanced accuracy: about the probe's standard error
+TRAINING_BUDGET = 8e12  # floating-point operations: about a minute on two cores
 _TRAINING_PASSES = 48 * 32 * 3  # the shortest run: steps × pictures × (forwards + backwards)
-_LEAST_TRAINING = 1e12  # a small tail takes more steps, and uses the processor less well
 
 
 def quickest_first(methods: tuple[str, ...]) -> tuple[str, ...]:
@@ -54,48 +54,58 @@ def first_settings(
     )
 
 
-def earlier_layers(evaluator: Evaluator) -> list[str]:
-    """The layers before the usual one, the nearest first, each with more weights after it than the last."""
-    if evaluator.model is None:
-        return []
-    network, by_size = evaluator.model.network, dict[int, str]()
+@dataclass(frozen=True)
+class Prospect:
+    """An earlier layer, how much more accurate a probe is there, and the pictures that trying it takes."""
+
+    layer: str
+    promise: float
+    pictures: int
+
+    def __str__(self) -> str:
+        return (
+            f"A quick probe is {100 * self.promise:.0f} points more accurate at {self.layer} than at the "
+            f"head. Trying {FAVOURITE} there runs the model again on {self.pictures:,} pictures."
+        )
+
+
+def prospect(evaluator: Evaluator) -> Prospect | None:
+    """The earlier layer whose stored features tell the classes apart better than the head's, if one does."""
+    network, by_size = evaluator.require_model().network, dict[int, str]()
     for layer in reversed(evaluator.layers[: evaluator.layers.index(network.default_layer)]):
-        if size := len(network.body_parameters(layer)):
+        if len(by_size) < _PROBED_LAYERS and (size := len(network.body_parameters(layer))):
             by_size.setdefault(size, layer)
-        if len(by_size) == _MOST_DEEPER:
-            break
-    return list(by_size.values())
+    if not by_size:
+        return None
+    whole = evaluator.problem(refit=True)
+    problem = whole.take(whole.random().permutation(len(whole.rows))[:_PROBED_ROWS])
+    accuracies = {layer: _probed(problem, layer) for layer in by_size.values()}
+    best = max(accuracies, key=accuracies.__getitem__)
+    promise = accuracies[best] - _probed(problem, network.default_layer)
+    return Prospect(best, promise, _pictures(evaluator)) if promise >= _LEAST_PROMISE else None
 
 
-def better_half(ranked: Sequence[str]) -> list[str]:
-    """The methods that go one block earlier. erase-retrain gains most by that, so it is always first."""
-    kept = ranked[: (len(ranked) + 1) // 2]
-    return [
-        *(name for name in ranked if name == ERASE_RETRAIN.name),
-        *(name for name in kept if name != ERASE_RETRAIN.name),
-    ]
+def _probed(problem: Problem, layer: str) -> float:
+    """The cross-validated, cell-balanced accuracy of a head on a layer's pooled features."""
+    features, right = problem.features(layer), np.zeros(len(problem.rows))
+    for fold in problem.folds(_PROBE_FOLDS):
+        seen = problem.take(~fold)
+        head = erased_head(features[~fold], seen)
+        answers = (features[fold] @ head[:, :-1].T + head[:, -1]).argmax(axis=1)
+        right[fold] = np.flatnonzero(seen.known_classes)[answers] == problem.labels[fold]
+    return float(np.average(right, weights=problem.weights()))
 
 
-def costs(evaluator: Evaluator, methods: Sequence[str], layer: str) -> dict[str, float]:
-    """About how many operations it takes to fit and judge each method at an earlier layer."""
-    per_picture = _operations(evaluator.require_model().network, layer)
-    learnt = len(evaluator.rows("fit")) + len(evaluator.rows("tune"))
-    training = max(_TRAINING_PASSES * per_picture, _LEAST_TRAINING)
-
-    def fitting(name: str) -> float:
-        if name == ERASE_RETRAIN.name:
-            return DEEP_COPIES * training + (DEEP_COPIES + 1) * learnt * per_picture
-        # Most trained methods also try candidates, or train an adversary.
-        return 2 * training if find_method(name).kind == "trained" else 0
-
-    return {name: fitting(name) + (learnt + len(evaluator.rows("test"))) * per_picture for name in methods}
+def _pictures(evaluator: Evaluator) -> int:
+    return len(evaluator.problem(refit=True, train=True).rows) + len(evaluator.rows("test"))
 
 
-def _operations(network: "Network", layer: str) -> float:
-    """Floating-point operations that one picture takes from a layer to the logits."""
+def can_afford_training(evaluator: Evaluator, layer: str) -> bool:
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
+    network = evaluator.require_model().network
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         network.segment(layer, None)(network.prepare(torch.zeros(2, *network.cut(layer).shape)))
-    return counter.get_total_flops() / 2
+    passes = DEEP_COPIES * (_TRAINING_PASSES + _pictures(evaluator))
+    return passes * counter.get_total_flops() / 2 <= TRAINING_BUDGET

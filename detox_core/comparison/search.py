@@ -1,4 +1,4 @@
-"""The search over method, layer and strength, by successive halving."""
+"""The search: every method at the head first, and then an earlier layer if a probe says that it pays."""
 
 import threading
 import time
@@ -16,9 +16,10 @@ from detox_core.base.text import counted
 from detox_core.comparison import choice, plan
 from detox_core.comparison.entry import ORIGINAL, Entry
 from detox_core.comparison.goal import Goal
-from detox_core.comparison.judging import Evidence, Judge
+from detox_core.comparison.judging import Judge
 from detox_core.comparison.verdict import verdict
 from detox_core.correction import checked_strength
+from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
@@ -30,7 +31,7 @@ _FINALISTS, _APART = 3, 0.15
 
 
 class Comparison(Displayed):
-    """The original, each method at its best layer and strength, and the `pinned` (settings, strength).
+    """The original, each method at its best strength, and the `pinned` (settings, strength).
 
     `run` fills it in. Without `methods`, every method that suits the study runs. Other threads may read
     while one runs.
@@ -48,6 +49,7 @@ class Comparison(Displayed):
         self.evaluator, self.goal = evaluator, goal or Goal()
         self.methods = plan.quickest_first((methods,) if isinstance(methods, str) else tuple(methods))
         self.pinned = tuple(dict.fromkeys(pinned))
+        self.prospect: plan.Prospect | None = None  # What `go_deeper` would try.
         self._entries: dict[str, Entry] = {}
         self._judges: dict[bool, Judge] = {}
         self._running = threading.Lock()
@@ -98,7 +100,8 @@ class Comparison(Displayed):
             "verdict": self.verdict(),
         }
 
-    def run(self) -> Self:
+    def run(self, *, deeper: bool = True) -> Self:
+        """Unless `deeper`, it stops at the head, whose recommendation is ready to use."""
         with jobs.holding(self._running):
             # A study that cannot be corrected is refused once, not per method.
             self.evaluator.problem(refit=True)
@@ -106,44 +109,43 @@ class Comparison(Displayed):
                 self.evaluator.require_positive()
             self._entries = {}
             self._show(self._original())
-            layers = plan.earlier_layers(self.evaluator) if self._contenders(self.methods) else []
             groups = len(np.unique(self.evaluator.grouping().codes))
             alike = self._needs_same_rows()
             first = [
                 (plan.first_settings(name, self.goal, groups=groups, trained_too=alike), None)
                 for name in self.methods
             ]
-            with jobs.part("Comparing methods", 0, 1 + bool(layers)):
-                self._try_each([*first, *self.pinned])
-            if layers:
-                with jobs.part("Comparing methods", 1, 2):
-                    self._go_deeper(layers)
+            self._try_each([*first, *self.pinned])
+            self.prospect = self._prospect()
+        return self.go_deeper() if deeper else self
+
+    def go_deeper(self) -> Self:
+        """Bypass the layers after the prospect. Where that does not beat the head, train them instead."""
+        with jobs.holding(self._running):
+            if found := self.prospect:
+                settings = plan.first_settings(plan.FAVOURITE, self.goal, found.layer)
+                with jobs.part(f"Trying {found.layer}: {found.pictures:,} pictures to run again", 0, 1):
+                    self._try(settings.but(bypass=True), None)
+                gained = self._entries[plan.FAVOURITE].layer == found.layer
+                if not gained and plan.can_afford_training(self.evaluator, found.layer):
+                    self._try_each([(settings, None)])
+            self.prospect = None
         return self
+
+    def _prospect(self) -> plan.Prospect | None:
+        if plan.FAVOURITE not in self.methods or self._entries[plan.FAVOURITE].error:
+            return None
+        if self.goal.closes_gap and not self._judge(refit=True).audit.chance(self.goal.criterion).exceeded:
+            return None  # No correction can be recommended, however good.
+        try:
+            return plan.prospect(self.evaluator)
+        except DetoxError:  # The probe's folds are smaller than the method's, and may be too small.
+            return None
 
     def _needs_same_rows(self) -> bool:
         """Estimated gaps shrink with fewer rows, which would favour what is judged on tune alone."""
         model = self.evaluator.model
         return model is not None and model.outline.has_linear_head and self._judge(refit=True).audit.estimated
-
-    @staticmethod
-    def _contenders(methods: Iterable[str]) -> list[str]:
-        return [name for name in methods if find_method(name).has_layer and name != plan.CONTROL]
-
-    def _go_deeper(self, layers: Sequence[str]) -> None:
-        """The better half goes one block earlier, and of those that gained by it, the better half again."""
-        if self.goal.closes_gap and not self._judge(refit=True).audit.chance(self.goal.criterion).exceeded:
-            return  # No correction can be recommended, however good.
-        names, left = self._contenders(self.methods), plan.DEEP_BUDGET
-        for layer in layers:
-            names.sort(key=lambda name: choice.standing_of(self._entries[name], self.goal), reverse=True)
-            chosen = []
-            for name, cost in plan.costs(self.evaluator, plan.better_half(names), layer).items():
-                if cost <= left:
-                    chosen.append(name)
-                    left -= cost
-            self._try_each([(plan.first_settings(name, self.goal, layer), None) for name in chosen])
-            if not (names := [name for name in chosen if self._entries[name].layer == layer]):
-                return
 
     def _try_each(self, steps: Sequence[tuple[Settings, float | None]]) -> None:
         for done, (settings, strength) in enumerate(steps):
@@ -176,7 +178,7 @@ class Comparison(Displayed):
                 entry.change(split)
             # A trial that was fitted earlier still reports what fitting it took.
             seconds = max(entry.seconds, time.perf_counter() - started) + (earlier.seconds if earlier else 0)
-            best = max(earlier or entry, entry, key=lambda each: choice.standing_of(each, self.goal))
+            best = max(earlier or entry, entry, key=lambda each: choice.standing(each, self.goal))
             self._show(replace(best, seconds=seconds))
         except Exception as error:
             reason = jobs.explain(error)
@@ -208,21 +210,20 @@ class Comparison(Displayed):
             ranked = [1.0]  # Away from the head, each strength costs another run of the model.
         else:
             ranked = judge.screened({at: logits(at) for at in STRENGTHS})
-        finalists: dict[float, Evidence] = {}
+            # The favourite is levelled as fitted, so another strength could only win by luck.
+            ranked = [1.0] * (blank.name == plan.FAVOURITE) + ranked
+        finalists: list[Entry] = []
+        fitted = replace(blank, settings=trial.settings)
         for at in ranked:
-            if len(finalists) < _FINALISTS and all(abs(at - other) > _APART for other in finalists):
-                finalists[at] = judge.weigh(logits(at))
-                if choice.standing(finalists[at], at, self.goal)[0]:
+            if len(finalists) < _FINALISTS and all(abs(at - other.strength) > _APART for other in finalists):
+                result = Result(trial, at, self.goal.criterion)
+                finalists.append(
+                    replace(fitted, strength=at, result=result, evidence=judge.weigh(logits(at)))
+                )
+                if choice.standing(finalists[-1], self.goal)[0]:
                     break
-        strength = max(finalists, key=lambda at: choice.standing(finalists[at], at, self.goal))
-        return replace(
-            blank,
-            settings=trial.settings,
-            strength=strength,
-            seconds=trial.total_seconds,
-            result=Result(trial, strength, self.goal.criterion),
-            evidence=finalists[strength],
-        )
+        best = max(finalists, key=lambda entry: choice.standing(entry, self.goal))
+        return replace(best, seconds=trial.total_seconds)
 
 
 def _judged_on(*, refit: bool) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from detox_core.base import jobs
 from detox_core.base.arguments import typed
@@ -39,6 +40,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 Columns = str | Sequence[str] | None
 _FEWEST_OF_A_CLASS = 4
+_MOST_SPARE_ROWS = 6000
 _ALL_LEARNT = "The model learnt from every one of these pictures, so they cannot judge it."
 _FOR_LEARNING = ("train", "fit", "tune")
 
@@ -285,11 +287,15 @@ class Evaluator:
         positives = rows[self.samples.labels[rows] == self.samples.positive]
         return float((self.predictions(positives) == self.samples.positive).mean())
 
-    def problem(self, *, refit: bool, grouped: bool = True) -> Problem:
-        """What a correction may learn from: never the test split."""
+    def problem(self, *, refit: bool, grouped: bool = True, train: bool = False) -> Problem:
+        """What a correction may learn from: never the test split.
+
+        `train` adds rows of the train split, provided that Detox fitted the head, which alone has seen them.
+        """
         samples = self.samples
         grouping = self.guesses.taught(self.grouping(), refit=refit) if grouped else self.guesses.everyone
         rows = np.sort(np.concatenate([self.rows("fit"), self.rows("tune")])) if refit else self.rows("fit")
+        rows = np.union1d(rows, self._spare_rows(grouping)) if train and self.predictor.fitted_head else rows
         rows = rows[grouping.counted[grouping.codes[rows]]]
         sizes = np.bincount(samples.labels[rows], minlength=len(samples.classes))
         rows, second = rows[sizes[samples.labels[rows]] >= _FEWEST_OF_A_CLASS], np.argsort(sizes)[-2]
@@ -314,12 +320,19 @@ class Evaluator:
             seed=self.spec.seed,
             activations=self.model.store if self.model else None,
             units=self.units(rows),
+            spare=tuple(rows[samples.splits[rows] == "train"].tolist()),
             found=None
             if self.operating_point.bar is None or sizes[samples.positive] < _FEWEST_OF_A_CLASS
             else self.found(rows),
             every_class=samples.require_task().every_class,
         )
         return evenly_drawn(problem) if samples.hard_predictions and problem.n_classes == 2 else problem
+
+    def _spare_rows(self, grouping: Grouping) -> np.ndarray:
+        """Rows of the train split. Large cells are sampled, as it is the small ones that need more."""
+        rows = np.random.default_rng(self.spec.seed).permutation(self.samples.rows("train"))
+        cells = pd.Series(rows).groupby([self.samples.labels[rows], grouping.codes[rows]])
+        return cells.head(_MOST_SPARE_ROWS // cells.ngroups + 1).to_numpy()
 
     def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
         """Class logits under a correction, thresholds included."""

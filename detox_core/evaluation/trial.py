@@ -42,7 +42,7 @@ class Trial:
         self.evaluator, self.settings = evaluator, settings
         self.method = find_method(settings.method)
         self.problem = problem = evaluator.problem(
-            refit=settings.refit, grouped=self.method.learns_from_groups
+            refit=settings.refit, grouped=self.method.learns_from_groups, train=self.method.learns_from_train
         )
         started = time.perf_counter()
         self.correction = self._fit(problem)
@@ -235,6 +235,8 @@ class Trial:
             more = f" and {len(self._rare) - _MOST_NAMED:,} more" * (len(self._rare) > _MOST_NAMED)
             text = f"Classes with too few pictures to learn from were left as they were: {named}{more}."
             notes.append(Notice("rare-classes", text))
+        if spare := len(self.problem.spare):
+            notes.append(Notice("learnt-from-train", f"It also learnt from {spare:,} training pictures."))
         grouping = self.evaluator.grouping()
         if self.method.learns_from_groups:
             notes += self.evaluator.guesses.learning_notes(grouping, refit=self.settings.refit)

@@ -22,10 +22,17 @@ _STEPS = 40
 
 
 class Offsets:
-    """The search for one problem. Results are (groups, classes), for every key of its grouping."""
+    """The search for one problem. Results are (groups, classes), for every key of its grouping.
 
-    def __init__(self, problem: Problem, *, by_group: bool) -> None:
-        self._problem, grouping = problem, problem.grouping
+    A row gets its group's offsets. With `readings` (rows, groups), it gets that mixture of them instead.
+    More `sharpness` follows the counts more closely, and their noise too.
+    """
+
+    def __init__(
+        self, problem: Problem, *, by_group: bool, readings: np.ndarray | None = None, sharpness: float = 1
+    ) -> None:
+        self._softness, self._nearly_worst = _SOFTNESS / sharpness, _NEARLY_WORST / sharpness
+        self._problem, self._readings, grouping = problem, readings, problem.grouping
         leads = problem.logits - problem.logits[:, problem.known_classes].mean(axis=1, keepdims=True)
         scatter = centred_within(leads, problem.labels)[:, problem.known_classes]
         # Quartiles, as a few saturated scores would otherwise blur all the others.
@@ -49,6 +56,9 @@ class Offsets:
     def raising_the_worst(self) -> np.ndarray:
         return self.scale * self._solved(None, _PRESSURES[2])
 
+    def evening(self, criterion: str) -> np.ndarray:
+        return self.scale * self._solved(criterion, _PRESSURES[-1])
+
     def closing(self, criterion: str) -> np.ndarray:
         found = []
         for done, pressure in enumerate(_PRESSURES):
@@ -63,7 +73,8 @@ class Offsets:
         return np.column_stack([np.bincount(codes, column, groups) for column in columns.T])
 
     def _answers(self, offsets: np.ndarray) -> np.ndarray:
-        return softmax((self._logits - offsets[self._problem.grouping.codes]) / _SOFTNESS, axis=1)
+        own = offsets[self._problem.grouping.codes] if self._readings is None else self._readings @ offsets
+        return softmax((self._logits - own) / self._softness, axis=1)
 
     def _rate(self, rate: str, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A rate and its rows, each (groups, classes or 1), and which of the answers it counts."""
@@ -109,8 +120,8 @@ class Offsets:
         if criterion is None:
             shares = say / say.sum(axis=0).clip(1e-9)
             drawn_in = say * rates + (1 - say) * (shares * rates).sum(axis=0)
-            lows = np.where(self._n > 0, -drawn_in / _NEARLY_WORST, -np.inf)
-            value, pulls = _NEARLY_WORST * logsumexp(lows), softmax(lows)
+            lows = np.where(self._n > 0, -drawn_in / self._nearly_worst, -np.inf)
+            value, pulls = self._nearly_worst * logsumexp(lows), softmax(lows)
             pulls = pulls * say + (pulls * (1 - say)).sum(axis=0) * shares
         else:
             pulls = say / say.sum()
@@ -122,9 +133,10 @@ class Offsets:
                 value + pressure * variances.sum() / max(len(variances), 1),
                 slope + pressure * uneven,
             )
-        by_logit = answers * (slope - (slope * answers).sum(axis=1, keepdims=True)) / _SOFTNESS
+        by_logit = answers * (slope - (slope * answers).sum(axis=1, keepdims=True)) / self._softness
         held = (1 + pressure) * self._doubts * parts
-        gradient = (2 * held - self._design.T @ self._by_group(by_logit)) * self._problem.known_classes
+        by_offset = self._by_group(by_logit) if self._readings is None else self._readings.T @ by_logit
+        gradient = (2 * held - self._design.T @ by_offset) * self._problem.known_classes
         return float(value + (held * parts).sum()), gradient.ravel()
 
     def _solved(self, criterion: str | None, pressure: float) -> np.ndarray:

@@ -34,6 +34,7 @@ class Problem:
     seed: int
     activations: "ActivationStore | None" = None
     units: np.ndarray | None = None
+    spare: tuple[int, ...] = ()  # rows of the train split, which may teach but never judge
     # At a chosen operating point: the share of positives that a threshold must keep.
     found: float | None = None
     every_class: bool = False  # whether the equalised-odds gap is the widest of any class

@@ -30,6 +30,7 @@ class Method:
     options: tuple[Option, ...] = ()
     binary_only: bool = False
     learns_from_groups: bool = True
+    learns_from_train: bool = False  # too, where only the head has seen that split
     needs_groups: bool = False  # whenever it predicts
     needs_gradients: bool = False
     needs_scores: bool = True  # and not only predicted classes

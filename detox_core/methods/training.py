@@ -6,6 +6,7 @@ This module loads torch, so methods import it inside their `fit`.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from detox_core.methods.problem import Problem
 from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.linear import Scaler, balancing_weights, cell_weights
 from detox_core.models.network.cuts import HEAD
+from detox_core.models.network.stages import Network
 
 # How far a parameter may travel over a whole run: in its tensor's typical size, and in logits.
 _BODY_TRAVEL = 0.3
@@ -190,6 +192,27 @@ class Tail(nn.Module):
         if not all(np.isfinite(values).all() for values in weights.values()):
             raise DetoxError("Training overflowed. Choose a later layer, or another method.")
         return Correction(layer=self.layer, weights=weights, notes=notes)
+
+
+def bypassed(network: Network, layer: str) -> dict[str, np.ndarray]:
+    """Weights with which each layer between `layer` and the head hands on its input, as far as it can.
+
+    A convolution adds up its window, so that the padded edges count for less than the picture's centre.
+    """
+    weights = {}
+    for name, value in network.body_parameters(layer).items():
+        path, _, role = name.rpartition(".")
+        module: Any = network.model.get_submodule(path)
+        if getattr(module, "running_var", None) is not None:  # Batch norm undoes its own statistics.
+            new = (module.running_var + module.eps).sqrt() if role == "weight" else module.running_mean
+        elif role == "weight" and value.ndim > 1:
+            groups, window = getattr(module, "groups", 1), value.shape[2:]
+            same = torch.eye(len(value) // groups, value.shape[1]).repeat(groups, 1)
+            new = same.reshape(same.shape + (1,) * len(window)).expand_as(value) / window.numel() ** 0.5
+        else:
+            new = {"weight": torch.ones_like(value), "bias": torch.zeros_like(value)}.get(role, value)
+        weights[name] = new.numpy().copy()
+    return weights
 
 
 def floats(values: np.ndarray) -> torch.Tensor:

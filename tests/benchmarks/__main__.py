@@ -14,6 +14,7 @@ from tests.benchmarks import (
     few_labels,
     large,
     pooling,
+    recommendation,
     scale,
     sessions,
     sliders,
@@ -39,11 +40,13 @@ ROWS = {
     "large": large.measure,
     "sessions": sessions.measure,
     "scale": scale.measure,
+    "waterbirds": recommendation.waterbirds,
+    "faces": recommendation.faces,
     "few-labels": few_labels.measure,
     "oxonfair": corrections.beside_oxonfair,
     "all-methods": corrections.all_methods,
 }
-ONLY_BY_NAME = ("few-labels", "all-methods")
+ONLY_BY_NAME = ("waterbirds", "faces", "few-labels", "all-methods")
 
 
 def parsed_options():
@@ -54,6 +57,7 @@ def parsed_options():
         "--peer", type=Path, metavar="FOLDER", help="where DetoxAI and OxonFair are installed"
     )
     parser.add_argument("--model", type=Path, metavar="FILE", help="the reference model; by default built")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep stored features between runs")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
         parser.error(f"There is no row called {unknown[0]}. Choose from: {', '.join(ROWS)}.")
@@ -83,7 +87,7 @@ def main():
     print(HEADER, flush=True)
     with tempfile.TemporaryDirectory(prefix="detox-benchmarks-") as scratch:
         bench = Bench(Path(scratch), options.quick, options.model, options.peer)
-        os.environ["DETOX_CACHE"] = str(bench.cache)
+        os.environ["DETOX_CACHE"] = str(options.cache or bench.cache)
         names = options.rows or [name for name in ROWS if name not in ONLY_BY_NAME]
         ran = [print_rows(name, bench) for name in names]
     return int(not all(ran))

@@ -95,11 +95,14 @@ def all_methods(bench):
     )
 
 
-def oxonfair_figures(study):
-    """Test accuracy and gap of OxonFair's thresholds on inferred groups, fitted on fit and tune.
+def oxonfair_audit(bench, study, aim="gap"):
+    """The test audit of OxonFair's thresholds on inferred groups, fitted on fit and tune.
 
     The group is guessed by a logistic head on the same features, out of fold for the fitted rows.
     """
+    if not bench.peer or not (bench.peer / "oxonfair").is_dir():
+        raise UnavailableError("give --peer, a folder that OxonFair is installed in")
+    sys.path.append(str(bench.peer))
     import oxonfair
     from oxonfair import group_metrics
     from sklearn.linear_model import LogisticRegression
@@ -113,26 +116,23 @@ def oxonfair_figures(study):
     fair = oxonfair.DeepFairPredictor(
         problem.labels, np.column_stack([problem.margins, guessed]), problem.groups
     )
-    fair.fit(group_metrics.balanced_accuracy, group_metrics.equalized_odds, 0.02)
+    if aim == "gap":
+        fair.fit(group_metrics.balanced_accuracy, group_metrics.equalized_odds, 0.02)
+    else:
+        fair.fit(group_metrics.min_accuracy.min)
     guessed = guesser.fit(features, problem.groups).predict_proba(study.model.store.pooled("head", rows))[
         :, 1
     ]
     answers = fair.predict(np.column_stack([np.diff(study.logits(rows))[:, 0], guessed]))
-    audit = study.audit_of(rows, np.eye(2)[np.asarray(answers, int)])
-    return audit.mean_cell_accuracy.value, audit.gap("equalized_odds").value
+    return study.audit_of(rows, np.eye(2)[np.asarray(answers, int)])
 
 
 def beside_oxonfair(bench):
-    if not bench.peer or not (bench.peer / "oxonfair").is_dir():
-        raise UnavailableError("give --peer, a folder that OxonFair is installed in")
-    sys.path.append(str(bench.peer))
     whole, runs = Study(bench.reference), []
     for seed in range(bench.size(5, quick=1)):
         study = assembled(redeal(whole.dataset, seed), whole.model)
-        ours = study.debias("erase-retrain", refit=True).after
-        runs.append(
-            [(ours.mean_cell_accuracy.value, ours.gap("equalized_odds").value), oxonfair_figures(study)]
-        )
+        audits = study.debias("erase-retrain", refit=True).after, oxonfair_audit(bench, study)
+        runs.append([(audit.mean_cell_accuracy.value, audit.gap("equalized_odds").value) for audit in audits])
     ours, theirs = np.mean(runs, axis=0)
     lead = np.subtract(*ours) - np.subtract(*theirs)
     yield Row(

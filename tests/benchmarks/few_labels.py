@@ -4,20 +4,17 @@ python -m tests.benchmarks.few_labels MODEL.pt [--methods a,b] [--labels N] [--d
 """
 
 import argparse
-import contextlib
 import sys
 from collections import Counter
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 
 from detox_core import Study
-from detox_core.comparison import plan
 from detox_core.data.samples import Origin
 from detox_core.data.splits import redeal
 from tests.benchmarks.bench import Row
-from tests.benchmarks.recommendation import tasks
+from tests.benchmarks.recommendation import reference
 from tests.builders import assembled
 
 AT_THE_HEAD = ("p-clarc", "erase-retrain", "leace", "afr")
@@ -36,8 +33,8 @@ def figures(audit):
     return audit.mean_cell_accuracy.value, audit.gap("equalized_odds").value
 
 
-def recommended(study, methods):
-    best = study.compare(methods).recommended
+def recommended(study, methods, deep):
+    best = study.compare(methods, head_only=not deep).recommended
     return best.name, best.result.change(by="gender").after if best.result else study.audit(
         "test", by="gender"
     )
@@ -62,8 +59,7 @@ def results(whole, methods=AT_THE_HEAD, labels=100, deals=5, *, deep=False, only
             elif way == "no labels":
                 name, audit = "afr", study.debias("afr", refit=True).change(by="gender").after
             else:
-                with contextlib.nullcontext() if deep else mock.patch.object(plan, "DEEP_BUDGET", 0):
-                    name, audit = recommended(study, methods)
+                name, audit = recommended(study, methods, deep)
             print(seed, way, name, np.round(figures(audit), 3), file=sys.stderr, flush=True)
             runs.setdefault(way, []).append(figures(audit))
             chosen.setdefault(way, Counter())[name] += 1
@@ -91,8 +87,6 @@ if __name__ == "__main__":
     parser.add_argument("--deep", action="store_true", help="also try layers before the head")
     options = vars(parser.parse_args())
     print("| Groups | Accuracy | Gap | Method |")
-    for way, (accuracy, gap, names) in results(
-        Study(tasks(options.pop("model"))["reference"]), **options
-    ).items():
+    for way, (accuracy, gap, names) in results(Study(reference(options.pop("model"))), **options).items():
         listed = ", ".join(f"{name} ×{times}" for name, times in names.most_common())
         print(f"| {way} | {accuracy:.3f} | {gap:.3f} | {listed} |")

@@ -1,9 +1,5 @@
-"""The recommendation's test results over re-deals, as rows of the table in docs/guide/comparing-methods.md.
+"""What the default comparison recommends, on test rows: the table in docs/guide/comparing-methods.md."""
 
-python -m tests.benchmarks.recommendation MODEL.pt [--tasks a,b] [--methods a,b] [--deals N] [--shallow]
-"""
-
-import argparse
 import sys
 import time
 from collections import Counter
@@ -12,85 +8,94 @@ from dataclasses import replace
 import numpy as np
 
 from detox_core import Spec, Study
-from detox_core.comparison import plan
 from detox_core.data.splits import redeal
+from detox_core.models.activations.store import ActivationStore
+from tests.benchmarks.bench import Row, UnavailableError
+from tests.benchmarks.corrections import oxonfair_audit
 from tests.builders import assembled
 from tests.conftest import SHARED
 
-
-def tasks(model):
-    faces = Spec(
-        data=SHARED / "data/faces/labels.csv",
-        target="older",
-        positive="yes",
-        groups="gender",
-        model=model,
-        arch="resnet18",
-        image_size=128,
-    )
-    backbone = {"model": "timm/resnet18.a1_in1k", "image_size": 128}
-    fairface = Spec(data=SHARED / "data/fairface", target="gender", groups="race", **backbone)
-    return {
-        "reference": faces,
-        "demo": Spec(),
-        "reference-scores": replace(faces, model=None, arch=None, image_size=None, scores="score"),
-        "reference-gender-race": replace(faces, groups=("gender", "race")),
-        "ages": replace(
-            faces, target="age", positive=None, bins={"age": (30, 45, 60)}, arch=None, **backbone
-        ),
-        "fitzpatrick": Spec(
-            data=SHARED / "data/fitzpatrick17k",
-            target="three_partition_label",
-            groups="fitzpatrick_scale",
-            **backbone,
-        ),
-        "faces-race": replace(faces, groups="race"),
-        "faces-gender": replace(
-            faces, target="gender", positive="male", groups="older", arch=None, **backbone
-        ),
-        "fairface-race": fairface,
-        "fairface-race-age": replace(fairface, groups=("race", "age")),
-    }
+_BACKGROUND = ("place", "background", "place_filename")
+_TIMED_PICTURES = 100
 
 
-def figures(entry):
-    """As the Audit page shows them. A correction by gender × race is judged by gender."""
-    audit = entry.change("test").after
-    shown = (audit.by("gender") if "gender" in audit.grouping.columns else audit).shown
-    return shown.mean_cell_accuracy.value, shown.gap("equalized_odds").value
+def reference(model):
+    network = {"model": model, "arch": "resnet18", "image_size": 128}
+    table = SHARED / "data/faces/labels.csv"
+    return Spec(data=table, target="older", positive="yes", groups="gender", **network)
 
 
-def measure(spec, methods, deals):
-    """One table row: before, after, what was chosen, and the mean seconds."""
-    whole, runs, chosen = Study(spec), [], Counter()
-    for seed in range(deals):
-        study = assembled(redeal(whole.dataset, seed), whole.model)
-        wall, processor = time.perf_counter(), time.process_time()
-        comparison = study.compare(methods)
-        seconds = time.perf_counter() - wall, time.process_time() - processor
-        best = comparison.recommended
-        runs.append((*figures(comparison.entries[0]), *figures(best), *seconds))
-        chosen[f"{best.method} at {best.layer}" if best.layer else best.method] += 1
-        print(seed, comparison.verdict(), file=sys.stderr)
-        for entry in comparison.entries:
-            outcome = entry.error or np.round([entry.strength, *figures(entry), entry.seconds], 3).tolist()
-            print(seed, "*" * (entry is best), entry.name, entry.layer, outcome, file=sys.stderr, flush=True)
-    means = np.mean(runs, axis=0)
-    names = ", ".join(f"{name} ×{times}" for name, times in chosen.most_common())
-    return [*(f"{value:.3f}" for value in means[:4]), names, *(f"{value:.0f}" for value in means[4:])]
+def cpu_timed(work, *args, **kwargs):
+    started = time.process_time()
+    result = work(*args, **kwargs)
+    return time.process_time() - started, result
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="the reference task's checkpoint")
-    for listed in ("--tasks", "--methods"):
-        parser.add_argument(listed, type=lambda text: text.split(","))
-    parser.add_argument("--deals", type=int, default=5)
-    parser.add_argument("--shallow", action="store_true", help="try nothing before the head")
-    options = parser.parse_args()
-    if options.shallow:
-        plan.DEEP_BUDGET = 0
-    specs = tasks(options.model)
-    print("| Task | Accuracy before | Gap before | Accuracy | Gap | Recommended | Seconds | CPU seconds |")
-    for task in options.tasks or specs:
-        print("|", " | ".join([task, *measure(specs[task], options.methods, options.deals)]), "|", flush=True)
+def told(audit):
+    worst = audit.worst_cell_accuracy
+    interval = f"{worst.value:.3f} ({worst.low:.3f} to {worst.high:.3f})"
+    return f"mean {audit.mean_cell_accuracy.value:.3f}, worst {interval}"
+
+
+def worst_group(work, entry, audit, against, least):
+    met = audit.worst_cell_accuracy.value >= least
+    return Row(work, f"`{entry.name}`: {told(audit)}", against, target=f"≥ {least:.3f}", met=met)
+
+
+def first_pass_seconds(study, folder):
+    """From a sample of the pictures, so that stored features need not be made again."""
+    store = ActivationStore(study.model.network, study.model.inputs, folder)
+    store.fill(np.arange(store.batch_size))
+    seconds, pictures = cpu_timed(store.fill, store.batch_size + np.arange(_TIMED_PICTURES))
+    return seconds * len(study.dataset) / pictures
+
+
+def waterbirds(bench):
+    if not (folder := SHARED / "data/waterbirds").is_dir():
+        raise UnavailableError("Waterbirds is not at ../shared/data")
+    backbone = bench.size(("timm/resnet50.a1_in1k", 224), quick=("timm/resnet18.a1_in1k", 32))
+    study = Study(spec := Spec(data=folder, model=backbone[0], image_size=backbone[1]))
+    study.model.store.fill(np.arange(len(study.dataset)))
+    to_head, comparison = cpu_timed(study.compare, aim="worst-group", head_only=True)
+    to_end = to_head + cpu_timed(comparison.go_deeper)[0]
+    best, original = comparison.recommended, f"original: {told(study.audit())}"
+    yield worst_group("Waterbirds, groups known", best, best.change().after, original, 0.885)
+
+    whole = first_pass_seconds(study, bench.new_folder())
+    for work, seconds, most in (("the head's recommendation", to_head, 0.03), ("the end", to_end, 0.2)):
+        share, against = seconds / whole, f"first pass: {whole:,.0f} s"
+        yield Row(
+            f"CPU time to {work}", f"{seconds:.0f} s", against, f"{share:.1%}", f"≤ {most:.0%}", share <= most
+        )
+
+    found = Study(replace(spec, hidden=_BACKGROUND)).discover().confirmed[0]
+    blind = Study(found.as_groups()).compare(aim="worst-group").recommended
+    rows = study.rows("test")
+    logits = blind.result.trial.logits("test", blind.strength) if blind.result else study.logits(rows)
+    yield worst_group("Waterbirds, no group labels", blind, study.audit_of(rows, logits), original, 0.87)
+
+    theirs = oxonfair_audit(bench, study, "worst-group")
+    against, to_beat = f"OxonFair: {told(theirs)}", theirs.worst_cell_accuracy.value
+    yield worst_group("Waterbirds, beside OxonFair", best, best.change().after, against, to_beat)
+
+
+def faces(bench):
+    for groups, least, widest in ((("gender",), 0.81, 0.06), (("gender", "race"), 0.78, 0.1)):
+        whole, runs, chosen = Study(replace(bench.reference, groups=groups)), [], Counter()
+        for seed in range(bench.size(5, quick=1)):
+            study = assembled(redeal(whole.dataset, seed), whole.model)
+            best = study.compare().recommended
+            before = study.audit("test", by="gender")
+            sides = before, best.result.change(by="gender").after if best.result else before
+            runs.append([(side.mean_cell_accuracy.value, side.gap("equalized_odds").value) for side in sides])
+            chosen[f"`{best.method}` at `{best.layer}`"] += 1
+            print(seed, best, np.round(runs[-1][1], 3), file=sys.stderr, flush=True)
+        before, (accuracy, gap) = np.mean(runs, axis=0)
+        names = ", ".join(f"{name} ×{times}" for name, times in chosen.items())
+        yield Row(
+            f"Faces, corrected by {' × '.join(groups)} and judged by gender, {len(runs)} re-deals",
+            f"{names}: {accuracy:.3f}, gap {gap:.3f}",
+            "original: {:.3f}, gap {:.3f}".format(*before),
+            target=f"≥ {least} at ≤ {widest}",
+            met=accuracy >= least and gap <= widest,
+        )

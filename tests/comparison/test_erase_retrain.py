@@ -2,12 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from scipy.special import ndtr
+from torchvision.models import resnet18
 
 from detox_core.methods import training
 from detox_core.methods.families import combined
-from detox_core.methods.families.combined import erased_head, remaining_pull
+from detox_core.methods.families.combined import erased_head, levelling
+from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from tests.builders import plain_forward, planted_dataset, planted_study, study_of
+from detox_core.metrics.grouping import Grouping
+from detox_core.models.network.stages import Network
+from tests.builders import assembled, plain_forward, planted_dataset, planted_study, seeded, study_of
 
 
 def shift(values, groups, labels):
@@ -26,15 +32,71 @@ def test_the_head_sees_no_difference_between_groups_within_classes():
     assert shift(margins, problem.labels, problem.groups) > 1
 
 
-@pytest.mark.parametrize("lean", [0.0, 1.0])
-def test_a_remaining_lean_is_cancelled_and_chance_is_left_alone(lean):
+def leaning(n_classes, n_groups, lean, tilt=0.0):
+    """Rows whose last logit rises by `tilt`, and by up to `lean` with the group; and noisy readings."""
     random = np.random.default_rng(0)
-    labels, groups = random.integers(2, size=(2, 4000))
-    margins = 2 * labels + lean * groups + random.normal(size=4000)
-    logits, readings = np.outer(margins, [-0.5, 0.5]), np.eye(2)[groups] + random.normal(0, 0.3, (4000, 2))
-    after = np.diff(logits - readings @ remaining_pull(logits, readings, groups, labels, 0))[:, 0]
-    assert abs(shift(after, groups, labels)) < 0.08  # about a twentieth is left on purpose
-    assert np.std(after - margins) == pytest.approx(lean * np.sqrt(0.25 + 0.045), abs=0.05)
+    labels, groups = random.integers(n_classes, size=12000), random.integers(n_groups, size=12000)
+    logits = 2 * np.eye(n_classes)[labels] + random.normal(size=(12000, n_classes))
+    logits[:, -1] += tilt + lean * (groups / (n_groups - 1) - 0.5)
+    noise = random.normal(0, 0.1, (12000, n_groups))
+    grouping = Grouping(("g",), tuple((str(g),) for g in range(n_groups)), groups, np.ones(n_groups, bool))
+    rows = {"rows": np.arange(12000), "labels": labels, "logits": logits}
+    problem = Problem(**rows, grouping=grouping, positive=1, seed=0, every_class=n_classes > 2)
+    return problem, np.eye(n_groups)[groups] + noise - noise.mean(axis=1, keepdims=True)
+
+
+def levelled_cells(problem, readings, aim):
+    """Each cell's accuracy (classes, groups), before and after."""
+    cells = problem.labels * readings.shape[1] + problem.grouping.codes
+    after = problem.logits - readings @ levelling(problem, readings, Settings(aim=aim))
+    return (
+        (np.bincount(cells, own.argmax(axis=1) == problem.labels) / np.bincount(cells)).reshape(
+            -1, readings.shape[1]
+        )
+        for own in (problem.logits, after)
+    )
+
+
+@pytest.mark.parametrize(("n_classes", "n_groups"), [(2, 2), (2, 4), (3, 3)])
+def test_levelling_brings_the_worst_cell_near_to_what_no_lean_would_give(n_classes, n_groups):
+    best = {2: ndtr(2**0.5), 3: 0.866}[n_classes]  # the chance that the true class leads, with no lean
+    before, after = levelled_cells(*leaning(n_classes, n_groups, lean=2, tilt=0.7), "worst-group")
+    assert before.min() < best - 0.25 and after.min() > best - 0.025
+
+
+@pytest.mark.parametrize(("n_classes", "n_groups"), [(2, 2), (3, 3)])
+def test_closing_a_gap_moves_no_whole_class(n_classes, n_groups):
+    before, after = levelled_cells(*leaning(n_classes, n_groups, lean=2, tilt=0.7), "gap")
+    assert np.ptp(before, axis=1).max() > 0.25 > 0.06 > np.ptp(after, axis=1).max()
+    before, after = levelled_cells(*leaning(n_classes, n_groups, lean=0, tilt=0.7), "gap")
+    np.testing.assert_allclose(after, before, atol=0.025)
+
+
+@pytest.mark.parametrize("fitted_head", [False, True])
+def test_training_rows_teach_only_where_the_head_alone_has_seen_them(monkeypatch, fitted_head):
+    levelled, whole = [], planted_study()
+    monkeypatch.setattr(
+        combined, "levelling", lambda *given: levelled.extend(given[0].rows) or levelling(*given)
+    )
+    study = assembled(whole.dataset, replace(whole.model, fitted_head=fitted_head))
+    result = study.debias("erase-retrain", refit=True)
+    learnt = result.per_image().groupby("split")["learnt_from"].mean().to_dict()
+    assert learnt == {"train": fitted_head, "fit": 1, "tune": 1, "test": 0}
+    assert set(study.dataset.splits[levelled]) == {"fit", "tune"}
+    assert any("600 training pictures" in note for note in result.trial.notes("test")) == fitted_head
+    assert not study.debias("dfr").trial.problem.spare
+
+
+def test_bypassed_layers_hand_the_head_each_channel_of_the_earlier_one():
+    module, random = seeded(lambda: resnet18(num_classes=2)), torch.Generator().manual_seed(0)
+    for name, statistics in module.named_buffers():
+        if "running" in name:
+            statistics.copy_(0.5 + torch.rand(len(statistics), generator=random))
+    network = Network(module, (3, 64, 64))
+    weights = {name: torch.tensor(own) for name, own in training.bypassed(network, "layer3").items()}
+    means = torch.rand(5, 256, generator=random)
+    features = network.segment("layer3", "head", weights)(means[..., None, None].repeat(1, 1, 4, 4))
+    np.testing.assert_allclose(features[:, :256] / (features[0, 0] / means[0, 0]), means, atol=1e-4)
 
 
 @pytest.mark.parametrize("layer", ["head", "block2"])

@@ -8,7 +8,6 @@ import pytest
 from scipy.special import expit, ndtr, softmax
 
 from detox_core import Spec, Study
-from detox_core.comparison import plan
 from tests import builders
 
 
@@ -48,8 +47,7 @@ def test_a_rare_class_keeps_its_answers_under_class_offsets(tmp_path):
 
 
 @pytest.mark.parametrize(("step", "same_rows"), [(1, False), (11, True)])
-def test_where_gaps_are_estimates_trained_methods_are_judged_on_the_same_rows(step, same_rows, monkeypatch):
-    monkeypatch.setattr(plan, "DEEP_BUDGET", 0)
+def test_where_gaps_are_estimates_trained_methods_are_judged_on_the_same_rows(step, same_rows):
     dataset = builders.planted_dataset(("badge", "tint") if same_rows else "badge")
     splits = np.where(np.arange(len(dataset)) % step == 0, dataset.splits, "train")
     found = builders.study_of(replace(dataset, splits=splits)).compare(["p-clarc", "finetune"]).entries[1:]

@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from sklearn.linear_model import LinearRegression
 
 from detox_core import DetoxError, Spec, Study
 from detox_core.base import jobs
@@ -12,9 +14,10 @@ from detox_core.comparison.judging import Evidence, Headlines, lowest_found
 from detox_core.comparison.search import Comparison
 from detox_core.correction import Correction, Thresholds
 from detox_core.data.samples import Samples
-from detox_core.methods import METHODS
+from detox_core.methods import METHODS, training
+from detox_core.methods.families import combined
 from detox_core.methods.registry import Settings
-from tests.builders import assembled, planted_dataset, planted_study, study_of
+from tests.builders import assembled, biased_module, planted_dataset, planted_study, study_of
 
 QUICK = ["p-clarc", "leace", "threshold", "group-thresholds", "random-direction"]
 
@@ -27,7 +30,7 @@ def comparison():
 @pytest.fixture(scope="module", autouse=True)
 def no_deep_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "DEEP_BUDGET", 1e11)
+        patch.setattr(plan, "TRAINING_BUDGET", 0)
         yield
 
 
@@ -160,21 +163,51 @@ def test_pins_keep_their_settings_and_get_names_of_their_own(comparison):
     ]
 
 
-def test_only_the_better_half_goes_deeper_and_only_within_the_budget(monkeypatch, comparison):
-    def tried(budget):
-        monkeypatch.setattr(plan, "DEEP_BUDGET", budget)
-        search, asked = Comparison(comparison.evaluator, ["p-clarc", "leace"]), []
-        fit = search._trials.of
-        with monkeypatch.context() as patch:
-            patch.setattr(search._trials, "of", lambda settings: asked.append(settings) or fit(settings))
-            search.run()
-        return search, [(settings.method, settings.layer) for settings in asked if settings.layer]
+def forgetful_study():
+    """The last block keeps only the blue mark, which the earlier ones see beside the class."""
+    module = biased_module()
+    with torch.no_grad():
+        features = module.block2(module.block1(planted_study().model.inputs.tensor(np.arange(1800, 2400))))
+        marks = planted_dataset().attributes["badge"].cat.codes[1800:2400]
+        reader = LinearRegression().fit(features.mean(dim=(2, 3)), marks)
+        module.block3[0].weight[:] = (
+            torch.tensor(reader.coef_)[:, None, None] * torch.linspace(0.5, 1, 32)[:, None, None, None]
+        )
+        module.block3[0].bias.fill_(10)
+        module.fc.weight[:] = torch.tensor([[-1.0], [1.0]])
+        middle = module.features(planted_study().model.inputs.tensor(np.arange(1800, 2400))).mean(dim=0)
+        module.fc.bias[:] = -module.fc.weight @ middle
+    return study_of(planted_dataset(), module)
 
-    at_the_head, shallow = tried(0)
-    deep = tried(1e11)[1]
-    assert not shallow and deep[0] == (at_the_head.recommended.method, "block2")
-    assert {method for method, _ in deep} == {deep[0][0]}
-    assert plan.better_half(["leace", "dfr", "zhang", "erase-retrain"]) == ["erase-retrain", "leace", "dfr"]
+
+def test_it_goes_deeper_only_where_a_probe_promises_a_gain():
+    assert planted_study().compare(["erase-retrain"], head_only=True).prospect is None
+    found = forgetful_study().compare(["leace", "erase-retrain"], head_only=True)
+    at_the_head = found.entries[1].change().after.mean_cell_accuracy.value
+    assert {entry.layer for entry in found.entries} == {None, "head"}
+    assert found.prospect.promise > 0.1 and "2,400 pictures" in str(found.prospect)
+    layer, best = found.prospect.layer, found.go_deeper().recommended
+    assert (best.name, best.layer, best.settings.bypass) == ("erase-retrain", layer, True)
+    assert best.change().after.mean_cell_accuracy.value > at_the_head + 0.1
+    assert found.entries[2].layer == "head" and found.prospect is None
+
+
+@pytest.mark.parametrize("budget", [0, 1e12])
+def test_layers_that_cannot_be_bypassed_are_trained_within_the_budget(monkeypatch, budget):
+    trained = []
+    monkeypatch.setattr(plan, "TRAINING_BUDGET", budget)
+    monkeypatch.setattr(training, "bypassed", lambda *_: 1 / 0)
+    monkeypatch.setattr(combined, "_trained_body", lambda seen, layer, mirror: trained.append(layer) or {})
+    assert forgetful_study().compare(["erase-retrain"]).entries[1].setbacks or trained
+    assert bool(trained) == bool(budget)
+
+
+@pytest.mark.parametrize(("lead", "winner"), [(0.03, "erase-retrain"), (0.05, "dfr")])
+def test_another_method_must_beat_the_favourite_beyond_doubt(comparison, lead, winner):
+    original, favourite = comparison.entries[0], comparison.entries[2]
+    evidence = replace(favourite.evidence, gain_noise=0.02)
+    rival = replace(favourite, name="dfr", evidence=replace(evidence, gain=evidence.gain + lead))
+    assert choice.recommend([original, replace(favourite, evidence=evidence), rival], Goal()).name == winner
 
 
 @pytest.mark.parametrize(

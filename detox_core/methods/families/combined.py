@@ -1,4 +1,4 @@
-"""Erase the groups within classes, retrain on balanced cells, and cancel what held-out rows still show.
+"""Erase the groups within classes, retrain on balanced cells, and level the cells on rows that were left out.
 
 A head treats the groups alike on the rows that it learnt from, but less so on new ones, as it has partly
 memorised the small cells. So several copies are fitted, each judged on rows that it left out.
@@ -12,23 +12,18 @@ import numpy as np
 from detox_core.base import jobs
 from detox_core.correction import Correction
 from detox_core.errors import DetoxError
-from detox_core.methods.directions import (
-    centred_within,
-    group_offsets,
-    shuffled_within,
-    signal_directions,
-    usable_rows,
-)
-from detox_core.methods.options import FLOOR, Option
+from detox_core.methods.directions import centred_within, signal_directions, usable_rows
+from detox_core.methods.offsets import Offsets
+from detox_core.methods.options import AIM, CRITERION, FLOOR, Option
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Method, Settings
 from detox_core.models.network.cuts import HEAD
 
 HEAD_COPIES, DEEP_COPIES = 5, 3
 _C, _LEAST_C = 0.01, 0.0015
+_MOST_C_TIMES_SIZE = 2500  # times rows × features, which both make it easier to memorise a small cell
 _READER_RIDGE = 1.0
-_SCATTER_COST = 0.05  # keeps a poor reading of the group from being amplified into noise
-_SHUFFLES = 20
+_SHARPNESS = 2.5
 _MATCHING_RIDGE = 0.3
 MIRROR = Option(
     name="mirror",
@@ -36,6 +31,13 @@ MIRROR = Option(
     title="Learn from mirrored pictures too",
     help="From an earlier layer, half of the training pictures are shown left for right. Leave it off where "
     "that changes the label.",
+)
+BYPASS = Option(
+    name="bypass",
+    default=False,
+    title="Bypass the later layers",
+    help="From an earlier layer, the layers that follow hand its features to the head, in place of being "
+    "trained. Use it at strength 1.",
 )
 
 
@@ -50,7 +52,7 @@ class _Copy:
 
 
 def erased_head(features: np.ndarray, problem: Problem) -> np.ndarray:
-    """A cell-balanced head (classes, d + 1) that ignores how the groups differ within each class."""
+    """A cell-balanced head (known classes, d + 1) that ignores how the groups differ within each class."""
     from detox_core.models.linear import Scaler, logistic
 
     labels, groups, scaler = problem.labels, problem.groups, Scaler(features)
@@ -63,23 +65,23 @@ def erased_head(features: np.ndarray, problem: Problem) -> np.ndarray:
     erased = scaled - scaled @ directions.T @ directions
     # More classes, or more attributes, leave fewer rows to each cell, so the head is held back more.
     c = max(_C / ((problem.known_classes.sum() - 1) * len(problem.values)) ** 2, _LEAST_C)
-    weight, bias = logistic(erased, labels, problem.weights(), c)
-    head = np.column_stack(scaler.fold(weight - weight @ directions.T @ directions, bias))
-    return problem.completed(head, features)
+    weight, bias = logistic(erased, labels, problem.weights(), min(c, _MOST_C_TIMES_SIZE / erased.size))
+    return np.column_stack(scaler.fold(weight - weight @ directions.T @ directions, bias))
 
 
-def _group_reader(features: np.ndarray, membership: np.ndarray, problem: Problem) -> np.ndarray:
-    """A linear guess (groups, d + 1) of `membership` (n, groups) within classes, 0 on average."""
+def _group_reader(features: np.ndarray, problem: Problem) -> np.ndarray:
+    """A linear guess (groups, d + 1) of each row's group, learnt within classes. The guesses sum to 1."""
     from sklearn.linear_model import Ridge
 
     from detox_core.models.linear import Scaler, solver
 
     scaler, weights = Scaler(features), problem.weights()
-    scaled = scaler(features)
-    centred = (centred_within(part, problem.labels, weights) for part in (scaled, membership))
+    scaled, membership = scaler(features), np.eye(len(problem.grouping.keys))[problem.grouping.codes]
+    centred = (centred_within(part, problem.labels, weights).astype("f") for part in (scaled, membership))
     with solver():
         weight = Ridge(_READER_RIDGE * len(scaled), fit_intercept=False).fit(*centred, weights).coef_
-    return np.column_stack(scaler.fold(weight, -weight @ np.average(scaled, axis=0, weights=weights)))
+    bias = np.average(membership - scaled @ weight.T, axis=0, weights=weights)
+    return np.column_stack(scaler.fold(weight, bias))
 
 
 def _trained_body(seen: Problem, layer: str, *, mirror: bool) -> dict[str, np.ndarray]:
@@ -99,14 +101,6 @@ def _head_inputs(problem: Problem, layer: str, body: Mapping[str, np.ndarray]) -
     return np.column_stack([problem.head_inputs(layer, body), np.ones(len(problem.rows))])
 
 
-def _copy(
-    problem: Problem, inputs: np.ndarray, left_out: np.ndarray, body: Mapping[str, np.ndarray]
-) -> _Copy:
-    seen = problem.take(~left_out)
-    features, membership = inputs[~left_out, :-1], np.eye(problem.groups.max() + 1)[problem.groups[~left_out]]
-    return _Copy(body, erased_head(features, seen), _group_reader(features, membership, seen), inputs)
-
-
 def matched_head(head: np.ndarray, inputs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """`head` (classes, d + 1), moved so that on `inputs` (rows, d + 1) its logits come near to `wanted`."""
     from sklearn.linear_model import Ridge
@@ -119,68 +113,62 @@ def matched_head(head: np.ndarray, inputs: np.ndarray, wanted: np.ndarray) -> np
     return head + np.column_stack(scaler.fold(fitted.coef_, fitted.intercept_))
 
 
-def remaining_pull(
-    logits: np.ndarray,
-    readings: np.ndarray,
-    groups: np.ndarray,
-    labels: np.ndarray,
-    seed: int,
-    values: np.ndarray | None = None,
-) -> np.ndarray:
-    """The matrix (groups, classes) such that `logits - readings @ it` shifts no group within a class."""
-    present, sizes = np.unique(groups, return_counts=True)
-    shares, random = sizes / len(groups), np.random.default_rng(seed)
-
-    def offsets(columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        found = group_offsets(columns - columns.mean(axis=1, keepdims=True), codes, labels, values)
-        return found - shares @ found
-
-    def overlap(first: np.ndarray, second: np.ndarray) -> float:
-        return float(shares @ (first * second).sum(axis=1))
-
-    shifts, pull = offsets(logits, groups), np.zeros((readings.shape[1], logits.shape[1]))
-    by_chance = [offsets(logits, shuffled_within(groups, labels, random)) for _ in range(_SHUFFLES)]
-    signal, noise = overlap(shifts, shifts), np.mean([overlap(each, each) for each in by_chance])
-    if signal <= noise:
-        return pull
-    pull[present] = shifts
-    guessed = readings @ pull
-    moved = offsets(guessed, groups)
-    cost = overlap(moved, moved) + _SCATTER_COST * centred_within(guessed, labels).var(axis=0).sum()
-    return pull * (1 - noise / signal) * max(overlap(moved, shifts), 0) / max(cost, 1e-30)
+def levelling(left_out: Problem, readings: np.ndarray, settings: Settings) -> np.ndarray:
+    """The matrix (groups, classes) such that `logits - readings @ it` serves the aim on these rows."""
+    if settings.aim != "gap":
+        return Offsets(left_out, by_group=True, readings=readings, sharpness=_SHARPNESS).raising_the_worst()
+    # Centred readings cannot move a whole class, whose gap would close if nobody were given it.
+    mean = np.average(readings, axis=0, weights=left_out.weights())
+    offsets = Offsets(left_out, by_group=True, readings=readings - mean).evening(settings.criterion)
+    return offsets - mean @ offsets
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
-    groups, is_deep = problem.groups, layer != HEAD and bool(problem.network.body_parameters(layer))
-    folds = problem.folds(DEEP_COPIES if is_deep else HEAD_COPIES)
-    logits, readings = np.zeros_like(problem.logits), np.zeros((len(groups), groups.max() + 1))
-    # At the head every copy has the same inputs, which can take gigabytes.
-    copies, shared = [], None if is_deep else _head_inputs(problem, layer, {})
+    is_deep = layer != HEAD and bool(problem.network.body_parameters(layer))
+    is_trained, body = is_deep and not settings.bypass, dict[str, np.ndarray]()
+    if is_deep and settings.bypass:
+        from detox_core.methods.training import bypassed
+
+        body = bypassed(problem.network, layer)
+    judging, copies = ~np.isin(problem.rows, problem.spare), list[_Copy]()
+    folds = [
+        fold for fold in problem.folds(DEEP_COPIES if is_trained else HEAD_COPIES) if judging[fold].any()
+    ]
+    logits, readings = (
+        np.zeros_like(problem.logits),
+        np.zeros((len(problem.rows), len(problem.grouping.keys))),
+    )
     for done, left_out in enumerate(folds):
         with jobs.part("Erasing and retraining", done, len(folds)):
-            body = _trained_body(problem.take(~left_out), layer, mirror=settings.mirror) if is_deep else {}
-            inputs = _head_inputs(problem, layer, body) if shared is None else shared
-            copies.append(copy := _copy(problem, inputs, left_out, body))
-        unseen = copy.inputs[left_out]
-        logits[left_out], readings[left_out] = unseen @ copy.head.T, unseen @ copy.reader.T
+            seen = problem.take(~left_out)
+            if is_trained:
+                body = _trained_body(seen, layer, mirror=settings.mirror)
+            # Untrained copies share their inputs, which can take gigabytes.
+            inputs = copies[0].inputs if copies and not is_trained else _head_inputs(problem, layer, body)
+            features = inputs[~left_out, :-1]
+            head = seen.completed(erased_head(features, seen), features)
+            copies.append(copy := _Copy(body, head, _group_reader(features, seen), inputs))
+        logits[left_out], readings[left_out] = (
+            inputs[left_out] @ copy.head.T,
+            inputs[left_out] @ copy.reader.T,
+        )
 
     def merged(members: list[_Copy], judged: np.ndarray) -> Correction:
-        rows = logits[judged], readings[judged], groups[judged], problem.labels[judged]
-        pull = remaining_pull(*rows, problem.seed, problem.values)
-        heads = [member.head - pull.T @ member.reader for member in members]
-        head = np.mean(heads, axis=0)
-        body = {name: np.mean([member.body[name] for member in members], axis=0) for name in members[0].body}
-        if is_deep and len(members) > 1:
+        offsets = levelling(replace(problem, logits=logits).take(judged), readings[judged], settings)
+        heads = [member.head - offsets.T @ member.reader for member in members]
+        head, body = np.mean(heads, axis=0), dict(members[0].body)
+        if is_trained and len(members) > 1:
+            body = {name: np.mean([member.body[name] for member in members], axis=0) for name in body}
             # The mean of several networks' weights does not give the mean of their answers, and leans again.
             answers = np.mean([own.inputs @ each.T for own, each in zip(members, heads, strict=True)], axis=0)
             head = matched_head(head, _head_inputs(problem, layer, body), answers)
         return Correction(layer=layer, weights=body | problem.outline.head_weights(head[:, :-1], head[:, -1]))
 
     return replace(
-        merged(copies, np.ones(len(groups), dtype=bool)),
-        notes=usable_rows(groups, problem.labels, problem.values)[1],
+        merged(copies, judging),
+        notes=usable_rows(problem.groups, problem.labels, problem.values)[1],
         copies=tuple(
-            (problem.rows[left_out], merged([copy], ~left_out))
+            (problem.rows[left_out], merged([copy], judging & ~left_out))
             for copy, left_out in zip(copies, folds, strict=True)
             if settings.refit
         ),
@@ -200,5 +188,6 @@ ERASE_RETRAIN = Method(
     "average is fitted to their mean answer.",
     fit=_fit,
     needs_gradients=True,
-    options=(MIRROR, FLOOR),
+    learns_from_train=True,
+    options=(BYPASS, MIRROR, CRITERION, AIM, FLOOR),
 )
