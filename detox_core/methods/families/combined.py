@@ -180,11 +180,11 @@ ERASE_RETRAIN = Method(
     title="Erase the groups, then retrain",
     kind="trained",
     description="Hides from the last layer how the groups differ within each class, teaches it again with "
-    "every group weighed equally, and cancels whatever lean remains on pictures that it has not seen. From "
-    "an earlier layer, it first trains the layers in between on balanced groups.",
+    "every group weighed equally, and levels the groups on pictures that it has not seen. From an earlier "
+    "layer, it first trains the layers in between on balanced groups, or bypasses them.",
     source="Detox's own combination of P-ClArC (Anders et al., 2022) and DFR (Kirichenko et al., 2023)",
     departures="The head is L2-regularised and weighted, not resampled. The result is the average of five "
-    "copies that each left some pictures out. From an earlier layer there are three, and the head of their "
+    "copies that each left some pictures out. With trained layers there are three, and the head of their "
     "average is fitted to their mean answer.",
     fit=_fit,
     needs_gradients=True,

@@ -33,8 +33,9 @@ def leace(
         cross = span.T * (centred @ span.T).std(axis=0)
     # Everything happens in the span of the rows, so a thin decomposition serves wide layers too.
     if n < d:
-        _, singular, axes = np.linalg.svd(centred, full_matrices=False)
-        scatter, axes = singular**2, axes.T
+        scatter, mixes = np.linalg.eigh(centred @ centred.T)
+        real = scatter > scatter.max() * d * _EPSILON
+        scatter, axes = scatter[real], centred.T @ mixes[:, real] / np.sqrt(scatter[real])
     else:
         scatter, axes = np.linalg.eigh(centred.T @ centred)
     variances = _shrunk(scatter / n, n, d) if shrinkage else scatter / (n - 1)
