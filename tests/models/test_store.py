@@ -123,12 +123,12 @@ DAMAGE = {
 @pytest.mark.parametrize("restarted", [False, True])
 def test_a_corrupt_cache_file_is_recomputed(damage, restarted, tmp_path, shown):
     store = planted_study(cache_root=tmp_path).model.store
-    pooled, whole = store.pooled("head", ROWS), store.whole("block2", ROWS)
+    pooled, whole = store.pooled("block3", ROWS), store.whole("block2", ROWS)
     for shard in list(tmp_path.rglob("*.shard")):
         DAMAGE[damage](shard, shard.read_bytes())
     if restarted:
         store = planted_study(cache_root=tmp_path).model.store
-    np.testing.assert_array_equal(store.pooled("head", ROWS), pooled)
+    np.testing.assert_array_equal(store.pooled("block3", ROWS), pooled)
     np.testing.assert_array_equal(store.whole("block2", ROWS), whole)
     assert len(shown) == 4 * len(ROWS)
 

@@ -86,6 +86,7 @@ class ActivationStore:
             for index, cut in enumerate(network.cuts)
         }
         self._answers: dict[str, ShardFolder] = {}
+        self._recent: dict[int, np.ndarray] = {}  # The head's input by row, which methods read many times.
         self.batch_size = int(np.clip(_BATCH_PIXELS // math.prod(network.input_shape[1:]), 4, 128))
         self._computing = threading.Lock()
 
@@ -112,13 +113,18 @@ class ActivationStore:
     def pooled(self, layer: str, rows: Rows) -> np.ndarray:
         """Channel means at a layer, (rows, channels)."""
         cut, rows = self.outline.cut(layer), np.asarray(rows, dtype=int)
-        columns = self._columns[cut.name]
+        columns, recent = self._columns[cut.name], self._recent
+        if cut.name == HEAD and len(rows) and all(row in recent for row in rows.tolist()):
+            return np.stack([recent[row] for row in rows.tolist()])
         features = np.empty((len(rows), cut.channels), np.float32)
         missing = np.flatnonzero(~self._pooled.read(self._digests(rows), features, columns))
         places = self._split(missing)
         with closing(self._run_here([rows[part] for part in places])) as results:
             for part, values in zip(places, results, strict=True):
                 features[part] = values[:, columns]
+        if cut.name == HEAD and features.size <= _HELD_FEATURES:
+            kept = recent if (len(recent) + len(rows)) * cut.channels <= 2 * _HELD_FEATURES else {}
+            self._recent = kept | dict(zip(rows.tolist(), map(np.copy, features), strict=True))
         return features
 
     def logits(self, rows: Rows) -> np.ndarray:
