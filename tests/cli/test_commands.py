@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import typer
@@ -42,6 +43,18 @@ def test_an_undefined_gap_is_null_and_cells_cannot_steer_the_terminal(detox, stu
     assert "undefined" in run.out
     assert "\x1b" not in run.out + run.err
     assert "1 because the target is empty" in run.err
+
+
+def test_an_override_of_direction_stays_inside_its_name(detox, study, table):
+    rows = pd.read_csv(table).replace({"north": "nor\u202eth"})
+    rows.assign(other=rows["score"] ** 2).to_csv(table, index=False)
+    for run in (detox("audit", *study), detox("diff", *study, "--against", "other")):
+        assert "\u202e" not in run.out + run.err and "nor\\u202eth" in run.out
+
+
+def test_data_given_twice_points_to_join(detox, study, table):
+    run = detox("audit", *study, "--data", table)
+    assert (run.code, run.out) == (2, "") and "--join" in run.err
 
 
 def test_debias_removes_the_planted_gap_unless_the_strength_is_zero(detox, study):

@@ -117,6 +117,7 @@ def test_a_skew_is_planted_outside_the_test_split(people, skew):
     assert not plain.warnings("test", plain.audit("test"))
 
 
+@pytest.mark.slow
 def test_group_counts_and_exclusions_add_up_under_any_shaping(people):
     options = {
         "target": ["y", "pet"],

@@ -121,6 +121,7 @@ def test_limits(tmp_path, monkeypatch, limit):
         load(tmp_path / "t.csv")
 
 
+@pytest.mark.slow
 def test_a_damaged_table_loads_with_every_row_accounted_for_or_is_refused(tmp_path):
     pieces = st.sampled_from(
         ['"', ",", ";", "\n", "\r", "", " ", "-1", "1e999", "²", "Oct-19", "\0", "%", "#"]

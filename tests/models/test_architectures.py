@@ -63,6 +63,7 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize("arch", CASES)
+@pytest.mark.slow
 def test_guessing_cutting_editing_and_grad_cam(arch, tmp_path):
     size, layer, mapped, options = CASES[arch]
     original = seeded(lambda: random_model(arch, size, options))

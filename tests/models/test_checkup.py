@@ -53,7 +53,7 @@ def simulated(separation, *, seed=0, share=0.5, order=(0, 1), outside=600, **set
     )
     model = Simulated(labels, separation, random, list(order))
     try:
-        checkup.checked(samples, lambda _: model)
+        checkup.load_and_check(samples, lambda _: model)
     except DetoxError as error:
         return error.questions, model.seen
     return (), model.seen
@@ -109,6 +109,7 @@ def false_questions(seeds):
     return sum(map(bool, found)), len(found)
 
 
+@pytest.mark.slow
 def test_sound_but_weak_models_ask_nothing():
     assert false_questions(3) == (0, 24)
 

@@ -82,6 +82,7 @@ def by_its_library(path, pictures):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_a_program_is_audited_and_given_a_rule(name, plain, spec, pictures, tmp_path, monkeypatch):
     study = Study(replace(spec, model=plain(name)))
     np.testing.assert_allclose(study.logits(ROWS), by_its_library(plain(name), pictures), atol=1e-4)
@@ -169,9 +170,9 @@ def test_the_ways_in_and_out_of_real_files(name, dress, example, options, spec, 
 
 
 def test_what_a_program_leaves_open_is_tried_and_asked(spec, tmp_path):
-    path = write(tmp_path / "model.onnx", Dressed(before=lambda x: (x - 0.4) / 0.2))
+    path = write(tmp_path / "model.onnx", Dressed(before=lambda x: (x / 255 - 0.4) / 0.2))
     question = asked(replace(spec, model=path, mean=None, std=None), Study)["preprocessing"]
-    assert question.choices[0].settings == {"mean": (0.0,), "std": (1.0,)}
+    assert question.choices[0].settings == {"mean": (0.0,), "std": (0.003922,)}
     path = write(tmp_path / "two.pt", Dressed(after=lambda y: {"other": -y, "main": y}))
     other, main = asked(replace(spec, model=path), Study)["output"].choices
     assert main.settings == {"output": "main"} and int(main.evidence[:2]) > 70 and other.evidence
@@ -215,6 +216,7 @@ def test_unusable_programs_are_refused(name, plain, spec, tmp_path):
 @pytest.mark.parametrize(
     ("method", "name", "threshold"), [("leace", "saved.zip", 0.3), ("group-thresholds", "saved", None)]
 )
+@pytest.mark.slow
 def test_an_export_is_audited_afresh_with_the_same_predictions(
     method, name, threshold, planted_files, tmp_path
 ):

@@ -85,6 +85,7 @@ def trained(name):
 
 
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.slow
 def test_each_kind_gives_its_own_logits_and_is_corrected_explained_and_exported(name, data, tmp_path):
     (options, margin), module = KINDS[name], trained(name)
     torch.save(module.state_dict(), tmp_path / "model.pt")
@@ -132,6 +133,7 @@ def own(data, tmp_path):
     return replace(data, model=tmp_path / "model.pt", arch=f"{tmp_path / 'net.py'}:Net")
 
 
+@pytest.mark.slow
 def test_code_runs_only_when_named_at_first_hand(own, detox, tmp_path):  # noqa: F811
     figures = detox("audit", *study_flags(own), "--json").json()
     assert detox("save", *study_flags(own), "--out", tmp_path / "study.json").code == 0
@@ -230,7 +232,7 @@ def test_the_new_options_survive_a_saved_study_and_a_reported_command(detox, mon
         phrases=("a, b", "c"),
     )
     text = saved.dumps(spec)
-    assert saved.loads(text).spec == spec and json.loads(text)["version"] == 2
+    assert saved.loads(text).spec == spec and json.loads(text)["version"] == saved.VERSION
     monkeypatch.setattr("detox_core.cli.dashboard._serve", lambda settings: None)
     monkeypatch.setenv("DETOX_STUDY", "")
     assert detox(*study_flags(spec)).code == 0

@@ -52,6 +52,7 @@ def on_hub(cache, folder, name):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_each_family_equals_its_library_and_is_corrected(family, folder_of, planted_files, tmp_path):
     phrases = PHRASES if family in ZERO_SHOT else None
     study = Study(replace(planted_files, model=folder_of(family), phrases=phrases))
@@ -79,6 +80,7 @@ def test_each_family_equals_its_library_and_is_corrected(family, folder_of, plan
     assert float(shares.sum()) == pytest.approx(float(ends[0] - ends[1]), rel=0.1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_folder_is_saved_reported_and_cached(folder_of, planted_files, tmp_path, monkeypatch):
     study = Study(replace(planted_files, model=folder_of("vit")))
     result = study.debias()

@@ -40,6 +40,7 @@ def stored_digests(store):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
+@pytest.mark.slow
 def test_ray_gives_the_local_features_once_each_though_a_worker_is_killed(tmp_path, monkeypatch):
     try:
         import ray

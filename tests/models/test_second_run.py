@@ -53,6 +53,7 @@ def is_remembered(study):
     return isinstance(study.model.outline, remembered.Remembered)
 
 
+@pytest.mark.slow
 def test_the_commands_give_the_same_figures_again_without_torch(spec):
     study = Study(spec)
     expected = study.audit().to_dict(), study.debias("leace", strength=0.7).after.to_dict()

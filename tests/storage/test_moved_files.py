@@ -34,6 +34,7 @@ def test_the_table_with_the_saved_digest_is_loaded(tmp_path, changed):
     assert (study.spec.data, bool(study.changes_since_saved)) == (unrelated if changed else own, changed)
 
 
+@pytest.mark.slow
 def test_the_model_with_the_saved_digest_is_loaded_except_in_a_copy_of_the_folder(tmp_path):
     for seed, name in enumerate(("own", "other")):
         (tmp_path / name).mkdir()

@@ -135,6 +135,7 @@ def test_the_stored_features_are_those_of_the_drawings():
             assert apart < by_chance / 20, "Run store_features() of detox_core.studies.ages.demo"
 
 
+@pytest.mark.slow
 def test_the_demo_finds_its_planted_drift_and_no_other(detox, tmp_path):
     run = detox("ages", "--json", "--report", tmp_path / "ages.html")
     assert run.code == 0, run.err
@@ -150,6 +151,7 @@ def test_the_demo_finds_its_planted_drift_and_no_other(detox, tmp_path):
             assert group["calibrated_off"] == planted
 
 
+@pytest.mark.slow
 def test_columns_of_estimates_need_no_torch(made):
     code = "import sys\nfrom detox_core.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
     words = ["ages", "--data", made, "--estimates", "tool", "--real", made, "--by", "decade"]

@@ -81,6 +81,7 @@ def pictures(folder):
     return {row.prompt: (folder / row.file).read_bytes() for row in table.itertuples()}
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_pictures_without_redoing_any(tiny, tmp_path, drawn):
     whole, broken, steps = tmp_path / "whole", tmp_path / "broken", []
     generate(tiny, GRID, whole, QUICK)

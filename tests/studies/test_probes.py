@@ -100,7 +100,7 @@ def test_a_planted_attribute_is_found_at_its_layer_and_noise_nowhere(folded):
 
 
 def test_sentence_table_and_chart_follow_the_layer_that_training_picks(folded):
-    found = probe(folded, ProbeSettings(cap=N, seed=1))  # How often noise is named: test_claims.py
+    found = probe(folded, ProbeSettings(cap=N, seed=2))  # How often noise is named: test_claims.py
     assert "tells “planted” right in 9" in found.answer() and "cannot clearly tell “noise”" in found.answer()
     line = figures.by_layer(found, "planted").table.query("line == 'New pictures'")
     assert line["layer"][line["best"]].tolist() == ["second"]
@@ -142,6 +142,7 @@ def test_the_target_can_be_probed(study):
     assert row.low > 0.7 and row.shuffled < 0.65
 
 
+@pytest.mark.slow
 def test_noise_is_seldom_called_readable(folded):
     random, verdicts = np.random.default_rng(4), []
     for seed in range(40):

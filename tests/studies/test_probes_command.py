@@ -10,6 +10,7 @@ from tests.cli.conftest import detox  # noqa: F401
 
 
 @pytest.mark.parametrize("extra", [[], ["--method", "leace", "--across-classes", "--official"]])
+@pytest.mark.slow
 def test_the_report_gives_the_command_that_repeats_it(detox, tmp_path, extra):
     path = tmp_path / "probes.html"
     first = detox(

@@ -100,6 +100,7 @@ def test_one_repeat_gives_welchs_interval_and_testing_again_does_not_narrow_it()
 
 @pytest.mark.parametrize("folds", [1, 2, 3])
 @pytest.mark.parametrize("training_noise", [0, 0.4])
+@pytest.mark.slow
 def test_intervals_cover_pictures_and_training(folds, training_noise):
     rng, row = np.random.default_rng(1), np.arange(240)
     pictures = pd.DataFrame({"row": row, "unit": row, "tone": np.where(row % 2, "dark", "light")})
@@ -140,6 +141,7 @@ def test_the_answer_gives_the_planted_excess_and_doubts_one_that_is_absent():
     assert "on “yes” pictures than" in verdicts.answer(Analysis(errors(repeats=1, shares=[0.25])), names)
 
 
+@pytest.mark.slow
 def test_the_page_tells_the_verdicts_apart_by_colour_and_by_icon():
     def page(analysis):
         from pages.widgets.reconstruction.results import show_findings
@@ -161,6 +163,7 @@ def test_one_repeat_gives_welchs_p_value():
 
 
 @pytest.mark.parametrize("repeats", [2, 3])
+@pytest.mark.slow
 def test_the_interval_of_the_excess_is_possible_and_covers(repeats):
     rng, rows, covered = np.random.default_rng(0), errors(repeats=repeats, shares=[0.5]).head(120), []
     dark = rows["tone"] == "dark"

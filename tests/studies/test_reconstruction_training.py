@@ -19,7 +19,7 @@ from detox_core.models.formats import hub_files, published
 from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.preprocessing import Preprocessing
 from detox_core.spec import Spec
-from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, read_run, training
+from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones, read_run
 from detox_core.studies.reconstruction.vae import PerceptualLoss, Vae, kl_divergence
 from pages.state.kinds import LONG
 from tests.base.test_jobs import Tab
@@ -128,7 +128,7 @@ KILLED_IN_THE_THIRD_RUN = """
 import os, signal, sys, torch
 from detox_core.base import jobs
 from detox_core.spec import Spec
-from detox_core.studies.reconstruction import *
+from detox_core.studies.reconstruction import Experiment, Tones, VaeSettings, load_tones
 
 torch.set_num_threads(1)
 data = load_tones(Spec(data=sys.argv[1]), Tones(conditions=("illness",)))
@@ -138,6 +138,7 @@ with jobs.listening(lambda step, _: "run 3 of" in step and os.kill(os.getpid(), 
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
+@pytest.mark.slow
 def test_a_killed_study_resumes_to_the_same_numbers(data, table, monkeypatch, tmp_path):
     settings = replace(TINY, repeats=2)
     command = [sys.executable, "-c", KILLED_IN_THE_THIRD_RUN, table, repr(settings)]
@@ -207,7 +208,7 @@ def test_a_missing_perceptual_network_stops_the_study(data, monkeypatch, name):
         raise DetoxError(f"{repository} could not be downloaded.")
 
     monkeypatch.setattr(hub_files, "settings", offline)
-    monkeypatch.setattr(training, "Vae", None)
+    monkeypatch.setattr("detox_core.studies.reconstruction.vae.Vae", None)
     experiment = Experiment(data, replace(TINY, perceptual=name))
     with pytest.raises(DetoxError, match=f"timm/{name}.*--perceptual to none"):
         experiment.run()

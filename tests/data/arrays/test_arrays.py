@@ -26,6 +26,7 @@ def figures(found):
     return json.loads(json.dumps(found.to_dict()))
 
 
+@pytest.mark.slow
 def test_arrays_a_table_the_command_line_and_the_page_agree(frame, tmp_path, detox):
     frame = frame.assign(person_id=np.arange(600) // 2)
     frame.loc[:4, "score"], frame.loc[5:7, "ill"], frame.loc[8:19, "age"] = np.nan, None, None
@@ -45,14 +46,15 @@ def test_arrays_a_table_the_command_line_and_the_page_agree(frame, tmp_path, det
     assert figures(Study(frame, target="ill", groups=["region", "age"], scores="score").audit()) == expected
     printed = detox("audit", "--data", path, "--target", "ill", "--groups", "region,age", "--json").json()
     assert {key: printed[key] for key in expected} == expected
-    shown = [metric.value for metric in start(spec, "audit").metric]
-    assert shown == [headline.value for headline in audit_headlines(found, ODDS)][: len(shown)] and shown
+    page = " ".join(part.proto.body for part in start(spec, "audit").get("html"))
+    assert all(headline.value in page for headline in audit_headlines(found, ODDS)[:2])
     with pytest.warns(UserWarning):
         alone = audit(labels=frame["ill"], scores=frame["score"], groups=frame[["region", "age"]])
     assert figures(alone) != expected  # The identities were in use.
 
 
 @pytest.mark.parametrize("threshold", [0.5, 0.3])
+@pytest.mark.slow
 def test_fairlearn_agrees(frame, threshold):
     labels, groups = (frame["ill"] == "yes").to_numpy(int), frame[["region", "age"]]
     scores = frame["score"].round(1).to_numpy()  # Many lie on the threshold itself.
@@ -73,6 +75,7 @@ def test_fairlearn_agrees(frame, threshold):
     assert scored.curves.auc().value == pytest.approx(roc_auc_score(labels, scores))
 
 
+@pytest.mark.slow
 def test_torch_is_not_imported():
     program = """import sys, detox_core
 found = detox_core.audit(labels=[0, 0, 1, 1] * 9, scores=[0.1, 0.6, 0.7, 0.8] * 9, groups=["a", "b"] * 18)

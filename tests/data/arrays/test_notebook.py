@@ -21,6 +21,7 @@ def displayed(value):
     return forms["text/plain"], forms["text/html"]
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs():
     notebook, names, shown = nbformat.read(EXAMPLE, 4), {}, []
     nbformat.validate(notebook)

@@ -39,6 +39,7 @@ def test_a_frame_is_corrected_as_its_file_is_and_later_edits_do_not_reach_it(fra
     assert not (tmp_path / "study.json").exists()
 
 
+@pytest.mark.slow
 def test_a_frame_may_name_or_hold_its_pictures(tmp_path):
     spec, own = write_planted(tmp_path, ROWS), {"module": biased_module(), "preprocessing": PREPROCESSING}
     table, expected = pd.read_csv(spec.data), Study(spec, **own).audit().to_dict()
@@ -49,6 +50,7 @@ def test_a_frame_may_name_or_hold_its_pictures(tmp_path):
     assert Study(held, target="label", **own).dataset.intake.excluded["row"].tolist() == [3]
 
 
+@pytest.mark.slow
 def test_a_hugging_face_dataset_keeps_its_class_numbers(tmp_path):
     datasets = pytest.importorskip("datasets")
     spec, own = write_planted(tmp_path, ROWS), {"module": biased_module(), "preprocessing": PREPROCESSING}
@@ -123,6 +125,7 @@ def test_embeddings_alone_get_a_head_that_is_judged_on_other_rows():
 
 
 @pytest.mark.parametrize("kind", ["frame", "embeddings"])
+@pytest.mark.slow
 def test_the_dashboard_shows_data_in_memory(kind, frame, monkeypatch):
     monkeypatch.setattr(serving, "_ports", [1])  # As if its server ran. AppTest stands in for it.
     monkeypatch.setattr(serving, "shown", {})
@@ -132,7 +135,7 @@ def test_the_dashboard_shows_data_in_memory(kind, frame, monkeypatch):
     study.dashboard(browser=False, wait=False)
     ((spec, _),) = serving.shown.values()
     app = start(Spec.from_dict(spec.to_dict()), "audit")
-    assert app.metric and not app.exception
+    assert app.get("html") and not app.exception
     for page in ("debias", "saliency", "setup"):
         assert not visit(app, page).exception and not app.error, page
 

@@ -20,6 +20,7 @@ def original_shares(study):
     return relevance_shares(study, study.debias(strength=0).corrected())
 
 
+@pytest.mark.slow
 def test_the_gap_follows_the_necktie_and_not_glasses(study):
     audit = study.audit("test")
     assert audit.gap("equalized_odds").low > 0.25
@@ -53,6 +54,7 @@ def test_the_bias_is_uneven(study, spared, hit, margin):
     assert necktie_gap(study, hit).value > necktie_gap(study, spared).value + margin
 
 
+@pytest.mark.slow
 def test_p_clarc_removes_most_of_the_gap_and_gains_accuracy(study):
     change = study.debias("p-clarc").change("tune")
     assert change.after.gap("equalized_odds").value < change.before.gap("equalized_odds").value / 4
@@ -60,6 +62,7 @@ def test_p_clarc_removes_most_of_the_gap_and_gains_accuracy(study):
     assert not change.levelled_down("equalized_odds")
 
 
+@pytest.mark.slow
 def test_p_clarc_moves_relevance_from_the_necktie_to_the_mouth(study, original_shares):
     shares = relevance_shares(study, study.debias("p-clarc").corrected())
     assert original_shares["necktie"] > 0.3  # the region is 11% of the picture

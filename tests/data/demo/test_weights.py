@@ -12,6 +12,7 @@ def test_the_weights_are_small():
     assert demo_net.WEIGHTS.stat().st_size < 3_000_000
 
 
+@pytest.mark.slow
 def test_the_weights_were_trained_on_the_present_drawings():
     """The head was fitted to convergence, so on its own training pictures its gradient is zero."""
     sitters = sample_sitters("training", train_demo.PICTURES, train_demo.AGREEMENT)
@@ -28,6 +29,7 @@ def test_the_weights_were_trained_on_the_present_drawings():
     assert slope(0.1) > 1e-3
 
 
+@pytest.mark.slow
 def test_retraining_repeats_and_leaves_the_global_generator_alone(tmp_path, monkeypatch):
     train = train_demo.train_demo_net
     monkeypatch.setattr(train_demo, "train_demo_net", lambda: train(pictures=64, epochs=2))

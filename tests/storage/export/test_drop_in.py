@@ -232,6 +232,7 @@ def test_the_corrected_module_takes_and_returns_what_the_original_does(shape, la
     assert (note, colour.tolist()) == ("mine", pictures.mean((2, 3)).tolist())
 
 
+@pytest.mark.slow
 def test_a_transformers_model_gets_a_folder(planted_files, tmp_path):
     study = Study(replace(planted_files, model=write_model(tmp_path / "vit", "vit")))
     result, pictures = study.debias("leace"), study.model.inputs.tensor(ROWS)

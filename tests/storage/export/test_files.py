@@ -97,6 +97,7 @@ def test_a_failed_write_keeps_the_earlier_export(planted, tmp_path):
     assert list(folder.parent.iterdir()) == [folder]
 
 
+@pytest.mark.slow
 def test_the_program_runs_with_torch_alone_on_any_batch_size(folder):
     path = folder.with_name("alone.pt2")
     path.write_bytes(_exported_elsewhere(folder))
@@ -104,6 +105,7 @@ def test_the_program_runs_with_torch_alone_on_any_batch_size(folder):
     np.testing.assert_allclose(json.loads(run.stdout), RAMP_SCORES, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_onnx_runtime_gives_the_same_predictions(planted_files, tmp_path, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime

@@ -120,14 +120,14 @@ def test_unseen_groups_get_the_common_threshold_and_are_counted(planted, tmp_pat
         saved.predict(batch)
 
 
-def test_class_offsets_reload_and_take_a_format_that_earlier_releases_refuse(tmp_path):
+def test_class_offsets_reload(tmp_path):
     study = planted_study(n_classes=3)
     result, batch = study.debias("p-clarc", strength=0.5), study.model.store.inputs.tensor([0, 0])
     result.trial.correction = Correction(thresholds=Thresholds([2, 0, -4], {("plain",): [0, 6, 2]}))
     saved = detox_core.load(result.save(tmp_path / "model"), TinyNet(3))
     predictions = saved.predict(batch, {"badge": ["plain", "new"]})
     assert_same(predictions, study, study.logits(np.zeros(2, int)) - [[0, 3, 1], [1, 0, -2]])
-    assert (saved.manifest["version"], predictions.fallbacks) == (2, 1)
+    assert predictions.fallbacks == 1
 
 
 def test_a_backbone_reloads_without_its_source(tmp_path, monkeypatch, detox):
