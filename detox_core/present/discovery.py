@@ -139,11 +139,11 @@ def card_pictures(evaluator: Evaluator, finding: Finding) -> str:
         wrong = rest[evaluator.predictions(rest) != samples.labels[rest]]
         lines = {"Typical": rows[: 2 * SHOWN], "Mistakes": wrong[:SHOWN]}
         sides[name] = {
-            title: row_tiles(evaluator, own, evaluator.predictions(own)) for title, own in lines.items()
+            line: row_tiles(evaluator, own, evaluator.predictions(own)) for line, own in lines.items()
         }
         clearest = rows[np.argsort(-np.abs(finding.score[rows]), kind="stable")[:_SEARCHED]]
         found = patches(evaluator, finding.inside, checked.rows, clearest, side)[:SHOWN]
         sides[name]["Patches"] = [
             Tile(data_uri(thumbnail(crop)), str(samples.names[row])) for row, crop in found
         ]
-    return render("finding", sides=sides, across=SHOWN)
+    return render("finding", sides=sides, across=SHOWN, title=title(finding))

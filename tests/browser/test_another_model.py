@@ -14,7 +14,7 @@ def test_an_export_is_compared_on_a_click_and_code_is_refused(page, server, demo
     assert "Who gains" not in main_text(page)
     press(page, "Compare the two")
     assert abs(metric_number(page, ACCURACY) - expected.after.mean_cell_accuracy.value) < 6e-4
-    broken = page.locator(".dx-grid img").evaluate_all("all => all.map(image => image.src)")
+    broken = page.locator(".dx-zoom > *").evaluate_all("all => all.map(tile => tile.title || tile.src)")
     assert len(broken) == 24 and broken[:6] == broken[12:18] and broken[6:12] != broken[18:]
     press(page, "Fixed")
     page.reload()

@@ -40,7 +40,7 @@ def test_uploads_and_the_rectangle(page, server, tmp_path):
         draw_demo(number).save(tmp_path / name)
     (tmp_path / "notes.txt").write_text("No picture")
     page.locator("input[type=file]").set_input_files(sorted(tmp_path.iterdir()))
-    page.locator(".dx-grid").wait_for()
+    page.locator(".dx-zoom").first.wait_for()
     settle(page)
     assert len(sources(page)) == 8 and "“notes.txt” was skipped" in main_text(page)
     press(page, "Remove yours.png")

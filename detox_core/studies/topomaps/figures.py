@@ -12,13 +12,13 @@ from PIL import Image
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from detox_core.present.charts.base import BLUE, ORANGE, Chart, template
+from detox_core.present.charts.base import Chart, template
 from detox_core.present.markup.templates import render
 from detox_core.studies.topomaps.atlas import SMALL_GROUP, Atlas, Profiles
 
 _STEPS = 15
 _BLANK = 2 * _STEPS + 1
-_ENDS = np.array([(0, 94, 200), (255, 255, 255), (230, 97, 0)])
+_ENDS = np.array([(0, 150, 70), (255, 255, 255), (123, 50, 148)])
 _PALETTE = np.column_stack([np.interp(np.linspace(0, 2, _BLANK), range(3), end) for end in _ENDS.T])
 _MOST_ACROSS = 12
 _LABEL_ROOM = 130
@@ -86,7 +86,7 @@ def _matrix(groups: int) -> alt.Chart:
     size = min(step, 11)
     # Left to the order of the rows, a chart on a page keeps that of the first table it was given.
     order = alt.EncodingSortField("place", op="min")
-    scale = alt.Scale(domain=[-1, 0, 1], range=[BLUE, "#F4F4F4", ORANGE], interpolate="rgb")
+    scale = alt.Scale(domain=[-1, 0, 1], range=["#009646", "#F4F4F4", "#7B3294"], interpolate="rgb")
     axis = alt.Axis(title=None, labelFontSize=size, labelLimit=220, labelOverlap=False, ticks=False)
     return (
         alt.Chart(height=groups * step + _LABEL_ROOM)

@@ -25,7 +25,9 @@ def card(study: Study, finding: Finding) -> None:
     with st.container(border=True):
         draw = partial(told.card_pictures, study, finding)
         with st.container():
-            if study.dataset.pictures is not None and (html := finished(VIEW.of(study), ("card", key), draw)):
+            if study.dataset.pictures is not None and (
+                html := finished(VIEW.of(study), ("card", key, finding.name), draw)
+            ):
                 st.html(html)
         st.markdown(plain(f"{told.what_goes_wrong(finding)} {told.goes_with(finding)}"))
         with st.container(horizontal=True, vertical_alignment="bottom"):
