@@ -165,12 +165,8 @@ class Comparison(Displayed):
 
     def _try(self, settings: Settings, pinned_strength: float | None) -> None:
         name = settings.method if pinned_strength is None else self._pin_name(settings)
-        blank = Entry(
-            evaluator=self.evaluator,
-            name=name,
-            settings=settings,
-            pinned=pinned_strength is not None,
-        )
+        pinned = pinned_strength is not None
+        blank = Entry(evaluator=self.evaluator, name=name, settings=settings, pinned=pinned)
         earlier, started = self._entries.get(name), time.perf_counter()
         try:
             entry = self._measured(blank, trial_of(self.evaluator, settings), pinned_strength)
@@ -216,10 +212,8 @@ class Comparison(Displayed):
         fitted = replace(blank, settings=trial.settings)
         for at in ranked:
             if len(finalists) < _FINALISTS and all(abs(at - other.strength) > _APART for other in finalists):
-                result = Result(trial, at, self.goal.criterion)
-                finalists.append(
-                    replace(fitted, strength=at, result=result, evidence=judge.weigh(logits(at)))
-                )
+                result, evidence = Result(trial, at, self.goal.criterion), judge.weigh(logits(at))
+                finalists.append(replace(fitted, strength=at, result=result, evidence=evidence))
                 if choice.standing(finalists[-1], self.goal)[0]:
                     break
         best = max(finalists, key=lambda entry: choice.standing(entry, self.goal))

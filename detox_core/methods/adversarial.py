@@ -154,11 +154,7 @@ def train_against(kind: type[Critic | Adversary], problem: Problem, layer: str, 
     """Train the opponent and the tail in turn, and keep the tail's best round."""
     tail, best, random = Tail(problem, layer), BestSoFar(problem, criterion), problem.random()
     slots = Slots(problem, criterion, tail.batch_size)
-    opponent, optimiser, logits = (
-        kind(slots, random),
-        tail.optimiser(tail.steps),
-        problem.logits.copy(),
-    )
+    opponent, optimiser, logits = kind(slots, random), tail.optimiser(), problem.logits.copy()
     with torch.enable_grad():
         train_opponent(opponent, logits, _WARM_UP_STEPS, random)
         for done in range(tail.steps):

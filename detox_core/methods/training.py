@@ -19,7 +19,7 @@ from detox_core.correction import Correction
 from detox_core.errors import DetoxError
 from detox_core.methods.problem import Problem
 from detox_core.models.inputs import Inputs, Rows
-from detox_core.models.linear import Scaler, balancing_weights, cell_weights
+from detox_core.models.linear import Scaler, balancing_weights
 from detox_core.models.network.cuts import HEAD
 from detox_core.models.network.stages import Network
 
@@ -101,19 +101,15 @@ class Tail(nn.Module):
 
     def head(self, features: torch.Tensor) -> torch.Tensor:
         """Class logits from the output of `body`."""
-        learnt = self.standardised(features) @ self.change.T + self.shift
+        learnt = (features - self._mean) / self._deviation @ self.change.T + self.shift
         # A class with no rows stays out of the contest, where it could only be unlearnt.
         return (features @ self._weight.T + self._bias + learnt).masked_fill(self._unknown, -1e4)
-
-    def standardised(self, features: torch.Tensor) -> torch.Tensor:
-        return (features - self._mean) / self._deviation
 
     @property
     def trainable(self) -> list[nn.Parameter]:
         return [*self.body_weights.values(), self.change, self.shift]
 
-    def optimiser(self, steps: int, rate: float = 1.0) -> torch.optim.Adam:
-        """Adam for a run of `steps`; `rate` scales every learning rate."""
+    def optimiser(self) -> torch.optim.Adam:
         original = self.problem.network.parameters
         travels = [
             *(_BODY_TRAVEL * float(original[name].square().mean().sqrt()) for name in self.body_weights),
@@ -122,7 +118,7 @@ class Tail(nn.Module):
         ]
         return torch.optim.Adam(
             [
-                {"params": [own], "lr": rate * travel / steps}
+                {"params": [own], "lr": travel / self.steps}
                 for own, travel in zip(self.trainable, travels, strict=True)
             ],
             eps=1e-12,
@@ -148,29 +144,14 @@ class Tail(nn.Module):
         labels, groups = (torch.tensor(values[places]).long() for values in (problem.labels, problem.groups))
         return Batch(places, activations, labels, groups)
 
-    def batches(
-        self,
-        steps: int,
-        step: str,
-        random: np.random.Generator,
-        *,
-        balanced: bool = False,
-        cells: np.ndarray | None = None,
-    ) -> Iterator[Batch]:
-        """Batches that balance the classes, reported as `step`.
-
-        Within each class they also balance `cells` if given, or else the groups if `balanced`.
-        """
-        problem, labels = self.problem, self.problem.labels
-        if cells is None:
-            weights = problem.weights() if balanced else balancing_weights(labels)
-            order = np.lexsort((random.random(len(labels)), problem.groups * balanced, labels))
-        else:
-            weights = cell_weights(cells, labels)
-            order = np.lexsort((random.random(len(labels)), cells))
+    def batches(self, *, balanced: bool = False) -> Iterator[Batch]:
+        """A run's batches. They balance the classes, and within each class the groups if `balanced`."""
+        problem, labels, random = self.problem, self.problem.labels, self.problem.random()
+        weights = problem.weights() if balanced else balancing_weights(labels)
+        order = np.lexsort((random.random(len(labels)), problem.groups * balanced, labels))
         ends = np.cumsum(weights[order]) / weights.sum()
-        for done in range(steps):
-            jobs.report(step, done, steps)
+        for done in range(self.steps):
+            jobs.report("Training the model", done, self.steps)
             # One draw from each equal slice of the weight keeps every batch balanced, not only the average.
             points = (np.arange(self.batch_size) + random.random(self.batch_size)) / self.batch_size
             yield self.batch(order[np.searchsorted(ends[:-1], points)])
@@ -219,23 +200,14 @@ def floats(values: np.ndarray) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float32)
 
 
-def train(
-    tail: Tail,
-    loss: Callable[[Batch], torch.Tensor],
-    *,
-    balanced: bool = False,
-    cells: np.ndarray | None = None,
-    rate: float = 1.0,
-) -> None:
+def train(tail: Tail, loss: Callable[[Batch], torch.Tensor], *, balanced: bool = False) -> None:
     """Minimise `loss` for `tail.steps` steps, with a learning rate that rises briefly and falls to 0."""
-    steps, optimiser = tail.steps, tail.optimiser(tail.steps, rate)
+    steps, optimiser = tail.steps, tail.optimiser()
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda done: 2 * min((done + 1) / (0.1 * steps), (1 - done / steps) / 0.9)
     )
     with torch.enable_grad():
-        for batch in tail.batches(
-            steps, "Training the model", tail.problem.random(), balanced=balanced, cells=cells
-        ):
+        for batch in tail.batches(balanced=balanced):
             with using(tail.body.device):
                 optimiser.zero_grad()
                 loss(batch).backward()

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from detox_core.errors import DetoxError
-from detox_core.methods import CAVS
+from detox_core.methods.options import CAV
 from detox_core.methods.cavs import classifier_directions
 from detox_core.methods.directions import signal_directions
 from tests.builders import biased_module, planted_dataset, planted_study, study_of
 
-FITTED = [kind for kind in CAVS if kind != "signal"]
+FITTED = [kind for kind in CAV.choices if kind != "signal"]
 
 
 @pytest.mark.parametrize("kind", FITTED)
@@ -42,8 +42,8 @@ def test_classifiers_span_the_differences_between_several_groups(kind):
 @pytest.mark.parametrize("method", ["p-clarc", "a-clarc", "rr-clarc"])
 def test_each_kind_gives_its_own_correction_that_shrinks_the_gap(method):
     study = planted_study()
-    results = [study.debias(method, cav=kind) for kind in CAVS]
-    assert len({result.trial.logits("test", 1.0).tobytes() for result in results}) == len(CAVS)
+    results = [study.debias(method, cav=kind) for kind in CAV.choices]
+    assert len({result.trial.logits("test", 1.0).tobytes() for result in results}) == len(CAV.choices)
     for result in results:
         assert result.after.gap("equalized_odds").value < result.before.gap("equalized_odds").value / 2
 

@@ -89,8 +89,8 @@ def test_the_corrected_model_is_the_tail_that_was_trained():
 def test_every_batch_balances_the_cells_only_when_asked():
     problem = shared_study().problem(refit=False)
     tail, cells = Tail(problem, "head"), problem.cells()[0]
-    for asked, balanced in (({"balanced": True}, True), ({"cells": cells}, True), ({}, False)):
-        for batch in tail.batches(5, "Drawing", problem.random(), **asked):
+    for balanced in (True, False):
+        for batch in tail.batches(balanced=balanced):
             assert batch.labels.bincount().tolist() == [64, 64]
             assert (np.ptp(np.bincount(cells[batch.places])) <= 2) == balanced
 

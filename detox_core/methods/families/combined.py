@@ -131,13 +131,9 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
 
         body = bypassed(problem.network, layer)
     judging, copies = ~np.isin(problem.rows, problem.spare), list[_Copy]()
-    folds = [
-        fold for fold in problem.folds(DEEP_COPIES if is_trained else HEAD_COPIES) if judging[fold].any()
-    ]
-    logits, readings = (
-        np.zeros_like(problem.logits),
-        np.zeros((len(problem.rows), len(problem.grouping.keys))),
-    )
+    folds = [own for own in problem.folds(DEEP_COPIES if is_trained else HEAD_COPIES) if judging[own].any()]
+    logits = np.zeros_like(problem.logits)
+    readings = np.zeros((len(problem.rows), len(problem.grouping.keys)))
     for done, left_out in enumerate(folds):
         with jobs.part("Erasing and retraining", done, len(folds)):
             seen = problem.take(~left_out)
@@ -148,10 +144,8 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
             features = inputs[~left_out, :-1]
             head = seen.completed(erased_head(features, seen), features)
             copies.append(copy := _Copy(body, head, _group_reader(features, seen), inputs))
-        logits[left_out], readings[left_out] = (
-            inputs[left_out] @ copy.head.T,
-            inputs[left_out] @ copy.reader.T,
-        )
+        unseen = inputs[left_out]
+        logits[left_out], readings[left_out] = unseen @ copy.head.T, unseen @ copy.reader.T
 
     def merged(members: list[_Copy], judged: np.ndarray) -> Correction:
         offsets = levelling(replace(problem, logits=logits).take(judged), readings[judged], settings)
