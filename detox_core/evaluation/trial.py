@@ -46,6 +46,7 @@ class Trial:
         )
         started = time.perf_counter()
         self.correction = self._fit(problem)
+        self._cross_validates = settings.refit or bool(self.correction.copies)
         self.seconds = time.perf_counter() - started
         self.total_seconds = self.seconds  # with the copies for cross-validation, once they are fitted
         self._known: dict[str, dict[float, np.ndarray]] = {}
@@ -65,11 +66,11 @@ class Trial:
 
     def _unflattered_rows(self) -> np.ndarray:
         """New weights flatter the rows that they learnt from, unless copies that left those out answer."""
-        splits = ("tune",) if self.correction.weights and not self.settings.refit else ("fit", "tune")
+        splits = ("tune",) if self.correction.weights and not self._cross_validates else ("fit", "tune")
         return np.flatnonzero(np.isin(self.evaluator.samples.splits, splits))
 
     def _shift(self, by: float, note: Notice) -> None:
-        if self.settings.refit:
+        if self._cross_validates:
             self._folds = [
                 (left_out, replace(copy, thresholds=Thresholds(by))) for left_out, copy in self._folds
             ]
@@ -173,7 +174,7 @@ class Trial:
         """Exact class logits of any rows, worked out afresh."""
         logits = np.empty((len(rows), len(self.evaluator.samples.classes)))
         unseen = np.ones(len(rows), dtype=bool)
-        if self.settings.refit and np.isin(rows, self.problem.rows).any():
+        if self._cross_validates and np.isin(rows, self.problem.rows).any():
             for left_out, correction in self._folds:
                 inside = np.isin(rows, left_out)
                 logits[inside] = self.evaluator.corrected_logits(correction, strength, rows[inside])

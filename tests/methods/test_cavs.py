@@ -73,6 +73,6 @@ def test_the_control_has_the_rank_of_p_clarc_and_follows_the_seed(groups, rank):
 def test_constant_features_have_no_direction(method):
     module = biased_module()
     torch.nn.init.zeros_(module.block3[0].weight)
-    trial = study_of(planted_dataset(), module).debias(method, cav="svm").trial
+    trial = study_of(planted_dataset(), module).trial(Settings(method=method, cav="svm"))
     assert "32 directions, 0 are" in trial.correction.notes[-1]
     assert np.isfinite(trial.logits("tune", 1.0)).all()

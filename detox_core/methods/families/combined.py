@@ -164,7 +164,6 @@ def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:
         copies=tuple(
             (problem.rows[left_out], merged([copy], judging & ~left_out))
             for copy, left_out in zip(copies, folds, strict=True)
-            if settings.refit
         ),
     )
 
