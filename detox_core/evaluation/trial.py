@@ -46,7 +46,6 @@ class Trial:
         )
         started = time.perf_counter()
         self.correction = self._fit(problem)
-        self._cross_validates = settings.refit or bool(self.correction.copies)
         self.seconds = time.perf_counter() - started
         self.total_seconds = self.seconds  # with the copies for cross-validation, once they are fitted
         self._known: dict[str, dict[float, np.ndarray]] = {}
@@ -63,6 +62,10 @@ class Trial:
         if bar is None or correction.thresholds is None:
             return correction
         return replace(correction, thresholds=correction.thresholds.above(bar))
+
+    @property
+    def _cross_validates(self) -> bool:
+        return self.settings.refit or bool(self.correction.copies)
 
     def _unflattered_rows(self) -> np.ndarray:
         """New weights flatter the rows that they learnt from, unless copies that left those out answer."""
