@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from detox_core.data.samples import Samples
     from detox_core.evaluation.audit import Audit
     from detox_core.evaluation.change import Change
+    from detox_core.evaluation.trial import Trial
     from detox_core.explain.discovery.findings import Discovery, Finding
     from detox_core.gate.check import Check, check, save_baseline
     from detox_core.methods import Settings
@@ -52,6 +53,7 @@ __all__ = [
     "Settings",
     "Spec",
     "Study",
+    "Trial",
     "__version__",
     "audit",
     "check",
@@ -64,6 +66,7 @@ __all__ = [
 # Imported on first use, so that `detox --help` loads neither torch nor pandas.
 _EXPORTS = {
     "evaluation.audit": ("Audit",),
+    "evaluation.trial": ("Trial",),
     "evaluation.change": ("Change",),
     "metrics.significance": ("Chance",),
     "metrics.intervals": ("Estimate",),

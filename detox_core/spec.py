@@ -15,6 +15,7 @@ from detox_core.base.arguments import check_type, kind_of
 from detox_core.errors import Choice, DetoxError
 
 DEMO = "demo"
+IN_MEMORY = "in memory: "  # Begins the name of data or a model that only this process has.
 MODEL_OPTIONS = ("mean", "std", "bgr", "output", "weights_key", "phrases", "assume")
 # What a model's files leave open, and no other setting can say. Questions offer these.
 ASSUMPTIONS = ("preprocessing", "relu", "usual-features", "new-head", "logits", "negative-output")

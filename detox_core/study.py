@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,10 +26,12 @@ from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError, Notice, in_python, with_code
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Columns, Evaluator
+from detox_core.evaluation.ranking import Labels
 from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
+from detox_core.metrics.counts import ODDS
 from detox_core.models import consent
 from detox_core.models.loaders import load_predictor, load_samples
 from detox_core.result import Place, Result, export
@@ -127,8 +129,10 @@ class Study(Evaluator, Displayed):
 
     def by_label(self) -> dict[str, "Study"]:
         """A study for each label, where a picture has several. Otherwise empty."""
-        if not self.has_several_labels:
-            return {}
+        return self._by_label if self.has_several_labels else {}
+
+    @cached_property
+    def _by_label(self) -> dict[str, "Study"]:
         (spec, opened), studies, pending = self._as_given(), {}, Pending()
         for label, own in label_specs(spec).items():
             try:
@@ -139,6 +143,13 @@ class Study(Evaluator, Displayed):
         pending.ask()
         return studies
 
+    def labels(self, split: str | None = None, *, by: Columns = None, criterion: str = ODDS) -> Labels:
+        """Each label's audit, with allowance for their number."""
+        return Labels(
+            {name: own.audit(split, by=by, criterion=criterion) for name, own in self.by_label().items()},
+            criterion,
+        )
+
     @property
     def has_several_runs(self) -> bool:
         """If so, this study is of the first run, and `by_run` gives them all."""
@@ -146,8 +157,10 @@ class Study(Evaluator, Displayed):
 
     def by_run(self) -> dict[str, "Study"]:
         """A study for each run, where there are several. Otherwise empty."""
-        if not self.has_several_runs:
-            return {}
+        return self._by_run if self.has_several_runs else {}
+
+    @cached_property
+    def _by_run(self) -> dict[str, "Study"]:
         spec, opened = self._as_given()
         return {run: opened(own) for run, own in run_specs(open_source(spec).table, spec).items()}
 
@@ -161,6 +174,12 @@ class Study(Evaluator, Displayed):
         return Runs(
             {run: own.audit(split, by=by, criterion=criterion) for run, own in studies.items()}, criterion
         )
+
+    def at(self, threshold: float) -> Self:
+        moved = super().at(threshold)
+        for loaded_at_the_old_one in ("_by_label", "_by_run"):
+            vars(moved).pop(loaded_at_the_old_one, None)
+        return moved
 
     def _as_given(self) -> tuple[Spec, "partial[Study]"]:
         """The set-up with all its labels and runs, at this study's operating point, and how to load one."""

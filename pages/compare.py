@@ -5,7 +5,7 @@ import streamlit as st
 from detox_core import Entry
 from detox_core.present import charts, readable
 from detox_core.present.markup import THRESHOLD_NOTE, MapGrid
-from detox_core.present.names import ORIGINAL_TITLE, entry_name, method_title
+from detox_core.present.readable import ORIGINAL_TITLE, entry_name, method_title
 from detox_core.present.tables import comparison_table
 from pages.widgets import another_model, sticky
 from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins

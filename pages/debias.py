@@ -2,18 +2,14 @@
 
 import streamlit as st
 
-from detox_core.evaluation.change import Change
+from detox_core import Change, Result
 from detox_core.explain.gallery import telling_rows
 from detox_core.methods import METHODS
 from detox_core.present import overview, readable
-from detox_core.present.charts.change import before_and_after
-from detox_core.present.charts.strengths import strength_curve
-from detox_core.present.markup import confusion_tables
-from detox_core.present.markup.confusion import worst_first
-from detox_core.present.markup.glance import change_glance
-from detox_core.present.names import method_name
+from detox_core.present.charts import before_and_after, strength_curve
+from detox_core.present.markup import change_glance, confusion_tables, worst_first
+from detox_core.present.readable import method_name
 from detox_core.present.tables import changed_cells_table
-from detox_core.result import Result
 from pages.widgets import address, sticky
 from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control

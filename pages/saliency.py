@@ -3,7 +3,6 @@
 import streamlit as st
 
 from detox_core import Result
-from detox_core.errors import is_limit
 from detox_core.present.markup import THRESHOLD_NOTE, Averages, MapGrid, evidence_moved, map_kinds
 from detox_core.present.readable import SPLIT_NAMES
 from pages.state.kinds import VIEW
@@ -91,7 +90,7 @@ with st.container():
     applied.caption(
         plain(f"After: {trial.method.title} at strength {strength:.2f}. Shown: {SPLIT_NAMES[split]}.")
     )
-    warnings(note for note in study.dataset.intake.notes if is_limit(note))
+    warnings(study.cautions())
     if not trial.correction.changes_network:
         st.info(THRESHOLD_NOTE)
 sentence = st.container()

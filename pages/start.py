@@ -4,10 +4,9 @@ from functools import partial
 
 import streamlit as st
 
+from detox_core import Result, Settings
 from detox_core.live import tour
 from detox_core.live.tour import weakest_rows
-from detox_core.methods.registry import Settings
-from detox_core.result import Result
 from detox_core.spec import DEMO
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets.auditing import current_audit

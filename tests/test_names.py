@@ -2,7 +2,7 @@ import pytest
 
 from detox_core.base.class_names import spoken
 from detox_core.methods import METHODS
-from detox_core.present.names import at_layer, layer_name, method_name
+from detox_core.present.readable import at_layer, layer_name, method_name
 
 
 def test_each_method_has_its_own_plain_name_with_the_code_name_second():

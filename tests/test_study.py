@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from detox_core.errors import DetoxError
-from detox_core.evaluation.trial import PREVIEW_KNOTS
+from detox_core.live.previews import PREVIEW_KNOTS
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
 from detox_core.metrics.decisions import decide

@@ -103,12 +103,9 @@ def _tables(found: "Audit") -> list[str]:
 
 def _overview(study: "Study", split: str, by: tuple[str, ...] | None, criterion: str, as_json: bool) -> None:
     """The JSON's own figures are those of the label that comes first: the worst."""
-    from detox_core.evaluation.ranking import Labels
     from detox_core.present.tables import labels_table
 
-    studies = study.by_label()
-    audits = {label: own.audit(split, by=by, criterion=criterion) for label, own in studies.items()}
-    labels = Labels(audits, criterion)
+    studies, labels = study.by_label(), study.labels(split, by=by, criterion=criterion)
     warnings = [str(note) for note in study.audit(split, by=by).warnings if note.code.startswith("label")]
     warnings += [f"“{label}” is not audited. {why}" for label, why in study.unaudited.items()]
     for label, own in studies.items():

@@ -28,9 +28,8 @@ from detox_core.data.tables.joining import Part, join
 from detox_core.data.tables.reading import read_table
 from detox_core.data.target import several_labels, shaped_target
 from detox_core.errors import DetoxError, Notice, with_code
-from detox_core.spec import DEMO, Spec
+from detox_core.spec import DEMO, IN_MEMORY, Spec
 
-HELD = "in memory: "
 # The settings that decide what the table is, besides its path.
 OPENING = ("join", "join_on", "encoding", "sheet")
 
@@ -270,13 +269,13 @@ _held: WeakValueDictionary[str, Source] = WeakValueDictionary()
 
 def hold(source: Source) -> str:
     """A name by which `open_source` finds this source, in this process."""
-    source.path = name = _Held(HELD + uuid.uuid4().hex[:12])
+    source.path = name = _Held(IN_MEMORY + uuid.uuid4().hex[:12])
     name.source = _held[name[:]] = source
     return name
 
 
 def is_held(path: str) -> bool:
-    return path.startswith(HELD)
+    return path.startswith(IN_MEMORY)
 
 
 def _settled(path: str) -> str:

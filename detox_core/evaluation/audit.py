@@ -145,9 +145,15 @@ class Audit(Assessment, Displayed):
         claims = self._once(("confounders", key), lambda: adjusting.confounders(self, self.attributes(), key))
         return [claim.subject for claim in claims]
 
+    def at_the_same_mix(self, columns: Sequence[str] | None = None) -> str:
+        return mixes.if_mixed_alike(self.adjusted(columns))
+
+    def telling_rate(self, criterion: str) -> str:
+        return differences.telling_rate(self, criterion)[0]
+
     def explanations(self, criterion: str | None = None) -> list[Notice]:
         """Sentences on the adjusted gap that was asked for, and on any strong column that was not."""
-        asked = [Notice("adjusted", mixes.if_mixed_alike(self.adjusted()))] if self.adjust_for else []
+        asked = [Notice("adjusted", self.at_the_same_mix())] if self.adjust_for else []
         unasked = [own for own in self.confounders(criterion) if own.columns[0] not in self.adjust_for]
         return asked + ([Notice("confounder", mixes.goes_with(unasked))] if unasked else [])
 

@@ -5,12 +5,14 @@ from collections.abc import Collection
 import numpy as np
 
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.guessing import Guesser
+from detox_core.evaluation.guessing import FEWEST, UNKNOWN, Guesser
 from detox_core.metrics.intervals import UNDEFINED, Estimate
 
 
 class Queues:
     """`given` has a value's number, or UNKNOWN, for each row in `learning`. `seen` rows are passed over."""
+
+    unknown, fewest = UNKNOWN, FEWEST
 
     def __init__(self, evaluator: Evaluator) -> None:
         samples, model, self._seed = evaluator.samples, evaluator.model, evaluator.spec.seed

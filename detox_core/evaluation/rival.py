@@ -13,7 +13,7 @@ from detox_core.data.arrays.as_text import class_key
 from detox_core.data.columns.names import chosen_columns, split_columns
 from detox_core.data.samples import ROLES, Samples
 from detox_core.data.scores.selection import read_chosen, spelt_scores
-from detox_core.data.sources import open_source
+from detox_core.data.sources import is_held, open_source
 from detox_core.errors import Choice, DetoxError, Notice, Question, with_code
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.models.choice import model_format, model_kind
@@ -151,7 +151,7 @@ def _without(samples: Samples, faults: Mapping[int, str], **changes: Any) -> tup
 def _with_class_names(samples: Samples, spec: Spec) -> tuple[pd.DataFrame, list[Notice]]:
     """The table, with a column of class numbers spelt as `predictions` from Python are."""
     table, columns = samples.table, chosen_columns(samples.table, spec)
-    if len(columns) != 1 or not spec.data.startswith("in memory: "):
+    if len(columns) != 1 or not is_held(spec.data):
         return table, []
     names = open_source(spec.data).class_order.get(str(spec.target), ())
     name_of = {str(number): name for number, name in enumerate(names)}

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from detox_core.correction import MAX_STRENGTH, STRENGTHS, Correction, Thresholds
+from detox_core.correction import STRENGTHS, Correction, Thresholds
 from detox_core.errors import Notice
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Columns, Evaluator, recently_used
@@ -25,7 +25,6 @@ from detox_core.metrics.decisions import bar_for, barred, margins
 FOLDS = 5
 _REMEMBERED = 64
 _MOST_NAMED = 5
-PREVIEW_KNOTS = (1.0, 0.5, MAX_STRENGTH)
 _remembering = threading.Lock()
 
 

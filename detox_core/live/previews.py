@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from detox_core.base import jobs
+from detox_core.correction import MAX_STRENGTH
 from detox_core.data.pictures.images import CHECK_STEP
 from detox_core.errors import DetoxError, Notice
 from detox_core.evaluation.audit import Audit
@@ -101,6 +102,7 @@ def _glimpse(spec: Spec) -> None:
             jobs.publish(PartialAudit(audit, split, None, study.cautions()))
 
 
+PREVIEW_KNOTS = (1.0, 0.5, MAX_STRENGTH)
 GRID_STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 _ROUNDS_AHEAD = 5  # of a sample that doubles, so that a large split does not keep the machine busy for long
 _QUIET_SECONDS = 1.0

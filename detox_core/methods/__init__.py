@@ -1,9 +1,24 @@
 """Debiasing methods. A new one is one file in families/."""
 
+from detox_core.correction import MAX_STRENGTH, STRENGTHS
 from detox_core.methods import families
-from detox_core.methods.options import AIM, CRITERION, FLOOR, Option
-from detox_core.methods.registry import METHODS, Method, Settings, find_method
+from detox_core.methods.options import AIM, CRITERION, FLOOR, REFIT, Option, Value
+from detox_core.methods.registry import METHODS, Method, Settings, all_options, find_method
 
-__all__ = ["AIM", "CRITERION", "FLOOR", "METHODS", "Method", "Option", "Settings", "find_method"]
+__all__ = [
+    "AIM",
+    "CRITERION",
+    "FLOOR",
+    "MAX_STRENGTH",
+    "METHODS",
+    "REFIT",
+    "STRENGTHS",
+    "Method",
+    "Option",
+    "Settings",
+    "Value",
+    "all_options",
+    "find_method",
+]
 
 families.load()

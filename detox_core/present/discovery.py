@@ -13,7 +13,7 @@ from detox_core.explain.gallery import SHOWN, taking_turns
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
 from detox_core.present.markup.pictures import Tile, row_tiles
 from detox_core.present.markup.templates import render
-from detox_core.present.names import spoken_classes
+from detox_core.present.readable import spoken_classes
 from detox_core.present.table import Column, Table
 
 USUAL_PHRASES = ", ".join(PHRASES)

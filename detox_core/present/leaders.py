@@ -9,7 +9,7 @@ from detox_core.evaluation.change import Change
 from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.evaluation.words.sentences import listing, points
 from detox_core.metrics.counts import CRITERIA
-from detox_core.present.names import entry_name
+from detox_core.present.readable import entry_name
 
 NEAR_ACCURACY, NEAR_GAP = 0.02, 0.05
 

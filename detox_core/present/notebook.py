@@ -19,7 +19,7 @@ from detox_core.present import discovery, overview, readable, tables
 from detox_core.present.charts.change import before_and_after
 from detox_core.present.charts.groups import heat_map, key
 from detox_core.present.diff import Diff
-from detox_core.present.names import at_layer, entry_name, method_name
+from detox_core.present.readable import at_layer, entry_name, method_name
 from detox_core.present.report import blocks
 from detox_core.present.table import Table
 from detox_core.result import Result

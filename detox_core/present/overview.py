@@ -9,7 +9,7 @@ from detox_core.base.text import listing
 from detox_core.data.splits import ROLES
 from detox_core.errors import is_limit
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.present.names import spoken_classes
+from detox_core.present.readable import spoken_classes
 
 PURPOSES = {
     "train": "Trains the model or its head. Corrections never use it.",

@@ -17,7 +17,7 @@ from detox_core.base import paths
 from detox_core.data.limits import MAX_UPLOAD_BYTES
 from detox_core.errors import DetoxError
 from detox_core.models import consent
-from detox_core.spec import Spec
+from detox_core.spec import IN_MEMORY, Spec
 
 STUDY_VARIABLE, SAVED_VARIABLE = "DETOX_STUDY", "DETOX_SAVED_STUDY"
 LOOPBACK = "127.0.0.1"
@@ -36,8 +36,6 @@ _FIXED_SETTINGS = {
     "server.fileWatcherType": "none",
     "server.maxUploadSize": MAX_UPLOAD_BYTES // 2**20,
 }
-# Begins the name that stands for a model which only this process has.
-IN_MEMORY = "in memory: "
 
 shown: dict[str, tuple[Spec, Any]] = {}  # Each study from Python, by the key of the set-up that it goes by.
 _consents = contextlib.ExitStack()

@@ -12,7 +12,7 @@ from detox_core.base.text import printable
 from detox_core.metrics.intervals import Estimate
 
 Kind = Literal["plain", "share", "gap", "change"]
-INTERVAL = ": interval"
+_INTERVAL = ": interval"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Column:
         unit, style = "%" if self.kind == "share" else "points", "+.1f" if self.kind == "change" else ".1f"
         columns = {f"{self.title}, {unit}": list(np.round(100 * np.array(list(self.values), float), 1))}
         if self.limits:
-            columns[f"{self.title}{INTERVAL}"] = [
+            columns[f"{self.title}{_INTERVAL}"] = [
                 "" if pd.isna(low) else f"{100 * low:{style}} to {100 * high:{style}}"
                 for low, high in zip(*self.limits, strict=True)
             ]
@@ -82,6 +82,10 @@ class Table:
         return pd.DataFrame(
             {title: cells for column in self.columns for title, cells in column.shown().items()}
         )
+
+    def interval_titles(self) -> list[str]:
+        """Among the columns of `frame`."""
+        return [column.title + _INTERVAL for column in self.columns if column.limits]
 
     def text(self) -> str:
         """Aligned columns: words to the left, and figures to the right."""

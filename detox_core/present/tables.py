@@ -26,7 +26,7 @@ from detox_core.evaluation.words.glossary import (
 from detox_core.metrics.counts import CRITERIA, ODDS, Criterion, tally
 from detox_core.metrics.figures import Figures
 from detox_core.metrics.intervals import UNDEFINED, Estimate, wilson
-from detox_core.present.names import entry_name, layer_name
+from detox_core.present.readable import entry_name, layer_name
 from detox_core.present.table import Column, Table
 
 _NO_GAP = [None] * (len(ACCURACIES) + 1)

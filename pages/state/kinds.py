@@ -4,7 +4,6 @@ from threading import Semaphore
 
 from detox_core.base.scheduler import Kind
 
-STUDY = Kind(Semaphore(2), 3)
 LIVE = Kind(Semaphore(12), 48)  # follows a slider; a tab has only a few slots for it
 VIEW = Kind(Semaphore(4), 48)  # audits, reports and the maps of many pictures
 READING = Kind(Semaphore(4), 16)  # opens tables and checkpoints

@@ -3,9 +3,9 @@
 import streamlit as st
 
 from detox_core import DetoxError, Diff, Notice, Spec, Study
+from detox_core.live import studies as live
 from detox_core.present import readable, tables
 from detox_core.present.charts import before_and_after
-from pages.state import live
 from pages.state.kinds import LIVE, LONG
 from pages.widgets import sticky
 from pages.widgets.controls import criterion_control

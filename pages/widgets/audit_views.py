@@ -5,20 +5,26 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.differences import telling_rate
-from detox_core.evaluation.ranking import Labels
+from detox_core import Audit, Study
 from detox_core.evaluation.words.glossary import BEYOND, GLOSSARY, GROUP_MEASURES
-from detox_core.evaluation.words.mixes import if_mixed_alike
 from detox_core.present import readable, tables
-from detox_core.present.charts import curves
-from detox_core.present.charts.change import crude_and_adjusted
-from detox_core.present.charts.groups import MOST_CLASSES, class_map, heat_map, key, measure_term
-from detox_core.present.charts.rankings import ranked_columns, runs_chart
-from detox_core.present.markup import confusion_tables
-from detox_core.present.markup.confusion import worst_first
+from detox_core.present.charts import (
+    MOST_CLASSES,
+    MOST_GROUPS,
+    class_map,
+    crude_and_adjusted,
+    heat_map,
+    histograms,
+    key,
+    measure_term,
+    ranked_columns,
+    reliability,
+    roc,
+    runs_chart,
+    telling_groups,
+)
+from detox_core.present.markup import confusion_tables, worst_first
 from detox_core.present.tables import gaps_table
-from detox_core.study import Study
 from pages.state.kinds import VIEW
 from pages.widgets import address, sticky
 from pages.widgets.auditing import confusion_browser, current_audit
@@ -65,21 +71,17 @@ def offered(study: Study, audit: Audit) -> dict[str, Callable[[Shown], None]]:
 
 def labels_view(shown: Shown) -> None:
     study, by = shown.study, shown.audit.grouping.columns
-    kind = VIEW.of(study)
-    studies = required(kind, "labels", study.by_label)
-    audits = required(
-        kind,
-        ("labels", shown.split, by),
-        lambda: {name: own.audit(shown.split, by=by) for name, own in studies.items()},
+    view = "labels", shown.split, by, shown.criterion
+    labels = required(
+        VIEW.of(study), view, lambda: study.labels(shown.split, by=by, criterion=shown.criterion)
     )
-    labels = Labels(audits, shown.criterion)
     st.markdown(plain(labels.summary()))
     show_table(tables.labels_table(labels))
     for label, why in study.unaudited.items():
         st.caption(f"{plain(label)} is not audited. {plain(why)}")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         label = sticky.one(st.selectbox, "Label", labels.worst_first, width=320, key=shown.key("label"))
-        st.button("Work on this label", on_click=load, args=(studies[label].spec,))
+        st.button("Work on this label", on_click=load, args=(study.by_label()[label].spec,))
 
 
 def _other_columns(study: Study, audit: Audit) -> list[str]:
@@ -125,13 +127,13 @@ def mix_view(shown: Shown) -> None:
     )
     if names and (adjusted := audit.adjusted(names)).shown:
         draw(crude_and_adjusted(adjusted))
-        st.markdown(plain(if_mixed_alike(adjusted)))
+        st.markdown(plain(audit.at_the_same_mix(names)))
         show_table(tables.adjusted_table(adjusted))
 
 
 def groups_view(shown: Shown) -> None:
     audit, criterion = shown.audit, shown.criterion
-    (measure, _), picture = telling_rate(audit, criterion), st.container()
+    measure, picture = audit.telling_rate(criterion), st.container()
     if not audit.every_class:
         terms = {name: measure_term(audit, name) for name in GROUP_MEASURES}
         measure = sticky.one(
@@ -204,24 +206,24 @@ def scores_view(shown: Shown) -> None:
         "Groups to draw",
         [labels[code] for code in sorted(worst_first(audit))],
         placeholder="Those furthest apart, and the largest",
-        max_selections=curves.MOST_GROUPS,
+        max_selections=MOST_GROUPS,
         key=shown.key("drawn"),
     )
-    codes = [labels.index(name) for name in chosen] or curves.telling_groups(audit)
+    codes = [labels.index(name) for name in chosen] or telling_groups(audit)
     left, right = st.columns(2)
     with left:
         st.markdown("**Found against false alarms**", help="The ROC curve: every threshold at once.")
-        draw(curves.roc(audit, codes))
+        draw(roc(audit, codes))
         st.caption("Curves that lie together differ only by threshold. A lower one needs better data.")
     with right:
         st.markdown("**Can its confidence be trusted?**", help="A reliability chart (calibration).")
         if audit.curves.has_probabilities:
-            draw(curves.reliability(audit, codes))
+            draw(reliability(audit, codes))
             st.caption("On the diagonal, a probability of 70% comes true 70 times in 100.")
         else:
             st.caption("These scores are not probabilities, so they make no claim to check.")
     st.markdown("**Where the scores fall**", help="Score histograms. The dashed line is the threshold.")
-    draw(curves.histograms(audit, codes))
+    draw(histograms(audit, codes))
     show_table(tables.scores_table(audit))
     notes([f"{GLOSSARY[name].title}: {GLOSSARY[name].help}" for name in BEYOND])
 

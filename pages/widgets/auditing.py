@@ -2,15 +2,18 @@
 
 import streamlit as st
 
-from detox_core.errors import Choice
-from detox_core.evaluation.audit import Audit
+from detox_core import Audit, Choice, Study
 from detox_core.explain.gallery import confusion_rows
 from detox_core.live.previews import growing_audit
 from detox_core.metrics.counts import ODDS
-from detox_core.present.markup import confusion_tables, picture_strip
-from detox_core.present.markup.confusion import commonest_mistake, group_name, worst_first
+from detox_core.present.markup import (
+    commonest_mistake,
+    confusion_tables,
+    group_name,
+    picture_strip,
+    worst_first,
+)
 from detox_core.present.tables import mistakes_table
-from detox_core.study import Study
 from pages.state.kinds import VIEW
 from pages.state.view import Number
 from pages.widgets import address, sticky

@@ -5,9 +5,9 @@ import secrets
 import streamlit as st
 
 from detox_core import Comparison, Goal, Result, Settings, Spec, Study
+from detox_core.live import studies as live
 from detox_core.methods import AIM, CRITERION, FLOOR, METHODS
-from detox_core.present.names import method_name, method_title
-from pages.state import live
+from detox_core.present.readable import method_name, method_title
 from pages.state.kinds import LONG
 from pages.widgets import address, sticky
 from pages.widgets.controls import as_controls, criterion_control

@@ -7,13 +7,10 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from detox_core.correction import STRENGTHS
-from detox_core.methods import METHODS, Method
-from detox_core.methods.options import CRITERION, REFIT, Option, Value
-from detox_core.methods.registry import Settings, all_options
+from detox_core import Settings, Study
+from detox_core.methods import CRITERION, METHODS, REFIT, STRENGTHS, Method, Option, Value, all_options
 from detox_core.metrics.counts import CRITERIA
-from detox_core.present.names import layer_name, method_name
-from detox_core.study import Study
+from detox_core.present.readable import layer_name, method_name
 from pages.state.view import Field, Flag, Number, One, Options
 from pages.widgets import address, sticky
 from pages.widgets.slider import slider, take_moves

@@ -2,12 +2,9 @@
 
 import streamlit as st
 
-from detox_core.evaluation.trial import Trial
-from detox_core.explain.erased import erased
+from detox_core import Settings, Study, Trial
 from detox_core.live.previews import ready_trial
-from detox_core.methods.registry import Settings
-from detox_core.present.markup.erased import erased_ends
-from detox_core.study import Study
+from detox_core.present.markup import erased_ends
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets.waiting import finished, required
 
@@ -30,15 +27,10 @@ def about_maps(trial: Trial) -> str:
 
 
 def what_was_removed(trial: Trial, split: str) -> None:
-    """Nothing is shown for a correction that erases no direction."""
-    evaluator = trial.evaluator
-    if trial.correction.edit is None or evaluator.predictor.inputs is None:
-        return
-
-    def ends() -> str:
-        return erased_ends(evaluator, found, AT_EACH_END) if (found := erased(trial, split)) else ""
-
-    if html := finished(VIEW.of(evaluator), ("erased", trial, split), ends, slot="erased"):
+    kind = VIEW.of(trial.evaluator)
+    if html := finished(
+        kind, ("erased", trial, split), lambda: erased_ends(trial, split, AT_EACH_END), slot="erased"
+    ):
         st.markdown(
             "The correction erases a direction inside the model. What differs between the pictures at its "
             "two ends is what it takes out."

@@ -1,6 +1,6 @@
 """What a remedy calls each setting on a page, where the terminal names its flag."""
 
-from detox_core.methods.registry import all_options
+from detox_core.methods import all_options
 
 _LABELS = {
     "data": "Label table, folder or zip",

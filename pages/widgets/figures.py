@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import streamlit as st
 
-from detox_core.present.charts.base import Chart
+from detox_core.present.charts import Chart
 from detox_core.present.readable import Headline
-from detox_core.present.table import INTERVAL, Table
+from detox_core.present.tables import Table
 from pages.widgets.text import plain
 
 # The theme turns green into blue and red into orange, which colour-blind readers can tell apart.
@@ -61,7 +61,7 @@ def show_table(table: Table, **options: Any) -> None:
     """Intervals stand beside their figures, so a short heading is enough and leaves room for the rest."""
     rows = table.frame()
     short: dict[str, Any] = {
-        title: {"label": "95% interval", "width": 100} for title in rows if title.endswith(INTERVAL)
+        title: {"label": "95% interval", "width": 100} for title in table.interval_titles()
     }
     # Left to itself, the grid keeps the widths of the table that it showed before.
     for title in rows.select_dtypes(exclude="number").columns.difference(list(short)):

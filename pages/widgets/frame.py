@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import streamlit as st
 
+from detox_core import DetoxError
 from detox_core.base.paths import APP_ROOT
-from detox_core.errors import DetoxError
 from pages.widgets.session import chosen_spec, follow_loading
 from pages.widgets.slider import take_moves
 from pages.widgets.text import plain

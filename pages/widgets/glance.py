@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import streamlit as st
 
-from detox_core import Change
+from detox_core import Change, Trial
 from detox_core.base.scheduler import Job
-from detox_core.correction import STRENGTHS
-from detox_core.evaluation.trial import Trial
-from detox_core.present.markup import MapGrid, glance
+from detox_core.methods import STRENGTHS
+from detox_core.present.markup import MapGrid, frames
 from pages.state.kinds import LIVE
 from pages.widgets.slider import send_frames, stage
 from pages.widgets.waiting import finished, started
@@ -48,7 +47,7 @@ class Glance:
 
     def _frames(self) -> Job[list[str]]:
         kind = LIVE.of(self.trial.evaluator)
-        return started(kind, self._view, lambda: glance.frames(STRENGTHS, self._frame), slot="frames")
+        return started(kind, self._view, lambda: frames(STRENGTHS, self._frame), slot="frames")
 
     def show(self, strength: float, change: Change) -> None:
         place, kind = st.container(), LIVE.of(self.trial.evaluator)

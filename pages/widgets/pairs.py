@@ -4,15 +4,13 @@ import functools
 
 import streamlit as st
 
+from detox_core import Result, Settings, Study
 from detox_core.base import scheduler
 from detox_core.evaluation.words.glossary import ACCURACY
 from detox_core.live.previews import GRID_STRENGTHS, EveryPair, every_pair
-from detox_core.methods.registry import Settings
 from detox_core.metrics.counts import CRITERIA
-from detox_core.present.charts.strengths import pair_grids
-from detox_core.present.names import layer_name
-from detox_core.result import Result
-from detox_core.study import Study
+from detox_core.present.charts import pair_grids
+from detox_core.present.readable import layer_name
 from pages.state.kinds import LONG
 from pages.widgets import address, sticky
 from pages.widgets.figures import clicked

@@ -10,7 +10,7 @@ from streamlit.delta_generator import DeltaGenerator
 from detox_core import Result, Study
 from detox_core.explain.gallery import SHOWN, matching_rows
 from detox_core.present.markup import MapGrid
-from detox_core.present.names import spoken_classes
+from detox_core.present.readable import spoken_classes
 from pages.state.kinds import LIVE
 from pages.state.view import as_texts
 from pages.widgets import address, sticky

@@ -2,13 +2,10 @@
 
 import streamlit as st
 
+from detox_core import Change, Settings, Study, Trial
 from detox_core.base import scheduler
-from detox_core.evaluation.change import Change
-from detox_core.evaluation.trial import PREVIEW_KNOTS, Trial
-from detox_core.live.previews import note_move, preview, ready_trial, refine, run_ahead
-from detox_core.methods.registry import Settings
+from detox_core.live.previews import PREVIEW_KNOTS, note_move, preview, ready_trial, refine, run_ahead
 from detox_core.present.readable import change_headlines
-from detox_core.study import Study
 from pages.state.kinds import LIVE
 from pages.widgets.figures import headlines
 from pages.widgets.partial import mark_as_partial

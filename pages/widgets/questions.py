@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from detox_core.errors import Choice, Question
+from detox_core import Choice, Question
 from pages.widgets.text import plain
 
 Answer = Callable[[Choice], None]

@@ -12,7 +12,7 @@ def offer_real_faces() -> None:
     spec = fairface.spec()
     facts = (
         f"{fairface.ROWS:,} photographs under {fairface.LICENCE}. Downloads {fairface.SIZE_MB} "
-        f"MB and a pretrained network, then audits a {spec.target} classifier by {' × '.join(spec.groups)}."
+        f"MB and a pretrained network, then tests it on {spec.target}, by {' × '.join(spec.groups)}."
     )
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.button("Try real faces", icon=":material/download:", on_click=load, args=(spec,))

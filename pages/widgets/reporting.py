@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import streamlit as st
 
-from detox_core.result import Result
-from detox_core.study import Study
+from detox_core import Result, Study
 from pages.state.kinds import VIEW
 from pages.widgets import sticky
 from pages.widgets.session import chosen_spec
 from pages.widgets.waiting import finished, found
 
 if TYPE_CHECKING:
-    from detox_core.present.report.blocks import Section
+    from detox_core.present.report import Section
 
 # Given whether people's pictures may be shown.
 MakeSection = Callable[[bool], "Section"]

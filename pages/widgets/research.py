@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import pandas as pd
 import streamlit as st
 
-from detox_core.errors import Choice
+from detox_core import Choice, Spec
 from detox_core.present.drafting import Source, open_source
-from detox_core.present.report.blocks import Section, document
-from detox_core.spec import DEMO, Spec
+from detox_core.present.report import Section, document
+from detox_core.spec import DEMO
 from pages.state.kinds import READING
 from pages.state.view import Field, Texts
 from pages.widgets import address, sticky

@@ -7,17 +7,12 @@ from typing import NamedTuple
 
 import streamlit as st
 
+from detox_core import Choice, DetoxError, Settings, Spec, Study
 from detox_core.base import scheduler
 from detox_core.base.scheduler import Job
-from detox_core.correction import MAX_STRENGTH
-from detox_core.errors import Choice, DetoxError
-from detox_core.methods.registry import Settings
-from detox_core.spec import Spec
-from detox_core.study import Study
-from pages.state import live
-from pages.state.kinds import STUDY
-from pages.state.live import study_job
-from pages.state.thresholds import at_threshold
+from detox_core.live import studies as live
+from detox_core.live.studies import STUDY, at_threshold, study_job
+from detox_core.methods import MAX_STRENGTH
 from pages.widgets import address, sticky
 from pages.widgets.controls import as_controls
 from pages.widgets.partial import partial_audit

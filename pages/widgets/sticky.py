@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from detox_core.spec import DEMO, Spec
+from detox_core import Spec
+from detox_core.spec import DEMO
 from pages.state.view import Flag, Number, One, Options, Several, Span, Text
 from pages.widgets.address import control
 

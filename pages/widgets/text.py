@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import streamlit as st
 
-from detox_core.errors import DetoxError, Notice
+from detox_core import DetoxError, Notice
 from pages.widgets.field_names import FIELDS
 
 _MARKUP = re.compile(r"[!-/:-@\[-`{-~]")

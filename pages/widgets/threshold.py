@@ -4,7 +4,7 @@ import streamlit as st
 
 from detox_core import Audit, Study
 from detox_core.present import overview
-from detox_core.present.markup import glance
+from detox_core.present.markup import audit_glance, frames
 from pages.state.kinds import LIVE
 from pages.widgets.session import loaded_study, move_threshold
 from pages.widgets.slider import send_frames, slider, stage
@@ -34,7 +34,7 @@ def threshold_note(study: Study) -> None:
 
 
 def first_answer(study: Study, audit: Audit, criterion: str) -> None:
-    stage("threshold", _view(study, audit, criterion), glance.audit_glance(audit, criterion))
+    stage("threshold", _view(study, audit, criterion), audit_glance(audit, criterion))
 
 
 def follow_the_hand(study: Study, audit: Audit, criterion: str) -> None:
@@ -43,10 +43,8 @@ def follow_the_hand(study: Study, audit: Audit, criterion: str) -> None:
         return
 
     def frame(threshold: float) -> str:
-        return glance.audit_glance(
-            study.at(threshold).audit(audit.split, by=audit.grouping.columns), criterion
-        )
+        return audit_glance(study.at(threshold).audit(audit.split, by=audit.grouping.columns), criterion)
 
     view, stops = _view(study, audit, criterion), audit.curves.thresholds
-    job = started(LIVE.of(loaded_study()), view, lambda: glance.frames(stops, frame), slot="frames")
+    job = started(LIVE.of(loaded_study()), view, lambda: frames(stops, frame), slot="frames")
     send_frames("threshold", view, job)

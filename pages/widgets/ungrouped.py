@@ -2,11 +2,9 @@
 
 import streamlit as st
 
+from detox_core import Result, Settings, Study
 from detox_core.methods import METHODS
-from detox_core.methods.registry import Settings
 from detox_core.present import readable
-from detox_core.result import Result
-from detox_core.study import Study
 from pages.state.kinds import LIVE
 from pages.widgets.controls import about, method_control, own_options, split_control, strength_control
 from pages.widgets.correction import current_trial

@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 from scipy.special import expit
 
+from detox_core.live import studies as live
 from detox_core.spec import Spec
-from pages.state import live
 from tests.builders import seeded
 
 SMALL_DEMO = Spec(sample=360)

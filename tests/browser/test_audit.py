@@ -90,7 +90,7 @@ def test_names_stay_whole_when_attributes_are_added(page, server):
     page.add_init_script(WATCH_THE_CANVAS)
     open_page(page, server, "audit")
     page.wait_for_function("'no necktie' in window.drawn")
-    assert "Note" not in page.evaluate("window.drawn")
+    assert [fits for text, fits in page.evaluate("window.drawn").items() if "worst served" in text] == [True]
     for attribute in ("glasses", "skin tone", "age"):
         add_choice(page, "Slice by", attribute)
     names = {text: fits for text, fits in page.evaluate("window.drawn").items() if text.count(" · ") == 3}

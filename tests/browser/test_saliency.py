@@ -1,5 +1,5 @@
 from detox_core.data.demo.sitters import draw_demo
-from detox_core.present.names import method_name
+from detox_core.present.readable import method_name
 from tests.browser.driver import (
     choose,
     chosen,

@@ -161,7 +161,7 @@ pickle.dumps(Mine())
 """
 
 
-def test_a_module_from_python_is_previewed_and_its_set_up_mended_in_one_click(page, tmp_path):
+def test_a_module_from_python_is_previewed_and_its_set_up_changed(page, tmp_path):
     port, log = launch.free_port(), tmp_path / "log"
     command = [sys.executable, "-c", SCRIPT, tmp_path, str(port)]
     with (
@@ -171,11 +171,9 @@ def test_a_module_from_python_is_previewed_and_its_set_up_mended_in_one_click(pa
         server = launch.Server(f"http://127.0.0.1:{port}", process.pid, tmp_path, log)
         launch.wait_until_healthy(server, process)
         open_page(page, server, "setup")
-        assert "The set-up may be wrong" in main_text(page) and "Audit this study" in main_text(page)
+        assert "Audit this study" in main_text(page)
         button = page.get_by_role("button", name=USE).bounding_box()
         assert button["y"] + button["height"] <= launch.VIEWPORT["height"]
-        press(page, "Use another normalisation")
-        assert "may be wrong" not in main_text(page) and "mean 0.5, 0.5, 0.5" in main_text(page)
 
         type_into(page, "Image size", "32x16")
         assert "Preview of your choices" in main_text(page) and "Audit this study" not in main_text(page)

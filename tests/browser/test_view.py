@@ -5,7 +5,7 @@ import shutil
 from detox_core import Study, saved
 from detox_core.methods import METHODS
 from detox_core.methods.registry import Settings
-from detox_core.present.names import method_name
+from detox_core.present.readable import method_name
 from tests.browser import studies
 from tests.browser.driver import (
     choose,

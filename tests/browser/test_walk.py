@@ -6,7 +6,7 @@ import pandas as pd
 import psutil
 
 from detox_core.evaluation.words.changes import brief
-from detox_core.present.names import method_name
+from detox_core.present.readable import method_name
 from tests.browser.driver import (
     add_choice,
     await_frames,

@@ -9,8 +9,8 @@ import pytest
 
 from detox_core import DetoxError, Spec, Study, saved
 from detox_core.cli import dashboard
+from detox_core.live import studies as live
 from detox_core.methods.registry import Settings
-from pages.state import live
 
 VERSION_1 = Path(__file__).with_name("study-version-1.json")
 SHAPE = ("--merge", "region:north=up", "--sample", "200", "--seed", "3")

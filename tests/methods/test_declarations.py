@@ -8,8 +8,8 @@ from streamlit.testing.v1 import AppTest
 from detox_core import DetoxError, Settings, saved
 from detox_core.base.paths import APP_ROOT
 from detox_core.comparison.plan import DEFAULT_METHODS
+from detox_core.live import studies as live
 from detox_core.methods import METHODS, families
-from pages.state import live
 from tests import methods_table
 from tests.release.support import detox, detox_json
 

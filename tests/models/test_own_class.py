@@ -16,11 +16,11 @@ from torchvision import transforms
 from detox_core import DetoxError, Preprocessing, Spec, Study, load, saved
 from detox_core.explain.saliency.explainers import EXPLAINERS
 from detox_core.explain.saliency.shown import Shown
+from detox_core.live import studies as live
 from detox_core.models import consent
 from detox_core.models.linear import Scaler, logistic
 from detox_core.models.network.extraction import Extractor
 from detox_core.present.command_line import study_flags
-from pages.state import live
 from tests.builders import PREPROCESSING, TinyNet, biased_module, planted_dataset, seeded, write_planted
 from tests.cli.conftest import detox  # noqa: F401
 from tests.models import own_networks

@@ -12,9 +12,9 @@ from detox_core import saved
 from detox_core.base.paths import APP_ROOT
 from detox_core.data.layouts import fairface
 from detox_core.errors import DetoxError
+from detox_core.live import studies as live
 from detox_core.methods.registry import Settings
 from detox_core.spec import Spec
-from pages.state import live
 from pages.widgets.text import plain
 from tests.release.test_addresses import live_sliders
 

@@ -20,7 +20,7 @@ from detox_core.present.charts.base import (
     share_tips,
     template,
 )
-from detox_core.present.names import entry_name
+from detox_core.present.readable import entry_name
 
 MOST_CELLS = 6
 _ROLES = {

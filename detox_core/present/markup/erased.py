@@ -1,13 +1,16 @@
 """The two ends of an erased direction, in pictures and counts."""
 
-from detox_core.evaluation.evaluator import Evaluator
-from detox_core.explain.erased import Erased
+from detox_core.evaluation.trial import Trial
+from detox_core.explain.erased import erased
 from detox_core.present.markup.pictures import frame, is_drawn, row_tile
 from detox_core.present.markup.templates import render
 
 
-def erased_ends(evaluator: Evaluator, found: Erased, each: int) -> str:
-    """`each` pictures from either end."""
+def erased_ends(trial: Trial, split: str, each: int) -> str:
+    """`each` pictures from either end. Empty for a correction that erases no direction."""
+    evaluator = trial.evaluator
+    if (found := erased(trial, split)) is None:
+        return ""
     ends = [
         {
             "title": title,

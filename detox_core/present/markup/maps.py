@@ -10,7 +10,7 @@ from detox_core.explain.saliency.samples import preset_group, preset_region, sam
 from detox_core.present.markup.pictures import Tile, is_drawn
 from detox_core.present.markup.regions import region_table
 from detox_core.present.markup.templates import render
-from detox_core.present.names import spoken_classes
+from detox_core.present.readable import spoken_classes
 from detox_core.result import Result
 
 _PARTS: dict[str, Region] = {

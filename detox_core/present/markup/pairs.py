@@ -17,7 +17,7 @@ from detox_core.explain.saliency import overlay
 from detox_core.explain.saliency.overlay import FOR_AGAINST, OPACITY, RIGHT_WRONG, data_uri, thumbnail
 from detox_core.present.markup.pictures import is_drawn, row_tile
 from detox_core.present.markup.templates import render
-from detox_core.present.names import spoken_classes
+from detox_core.present.readable import spoken_classes
 from detox_core.result import Result
 
 if TYPE_CHECKING:

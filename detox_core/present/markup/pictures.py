@@ -9,7 +9,7 @@ from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
 from detox_core.present.markup.templates import render
-from detox_core.present.names import spoken_classes
+from detox_core.present.readable import spoken_classes
 
 
 @dataclass(frozen=True)

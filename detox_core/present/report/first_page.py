@@ -12,7 +12,7 @@ from detox_core.gate.bounds import vanished_groups
 from detox_core.gate.unjudged import lost_rows
 from detox_core.metrics.counts import CRITERIA
 from detox_core.present import overview, readable
-from detox_core.present.names import at_layer
+from detox_core.present.readable import at_layer
 from detox_core.present.report.blocks import Section, bullets, cautions, figures, subheading
 from detox_core.result import Result
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from detox_core.base import jobs
+from detox_core.data.sources import is_held
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
@@ -23,7 +24,7 @@ from detox_core.present.charts.rankings import runs_chart
 from detox_core.present.command_line import command, correction_flags, flags, study_flags
 from detox_core.present.markup import confusion_tables
 from detox_core.present.markup.confusion import worst_first
-from detox_core.present.names import at_layer, method_name, spoken_classes
+from detox_core.present.readable import at_layer, method_name, spoken_classes
 from detox_core.present.report.blocks import (
     Section,
     bullets,
@@ -226,7 +227,7 @@ def _saliency(result: Result, pictures: bool) -> Section:
 def _reproducing(evaluator: Evaluator, words: list[str]) -> Section:
     own_module = evaluator.model is not None and evaluator.model.arch is None
     how = "The model was given as a Python module, which no command can name."
-    if held := evaluator.spec.data.startswith("in memory: "):
+    if held := is_held(evaluator.spec.data):
         how = "The data was given in Python, where no command can name it."
     digests = bullets(f"Digest of the {name}: {digest}" for name, digest in evaluator.digests().items())
     return Section(

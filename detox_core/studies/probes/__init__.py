@@ -13,7 +13,7 @@ from detox_core.errors import DetoxError
 from detox_core.metrics.grouping import Grouping, group_rows
 from detox_core.models.linear import solver
 from detox_core.present.command_line import command, correction_flags, flags, study_flags
-from detox_core.present.names import method_name
+from detox_core.present.readable import method_name
 from detox_core.present.report import blocks
 from detox_core.studies.probes import figures
 from detox_core.studies.probes.findings import Probes, what_it_rests_on

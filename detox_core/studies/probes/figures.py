@@ -16,7 +16,7 @@ from detox_core.present.charts.base import (
     share_tips,
     template,
 )
-from detox_core.present.names import layer_title
+from detox_core.present.readable import layer_title
 from detox_core.studies.probes.findings import Probes
 
 _LINES = {

@@ -25,7 +25,7 @@ from detox_core.models.inputs import PictureInputs, Rows
 from detox_core.models.loading import open_backbone
 from detox_core.models.network.cuts import Cut
 from detox_core.models.predictor import Model
-from detox_core.present.names import at_layer, layer_name, spoken_classes
+from detox_core.present.readable import at_layer, layer_name, spoken_classes
 from detox_core.result import Result
 from detox_core.spec import Size, Spec
 from detox_core.study import Study

@@ -14,7 +14,7 @@ from detox_core.errors import DetoxError
 from detox_core.evaluation.claims import Claim, ranked, supported
 from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.intervals import Estimate, Z
-from detox_core.present.names import at_layer
+from detox_core.present.readable import at_layer
 from detox_core.studies.topomaps.layout import Layout, lay_out
 
 SMALL_GROUP = 10

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.errors import DetoxError
+from detox_core import DetoxError
 from detox_core.evaluation.labelling import Queues
 from detox_core.storage.label_sheets import UNSURE, Labels, Sheet
 from pages.widgets import sticky

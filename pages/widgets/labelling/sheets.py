@@ -2,11 +2,9 @@
 
 import streamlit as st
 
-from detox_core.data.samples import Samples
-from detox_core.evaluation.guessing import FEWEST, UNKNOWN
+from detox_core import Samples, Study
 from detox_core.evaluation.labelling import Queues
 from detox_core.storage.label_sheets import Labels, Sheet
-from detox_core.study import Study
 from pages.widgets import address, sticky
 from pages.widgets.download import csv_button
 from pages.widgets.frame import errors_explained
@@ -54,7 +52,7 @@ def _new_sheet(samples: Samples) -> None:
 def standing(labels: Labels, queues: Queues) -> None:
     given = labels.codes(queues.learning)
     found, (first, second, third) = queues.accuracy(given), st.columns(3)
-    first.metric("Labelled to learn from", f"{(given != UNKNOWN).sum():,}")
+    first.metric("Labelled to learn from", f"{(given != queues.unknown).sum():,}")
     first.caption("About 100 give most of the gain.")
     second.metric(
         "Guessed right",
@@ -64,13 +62,13 @@ def standing(labels: Labels, queues: Queues) -> None:
         "the rest tend to be guessed a little better.",
     )
     if found.defined:
-        blind = 1 / len(set(given.tolist()) - {UNKNOWN})
+        blind = 1 / len(set(given.tolist()) - {queues.unknown})
         second.caption(f"95% interval {found.low:.0%} to {found.high:.0%}. Chance gives about {blind:.0%}.")
     elif queues.can_guess:
-        second.caption(f"Label {FEWEST} pictures each of two groups.")
+        second.caption(f"Label {queues.fewest} pictures each of two groups.")
     else:
         second.caption("Guessing needs a model whose layers can be read.")
-    third.metric("Labelled to test with", f"{(labels.codes(queues.test) != UNKNOWN).sum():,}")
+    third.metric("Labelled to test with", f"{(labels.codes(queues.test) != queues.unknown).sum():,}")
     third.caption("Test gaps rest on these alone.")
 
 

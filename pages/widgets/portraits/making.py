@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from detox_core.errors import DetoxError
+from detox_core import DetoxError
 from detox_core.studies.portraits import (
     OK,
     PRESETS,

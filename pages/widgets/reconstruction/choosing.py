@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.errors import DetoxError
+from detox_core import DetoxError, Spec
 from detox_core.present.drafting import Source
-from detox_core.spec import DEMO, Spec
+from detox_core.spec import DEMO
 from detox_core.studies.reconstruction import (
     MOST_REPEATS,
     PERCEPTUAL,

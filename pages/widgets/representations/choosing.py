@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from detox_core.methods.registry import Settings
+from detox_core import Result, Settings, Spec, Study
 from detox_core.present.drafting import PRESET_BACKBONES, Source, model_kind
-from detox_core.result import Result
-from detox_core.spec import Spec
 from detox_core.studies.probes import (
     KINDS,
     SMALLEST_CAP,
@@ -17,7 +15,6 @@ from detox_core.studies.probes import (
     attributes_of,
     usual_columns,
 )
-from detox_core.study import Study
 from pages.state.kinds import READING
 from pages.widgets import research, sticky
 from pages.widgets.controls import correction_controls

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from detox_core.errors import DetoxError
+from detox_core import DetoxError
 from detox_core.present.drafting import Space
 from pages.widgets.text import notes, plain
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core.errors import Choice
+from detox_core import Choice, Spec
 from detox_core.present import drafting
 from detox_core.present.drafting import TABLE_SUFFIXES, Draft, join_columns, run_files, split_names
-from detox_core.spec import DEMO, Spec
+from detox_core.spec import DEMO
 from pages.state.kinds import READING
 from pages.widgets.questions import Answer
 from pages.widgets.real_faces import offer_real_faces

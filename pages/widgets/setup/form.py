@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.errors import DetoxError
+from detox_core import DetoxError, Spec
 from detox_core.present.drafting import fairface
-from detox_core.spec import DEMO, Spec
+from detox_core.spec import DEMO
 from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
 from pages.widgets.setup.data import choose_data
 from pages.widgets.setup.fields import Fields

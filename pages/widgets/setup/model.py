@@ -6,7 +6,9 @@ from typing import Any
 
 import streamlit as st
 
+from detox_core import Spec
 from detox_core.base.text import counted
+from detox_core.live import studies as live
 from detox_core.present import drafting
 from detox_core.present.drafting import (
     CHECKPOINT_SUFFIXES,
@@ -16,9 +18,7 @@ from detox_core.present.drafting import (
     model_format,
     model_kind,
 )
-from detox_core.present.serving import IN_MEMORY
-from detox_core.spec import DEMO, MODEL_OPTIONS, Spec
-from pages.state import live
+from detox_core.spec import DEMO, IN_MEMORY, MODEL_OPTIONS
 from pages.state.kinds import READING
 from pages.widgets.setup.fields import Fields
 from pages.widgets.setup.model_options import (

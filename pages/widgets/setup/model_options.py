@@ -6,10 +6,10 @@ from typing import Any
 
 import streamlit as st
 
-from detox_core.errors import DetoxError
+from detox_core import DetoxError, Spec
 from detox_core.present import drafting
 from detox_core.present.drafting import Source
-from detox_core.spec import MODEL_OPTIONS, Size, Spec, read_size, size_text
+from detox_core.spec import MODEL_OPTIONS, Size, read_size, size_text
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
 

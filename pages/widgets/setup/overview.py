@@ -2,9 +2,9 @@
 
 import streamlit as st
 
+from detox_core import Study
 from detox_core.present import overview
 from detox_core.spec import DEMO
-from detox_core.study import Study
 from pages.widgets.download import csv_button
 from pages.widgets.setup.saving import save_button
 from pages.widgets.text import plain, warnings

@@ -2,15 +2,14 @@
 
 import streamlit as st
 
+from detox_core import Spec, Study
 from detox_core.explain.gallery import sample_rows
+from detox_core.live.studies import study_job
 from detox_core.present.drafting import model_kind
 from detox_core.present.markup import picture_strip
 from detox_core.present.overview import model_facts
-from detox_core.present.serving import IN_MEMORY
-from detox_core.spec import Spec
-from detox_core.study import Study
+from detox_core.spec import IN_MEMORY
 from pages.state.kinds import VIEW
-from pages.state.live import study_job
 from pages.widgets.session import load
 from pages.widgets.text import notes, plain
 from pages.widgets.waiting import finished, follow, this_tab

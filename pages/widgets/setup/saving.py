@@ -2,10 +2,8 @@
 
 import streamlit as st
 
-from detox_core import saved
-from detox_core.errors import DetoxError
-from detox_core.present.names import method_title
-from detox_core.study import Study
+from detox_core import DetoxError, Study, saved
+from detox_core.present.readable import method_title
 from pages.widgets.controls import chosen_correction
 from pages.widgets.session import load
 from pages.widgets.text import plain

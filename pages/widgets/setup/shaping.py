@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import streamlit as st
 
+from detox_core import Spec
 from detox_core.base.text import listing
 from detox_core.present import drafting
 from detox_core.present.drafting import MISSING, Source
-from detox_core.spec import Spec
 from pages.widgets.setup.fields import Fields
 from pages.widgets.text import plain
 

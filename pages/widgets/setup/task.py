@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core.errors import DetoxError
+from detox_core import DetoxError, Spec
 from detox_core.present import drafting
 from detox_core.present.drafting import ROLES, Source, join_columns, split_columns
-from detox_core.spec import DEMO, Spec
+from detox_core.spec import DEMO
 from pages.widgets.setup.fields import Fields
 from pages.widgets.setup.shaping import choose_values
 from pages.widgets.text import plain

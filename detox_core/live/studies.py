@@ -5,8 +5,10 @@ import gc
 import json
 import os
 import time
+from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock, Semaphore
 from typing import cast
 from weakref import WeakKeyDictionary
 
@@ -14,18 +16,19 @@ from detox_core import saved
 from detox_core.base import scheduler
 from detox_core.base.cache import atomic, cache_dir
 from detox_core.base.jobs import publish
-from detox_core.base.scheduler import Job, Tab
+from detox_core.base.scheduler import Job, Kind, Tab
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.search import Comparison
 from detox_core.data.files import Stamp, stamp
 from detox_core.errors import DetoxError
+from detox_core.evaluation.evaluator import recently_used
 from detox_core.live.previews import with_glimpse
 from detox_core.methods.registry import Settings
 from detox_core.present import serving
-from detox_core.spec import DEMO, Spec, own_class
+from detox_core.spec import DEMO, IN_MEMORY, Spec, own_class
 from detox_core.study import Study
-from pages.state.kinds import STUDY
 
+STUDY = Kind(Semaphore(2), 3)
 # Looking at every file of a large data set on each rerun would slow the sliders.
 _SHARE_OF_TIME_CHECKING = 0.02
 _stamps_at_load: WeakKeyDictionary[Study, tuple[Spec, list[Stamp | None]]] = WeakKeyDictionary()
@@ -63,7 +66,7 @@ def _load(spec: Spec) -> Study:
 def _from_python(spec: Spec) -> Study | None:
     """The study that `Study.dashboard` was called on, or another set-up of the module that it holds."""
     _, study = serving.shown.get(spec.key, (None, None))
-    in_memory = (spec.model or "").startswith(serving.IN_MEMORY)
+    in_memory = (spec.model or "").startswith(IN_MEMORY)
     if study and (in_memory or study not in _stamps_at_load) and not study.dataset.changed_on_disk():
         return cast(Study, study)
     if not in_memory:
@@ -128,3 +131,16 @@ def recall(key: str | None) -> Spec:
 
 def _place(key: str) -> Path:
     return cache_dir() / "addresses" / f"{key}.json"
+
+
+_REMEMBERED = 16
+_moved: WeakKeyDictionary[Study, OrderedDict[float, Study]] = WeakKeyDictionary()
+_lock = Lock()
+
+
+def at_threshold(study: Study, threshold: float) -> Study:
+    with _lock:
+        known = _moved.setdefault(study, OrderedDict())
+        if threshold not in known:
+            known[threshold] = study.at(threshold)
+        return recently_used(known, threshold, _REMEMBERED)
