@@ -41,6 +41,15 @@ def standing(entry: Entry, goal: Goal) -> Standing:
     return allowed and useful, not evidence.near_constant, useful if goal.floor else allowed, merit
 
 
+def better(first: Entry, second: Entry, goal: Goal) -> Entry:
+    """Of one method at two layers. Where noise could explain the lead, accuracy decides: it is surer."""
+    (*kind, merit), (*other_kind, other_merit) = standing(first, goal), standing(second, goal)
+    one, other = first.evidence, second.evidence
+    if one and other and kind == other_kind and abs(merit - other_merit) < one.gain_noise:
+        return first if one.after.accuracy >= other.after.accuracy else second
+    return max(first, second, key=lambda entry: standing(entry, goal))
+
+
 def recommend(entries: Sequence[Entry], goal: Goal) -> Entry:
     """The best of the corrections that clearly beat the original, which is the first entry."""
     winners = [

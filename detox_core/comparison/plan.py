@@ -6,6 +6,7 @@ The clock never decides what is tried, so results are repeatable.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from detox_core.comparison.goal import Goal
 from detox_core.evaluation.evaluator import Evaluator
@@ -20,7 +21,8 @@ _KINDS_BY_COST = ("edit", "rule", "head", "trained")
 _FIRST = ("p-clarc", FAVOURITE)
 _MOST_GROUPS_CROSS_VALIDATED = 4
 _PROBED_LAYERS, _PROBED_ROWS, _PROBE_FOLDS = 2, 3000, 3
-_LEAST_PROMISE = 0.015  # in balanced accuracy: about the probe's standard error
+_PROBE_SHARPNESS = 1.5  # for each standard deviation of its logits
+_LEAST_PROMISE = 0.005  # Low, as a false hope costs only time.
 TRAINING_BUDGET = 8e12  # floating-point operations: about a minute on two cores
 _TRAINING_PASSES = 48 * 32 * 3  # the shortest run: steps × pictures × (forwards + backwards)
 
@@ -56,16 +58,15 @@ def first_settings(
 
 @dataclass(frozen=True)
 class Prospect:
-    """An earlier layer, how much more accurate a probe is there, and the pictures that trying it takes."""
+    """An earlier layer that is worth trying, and the pictures that it would take."""
 
     layer: str
-    promise: float
     pictures: int
 
     def __str__(self) -> str:
         return (
-            f"A quick probe is {100 * self.promise:.0f} points more accurate at {self.layer} than at the "
-            f"head. Trying {FAVOURITE} there runs the model again on {self.pictures:,} pictures."
+            f"A quick probe does better at {self.layer} than at the head. Trying {FAVOURITE} there runs the "
+            f"model again on {self.pictures:,} pictures."
         )
 
 
@@ -82,18 +83,19 @@ def prospect(evaluator: Evaluator) -> Prospect | None:
     accuracies = {layer: _probed(problem, layer) for layer in by_size.values()}
     best = max(accuracies, key=accuracies.__getitem__)
     promise = accuracies[best] - _probed(problem, network.default_layer)
-    return Prospect(best, promise, _pictures(evaluator)) if promise >= _LEAST_PROMISE else None
+    return Prospect(best, _pictures(evaluator)) if promise >= _LEAST_PROMISE else None
 
 
 def _probed(problem: Problem, layer: str) -> float:
-    """The cross-validated, cell-balanced accuracy of a head on a layer's pooled features."""
-    features, right = problem.features(layer), np.zeros(len(problem.rows))
+    """A head's cross-validated accuracy on a layer. Soft answers and milder weights make it steadier."""
+    features, logits = problem.features(layer), np.zeros_like(problem.logits)
     for fold in problem.folds(_PROBE_FOLDS):
-        seen = problem.take(~fold)
-        head = erased_head(features[~fold], seen)
-        answers = (features[fold] @ head[:, :-1].T + head[:, -1]).argmax(axis=1)
-        right[fold] = np.flatnonzero(seen.known_classes)[answers] == problem.labels[fold]
-    return float(np.average(right, weights=problem.weights()))
+        head = erased_head(features[~fold], seen := problem.take(~fold))
+        logits[np.ix_(fold, seen.known_classes)] = features[fold] @ head[:, :-1].T + head[:, -1]
+    answers = softmax(_PROBE_SHARPNESS * logits / (logits.std() or 1), axis=1)
+    return float(
+        np.average(answers[np.arange(len(logits)), problem.labels], weights=problem.weights() ** 0.5)
+    )
 
 
 def _pictures(evaluator: Evaluator) -> int:

@@ -174,8 +174,7 @@ class Comparison(Displayed):
                 entry.change(split)
             # A trial that was fitted earlier still reports what fitting it took.
             seconds = max(entry.seconds, time.perf_counter() - started) + (earlier.seconds if earlier else 0)
-            best = max(earlier or entry, entry, key=lambda each: choice.standing(each, self.goal))
-            self._show(replace(best, seconds=seconds))
+            self._show(replace(choice.better(earlier or entry, entry, self.goal), seconds=seconds))
         except Exception as error:
             reason = jobs.explain(error)
             if earlier is None:

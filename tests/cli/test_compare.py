@@ -50,7 +50,7 @@ def test_a_model_is_corrected_in_two_commands_without_group_labels(detox, tmp_pa
 @pytest.mark.parametrize("head_only", [False, True])
 def test_the_heads_recommendation_is_saved_before_going_deeper(detox, tmp_path, monkeypatch, head_only):
     out, saved_by_then, go_deeper = tmp_path / "corrected", [], Comparison.go_deeper
-    monkeypatch.setattr(plan, "prospect", lambda _: plan.Prospect("block3", 0.04, 3000))
+    monkeypatch.setattr(plan, "prospect", lambda _: plan.Prospect("block3", 3000))
     monkeypatch.setattr(plan, "TRAINING_BUDGET", 0)
     monkeypatch.setattr(
         Comparison, "go_deeper", lambda own: saved_by_then.append(out.exists()) or go_deeper(own)

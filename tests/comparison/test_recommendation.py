@@ -185,7 +185,7 @@ def test_it_goes_deeper_only_where_a_probe_promises_a_gain():
     found = forgetful_study().compare(["leace", "erase-retrain"], head_only=True)
     at_the_head = found.entries[1].change().after.mean_cell_accuracy.value
     assert {entry.layer for entry in found.entries} == {None, "head"}
-    assert found.prospect.promise > 0.1 and "2,400 pictures" in str(found.prospect)
+    assert "2,400 pictures" in str(found.prospect)
     layer, best = found.prospect.layer, found.go_deeper().recommended
     assert (best.name, best.layer, best.settings.bypass) == ("erase-retrain", layer, True)
     assert best.change().after.mean_cell_accuracy.value > at_the_head + 0.1
@@ -200,6 +200,14 @@ def test_layers_that_cannot_be_bypassed_are_trained_within_the_budget(monkeypatc
     monkeypatch.setattr(combined, "_trained_body", lambda seen, layer, mirror: trained.append(layer) or {})
     assert forgetful_study().compare(["erase-retrain"]).entries[1].setbacks or trained
     assert bool(trained) == bool(budget)
+
+
+@pytest.mark.parametrize(("behind", "takes_over"), [(0.01, True), (0.03, False)])
+def test_between_layers_accuracy_decides_only_within_the_noise(comparison, behind, takes_over):
+    head = replace(comparison.entries[2], evidence=replace(comparison.entries[2].evidence, gain_noise=0.02))
+    after = replace(head.evidence.after, accuracy=head.evidence.after.accuracy + 0.01)
+    deep = replace(head, evidence=replace(head.evidence, gain=head.evidence.gain - behind, after=after))
+    assert (choice.better(head, deep, Goal()) is deep) == takes_over
 
 
 @pytest.mark.parametrize(("lead", "winner"), [(0.03, "erase-retrain"), (0.05, "dfr")])
