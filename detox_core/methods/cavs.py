@@ -36,14 +36,11 @@ def find_concept(problem: Problem, layer: str, settings: Settings) -> Concept:
     features, groups, strata = everyone[usable], problem.groups[usable], strata[usable]
     directions = signal_directions(features, groups, strata, problem.random(), problem.values)
     if settings.cav != "signal" and len(directions):
-        directions = classifier_directions(settings.cav, features, groups, strata, problem.seed)[
-            : len(directions)
-        ]
-    offsets = (
-        group_offsets(features @ directions.T, groups, strata, problem.values)
-        if len(directions)
-        else np.zeros((1, 0))
-    )
+        found = classifier_directions(settings.cav, features, groups, strata, problem.seed)
+        directions = found[: len(directions)]
+    offsets = np.zeros((1, 0))
+    if len(directions):
+        offsets = group_offsets(features @ directions.T, groups, strata, problem.values)
     return Concept(directions, everyone.mean(axis=0), offsets, notes)
 
 

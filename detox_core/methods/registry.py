@@ -35,11 +35,6 @@ class Method:
     needs_gradients: bool = False
     needs_scores: bool = True  # and not only predicted classes
 
-    def __post_init__(self) -> None:
-        # A common option may be given by its name.
-        declared = tuple(COMMON[option] if isinstance(option, str) else option for option in self.options)
-        object.__setattr__(self, "options", declared)
-
     @property
     def has_layer(self) -> bool:
         return self.kind in ("edit", "trained")

@@ -48,11 +48,8 @@ def _perturbed(values: np.ndarray, noise: float, random: np.random.Generator) ->
 
 
 def _fit_perturbation(problem: Problem, layer: str, settings: Settings) -> Correction:
-    original, best, random = (
-        _Weights(problem, layer),
-        BestSoFar(problem, settings.criterion),
-        problem.random(),
-    )
+    original, best = _Weights(problem, layer), BestSoFar(problem, settings.criterion)
+    random = problem.random()
     bodies = original.passes + 1
     heads = _HEAD_TRIALS // bodies
     for done in range(bodies):
@@ -82,11 +79,8 @@ def climb(
 
 
 def _fit_layerwise(problem: Problem, layer: str, settings: Settings) -> Correction:
-    original, best, random = (
-        _Weights(problem, layer),
-        BestSoFar(problem, settings.criterion),
-        problem.random(),
-    )
+    original, best = _Weights(problem, layer), BestSoFar(problem, settings.criterion)
+    random = problem.random()
 
     def with_tensor(name: str, values: np.ndarray) -> float:
         return original.offer(best, {name: values}, problem.head_inputs(layer, {name: values}), original.head)
