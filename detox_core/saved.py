@@ -218,7 +218,9 @@ def destination(place: Place, spec: Spec, opened_from: Place | None = None) -> O
 
 def write(study: Spec | Loaded, place: Place, correction: Chosen | None = None) -> Path:
     opened: Saved | None = getattr(study, "saved", None)
-    output = destination(place, study if isinstance(study, Spec) else study.spec, opened and opened.path)
+    output = destination(
+        place, study if isinstance(study, Spec) else study.spec, opened.path if opened else None
+    )
     return output.write(dumps(study, correction, Path(_absolute(place)).parent))
 
 

@@ -50,7 +50,7 @@ def check(
             criterion=criterion,
             set_aside=comma_separated(set_aside),
         )
-    store = save_baseline and baselines.destination(save_baseline)
+    store = baselines.destination(save_baseline) if save_baseline else None
     summary = markdown and Output(markdown, "a check's summary")
     if store and summary and store.path == summary.path:
         raise DetoxError("The summary would replace the baseline.", "Give {markdown} a file of its own.")

@@ -85,7 +85,7 @@ class Audit(Assessment, Displayed):
     @property
     def stands_out(self) -> np.ndarray:
         """The groups that clearly do worse than the others, in one class or in all: bool (groups,)."""
-        return (self.behind <= ALPHA).any(axis=1)
+        return np.asarray((self.behind <= ALPHA).any(axis=1))
 
     def _outcomes(self) -> dict[str, np.ndarray]:
         tp, positives = tally(self.counts, "true_positive_rate", self.positive)

@@ -15,6 +15,7 @@ from detox_core.metrics.intervals import ALPHA, Estimate, Z, json_number
 from detox_core.metrics.significance import holm_adjusted
 
 Subject = TypeVar("Subject", covariant=True)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def ranked(
     return [claims[place] for place in np.argsort(own, kind="stable")]
 
 
-def from_interval(subject: Subject, figure: Estimate, among: int = 1) -> Claim[Subject]:
+def from_interval(subject: T, figure: Estimate, among: int = 1) -> Claim[T]:
     """That a figure is not zero, judged by how far its own interval reaches towards zero."""
     reach = figure.value - figure.low if figure.value > 0 else figure.high - figure.value
     p_value = 2 * among * ndtr(-Z * abs(figure.value) / max(reach, 1e-12))

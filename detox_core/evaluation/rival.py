@@ -83,7 +83,7 @@ def load_rival(
         name.removeprefix("against_"): value for name, value in (options or {}).items() if value is not None
     }
     # Answers on a column belong to the table, and so to the study.
-    by_column = {name: own.pop(name) for name in ("read_as", "merges") if name in own}
+    by_column: dict[str, Any] = {name: own.pop(name) for name in ("read_as", "merges") if name in own}
     if unknown := own.keys() - {*OWN_OPTIONS}:
         raise DetoxError(f"The second model has no option {listing(unknown)}. It has {listing(OWN_OPTIONS)}.")
     inherited = {} if own.keys() & {*_OPERATING_POINT} else _given(first.spec, _OPERATING_POINT)

@@ -50,7 +50,9 @@ def share(audit: Audit, rows: Tally) -> float:
     keys, could = np.array(audit.grouping.keys, object), np.zeros(audit.cells[1].shape)
     for (key, label), n in rows.items():
         groups = ((keys == np.array(key, object)) | (np.array(key, object) == MISSING)).all(axis=1)
-        cells = audit.compared_cells & groups[:, None] & ((np.arange(could.shape[1]) == label) | (label < 0))
+        cells = (
+            audit.compared_cells & groups[:, None] & ((np.arange(len(audit.classes)) == label) | (label < 0))
+        )
         if not cells.any():
             return 1.0
         could += n * cells

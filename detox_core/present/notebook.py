@@ -11,7 +11,6 @@ from detox_core.comparison.search import Comparison
 from detox_core.errors import in_python, is_limit
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.words.changes import NOBODY_FELL
 from detox_core.explain.discovery.findings import Discovery
 from detox_core.gate.check import Check
@@ -73,7 +72,7 @@ def _rows(audit: Audit) -> str:
 
 
 @singledispatch
-def _view(evaluator: Evaluator) -> Sequence[str]:
+def _view(evaluator: Any) -> Sequence[str]:
     """Of a Study. It does not run the model."""
     spec, samples, notes = evaluator.spec, evaluator.samples, evaluator.predictor.notes
     sizes = overview.group_sizes(evaluator).drop(columns="positive_share") if spec.groups else None

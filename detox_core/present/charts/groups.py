@@ -167,7 +167,7 @@ def _drawn(audit: Audit, table: pd.DataFrame, title: str, x_title: str, y_title:
     return Chart(_heat_map(title, *shape, x_title, y_title), table)
 
 
-def _columns_across(keys: tuple[tuple[str, ...], ...], most: int) -> list[int]:
+def _columns_across(keys: list[tuple[str, ...]], most: int) -> list[int]:
     """As many of the last attributes as fit across the page, leaving at least one to go down it."""
     sizes = [len(set(values)) for values in zip(*keys, strict=True)]
     across: list[int] = []

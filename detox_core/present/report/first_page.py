@@ -68,7 +68,8 @@ def _explanations(audit: Audit, criterion: str) -> list[str]:
     if not mixes and not audit.chance(criterion).exceeded:
         return []
     kinds = [note for note in audit.findings(criterion) if note.code.startswith(("cause-", "driver"))]
-    return [" ".join([*(mixes or ["No other column of the table is shown to go with the gap."]), *kinds[:1]])]
+    said = " ".join(mixes) or "No other column of the table is shown to go with the gap."
+    return [" ".join([said, *kinds[:1]])]
 
 
 def _named(result: Result) -> str:

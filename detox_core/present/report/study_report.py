@@ -12,10 +12,10 @@ from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.words.changes import NOBODY_FELL
-from detox_core.evaluation.words.glossary import ACCURACIES, GLOSSARY, WORDS
+from detox_core.evaluation.words.glossary import ACCURACIES, GLOSSARY, WORDS, Term
 from detox_core.explain.discovery import discover
 from detox_core.explain.gallery import telling_rows
-from detox_core.metrics.counts import CRITERIA, ODDS
+from detox_core.metrics.counts import CRITERIA, ODDS, Criterion
 from detox_core.present import discovery, overview, readable, tables
 from detox_core.present.charts import curves
 from detox_core.present.charts.change import before_and_after, crude_and_adjusted
@@ -113,7 +113,7 @@ def _discoveries(evaluator: Evaluator) -> list[Section]:
 
 
 def _glossary(criterion: str) -> Section:
-    terms = [CRITERIA[criterion], *(GLOSSARY[name] for name in _EXPLAINED)]
+    terms: list[Criterion | Term] = [CRITERIA[criterion], *(GLOSSARY[name] for name in _EXPLAINED)]
     lines = [f"{term.title}: {term.help}" for term in terms]
     return Section(
         "Glossary", [bullets([*lines, *(f"{word}: {meaning}" for word, meaning in WORDS.items())])]
