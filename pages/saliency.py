@@ -21,7 +21,7 @@ _MIDDLE = (0.3, 0.3, 0.7, 0.7)
 def pictures_view() -> None:
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     pictures = chosen_pictures(bar, study, split, [result])
-    taken = sticky.flag(bar.toggle, "Show what was taken away", True, key="difference")
+    taken = sticky.flag(bar.toggle, "Show what was taken away", key="difference")
 
     def html() -> str:
         return MapGrid.of(study, pictures, kind, opacity).html({"Before": None, "After": result}, taken=taken)

@@ -42,7 +42,7 @@ def test_uploads_and_the_rectangle(page, server, tmp_path):
     page.locator("input[type=file]").set_input_files(sorted(tmp_path.iterdir()))
     page.locator(".dx-zoom").first.wait_for()
     settle(page)
-    assert len(sources(page)) == 8 and "“notes.txt” was skipped" in main_text(page)
+    assert len(sources(page)) == 6 and "“notes.txt” was skipped" in main_text(page)
     press(page, "Remove yours.png")
     page.locator("input[type=file]").set_input_files(
         {"name": "mine.png", "mimeType": "image/png", "buffer": (tmp_path / "yours.png").read_bytes()}
@@ -50,7 +50,7 @@ def test_uploads_and_the_rectangle(page, server, tmp_path):
     press(page, "Remove another mine.png")
     choose(page, "Kind of map", "LRP")
     reload(page)
-    assert len(sources(page)) == 4 and "show no real people" not in main_text(page)
+    assert len(sources(page)) == 3 and "show no real people" not in main_text(page)
 
     press(page, "Region")
     assert "covers 11% of the picture" in main_text(page)

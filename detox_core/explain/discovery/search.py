@@ -64,7 +64,7 @@ def discover(evaluator: Evaluator, words: Sequence[str] = (), words_model: str |
 
 def _warnings(evaluator: Evaluator, checking: Answers) -> list[Notice]:
     samples = evaluator.samples
-    remarks = (*samples.intake.notes, *evaluator.predictor.notes)
+    remarks: list[Notice] = [*samples.intake.notes, *evaluator.predictor.notes]
     found = [note for note in remarks if is_limit(note) and note.code != PICKED]
     if samples.borrowed is not None and samples.borrowed[checking.rows].any():
         text = "The table calls some of these rows training rows. Training on them would hide faults."

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -114,7 +113,7 @@ class Explainer:
 
     title: str
     description: str
-    maps: Callable[[Any, torch.Tensor, About], torch.Tensor]
+    maps: Callable[..., torch.Tensor]
     slow: bool = False
     families: tuple[str, ...] = tuple(_FAMILIES)
     needs_layers: bool = True

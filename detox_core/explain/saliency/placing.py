@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
@@ -37,7 +38,7 @@ def placed(model: Explainable, device: str | None) -> Explainable:
 
 
 def where_placed(
-    model: Explainable, pictures: torch.Tensor, maps: Callable[[Explainable, torch.Tensor], torch.Tensor]
+    model: Explainable, pictures: torch.Tensor, maps: Callable[[Any, torch.Tensor], torch.Tensor]
 ) -> torch.Tensor:
     """A GPU may run a model and yet lack the memory or a kernel for its gradients. Then the CPU draws."""
     if isinstance(model, Placed):

@@ -38,7 +38,7 @@ class Sample:
         if not (shares := shares[..., ~np.isnan(shares).any(axis=(0, 1))]).size:
             return []
         changes = shares[:, 1] - shares[:, 0]
-        subjects = [(name, *own.mean(axis=1).tolist()) for name, own in zip(parts, shares, strict=True)]
+        subjects = [(name, old.mean(), new.mean()) for name, (old, new) in zip(parts, shares, strict=True)]
         p_values = [min(1, 2 * min(signed_rank(own).p, signed_rank(-own).p)) for own in changes]
         return ranked(subjects, [mean_of(own) for own in changes], p_values)
 
