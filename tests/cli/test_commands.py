@@ -53,7 +53,7 @@ def test_an_override_of_direction_stays_inside_its_name(detox, study, table):
 
 
 def test_data_given_twice_points_to_join(detox, study, table):
-    run = detox("audit", *study, "--data", table)
+    run = detox("audit", *study, "--data", table.with_name("more.csv"))
     assert (run.code, run.out) == (2, "") and "--join" in run.err
 
 

@@ -219,4 +219,5 @@ def false_questions(repeats):
 @pytest.mark.slow
 def test_weak_models_are_seldom_questioned():
     found = false_questions(5)
+    print(found)
     assert all(count <= 0.01 * tried for count, tried in found.values()), found

@@ -233,7 +233,7 @@ def test_the_new_options_survive_a_saved_study_and_a_reported_command(detox, mon
     )
     text = saved.dumps(spec)
     assert saved.loads(text).spec == spec and json.loads(text)["version"] == saved.VERSION
-    monkeypatch.setattr("detox_core.cli.dashboard._serve", lambda settings: None)
+    monkeypatch.setattr("detox_core.cli.dashboard._serve", lambda *_, **__: None)
     monkeypatch.setenv("DETOX_STUDY", "")
     assert detox(*study_flags(spec)).code == 0
     assert live.launch_spec() == spec

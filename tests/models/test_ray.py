@@ -25,7 +25,7 @@ def dying_once(marker):
         from detox_core.models.activations.ray_engine import _pooled
 
         values = _pooled(*arguments)
-        if any(name == "20.png" for _, name in arguments[-1]) and not marker.exists():
+        if any(name == "20.png" for _, name, _ in arguments[-1]) and not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return values
