@@ -46,7 +46,9 @@ def same_pictures(ranked: list[Entry]) -> None:
     beside = {entry_name(entry): two_figures(entry) for entry in (entries[0], *rows)}
     counted = f"Figures: {change.after.n:,} {readable.SPLIT_NAMES[split]}."
     key = (repr(beside), *versions_key(list(results.values())))
-    if show_grid(study, pictures, key, lambda: MapGrid.of(study, pictures).html(versions, beside=beside)):
+    if show_grid(
+        study, pictures, key, lambda: MapGrid.of(study, pictures).html(versions, beside=beside), st.html
+    ):
         bar.download_button(
             "Download as a picture",
             lambda: MapGrid.of(study, pictures).slide(versions, beside, counted),

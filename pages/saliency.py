@@ -3,17 +3,19 @@
 import streamlit as st
 
 from detox_core import Result
-from detox_core.present.markup import THRESHOLD_NOTE, Averages, MapGrid, evidence_moved, map_kinds
+from detox_core.methods import STRENGTHS
+from detox_core.present.markup import THRESHOLD_NOTE, Averages, MapGrid, evidence_moved, frames, map_kinds
 from detox_core.present.readable import SPLIT_NAMES
-from pages.state.kinds import VIEW
+from pages.state.kinds import LIVE, VIEW
 from pages.widgets import sticky
 from pages.widgets.controls import correction_controls, split_control
 from pages.widgets.correction import current_trial
 from pages.widgets.frame import begin
-from pages.widgets.picture_set import chosen_pictures, group_control, show_grid
+from pages.widgets.picture_set import chosen_pictures, group_control, pictures_key, show_grid
 from pages.widgets.session import grouped_study
+from pages.widgets.slider import send_frames, stage
 from pages.widgets.text import notes, plain, warnings
-from pages.widgets.waiting import finished, required
+from pages.widgets.waiting import finished, required, started
 
 _MIDDLE = (0.3, 0.3, 0.7, 0.7)
 
@@ -23,10 +25,21 @@ def pictures_view() -> None:
     pictures = chosen_pictures(bar, study, split, [result])
     taken = sticky.flag(bar.toggle, "Show what was taken away", key="difference")
 
-    def html() -> str:
-        return MapGrid.of(study, pictures, kind, opacity).html({"Before": None, "After": result}, taken=taken)
+    view = trial, kind, opacity, taken, *pictures_key(pictures)
 
-    drawn = len(pictures) and show_grid(study, pictures, (*asked, opacity, taken), html)
+    def at_rest() -> tuple[str, str]:
+        grid = MapGrid.of(study, pictures, kind, opacity)
+        return grid.frames(trial, [strength], taken=taken)[0], grid.backdrops
+
+    def every_strength() -> list[str]:
+        grid = MapGrid.of(study, pictures, kind, opacity)
+        return frames(STRENGTHS, lambda at: grid.frames(trial, [at], taken=taken)[0])
+
+    drawn = len(pictures) and show_grid(
+        study, pictures, (*view, strength), at_rest, lambda found: stage("strength", view, *found)
+    )
+    if drawn and trial.is_linear and not kinds[kind].slow:
+        send_frames("strength", view, started(LIVE.of(study), view, every_strength, slot="frames"))
     if drawn and strength and trial.correction.changes_network and not kinds[kind].slow:
         with sentence:
             moved = finished(
@@ -87,11 +100,9 @@ with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
 with st.container():
     trial = current_trial(study, settings, split)
     result, asked = Result(trial, strength), (trial, strength, kind, split)
-    applied.caption(
-        plain(f"After: {trial.method.title} at strength {strength:.2f}. Shown: {SPLIT_NAMES[split]}.")
-    )
+    applied.caption(plain(f"After: {trial.method.title}. Shown: {SPLIT_NAMES[split]}."))
     warnings(study.cautions())
     if not trial.correction.changes_network:
         st.info(THRESHOLD_NOTE)
-sentence = st.container()
+sentence = st.container(key="at-rest")
 VIEWS[view]()

@@ -67,7 +67,7 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
             key = f"page{view}-{code}-{label}-{predicted}-{split}"
             page = sticky.number(st.number_input, f"Page (1 to {pages:,})", 1, pages, 1, key=key, width=150)
         if len(rows):
-            st.html(picture_strip(study, rows[(page - 1) * PER_PAGE : page * PER_PAGE]))
+            st.html(picture_strip(study, rows[(page - 1) * PER_PAGE : page * PER_PAGE], by=by))
 
 
 def _cell_buttons(audit: Audit, group: int | None, key: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import streamlit as st
@@ -17,6 +18,7 @@ from pages.widgets import address, sticky
 from pages.widgets.text import plain, warnings
 from pages.widgets.waiting import finished
 
+T = TypeVar("T")
 Pictures = np.ndarray | list[tuple[str, bytes]]  # rows, or files' names and contents
 _TRAY, _ROUND, _SKIPPED = "pictures", "own-pictures-round", "own-pictures-skipped"
 _CHOICES = {
@@ -65,12 +67,26 @@ def versions_key(results: Sequence[Result]) -> list[Hashable]:
     return [(result.trial, result.strength) for result in results]
 
 
-def show_grid(study: Study, pictures: Pictures, key: Sequence[Hashable], html: Callable[[], str]) -> bool:
+def pictures_key(pictures: Pictures) -> list[int]:
+    return pictures.tolist() if isinstance(pictures, np.ndarray) else list(map(hash, pictures))
+
+
+def show_grid(
+    study: Study,
+    pictures: Pictures,
+    key: Sequence[Hashable],
+    html: Callable[[], T],
+    draw: Callable[[T], object],
+) -> bool:
     """Whether it is drawn. Under it, each of the study's pictures can be picked for later."""
-    names = pictures.tolist() if isinstance(pictures, np.ndarray) else map(hash, pictures)
-    if not (drawn := finished(LIVE.of(study), ("maps", *key, *names), html, slot="maps", patience=0.8)):
+    if not (
+        drawn := finished(
+            LIVE.of(study), ("maps", *key, *pictures_key(pictures)), html, slot="maps", patience=0.8
+        )
+    ):
         return False
-    st.container(key="numbered").html(drawn)
+    with st.container(key="numbered"):
+        draw(drawn)
     if isinstance(pictures, np.ndarray):
         picked, name = _picked(study), sticky.of_study("picked", study.dataset.spec)
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -12,8 +12,9 @@ import pandas as pd
 P = ParamSpec("P")
 
 # From the Okabe–Ito palette, adjusted to show on both white and near-black.
-GREY, BLUE, ORANGE, GREEN, PINK, YELLOW = "#8A8F98", "#2B8CCB", "#E66100", "#009E73", "#CC79A7", "#E69F00"
-SERIES = (BLUE, ORANGE, GREEN, PINK, YELLOW, GREY)
+GREY, BLUE, ORANGE, GREEN, PINK = "#8A8F98", "#2B8CCB", "#E66100", "#009E73", "#CC79A7"
+# Blue and orange mean right and wrong, so groups and runs get other colours.
+SERIES = (GREEN, PINK, "#7B5CD6", "#B8A81F", "#8C5A3C", GREY)
 
 
 @dataclass(frozen=True, eq=False)

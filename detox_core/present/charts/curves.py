@@ -10,7 +10,7 @@ from detox_core.evaluation.words.glossary import GLOSSARY
 from detox_core.metrics.counts import ODDS
 from detox_core.present.charts.base import (
     GREY,
-    ORANGE,
+    SERIES,
     Chart,
     percent_x,
     percent_y,
@@ -79,7 +79,7 @@ def _histograms(sides: tuple[str, str], groups: int) -> alt.TopLevelMixin:
             x=alt.X("start:Q", title="Score", bin="binned"),
             x2="end:Q",
             y=alt.Y("share:Q", title=None, stack=None, axis=alt.Axis(format="%", tickCount=3)),
-            color=series("side", sides, (GREY, ORANGE)),
+            color=series("side", sides, (GREY, SERIES[2])),
             tooltip=tips,
         )
     )

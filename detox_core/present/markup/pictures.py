@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from detox_core.errors import DetoxError
-from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
 from detox_core.present.markup.templates import render
 from detox_core.present.readable import spoken_classes
@@ -34,8 +34,10 @@ def is_drawn(evaluator: Evaluator) -> bool:
     return evaluator.samples.pictures is not None and evaluator.samples.pictures.drawn
 
 
-def row_tile(evaluator: Evaluator, row: int, picture: Image.Image | None, predicted: int | None) -> Tile:
-    samples, grouping = evaluator.samples, evaluator.grouping() if evaluator.spec.groups else None
+def row_tile(
+    evaluator: Evaluator, row: int, picture: Image.Image | None, predicted: int | None, by: Columns = None
+) -> Tile:
+    samples, grouping = evaluator.samples, evaluator.grouping(by) if by or evaluator.spec.groups else None
     group = [grouping.labels[grouping.codes[row]]] if grouping else []
     return Tile(
         source=data_uri(thumbnail(picture)) if picture else "",
@@ -46,7 +48,9 @@ def row_tile(evaluator: Evaluator, row: int, picture: Image.Image | None, predic
     )
 
 
-def row_tiles(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None) -> list[Tile]:
+def row_tiles(
+    evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None, by: Columns = None
+) -> list[Tile]:
     """A row whose picture is absent, as it may be in a study of scores, shows its name instead."""
     tiles = []
     for place, row in enumerate(map(int, rows)):
@@ -54,9 +58,13 @@ def row_tiles(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | 
             picture = frame(evaluator, row)
         except DetoxError:
             picture = None
-        tiles.append(row_tile(evaluator, row, picture, None if predictions is None else predictions[place]))
+        tiles.append(
+            row_tile(evaluator, row, picture, None if predictions is None else predictions[place], by)
+        )
     return tiles
 
 
-def picture_strip(evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None) -> str:
-    return render("strip", tiles=row_tiles(evaluator, rows, predictions), drawn=is_drawn(evaluator))
+def picture_strip(
+    evaluator: Evaluator, rows: np.ndarray, predictions: np.ndarray | None = None, by: Columns = None
+) -> str:
+    return render("strip", tiles=row_tiles(evaluator, rows, predictions, by), drawn=is_drawn(evaluator))

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from detox_core.errors import DetoxError
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
-from detox_core.present.charts.base import BLUE, GREY, ORANGE, Chart, series, template
+from detox_core.present.charts.base import BLUE, GREY, SERIES, Chart, series, template
 from detox_core.present.markup.pictures import Tile
 from detox_core.present.markup.templates import render
 from detox_core.present.readable import Headline
@@ -62,7 +62,7 @@ CALIBRATION_KEY = (
 
 @template
 def _scatter(x_title: str, y_title: str, names: tuple[str, ...], span: tuple[int, int]) -> alt.TopLevelMixin:
-    colours = {_PICTURES: BLUE, _FITTED: BLUE, _REAL: ORANGE, _EXACT: GREY}
+    colours = {_PICTURES: SERIES[2], _FITTED: SERIES[2], _REAL: SERIES[0], _EXACT: GREY}
     dashes = {_FITTED: [1, 0], _REAL: [8, 3], _EXACT: [2, 3]}
     scale = alt.Scale(domain=list(span), nice=False)
     base = alt.Chart().encode(
@@ -79,7 +79,7 @@ def _scatter(x_title: str, y_title: str, names: tuple[str, ...], span: tuple[int
     legend = alt.Legend(title=None, orient="top", symbolType="stroke", symbolSize=400)
     return alt.layer(
         base.transform_filter(alt.datum.kind == _PICTURES)
-        .mark_circle(size=22, opacity=0.45, color=BLUE, aria=False)  # A label would name the file.
+        .mark_circle(size=22, opacity=0.45, color=SERIES[2], aria=False)  # A label would name the file.
         .encode(tooltip=tips),
         base.transform_filter(alt.datum.kind != _PICTURES)
         .mark_line(strokeWidth=2.5, clip=True)

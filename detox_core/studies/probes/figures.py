@@ -6,10 +6,7 @@ import altair as alt
 import pandas as pd
 
 from detox_core.present.charts.base import (
-    BLUE,
     GREY,
-    ORANGE,
-    PINK,
     SERIES,
     Chart,
     series,
@@ -98,7 +95,7 @@ def _line(probes: Probes, attribute: str, name: str, column: str = "held_out") -
 def by_layer(probes: Probes, attribute: str) -> Chart:
     """Held-out accuracy with its interval, beside training accuracy, the shuffled control and chance."""
     lines = [_line(probes, attribute, name, column) for name, column in _LINES.items()]
-    drawn = _curves(tuple(_LINES), (BLUE, ORANGE, PINK, GREY), False, len(probes.layers))
+    drawn = _curves(tuple(_LINES), (*SERIES[:3], GREY), False, len(probes.layers))
     return Chart(drawn, pd.concat(lines, ignore_index=True))
 
 

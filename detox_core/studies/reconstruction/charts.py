@@ -10,7 +10,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from detox_core.explain.saliency.overlay import data_uri, thumbnail
-from detox_core.present.charts.base import BLUE, GREEN, GREY, ORANGE, SERIES, Chart, series, template
+from detox_core.present.charts.base import GREEN, GREY, SERIES, Chart, series, template
 from detox_core.present.markup.pictures import Tile
 from detox_core.present.markup.templates import render
 from detox_core.studies.reconstruction.analysis import Analysis, Estimate, run_means
@@ -20,7 +20,7 @@ from detox_core.studies.reconstruction.verdicts import mix_name
 
 MEASURES = {"mse": "Error (MSE)", "latent_std": "Latent deviation"}
 MOST_DIAGNOSES = 25
-_TONE = series("tone", TONES, (ORANGE, BLUE))
+_TONE = series("tone", TONES, SERIES[1:3])
 _MIX = alt.X("mix:N", title="Training mix", sort=None, axis=alt.Axis(labelAngle=0))
 _NAME = alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=220, labelOverlap=False))
 _TIPS = [
@@ -161,7 +161,7 @@ def _losses(mixes: tuple[str, ...], epochs: int) -> alt.Chart:
         .encode(
             x=alt.X("epoch:Q", title="Epoch", scale=alt.Scale(domain=[1, epochs]), axis={"tickMinStep": 1}),
             y=alt.Y("loss:Q", title="Training loss", scale=alt.Scale(type="log", nice=False)),
-            color=series("mix", mixes, SERIES[2:] * len(mixes)),
+            color=series("mix", mixes, SERIES * len(mixes)),
             detail="repeat:N",
         )
         .properties(height=280)
