@@ -314,7 +314,7 @@ def _find(spec: Spec) -> Source | None:
         found = next(filter(None, (read(place, spec) for read in LAYOUTS)), None)
     except OSError as error:
         raise DetoxError(f"Cannot read {place}: {error.strerror}. Check its access rights.") from error
-    return found and Source(_settled(spec.data), found)
+    return Source(_settled(spec.data), found) if found else None
 
 
 def _joined(source: Source, spec: Spec) -> Source:

@@ -24,7 +24,8 @@ def test_runs_outlast_a_page_change_more_repeats_and_a_reload(page, server, tmp_
     view = {"vae_data": "own", "vae_path": clinic(tmp_path), "vae_part": "Pictures", "shares": ["0%", "100%"]}
     view |= {"epochs-quick": 1, "repeats-quick": 2, "pixels-quick": 16, "perceptual-quick": "none"}
     open_page(page, server, f"reconstruction?{urlencode(view, doseq=True)}")
-    press(page, "Open")
+    page.get_by_test_id("stSidebar").get_by_text("Open", exact=True).click()
+    settle(page)
     press(page, "Start training", wait=False)
     page.get_by_text("Start training").wait_for(state="detached")
     navigate(page, "Setup")

@@ -10,7 +10,7 @@ import numpy as np
 from detox_core.base.text import counted, fold, listing
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.splits import deal
-from detox_core.errors import DetoxError, Notice, is_limit
+from detox_core.errors import LIMITING, DetoxError, Notice, with_code
 from detox_core.evaluation.columns import giving_away, named_as_outcomes
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.discovery import candidates as sources
@@ -64,8 +64,8 @@ def discover(evaluator: Evaluator, words: Sequence[str] = (), words_model: str |
 
 def _warnings(evaluator: Evaluator, checking: Answers) -> list[Notice]:
     samples = evaluator.samples
-    remarks: list[Notice] = [*samples.intake.notes, *evaluator.predictor.notes]
-    found = [note for note in remarks if is_limit(note) and note.code != PICKED]
+    remarks = (*samples.intake.notes, *evaluator.predictor.notes)
+    found = [note for note in with_code(remarks, *LIMITING) if note.code != PICKED]
     if samples.borrowed is not None and samples.borrowed[checking.rows].any():
         text = "The table calls some of these rows training rows. Training on them would hide faults."
         found.append(Notice("maybe-trained-on", text))

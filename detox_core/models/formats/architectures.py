@@ -265,7 +265,8 @@ def rebuild(description: Mapping[str, Any], state: State) -> nn.Module:
 
     name = _spellings(arch)[0].removeprefix("timm/")
     options |= timm_size_option(name, tuple(description["input_shape"][1:]))
-    model = timm.create_model(name, **options | {"num_classes": refitting.STANDARD_CLASSES})
+    options["num_classes"] = refitting.STANDARD_CLASSES
+    model = timm.create_model(name, **options)
     refitting.refit_heads(model, state)
     model.load_state_dict(state)
     return model

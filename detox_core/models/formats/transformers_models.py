@@ -200,9 +200,11 @@ def _measured(processor: Any, usual: tuple[int, int], grey: bool) -> Preprocessi
         return None
     black, white, red = (own[0, :, size[0] // 2, size[1] // 2].double() for own in (black, white, red))
     std = (1 if processor.do_rescale else 255) / (white - black)
-    colours = (tuple(float(f"{value + 0:.6g}") for value in own.tolist()) for own in (-black * std, std))
+    mean, deviation = (
+        tuple(float(f"{value + 0:.6g}") for value in own.tolist()) for own in (-black * std, std)
+    )
     whole = replace(
-        Preprocessing(size, None, Image.Resampling(processor.resample).name.lower(), *colours),
+        Preprocessing(size, None, Image.Resampling(processor.resample).name.lower(), mean, deviation),
         grey=grey,
         rescale=bool(processor.do_rescale),
         bgr=not grey and bool(red[0] == black[0]),

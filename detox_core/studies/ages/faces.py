@@ -118,7 +118,7 @@ def read_portraits(source: Source, spec: AgeSpec) -> Portraits:
     samples = reader.samples(attributes)
     reasons = samples.intake.excluded.assign(generator=np.delete(np.asarray(generators), kept))
     return Portraits(
-        **vars(samples) | {"pictures": pictures},
+        **vars(replace(samples, pictures=pictures)),
         age_spec=spec,
         ages=ages[kept],
         image_column=layout.image_column or "",

@@ -219,7 +219,7 @@ def _also_real(ages: Findings) -> int:
     if ages.drawn or not audited or not real:
         return 0
     known = set(map(real.digest, range(len(real))))
-    return sum(audited.digest(row) in known for row in np.flatnonzero(ages.audited.pictured))
+    return sum(audited.digest(int(row)) in known for row in np.flatnonzero(ages.audited.pictured))
 
 
 def _of_real(note: str) -> Notice:
