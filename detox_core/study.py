@@ -31,7 +31,7 @@ from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
-from detox_core.metrics.counts import ODDS
+from detox_core.metrics.counts import ODDS, check_criterion
 from detox_core.models import consent
 from detox_core.models.loaders import load_predictor, load_samples
 from detox_core.result import Place, Result, export
@@ -171,9 +171,16 @@ class Study(Evaluator, Displayed):
         """Each run's audit, and the spread of their gaps."""
         if not (studies := self.by_run()):
             raise DetoxError("This study has one run.", "Give several with {runs}.")
+        first, *others = ({*own.samples.names} for own in studies.values())
+        shared = all(first & names for names in others)
         return Runs(
-            {run: own.audit(split, by=by, criterion=criterion) for run, own in studies.items()}, criterion
+            {run: own.audit(split, by=by, criterion=criterion) for run, own in studies.items()},
+            criterion,
+            shared,
         )
+
+    def every_run(self, split: str, criterion: str) -> Runs | None:
+        return self.runs(split, criterion=criterion) if self.has_several_runs else None
 
     def at(self, threshold: float) -> Self:
         moved = super().at(threshold)
@@ -210,6 +217,7 @@ class Study(Evaluator, Displayed):
         values |= {name: value for name, value in options.items() if value is not None}
         strength = checked_strength(values.pop("strength", 1.0))
         settings = Settings(**values)
+        check_criterion(options.get("criterion") or ODDS, self.samples.every_class)
         taken = {"criterion", "refit", *(option.name for option in find_method(settings.method).options)}
         if idle := sorted(settings.changed().keys() & options.keys() - taken):
             raise DetoxError(f"{settings.method} has no such option.", f"Leave out {{{idle[0]}}}.")

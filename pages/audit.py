@@ -16,7 +16,7 @@ begin("Audit", "How the original model does for each group, and whether the diff
 study = grouped_study()
 with st.sidebar:
     by = slice_control(study)
-    criterion = criterion_control(every_class=study.dataset.every_class)
+    criterion = criterion_control(study)
     split = sticky.one(
         st.selectbox,
         "Pictures",

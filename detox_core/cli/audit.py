@@ -43,28 +43,34 @@ def audit(
     from detox_core.evaluation.words.summary import worst_served
     from detox_core.present import tables
 
-    study = output.open_study(spec)
+    study = output.open_study(spec, every_label=True)
     split, columns = split or study.default_split, tuple(comma_separated(by or "")) or None
     if set(columns or ()) & set(study.spec.adjust_for or ()):
         raise DetoxError("A column cannot both slice and be held equal.", "Change {by} or {adjust_for}.")
     if study.has_several_labels:
-        if rank or study.has_several_runs:
-            raise DetoxError("Columns and runs are compared for one label.", "Name it with {target}.")
+        if rank or study.has_several_runs or study.spec.adjust_for:
+            raise DetoxError("Ranking, adjusting and runs are for one label.", "Name it with {target}.")
         _overview(study, split, columns, criterion, as_json)
         return
     ranking = study.rank(split, criterion=criterion) if rank else None
-    if ranking and not (columns or study.spec.groups):
-        columns = (ranking.worst_first[0],)
+    if ranking and not (columns or study.spec.groups or study.spec.adjust_for):
+        output.tell_remarks(ranking.notes)
+        if as_json:
+            output.show_json({"summary": ranking.summary(), "split": split, "ranked": ranking.to_list()})
+        else:
+            output.show(tables.ranked_table(ranking).text(), ranking.summary())
+        return
     found = study.audit(split, by=columns, criterion=criterion)
     runs = study.runs(split, by=columns, criterion=criterion) if study.has_several_runs else None
-    output.tell_remarks([*found.notes(), *(ranking.notes() if ranking else ())], found.warnings)
+    warnings = [*found.warnings, *(runs.warnings() if runs else ())]
+    output.tell_remarks([*found.notes(), *(ranking.notes if ranking else ())], warnings)
     if as_json:
         confounders = [
             {"column": own.columns[0], "equalized_odds_gap": own.to_dict()["equalized_odds_gap"]}
             for own in found.confounders()
         ]
         told = {"summary": found.summary(), "findings": found.findings(), "confounders": confounders}
-        told |= {"split": split, "notes": found.notes(), "warnings": found.warnings}
+        told |= {"split": split, "notes": found.notes(), "warnings": warnings}
         told |= {"ranked": ranking.to_list()} if ranking else {}
         output.show_json(found.to_dict() | told | (runs.to_dict() if runs else {}))
         return

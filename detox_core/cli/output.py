@@ -106,20 +106,21 @@ def show_questions(questions: Sequence[Question], *, as_json: bool) -> None:
         show_json({"questions": asked})
 
 
-def open_study(spec: Spec) -> "Study":
+def open_study(spec: Spec, *, every_label: bool = False) -> "Study":
     """Load a study, and say what was read, repaired and left out."""
     from detox_core.study import Study
 
     study = Study(spec, device=given_device())
     tell(study.dataset.intake.summary())
-    tell_remarks(study.dataset.intake.notes)
+    notes = [note for note in study.dataset.intake.notes if not (every_label and note.code == "first-label")]
+    tell_remarks(notes)
     if (model := study.predictor).inputs:
         tell(f"Model: {model.description}.")
         if model.preprocessing:
             tell(model.preprocessing.describe())
         tell_remarks(model.notes)
         if sys.stderr.isatty():  # In time to stop a long run.
-            _say("Warning", _weighty([*study.dataset.intake.notes, *model.notes]))
+            _say("Warning", _weighty([*notes, *model.notes]))
     return study
 
 

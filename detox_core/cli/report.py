@@ -49,8 +49,6 @@ def report(
     if result and (failure := study_report.no_help(result, result.settings()["criterion"])):
         output.tell_remarks(warnings=[failure])
     criterion = result.chosen[0].criterion if result else correction.get("criterion", "equalized_odds")
-    if study.has_several_runs:
-        extra.append(study_report.runs_section(study.runs("test", criterion=criterion)))
     if probes:
         from detox_core.studies.topomaps import sections
 

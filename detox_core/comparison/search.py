@@ -24,6 +24,7 @@ from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
 from detox_core.methods.registry import Settings
+from detox_core.metrics.counts import check_criterion
 from detox_core.result import Place, Result, export
 
 STRENGTHS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3, 0.6, 1.4, 0.5, 1.5, 0.4, 0.3, 0.2)
@@ -44,6 +45,7 @@ class Comparison(Displayed):
         goal: Goal | None = None,
         pinned: Iterable[tuple[Settings, float]] = (),
     ) -> None:
+        check_criterion((goal or Goal()).criterion, evaluator.samples.every_class)
         if methods is None:
             methods = [name for name in plan.DEFAULT_METHODS if not evaluator.obstacle(find_method(name))]
         self.evaluator, self.goal = evaluator, goal or Goal()

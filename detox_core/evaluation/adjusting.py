@@ -12,7 +12,7 @@ from detox_core.errors import DetoxError
 from detox_core.evaluation import columns, differences
 from detox_core.evaluation.claims import Claim, ranked, supported
 from detox_core.metrics import intervals
-from detox_core.metrics.counts import CRITERIA, ODDS, Contrast, classes_in
+from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, Contrast, classes_in
 from detox_core.metrics.estimates import Assessment
 from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.intervals import UNDEFINED, Estimate, json_number
@@ -44,7 +44,7 @@ class Adjusted:
 
     @cached_property
     def _rates(self) -> list[tuple[Contrast, Strata]]:
-        return [(contrast, self.of(contrast)) for contrast in self.audit.contrasts(ODDS)]
+        return [(contrast, self.of(contrast)) for contrast in map(_large, self.audit.contrasts(ODDS))]
 
     @cached_property
     def shown(self) -> list[tuple[Contrast, Strata]]:
@@ -55,6 +55,13 @@ class Adjusted:
     @property
     def hardly_overlap(self) -> bool:
         return any(strata.hardly_overlap for _, strata in self.shown)
+
+    @property
+    def left_out(self) -> int:
+        """The pictures of small groups, and of strata that some group lacks."""
+        return int(self.audit.cells[1][self.audit.compared_cells].sum()) - sum(
+            own.shared_rows for _, own in self.shown
+        )
 
     def gap(self, criterion: str = ODDS) -> Estimate:
         """A rate in which the groups share no stratum keeps its crude gap, which must not go unseen."""
@@ -88,8 +95,15 @@ class Adjusted:
             "equalized_odds_gap": json_number(self.gap().value),
             "intervals": {"equalized_odds_gap": self.gap().to_dict()},
             "hardly_overlap": self.hardly_overlap,
+            "left_out": self.left_out,
             "groups": [groups[code] for code in sorted(groups)],
         }
+
+
+def _large(contrast: Contrast) -> Contrast:
+    """A small group lacks most strata, which would then be lost for everyone."""
+    large = np.flatnonzero(contrast.n >= SMALL)
+    return contrast.only(large) if len(large) >= 2 else contrast
 
 
 def _widest(rates: Sequence[Contrast | Strata]) -> Estimate:
@@ -123,9 +137,11 @@ def confounders(audit: Assessment, attributes: pd.DataFrame, criterion: str) -> 
     crude = next(
         each for each in audit.contrasts(criterion) if (each.rate, each.about) == (pair.rate, pair.about)
     )
+    if not np.isin(pair.codes, (crude := _large(crude)).codes).all():
+        return []
     higher, lower = np.searchsorted(crude.codes, pair.codes[np.argsort(-pair.rates)]).tolist()
     others = attributes.drop(columns=list(audit.grouping.columns), errors="ignore")
-    others = others.drop(columns=list(columns.unusable(others, audit.rows.labels)))
+    others = others.drop(columns=list(columns.unusable(others, audit.rows, audit.positive)))
     others = others.drop(columns=columns.giving_away(others, ~audit.rows.right))
     each = [adjusted(audit, others, [str(name)]) for name in others]
     tried = [(own, strata) for own in each if not (strata := own.of(crude)).hardly_overlap]

@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 
 from detox_core.base.text import words
+from detox_core.metrics.decisions import margins
+from detox_core.metrics.figures import Rows
 from detox_core.metrics.grouping import determines_target, group_rows
 
 MOST_VALUES = 200
 _OUTCOMES = {"correct", "incorrect", "wrong", "error", "loss", "residual", "misclassified"}
+_FILLERS = {"is", "was", "model", "pred", "prediction", "abs", "absolute", "test", "val", "sample", "ce"}
 
 
 def giving_away(attributes: pd.DataFrame, values: np.ndarray) -> list[str]:
@@ -16,10 +19,21 @@ def giving_away(attributes: pd.DataFrame, values: np.ndarray) -> list[str]:
 
 
 def named_as_outcomes(attributes: pd.DataFrame) -> list[str]:
-    return [name for name in map(str, attributes) if _OUTCOMES & set(words(name).split())]
+    return [
+        name
+        for name in map(str, attributes)
+        if (own := {*words(name).split()} - _FILLERS) and own <= _OUTCOMES
+    ]
 
 
-def unusable(attributes: pd.DataFrame, labels: np.ndarray) -> dict[str, str]:
+def _cut_from_the_scores(attributes: pd.DataFrame, scores: np.ndarray) -> list[str]:
+    """In the order of the scores, such a column changes hardly more often than it has values."""
+    order = np.lexsort((np.random.default_rng(0).random(len(scores)), scores))
+    codes = {str(name): pd.factorize(values)[0][order] for name, values in attributes.items()}
+    return [name for name, own in codes.items() if 0 < np.count_nonzero(np.diff(own)) <= own.max() + 1]
+
+
+def unusable(attributes: pd.DataFrame, rows: Rows, positive: int) -> dict[str, str]:
     """Each column that is no use for comparing groups, and why."""
     found = {
         str(name): f"has over {MOST_VALUES} values"
@@ -27,5 +41,7 @@ def unusable(attributes: pd.DataFrame, labels: np.ndarray) -> dict[str, str]:
         if len(values.astype("category").cat.categories) > MOST_VALUES
     }
     rest = attributes.drop(columns=list(found))
-    found |= dict.fromkeys(giving_away(rest, labels), "all but gives the label away")
-    return found | dict.fromkeys(named_as_outcomes(rest), "records how the model did")
+    answers = named_as_outcomes(rest) + giving_away(rest, rows.predictions)
+    answers += [] if rows.logits is None else _cut_from_the_scores(rest, margins(rows.logits, positive))
+    found |= dict.fromkeys(answers, "records what the model said")
+    return found | dict.fromkeys(giving_away(rest, rows.labels), "all but gives the label away")

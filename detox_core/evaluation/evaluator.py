@@ -18,6 +18,7 @@ from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.attributes import ask_of_groups
 from detox_core.data.samples import Samples
+from detox_core.data.shaping import unmerged
 from detox_core.errors import LIMITING, DetoxError, Notice, with_code
 from detox_core.evaluation import few_labels, operating_point
 from detox_core.evaluation.audit import Audit
@@ -26,12 +27,14 @@ from detox_core.evaluation.columns import unusable
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.evaluation.operating_point import OperatingPoint
 from detox_core.evaluation.ranking import RankedColumns
+from detox_core.evaluation.runs import Runs
 from detox_core.methods import METHODS, Method, find_method
 from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from detox_core.metrics.counts import ODDS, rates_of
+from detox_core.metrics.counts import ODDS, SMALL, check_criterion
 from detox_core.metrics.decisions import barred, decide
+from detox_core.metrics.figures import Rows
 from detox_core.metrics.grouping import Grouping, determines_target, group_rows
 from detox_core.models.learnt import learnt_rows
 from detox_core.models.predictor import Model, Predictor
@@ -69,6 +72,10 @@ class Evaluator:
         self._stand_in: Grouping | None = None
         self.guesses = few_labels.Guesses(samples, self.model.store if self.model else None)
         operating_point.check(self.spec, samples)
+
+    def every_run(self, split: str, criterion: str) -> Runs | None:
+        """Only a `Study` can load the other runs, where there are any."""
+        return None
 
     def digests(self) -> dict[str, str]:
         """Fingerprints of the data as loaded and of the model."""
@@ -174,7 +181,7 @@ class Evaluator:
 
         The headline and the sentences follow the `criterion`.
         """
-        rates_of(criterion)
+        check_criterion(criterion, self.samples.every_class)
         if self.learnt[self.rows(split := split or self.default_split)].any():
             cause = f"The model learnt from pictures of the {split} split, so that cannot judge it."
             raise DetoxError(cause, "Leave {split} out.", code="learnt")
@@ -184,18 +191,28 @@ class Evaluator:
     @typed
     def rank(self, split: str | None = None, *, criterion: str = ODDS) -> RankedColumns:
         """Every usable column, by how much the model's errors differ with it."""
-        rates_of(criterion)
+        check_criterion(criterion, self.samples.every_class)
         rows, attributes = self.rows(split := split or self.default_split), self.samples.attributes
         others = attributes.iloc[rows].drop(columns=list(self.spec.groups), errors="ignore")
-        skipped, logits = unusable(others, self.samples.labels[rows]), self.logits(rows)
+        logits = self.logits(rows)
+        answers = Rows(self.samples.labels[rows], self.decide(logits), logits)
+        skipped = unusable(others, answers, self.samples.positive)
         names = [name for name in map(str, attributes) if name not in skipped]
         if not names:
             raise DetoxError("No column can be ranked.", "Add columns to the table, or with {join}.")
-        audits = {}
+        audits, notes = {}, [f"“{name}” is not ranked: it {why}." for name, why in skipped.items()]
         for done, name in enumerate(names):
             jobs.report("Ranking the columns", done, len(names))
-            audits[name] = self.audit_of(rows, logits, name, split=split)
-        return RankedColumns(audits, criterion, skipped)
+            audit = audits[name] = self.audit_of(rows, logits, name, split=split)
+            if name in self.spec.groups:
+                continue
+            if audit.cells[1][~audit.grouping.counted].sum() >= SMALL:
+                every = np.ones_like(audit.grouping.counted)
+                audits[name] = replace(audit, grouping=replace(audit.grouping, counted=every))
+                notes.append(f"In “{name}”, rows with no value are ranked as a group too.")
+            if name in self.samples.table and unmerged(self.samples.table, name, self.spec).may_be_codes:
+                notes.append(f"“{name}” is ranked in bins. If its numbers are codes, slice by it and say so.")
+        return RankedColumns(audits, criterion, notes)
 
     def _audit(self, split: str, by: Columns) -> Audit:
         key = split, self.grouping(by).columns

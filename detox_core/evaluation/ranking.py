@@ -1,7 +1,7 @@
 """Audits of the same pictures, by label or by column, in order and with allowance for their number."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -65,9 +65,9 @@ class Labels(Ranking):
 
 @dataclass(frozen=True, eq=False)
 class RankedColumns(Ranking):
-    """One model, sliced by each column in turn. `skipped` says why a column is not among them."""
+    """One model, sliced by each column in turn. The `notes` say how a column was read, or why not."""
 
-    skipped: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
     def summary(self) -> str:
         count, first = len(self.audits), self.worst_first[0]
@@ -81,9 +81,6 @@ class RankedColumns(Ranking):
             f"The errors clearly differ with {len(self.differing)} of {several(count, 'column')}: {names}. "
             f"By “{first}”: {summary.summary(self.audits[first], self.criterion, count)}"
         )
-
-    def notes(self) -> list[str]:
-        return [f"“{name}” is not ranked: it {why}." for name, why in self.skipped.items()]
 
     def to_list(self) -> list[dict[str, Any]]:
         found = []

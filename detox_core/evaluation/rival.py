@@ -87,7 +87,9 @@ def load_rival(
     if unknown := own.keys() - {*OWN_OPTIONS}:
         raise DetoxError(f"The second model has no option {listing(unknown)}. It has {listing(OWN_OPTIONS)}.")
     inherited = {} if own.keys() & {*_OPERATING_POINT} else _given(first.spec, _OPERATING_POINT)
-    blank: dict[str, Any] = dict.fromkeys(("model", "scores", *OWN_OPTIONS))
+    if first.spec.thresholds and not own.keys() & {*_OPERATING_POINT}:
+        inherited = {"threshold": first.operating_point.threshold}
+    blank: dict[str, Any] = dict.fromkeys(("model", "scores", "thresholds", *OWN_OPTIONS))
     try:
         spec = first.spec.answered(Choice("", by_column))
         spec = replace(spec, **(blank | inherited | own), saved_digests={}, second_hand=True)

@@ -21,6 +21,7 @@ class Runs:
 
     audits: Mapping[str, Audit]
     criterion: str = ODDS
+    share_pictures: bool = True
 
     @cached_property
     def claims(self) -> dict[str, Claim[str]]:
@@ -61,8 +62,18 @@ class Runs:
         return (
             f"Over {count} runs the {title} goes from {least} to {most} points, with a mean of {mean} and a "
             f"standard deviation of {sd}. It is more than chance in {clear or 'none'} of them, allowing for "
-            "their number. The runs share their pictures, so they add no more of those."
-        )
+            "their number."
+        ) + " The runs share their pictures, so they add no more of those." * self.share_pictures
+
+    def warnings(self) -> list[str]:
+        """Those of the later runs that the first does not have."""
+        first, *later = self.audits.items()
+        return [
+            f"Run “{run}”: {warning}"
+            for run, audit in later
+            for warning in audit.warnings
+            if warning not in first[1].warnings
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         each = [

@@ -18,7 +18,7 @@ from detox_core.evaluation.words.sentences import listing
 from detox_core.gate import bounds, unjudged
 from detox_core.gate.baseline import Baseline, baseline_ruling
 from detox_core.gate.bounds import Ruling
-from detox_core.metrics.counts import ODDS, rates_of
+from detox_core.metrics.counts import ODDS, check_criterion, rates_of
 from detox_core.metrics.intervals import ALPHA
 
 
@@ -90,6 +90,7 @@ class Gate:
 
     def rulings(self, candidate: Candidate) -> list[Ruling]:
         """The rules share the risk of a wrong failure. The guards have a ruling only where they object."""
+        check_criterion(self.criterion, candidate.audit.every_class)
         audit, lost = candidate.audit, unjudged.lost(candidate.audit, self.set_aside)
         found = [self._allowing_for(lost, ruling, audit) for ruling in self._on(audit, candidate.names)]
         if unjudged.UNKNOWN_GROUP not in self.set_aside and (ungrouped := unjudged.ungrouped(audit)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from detox_core.base.text import counted
 from detox_core.data.intake import NO_ANSWER, NO_LABEL, NO_SPLIT, Intake
+from detox_core.errors import with_code
 from detox_core.evaluation.audit import Audit
 from detox_core.metrics.grouping import MISSING
 
@@ -25,6 +26,10 @@ def lost_rows(intake: Intake) -> list[str]:
 def lost(audit: Audit, set_aside: Collection[str]) -> dict[str, Tally]:
     """By kind, the rows that were left out and might have been in this audit's split."""
     found: dict[str, Tally] = {}
+    # A joined table of truth may hold pictures for which the data has no row, and so no answer.
+    for note in with_code(audit.intake.notes if audit.intake else (), "table-joined"):
+        if audit.target in note.values["brings"] and note.values["spare"] and NO_ANSWER not in set_aside:
+            found[NO_ANSWER] = Counter({((MISSING,) * len(audit.grouping.columns), -1): note.values["spare"]})
     if (rows := audit.intake and audit.intake.lost) is None:
         return found
     groups = rows.groups.astype(object).reindex(columns=list(audit.grouping.columns)).fillna(MISSING)

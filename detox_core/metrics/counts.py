@@ -64,6 +64,7 @@ CRITERIA = {
         rates=("accuracy",),
     ),
 }
+OF_EVERY_CLASS = (ODDS, "accuracy")
 RATES = ("accuracy", "true_positive_rate", "false_positive_rate", "selection_rate")
 
 
@@ -71,6 +72,15 @@ def rates_of(criterion: str) -> tuple[str, ...]:
     if not isinstance(criterion, str) or criterion not in CRITERIA:
         raise DetoxError(f"There is no criterion called {criterion!r}. Choose from: {', '.join(CRITERIA)}.")
     return CRITERIA[criterion].rates
+
+
+def check_criterion(criterion: str, every_class: bool) -> None:
+    """The gap in one class's rate needs that class, which Detox does not pick by itself."""
+    if rates_of(criterion) and every_class and criterion not in OF_EVERY_CLASS:
+        raise DetoxError(
+            f"The {CRITERIA[criterion].title.lower()} is that of one class, and there are more than two.",
+            "Name the class with {positive}, or leave out {criterion}.",
+        )
 
 
 def class_indices(values: ArrayLike, name: str, grouping: Grouping, n_classes: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from detox_core.metrics.counts import ratio
 from detox_core.metrics.intervals import Tally
 from detox_core.metrics.repeats import design_effects
 
-_LEAST_SHARED, _LEAST_WORTH = 0.5, 0.15
+_LEAST_SHARED, _LEAST_WORTH = 0.8, 0.15
 
 
 @dataclass(frozen=True, eq=False)

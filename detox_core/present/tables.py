@@ -23,7 +23,7 @@ from detox_core.evaluation.words.glossary import (
     RIGHT,
     Term,
 )
-from detox_core.metrics.counts import CRITERIA, ODDS, Criterion, tally
+from detox_core.metrics.counts import CRITERIA, ODDS, OF_EVERY_CLASS, Criterion, tally
 from detox_core.metrics.figures import Figures
 from detox_core.metrics.intervals import UNDEFINED, Estimate, wilson
 from detox_core.present.readable import entry_name, layer_name
@@ -34,7 +34,7 @@ _NO_GAP = [None] * (len(ACCURACIES) + 1)
 
 def _criteria(audit: Audit) -> list[str]:
     """Over every class, the gaps that concern one class are left out."""
-    return [ODDS, "accuracy"] if audit.every_class else list(CRITERIA)
+    return list(OF_EVERY_CLASS if audit.every_class else CRITERIA)
 
 
 def _figure_names(audit: Audit) -> Column:

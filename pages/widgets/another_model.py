@@ -41,7 +41,7 @@ def is_chosen() -> bool:
 def show(study: Study) -> None:
     with st.sidebar:
         against, texts = _controls(study)
-        criterion = criterion_control(every_class=study.dataset.every_class)
+        criterion = criterion_control(study)
     if not against:
         st.info(
             "Name the other model in the sidebar, to see who gains and who loses by it.",

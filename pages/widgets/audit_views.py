@@ -30,7 +30,7 @@ from pages.widgets import address, sticky
 from pages.widgets.auditing import confusion_browser, current_audit
 from pages.widgets.figures import clicked, draw, show_table
 from pages.widgets.session import load
-from pages.widgets.text import notes, plain
+from pages.widgets.text import notes, plain, warnings
 from pages.widgets.waiting import required
 
 _ESTIMATES = (
@@ -96,6 +96,7 @@ def runs_view(shown: Shown) -> None:
     )
     draw(runs_chart(runs))
     st.markdown(plain(runs.summary()))
+    warnings(runs.warnings())
     show_table(gaps_table(runs))
 
 
@@ -109,7 +110,7 @@ def ranking_view(shown: Shown) -> None:
         st.rerun()
     st.markdown(plain(ranking.summary()))
     order = "The columns are in the order of the gap that is sure. Click a bar to slice by that column."
-    notes([order, *ranking.notes()])
+    notes([order, *ranking.notes])
 
 
 def mix_view(shown: Shown) -> None:

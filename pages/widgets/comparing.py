@@ -75,7 +75,7 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
         floor = sticky.number(
             st.slider, "Share to find", 50, 99, 90, format="%d%%", help=FLOOR.help, key="to_find"
         )
-    criterion = criterion_control()
+    criterion = criterion_control(study)
     loss = sticky.number(
         st.slider,
         "Accuracy you would give up",

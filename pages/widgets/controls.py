@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from detox_core import Settings, Study
 from detox_core.methods import CRITERION, METHODS, REFIT, STRENGTHS, Method, Option, Value, all_options
-from detox_core.metrics.counts import CRITERIA
+from detox_core.metrics.counts import CRITERIA, OF_EVERY_CLASS
 from detox_core.present.readable import layer_name, method_name
 from pages.state.view import Field, Flag, Number, One, Options
 from pages.widgets import address, sticky
@@ -24,12 +24,12 @@ _MATTERS = {
 }
 
 
-def criterion_control(*, every_class: bool = False) -> str:
+def criterion_control(study: Study) -> str:
     """Over every class, the measures that concern one class are not offered."""
     chosen = sticky.one(
         st.selectbox,
         "Fairness measure",
-        [key for key in CRITERIA if not every_class or key in ("equalized_odds", "accuracy")],
+        list(OF_EVERY_CLASS if study.dataset.every_class else CRITERIA),
         format_func=lambda key: CRITERIA[key].title,
         help="\n\n".join(f"**{c.title}** ({c.term}). {c.help}" for c in CRITERIA.values()),
         key="criterion",
@@ -126,7 +126,7 @@ def method_controls(study: Study, *, links_to_probes: bool = False) -> tuple[Set
             icon=":material/layers:",
             query_params={"corrected": "true"},
         )
-    settings = Settings(method=method.name, layer=layer, criterion=criterion_control())
+    settings = Settings(method=method.name, layer=layer, criterion=criterion_control(study))
     return settings.but(**own_options(method)), strength_place
 
 

@@ -1,5 +1,6 @@
 """Adjusted gaps, the columns that are named unasked, and the ranking of columns."""
 
+import html
 import re
 
 import numpy as np
@@ -156,3 +157,78 @@ def test_the_report_on_skin_lesions_names_the_way_of_diagnosis(shared_data, tmp_
     first_page = (tmp_path / "r.html").read_text().partition("What remains unknown")[0]
     assert "goes with “dx_type”" in first_page
     assert re.search(r"misses \d+ more of 168 pictures labelled “mel”", first_page)
+
+
+def test_a_column_cut_from_the_score_explains_nothing():
+    table = clinic(4, harm=0.3, site_effect=0)
+    table["score"] += np.random.default_rng(0).uniform(-0.09, 0.09, len(table))
+    table["referred"] = np.where(table["score"] > 0.5, "yes", "no")
+    table["band"] = pd.cut(table["score"], [0, 0.1, 0.9, 1], labels=["low", "middle", "high"])
+    own = study(table)
+    assert not own.audit().confounders() and set(own.rank().audits) == {"age", "site"}
+
+
+def test_ranking_sees_missing_values_and_a_name_that_only_holds_the_word_loss():
+    table = clinic(5, site_effect=0.4)
+    table["scanner"] = np.where(table["site"] == "b", None, np.resize(["p", "q"], len(table)))
+    assert {"scanner", "hair_loss"} <= study(table.rename(columns={"site": "hair_loss"})).rank().differing
+
+
+def test_two_rows_of_a_third_group_do_not_adjust_a_real_gap_away():
+    table = clinic(6, n=6000, site_effect=0)
+    table.loc[(table["age"] == "old") & (table["site"] == "b") & (table["y"] == 0), "score"] = 0.9
+    extra = pd.DataFrame({"age": "child", "site": "a", "y": [0, 1], "score": 0.1, "patient_id": ["x", "z"]})
+    alone, beside = (
+        study(own).audit().adjusted("site") for own in (table, pd.concat([table, extra], ignore_index=True))
+    )
+    assert beside.gap().value == alone.gap().value > 0.3 and (alone.left_out, beside.left_out) == (0, 2)
+
+
+def test_without_groups_only_the_ranking_is_given(tmp_path, detox):
+    clinic(7, idle=3).to_csv(path := tmp_path / "t.csv", index=False)
+    found = detox("audit", "--data", path, "--target", "y", "--rank", "--json").json()
+    assert "headline" not in found and found["ranked"][0]["column"] == "site"
+
+
+@pytest.mark.parametrize("command", ["audit", "check --max-gap 0.9", "compare", "debias"])
+def test_a_gap_of_one_class_needs_that_class(tmp_path, detox, command):
+    labels = np.resize(list("abc"), 300)
+    pd.DataFrame({"y": labels, "pred": labels, "g": np.resize(["f", "m"], 300)}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    options = (
+        "--data",
+        tmp_path / "t.csv",
+        "--target",
+        "y",
+        "--groups",
+        "g",
+        "--criterion",
+        "predictive_equality",
+    )
+    run = detox(*command.split(), *options)
+    assert run.code == 2 and "Name the class with --positive" in run.err
+
+
+def test_a_joined_truth_without_answers_stops_the_gate_and_its_keys_stay_out_of_the_report(tmp_path, detox):
+    table = clinic(8).rename(columns={"patient_id": "mrn"})
+    right = table[(table["score"] > 0.5) == table["y"]]
+    right[["mrn", "score"]].assign(file=[f"{n}.png" for n in range(len(right))]).to_csv(
+        tmp_path / "said.csv", index=False
+    )
+    table.drop(columns="score").to_csv(tmp_path / "truth.csv", index=False)
+    options = (
+        "--data",
+        tmp_path / "said.csv",
+        "--join",
+        tmp_path / "truth.csv",
+        "--target",
+        "y",
+        "--groups",
+        "age",
+    )
+    assert detox("check", *options, "--min-worst", 0.8).code == 4
+    assert detox("check", *options, "--min-worst", 0.8, "--set-aside", "no-answer").code == 0
+    spare = table["mrn"][~table["mrn"].isin(right["mrn"])].iloc[0]
+    assert f"'{spare}'" in detox("report", *options, "--out", tmp_path / "r.html").err
+    assert f"'{spare}'" not in html.unescape((tmp_path / "r.html").read_text())

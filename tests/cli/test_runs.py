@@ -118,3 +118,33 @@ def test_the_published_rates_of_five_runs(shared_data, detox):
             assert rates == pytest.approx((published[f"FPR_{sex}"], published[f"FNR_{sex}"]), abs=0.001)
     drawn = runs_chart(Study(Spec(**settings)).runs()).table
     assert drawn.groupby("measure")["run"].nunique().tolist() == [5] * 5
+
+
+def test_a_report_leads_with_all_runs_and_warns_of_each(stacked, tmp_path, detox):
+    silent = run("a", 0.4).assign(score=lambda own: own["score"].mask((own["g"] == "a") & (own.index < 200)))
+    spec = stacked("seed", {1: run("a", 0), 2: run("a", 0.5), 3: silent})
+    detox(
+        "report",
+        "--data",
+        spec.data,
+        "--target",
+        "y",
+        "--groups",
+        "g",
+        "--runs",
+        "seed",
+        "--out",
+        tmp_path / "r.html",
+    )
+    first_page = (tmp_path / "r.html").read_text().partition("Every run")[0]
+    assert "Over 3 runs" in first_page and "Run “3”:" in first_page
+
+
+def test_a_second_model_takes_a_files_threshold_only_in_the_same_units(tmp_path):
+    rows = run("a", 0).assign(other=lambda own: 10 * own["score"] - 5)
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    (cuts := tmp_path / "cuts.csv").write_text("label,threshold\ny,0.7\n")
+    study = Study(Spec(data=tmp_path / "t.csv", target="y", groups="g", scores="score", thresholds=cuts))
+    with pytest.raises(DetoxError, match="other units"):
+        study.diff("other")
+    assert study.diff("other", threshold=0).disagreements().empty

@@ -227,7 +227,11 @@ def _attached(data: Part, part: Part, match: Match, notes: Notes) -> tuple[pd.Da
         spare = listing(part.table[match.right][~used], 3)
         said += f" The data has no row for {(~used).sum():,} of its own: {spare}."
     said += f" Skipped {counted(int(copies.sum()), 'exact repeat')} of a row." * bool(copies.any())
-    notes.add("table-joined", said)
+    unmatched = [*table[match.left][~found].unique()[:3], *part.table[match.right][~used].unique()[:3]]
+    own = [column for column in added if _column(table, [column]) is None]
+    notes.add(
+        "table-joined", said, named=unmatched, brings=own, spare=part.table[match.right][~used].nunique()
+    )
 
     for column in list(added):
         if (twin := _column(table, [column])) is None:

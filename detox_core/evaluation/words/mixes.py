@@ -3,7 +3,7 @@
 import numpy as np
 
 from detox_core.evaluation.adjusting import Adjusted, spread
-from detox_core.evaluation.words.sentences import listing, points
+from detox_core.evaluation.words.sentences import listing, points, several
 from detox_core.evaluation.words.summary import likely, rate_name
 
 NO_CAUSE = "That shows no cause, and the groups still meet the whole gap."
@@ -23,6 +23,8 @@ def if_mixed_alike(adjusted: Adjusted) -> str:
             + (told if left.defined else f"cannot be adjusted, and stays at {counted}")
         )
     thin = " The groups hardly overlap in it, so this rests on few pictures." * adjusted.hardly_overlap
+    if adjusted.left_out:
+        thin += f" It leaves out {several(adjusted.left_out, 'picture')} of small groups or unmatched values."
     return f"If the groups had the same mix of {names}, {'; '.join(parts)}.{thin} {NO_CAUSE}"
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
+from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.two_models import model_name
 from detox_core.evaluation.words import changes, summary
 from detox_core.evaluation.words.sentences import NAMED, NO_GROUPS, listing, points, several
@@ -18,13 +19,13 @@ from detox_core.result import Result
 
 
 def first_page(
-    evaluator: Evaluator, audit: Audit, result: Result | None, criterion: str, use: str = ""
+    evaluator: Evaluator, audit: Audit, result: Result | None, criterion: str, use: str, runs: Runs | None
 ) -> Section:
     """`audit` is the original model's, on the test split."""
     change = result.change() if result else None
     parts: dict[str, list[str]] = {
         "What was tested": [_tested(evaluator, audit), _use(use, criterion)],
-        "The finding": _finding(audit, criterion, with_figures=result is None),
+        "The finding": _of_runs(runs) + _finding(audit, criterion, with_figures=result is None),
         "What may explain it": _explanations(audit, criterion),
         "What was done": _done(result, criterion) if result else ["Nothing. No correction was applied."],
         "Who got worse": _worse(change)
@@ -33,7 +34,7 @@ def first_page(
         "Whether to use the correction": [_verdict(result, criterion)] if result else [],
         "What remains unknown": [bullets(_unknown(evaluator, change.after if change else audit, criterion))],
     }
-    warnings: list[str] = [*evaluator.warnings("test", audit)]
+    warnings: list[str] = [*evaluator.warnings("test", audit), *(runs.warnings() if runs else ())]
     if evaluator.samples.pictures is not None and evaluator.samples.pictures.drawn:
         warnings.append("These portraits are drawn by a program and show no real people.")
     blocks = [block for title, own in parts.items() if own for block in (subheading(title), *own)]
@@ -56,6 +57,10 @@ def _tested(evaluator: Evaluator, audit: Audit) -> str:
 def _use(use: str, criterion: str) -> str:
     stated = f"Intended use: {use.rstrip('.')}." if use else "No intended use was stated."
     return f"{stated} It is judged by the {CRITERIA[criterion].title.lower()}. {CRITERIA[criterion].help}"
+
+
+def _of_runs(runs: Runs | None) -> list[str]:
+    return [f"{runs.summary()} The rest of this page is of run “{next(iter(runs.audits))}”."] if runs else []
 
 
 def _finding(audit: Audit, criterion: str, *, with_figures: bool) -> list[str]:

@@ -20,6 +20,8 @@ def row_names(samples: Samples) -> set[str]:
     values = {str(value) for _, cells in samples.attributes.items() for value in cells.unique()}
     values |= {*samples.classes, *samples.split_mapping} if samples.task else set()
     names = set(map(str, [*samples.names, *samples.intake.excluded["name"]]))
+    names.update(str(name) for note in samples.intake.notes for name in note.values.get("named", ()))
+    names.update(samples.table[samples.spec.identity_column] if samples.spec.identity_column else ())
     return {name for name in names if not (name in values and name.isdecimal())}
 
 

@@ -1,11 +1,13 @@
 """The report of a study and its correction, on the test split."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from markupsafe import Markup
 
 from detox_core.base import jobs
+from detox_core.data.scores.column_names import join_columns, split_names
 from detox_core.data.sources import is_held
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
@@ -77,7 +79,11 @@ def report(
     slicings = list(dict.fromkeys([evaluator.spec.groups, tuple(by or evaluator.spec.groups)]))
     audits = [evaluator.audit(_SPLIT, by=columns) for columns in slicings]
     jobs.report("Writing the report", 0, 1)
-    sections = [first_page(evaluator, audits[0], result, criterion, use)]
+    runs = evaluator.every_run(_SPLIT, criterion)
+    sections = [
+        first_page(evaluator, audits[0], result, criterion, use, runs),
+        *map(_runs, filter(None, [runs])),
+    ]
     sections += [*_discoveries(evaluator), _glossary(criterion), _data_and_model(evaluator, shown)]
     sections += [_audit(audit, criterion) for audit in audits]
     if result:
@@ -97,6 +103,11 @@ def report(
 
 def _file_name(given: str) -> str:
     """A path that leaves the working folder tells of the machine, and of whose it is."""
+    if len(paths := [Path(name).expanduser() for name in split_names(given)]) > 1 and all(
+        map(Path.is_file, paths)
+    ):
+        shared = os.path.commonpath([path.resolve() for path in paths])
+        return join_columns([str(path.resolve().relative_to(shared)) for path in paths])
     path = Path(given).expanduser()
     return path.resolve().name if path.is_absolute() or ".." in path.parts else given
 
@@ -120,7 +131,7 @@ def _glossary(criterion: str) -> Section:
     )
 
 
-def runs_section(runs: Runs) -> Section:
+def _runs(runs: Runs) -> Section:
     drawn = chart(runs_chart(runs), "Each run's gap and rates")
     return Section("Every run", [runs.summary(), drawn, table(gaps_table(runs).frame())])
 
