@@ -7,7 +7,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from detox_core.base import jobs
-from detox_core.data.scores.column_names import join_columns, split_names
+from detox_core.data.columns.names import join_columns, split_names
 from detox_core.data.sources import is_held
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
