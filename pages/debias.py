@@ -60,7 +60,9 @@ def every_table(result: Result, change: Change) -> None:
 
 def other_strengths(result: Result, change: Change) -> None:
     if change.estimated:
-        st.caption("Small groups set the counted gap at every strength, so there is no curve.")
+        st.caption(
+            "Some groups are so small that a curve would show only their luck. Move the slider instead."
+        )
     else:
         draw(strength_curve(result.trial.curve(split, criterion, by), criterion, result.strength))
     if not change.estimated and not result.trial.is_linear:

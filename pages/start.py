@@ -18,7 +18,7 @@ from pages.widgets.glance import Glance
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.reporting import report_button
 from pages.widgets.session import grouped_study
-from pages.widgets.text import notes, plain, warnings
+from pages.widgets.text import plain, warnings
 from pages.widgets.touring import step_control, ways_on
 from pages.widgets.waiting import required
 
@@ -64,10 +64,8 @@ with body:
         st.html(step.left)
 warnings(result.before.warnings if number == 4 else audit.warnings)
 
-if number == 0:
-    notes([f"Data: {study.dataset.layout}."])
-    if study.spec.data == DEMO:
-        offer_real_faces()
+if number == 0 and study.spec.data == DEMO:
+    offer_real_faces()
 if number == 4:
     report_button(study, result, "tour")
     ways_on()

@@ -104,7 +104,7 @@ class Trial:
         shift = bar_for(found[positive], wanted or evaluator.found(rows), found[~positive]) - bar
         note = Notice(
             "threshold-kept",
-            "The corrected scores are shifted, so that the threshold finds as many positives.",
+            "The corrected scores are shifted, to find as many positives over the fit and tuning pictures.",
         )
         self._shift(shift, note)
 

@@ -49,7 +49,7 @@ def _strip(study: Study, rows: np.ndarray) -> str:
 
 def overall(study: Study) -> Step:
     audit, spec, rows = study.audit(SPLIT), study.spec, shuffled(study, study.rows(SPLIT))
-    accuracy, groups = audit.shown.mean_cell_accuracy, int(audit.cells[1].any(axis=1).sum())
+    accuracy, groups = audit.shown.mean_cell_accuracy, int(audit.compared_cells.any(axis=1).sum())
     if not accuracy.defined:
         raise DetoxError("None of these pictures has a group.", "Choose other {groups}.")
     task = f"tells its “{spec.target}”"
@@ -129,19 +129,23 @@ def correcting(trial: Trial) -> Step:
 def correction_frame(study: Evaluator, change: Change, maps: str) -> str:
     sentence = changes.brief(change, change.before.criterion, changes.PLAIN_GAP)
     counts = dots(before_and_after(change, followed(study), "Behind"))
-    return render("change_glance", sentence=sentence, bars=[], tables=Markup(counts), maps=Markup(maps))
+    small = Markup('<div style="--widest: 92px">{}</div>').format(Markup(maps)) if maps else ""
+    return render("change_glance", sentence=sentence, bars=[], tables=Markup(counts), maps=small)
 
 
 def outcome(result: Result) -> Step:
     change = result.change("test")
+    failed = changes.failure(change, change.before.criterion)
     # The people of the earlier steps. The worst on these very pictures would tend to gain by luck.
     worst = followed(result.evaluator)
     panels = before_and_after(change, worst if worst and change.before.cells[1][worst] else None, "Behind")
     if change.before.compared_cells.any() and (falls := changes.falls(change)):
-        heading = "Clearly worse" if falls[0].beyond_chance else "Worse, maybe by chance"
+        heading = "Lost by it" if falls[0].beyond_chance else "Lost, maybe by chance"
         panels += before_and_after(change, falls[0].subject, heading)
     return Step(
-        "What was gained, and what it cost",
+        f"The correction {failed}"
+        if failed
+        else "The gap is narrower. This is what was gained, and what it cost",
         f"At strength {result.strength:g}, on new pictures that played no part so far. "
         + changes.in_plain_words(change, change.before.criterion)
         + " It must be told each person's group." * result.trial.method.needs_groups,

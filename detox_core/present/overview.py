@@ -86,6 +86,10 @@ def operating_point(evaluator: Evaluator) -> str:
     samples, share, point = evaluator.samples, evaluator.spec.sensitivity, evaluator.operating_point
     if point.bar is None:
         return ""
-    why = "" if share is None else f", which finds {100 * share:.4g}% of them in the fit and tune splits"
+    why = (
+        ""
+        if share is None
+        else f", which finds {100 * share:.4g}% of the real cases outside the test pictures"
+    )
     answer = spoken_classes(samples)[samples.positive]
     return f"The answer is “{answer}” for scores above {point.threshold:.4g}{why}."

@@ -115,10 +115,14 @@ def _gap_headline(audit: Audit, criterion: str, estimated: bool) -> Headline:
     about, counted = CRITERIA[criterion], audit.gap(criterion)
     gap = audit.pooled.gap(criterion) if estimated else counted
     found = _headline(about.title, f"{about.help} Known as the {about.term} gap.", gap, " points")
+    if gap.defined and audit.compared_cells.any(axis=1).sum() > 2:
+        found = replace(found, detail=f"the widest of any two groups\n{found.detail}")
     if estimated or not gap.defined:
         return _marked(found, counted.value, " points") if gap.defined else found
-    luck = _amount(audit.chance(criterion).typical, " points")
-    return replace(found, detail=f"{found.detail}\nluck alone gives {luck}")
+    # Luck's gap is that of the smallest groups, and would seem to deny a sure one between large groups.
+    if (chance := audit.chance(criterion)).exceeded and chance.typical >= gap.value:
+        return found
+    return replace(found, detail=f"{found.detail}\nluck alone gives {_amount(chance.typical, ' points')}")
 
 
 def _badged(found: Headline, audit: Audit, criterion: str) -> Headline:

@@ -71,7 +71,7 @@ def test_the_first_page_answers_what_a_reader_must_decide(tmp_path):
     study = Study(scores_spec(tmp_path, 2))
     result, audit = study.debias("group-thresholds"), study.audit("test")
     page = first_page(report(study, result, use="Sorting <b>post</b>"))
-    tested, finding, explanation, done, worse, verdict, unknown = page.values()
+    tested, finding, explanation, verdict, done, worse, unknown = page.values()
     assert "Intended use: Sorting <b>post</b>." in tested and "No other column" in explanation
     assert "Only if" in verdict
     assert f"{audit.n:,} test pictures in 3 groups" in tested and audit.summary() in finding

@@ -170,6 +170,37 @@ def who_fell(change: Paired) -> str:
     said += _UNSURE * (not first.beyond_chance)
     for claim in claims[1:NAMED]:
         name = cell_name(change.before, *claim.subject)
-        said += f"; {'clearly ' * claim.beyond_chance}for {name}{_UNSURE * (not claim.beyond_chance)}"
+        said += f"; also {'clearly ' * claim.beyond_chance}for {name}{_UNSURE * (not claim.beyond_chance)}"
     clear = sum(claim.beyond_chance for claim in rest)
     return said + (f"; and for {len(rest):,} more, {clear or 'none'} of them clearly." if rest else ".")
+
+
+def failure(change: Paired, criterion: str) -> str:
+    """How the correction did not help, by the figures that its summary gives; otherwise empty."""
+    gap = change.shown_gap_change(criterion)
+    if not change.changed:
+        return "did not help: it changed no prediction"
+    if change.after.near_constant:
+        return "did not help: it gives nearly every picture the same answer"
+    if not gap.defined:
+        return "is not shown to help: the gap cannot be measured"
+    if gap.value >= 0:
+        return f"did not help: the gap {'widened' if gap.excludes_zero else 'did not narrow'}"
+    if change.levelled_down(criterion):
+        return "did not help: it narrowed the gap only by serving the better group worse"
+    return "is not shown to help: the gap narrowed by no more than chance could explain" * (
+        not gap.excludes_zero
+    )
+
+
+def advice(change: Paired, criterion: str) -> str:
+    """Whether to use the correction."""
+    if failed := failure(change, criterion):
+        return f"No. It {failed}. A comparison tries the other methods."
+    if cost := costs(change, criterion):
+        return f"Only if its cost is acceptable. It narrows the gap by more than chance, but it {cost}."
+    if any(claim.beyond_chance for claim in falls(change)):
+        return "Only if some groups' clear falls are acceptable. It narrows the gap by more than chance."
+    return (
+        "These pictures speak for it: it narrows the gap by more than chance, and no group is clearly worse."
+    )

@@ -6,7 +6,7 @@ from detox_core.evaluation.adjusting import Adjusted, spread
 from detox_core.evaluation.words.sentences import listing, points, several
 from detox_core.evaluation.words.summary import likely, rate_name
 
-NO_CAUSE = "That shows no cause, and the groups still meet the whole gap."
+NO_CAUSE = "This does not show a cause, and the gap as counted is still what people get."
 
 
 def if_mixed_alike(adjusted: Adjusted) -> str:

@@ -93,11 +93,13 @@ def difference(audit: Assessment, claim: Claim[Contrast], in_right_answers: bool
 def _widest(audit: Assessment, criterion: str, headline: Claim[Contrast], times: int) -> str:
     """The gap that the figures beside the sentence give, where that is not the headline's."""
     gap, claim = audit.shown.gap(criterion), differences.widest(audit, criterion, times)
-    if claim is None or (not audit.estimated and points(gap.value) == points(headline.figure.value)):
+    if claim is None or points(gap.value) == points(headline.figure.value):
         return ""
     pair, told = claim.subject, headline.subject
     if (pair.rate, pair.about, *pair.codes) == (told.rate, told.about, *told.codes):
-        return f"Once small groups borrow strength from similar ones, it is {_gap(audit, gap)}."
+        return f"Allowing for luck in small groups, it is {_gap(audit, gap)}."
+    if gap.value < headline.figure.value:
+        return f"Allowing for luck in small groups, the widest gap is {_gap(audit, gap)}."
     groups = " and ".join(f"“{audit.grouping.labels[code]}”" for code in pair.codes)
     verdict = "That is more than chance too" if claim.beyond_chance else "That one may be luck"
     return f"The widest gap is {_gap(audit, gap)}, in {rate_name(audit, pair)}, between {groups}. {verdict}."

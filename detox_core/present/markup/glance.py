@@ -77,6 +77,7 @@ def change_glance(change: Change, criterion: str, maps: str = "") -> str:
         "change_glance",
         sentence=changes.brief(change, criterion),
         bars=bars,
+        by=" × ".join(before.grouping.columns),
         more=int((table["n"] > 0).sum()) - len(bars),
         tables=Markup(_tables(change.after, criterion, before)),
         maps=Markup(maps),

@@ -27,11 +27,11 @@ def first_page(
         "What was tested": [_tested(evaluator, audit), _use(use, criterion)],
         "The finding": _of_runs(runs) + _finding(audit, criterion, with_figures=result is None),
         "What may explain it": _explanations(audit, criterion),
+        "Whether to use the correction": [changes.advice(change, criterion)] if change else [],
         "What was done": _done(result, criterion) if result else ["Nothing. No correction was applied."],
         "Who got worse": _worse(change)
         if change
         else [f"Nobody, since nothing was changed. {summary.worst_served(audit)}".strip()],
-        "Whether to use the correction": [_verdict(result, criterion)] if result else [],
         "What remains unknown": [bullets(_unknown(evaluator, change.after if change else audit, criterion))],
     }
     warnings: list[str] = [*evaluator.warnings("test", audit), *(runs.warnings() if runs else ())]
@@ -81,40 +81,9 @@ def _named(result: Result) -> str:
     return f"“{result.trial.method.title}” ({result.trial.method.name})"
 
 
-def _failure(change: Change, criterion: str) -> str:
-    """How the correction did not help, by the figures that its summary gives; otherwise empty."""
-    gap = change.shown_gap_change(criterion)
-    if not change.changed:
-        return "did not help: it changed no prediction"
-    if change.after.near_constant:
-        return "did not help: it gives nearly every picture the same answer"
-    if not gap.defined:
-        return "is not shown to help: the gap cannot be measured"
-    if gap.value >= 0:
-        return f"did not help: the gap {'widened' if gap.excludes_zero else 'did not narrow'}"
-    if change.levelled_down(criterion):
-        return "did not help: it narrowed the gap only by serving the better group worse"
-    return "is not shown to help: the gap narrowed by no more than chance could explain" * (
-        not gap.excludes_zero
-    )
-
-
 def no_help(result: Result, criterion: str) -> str:
-    failure = _failure(result.change(), criterion)
+    failure = changes.failure(result.change(), criterion)
     return failure and f"The correction {_named(result)} {failure}. A comparison tries the other methods."
-
-
-def _verdict(result: Result, criterion: str) -> str:
-    change = result.change()
-    if failure := _failure(change, criterion):
-        return f"No. It {failure}. A comparison tries the other methods."
-    if costs := changes.costs(change, criterion):
-        return f"Only if its cost is acceptable. It narrows the gap by more than chance, but it {costs}."
-    if any(claim.beyond_chance for claim in changes.falls(change)):
-        return "Only if the clear falls above are acceptable. It narrows the gap by more than chance."
-    return (
-        "These pictures speak for it: it narrows the gap by more than chance, and no group is clearly worse."
-    )
 
 
 def _done(result: Result, criterion: str) -> list[str]:
