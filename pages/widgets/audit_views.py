@@ -109,7 +109,7 @@ def ranking_view(shown: Shown) -> None:
         address.update({sticky.of_study("by", study.dataset.spec): [name], "details": "Groups"})
         st.rerun()
     st.markdown(plain(ranking.summary()))
-    order = "The surest gap comes first. A bar is the widest gap of any two values. Click a bar to slice by that column."
+    order = "The surest gap is first. A bar is the widest gap of any two values. Click one to slice by it."
     notes([order, *ranking.notes])
 
 
