@@ -210,15 +210,14 @@ class Comparison(Displayed):
             # The favourite is levelled as fitted, so another strength could only win by luck.
             ranked = [1.0] * (blank.name == plan.FAVOURITE) + ranked
         finalists: list[Entry] = []
-        fitted = replace(blank, settings=trial.settings)
         for at in ranked:
             if len(finalists) < _FINALISTS and all(abs(at - other.strength) > _APART for other in finalists):
                 result, evidence = Result(trial, at, self.goal.criterion), judge.weigh(logits(at))
-                finalists.append(replace(fitted, strength=at, result=result, evidence=evidence))
+                finalists.append(replace(blank, strength=at, result=result, evidence=evidence))
                 if choice.standing(finalists[-1], self.goal)[0]:
                     break
         best = max(finalists, key=lambda entry: choice.standing(entry, self.goal))
-        return replace(best, seconds=trial.total_seconds)
+        return replace(best, settings=trial.settings, seconds=trial.total_seconds)
 
 
 def _judged_on(*, refit: bool) -> tuple[str, ...]:
