@@ -26,7 +26,7 @@ from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError, Notice, in_python, with_code
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Columns, Evaluator
-from detox_core.evaluation.ranking import Labels
+from detox_core.evaluation.ranking import Labels, RankedColumns, rank_columns
 from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.trial import Trial, trial_of
 from detox_core.methods import find_method
@@ -121,6 +121,11 @@ class Study(Evaluator, Displayed):
         from detox_core.present.serving import show
 
         return show(self, port, browser, wait)
+
+    @typed
+    def rank(self, split: str | None = None, *, criterion: str = ODDS) -> RankedColumns:
+        """Every usable column, by how much the model's errors differ with it."""
+        return rank_columns(self, split, criterion)
 
     @property
     def has_several_labels(self) -> bool:

@@ -3,14 +3,15 @@
 import streamlit as st
 
 from detox_core.present import overview, readable
-from pages.widgets import audit_views, sticky
-from pages.widgets.auditing import current_audit
+from pages.widgets import sticky
+from pages.widgets.audit import views as audit_views
+from pages.widgets.audit.answers import current_audit
+from pages.widgets.audit.threshold import first_answer, follow_the_hand, threshold_control
 from pages.widgets.controls import criterion_control, slice_control
 from pages.widgets.figures import let_the_browser_paint
 from pages.widgets.frame import begin
 from pages.widgets.session import grouped_study
 from pages.widgets.text import notes, plain, warnings
-from pages.widgets.threshold import first_answer, follow_the_hand, threshold_control
 
 begin("Audit", "How the original model does for each group, and whether the differences could be chance.")
 study = grouped_study()

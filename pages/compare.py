@@ -8,6 +8,7 @@ from detox_core.present.markup import THRESHOLD_NOTE, MapGrid
 from detox_core.present.readable import ORIGINAL_TITLE, entry_name, method_title
 from detox_core.present.tables import comparison_table
 from pages.widgets import another_model, sticky
+from pages.widgets.audit.threshold import threshold_note
 from pages.widgets.comparing import comparison_controls, current_comparison, open_in_debias, pins
 from pages.widgets.controls import split_control
 from pages.widgets.figures import draw, headlines, show_table
@@ -17,7 +18,6 @@ from pages.widgets.reporting import report_button
 from pages.widgets.session import grouped_study
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
-from pages.widgets.threshold import threshold_note
 
 _TICKED = 3
 

@@ -13,17 +13,17 @@ from detox_core.present.tables import changed_cells_table
 from pages.widgets import address, sticky
 from pages.widgets.comparing import pin_button
 from pages.widgets.controls import about, method_controls, slice_control, split_control, strength_control
-from pages.widgets.correction import about_maps, what_was_removed
+from pages.widgets.debias.correction import about_maps, what_was_removed
+from pages.widgets.debias.glance import Glance
+from pages.widgets.debias.pairs import layers_by_strengths
+from pages.widgets.debias.previewing import live_preview
+from pages.widgets.debias.ungrouped import correct_without_groups
 from pages.widgets.figures import draw, headlines, show_table
 from pages.widgets.frame import begin, errors_explained
-from pages.widgets.glance import Glance
-from pages.widgets.pairs import layers_by_strengths
-from pages.widgets.previewing import live_preview
 from pages.widgets.reporting import report_button
 from pages.widgets.session import grouped_study, reload_if_changed
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
-from pages.widgets.ungrouped import correct_without_groups
 
 PICTURES = 4
 

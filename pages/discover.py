@@ -5,6 +5,7 @@ import streamlit as st
 from detox_core.present import discovery as told
 from detox_core.present.markup import picture_strip
 from pages.state.kinds import LONG
+from pages.widgets.audit.threshold import threshold_note
 from pages.widgets.discover.cards import card, next_steps
 from pages.widgets.discover.choosing import added_attributes, offer_hidden_necktie, phrases_control
 from pages.widgets.download import csv_button
@@ -12,7 +13,6 @@ from pages.widgets.figures import show_table
 from pages.widgets.frame import begin
 from pages.widgets.session import current_study
 from pages.widgets.text import notes, plain, warnings
-from pages.widgets.threshold import threshold_note
 from pages.widgets.waiting import required
 
 begin(

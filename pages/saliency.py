@@ -9,7 +9,7 @@ from detox_core.present.readable import SPLIT_NAMES
 from pages.state.kinds import LIVE, VIEW
 from pages.widgets import sticky
 from pages.widgets.controls import correction_controls, split_control
-from pages.widgets.correction import current_trial
+from pages.widgets.debias.correction import current_trial
 from pages.widgets.frame import begin
 from pages.widgets.picture_set import chosen_pictures, group_control, pictures_key, show_grid
 from pages.widgets.session import grouped_study

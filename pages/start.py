@@ -9,12 +9,12 @@ from detox_core.live import tour
 from detox_core.live.tour import weakest_rows
 from detox_core.spec import DEMO
 from pages.state.kinds import LIVE, VIEW
-from pages.widgets.auditing import current_audit
+from pages.widgets.audit.answers import current_audit
 from pages.widgets.controls import chosen_strength, strength_control
-from pages.widgets.correction import current_trial
+from pages.widgets.debias.correction import current_trial
+from pages.widgets.debias.glance import Glance
 from pages.widgets.figures import headlines
 from pages.widgets.frame import begin
-from pages.widgets.glance import Glance
 from pages.widgets.real_faces import offer_real_faces
 from pages.widgets.reporting import report_button
 from pages.widgets.session import grouped_study

@@ -112,7 +112,9 @@ def open_study(spec: Spec, *, every_label: bool = False) -> "Study":
 
     study = Study(spec, device=given_device())
     tell(study.dataset.intake.summary())
-    notes = [note for note in study.dataset.intake.notes if not (every_label and note.code == "first-label")]
+    notes = [
+        note for note in study.dataset.intake.notes if not (every_label and with_code([note], "first-label"))
+    ]
     tell_remarks(notes)
     if (model := study.predictor).inputs:
         tell(f"Model: {model.description}.")

@@ -11,30 +11,25 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from detox_core.base import jobs
 from detox_core.base.arguments import typed
 from detox_core.base.text import counted
 from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.attributes import ask_of_groups
 from detox_core.data.samples import Samples
-from detox_core.data.shaping import unmerged
 from detox_core.errors import LIMITING, DetoxError, Notice, with_code
 from detox_core.evaluation import few_labels, operating_point
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.columns import unusable
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.evaluation.operating_point import OperatingPoint
-from detox_core.evaluation.ranking import RankedColumns
 from detox_core.evaluation.runs import Runs
 from detox_core.methods import METHODS, Method, find_method
 from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from detox_core.metrics.counts import ODDS, SMALL, check_criterion
+from detox_core.metrics.counts import ODDS, check_criterion
 from detox_core.metrics.decisions import barred, decide
-from detox_core.metrics.figures import Rows
 from detox_core.metrics.grouping import Grouping, determines_target, group_rows
 from detox_core.models.learnt import learnt_rows
 from detox_core.models.predictor import Model, Predictor
@@ -187,32 +182,6 @@ class Evaluator:
             raise DetoxError(cause, "Leave {split} out.", code="learnt")
         found = self._audit(split, by)
         return found if criterion == found.criterion else replace(found, criterion=criterion)
-
-    @typed
-    def rank(self, split: str | None = None, *, criterion: str = ODDS) -> RankedColumns:
-        """Every usable column, by how much the model's errors differ with it."""
-        check_criterion(criterion, self.samples.every_class)
-        rows, attributes = self.rows(split := split or self.default_split), self.samples.attributes
-        others = attributes.iloc[rows].drop(columns=list(self.spec.groups), errors="ignore")
-        logits = self.logits(rows)
-        answers = Rows(self.samples.labels[rows], self.decide(logits), logits)
-        skipped = unusable(others, answers, self.samples.positive)
-        names = [name for name in map(str, attributes) if name not in skipped]
-        if not names:
-            raise DetoxError("No column can be ranked.", "Add columns to the table, or with {join}.")
-        audits, notes = {}, [f"“{name}” is not ranked: it {why}." for name, why in skipped.items()]
-        for done, name in enumerate(names):
-            jobs.report("Ranking the columns", done, len(names))
-            audit = audits[name] = self.audit_of(rows, logits, name, split=split)
-            if name in self.spec.groups:
-                continue
-            if audit.cells[1][~audit.grouping.counted].sum() >= SMALL:
-                every = np.ones_like(audit.grouping.counted)
-                audits[name] = replace(audit, grouping=replace(audit.grouping, counted=every))
-                notes.append(f"In “{name}”, rows with no value are ranked as a group too.")
-            if name in self.samples.table and unmerged(self.samples.table, name, self.spec).may_be_codes:
-                notes.append(f"“{name}” is ranked in bins. If its numbers are codes, slice by it and say so.")
-        return RankedColumns(audits, criterion, notes)
 
     def _audit(self, split: str, by: Columns) -> Audit:
         key = split, self.grouping(by).columns

@@ -1,17 +1,23 @@
 """Audits of the same pictures, by label or by column, in order and with allowance for their number."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from detox_core.base import jobs
+from detox_core.data.shaping import unmerged
+from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.claims import Claim, ranked, supported
+from detox_core.evaluation.columns import unusable
+from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.words import summary
 from detox_core.evaluation.words.sentences import listing, several
-from detox_core.metrics.counts import CRITERIA, ODDS
+from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, check_criterion
+from detox_core.metrics.figures import Rows
 from detox_core.metrics.intervals import json_number
 
 
@@ -92,3 +98,31 @@ class RankedColumns(Ranking):
                 | {"intervals": {key: gap.to_dict() for key, gap in gaps.items()}}
             )
         return found
+
+
+def rank_columns(evaluator: Evaluator, split: str | None, criterion: str) -> RankedColumns:
+    check_criterion(criterion, evaluator.samples.every_class)
+    rows, attributes = evaluator.rows(split := split or evaluator.default_split), evaluator.samples.attributes
+    others = attributes.iloc[rows].drop(columns=list(evaluator.spec.groups), errors="ignore")
+    logits = evaluator.logits(rows)
+    answers = Rows(evaluator.samples.labels[rows], evaluator.decide(logits), logits)
+    skipped = unusable(others, answers, evaluator.samples.positive)
+    names = [name for name in map(str, attributes) if name not in skipped]
+    if not names:
+        raise DetoxError("No column can be ranked.", "Add columns to the table, or with {join}.")
+    audits, notes = {}, [f"“{name}” is not ranked: it {why}." for name, why in skipped.items()]
+    for done, name in enumerate(names):
+        jobs.report("Ranking the columns", done, len(names))
+        audit = audits[name] = evaluator.audit_of(rows, logits, name, split=split)
+        if name in evaluator.spec.groups:
+            continue
+        if audit.cells[1][~audit.grouping.counted].sum() >= SMALL:
+            every = np.ones_like(audit.grouping.counted)
+            audits[name] = replace(audit, grouping=replace(audit.grouping, counted=every))
+            notes.append(f"In “{name}”, rows with no value are ranked as a group too.")
+        if (
+            name in evaluator.samples.table
+            and unmerged(evaluator.samples.table, name, evaluator.spec).may_be_codes
+        ):
+            notes.append(f"“{name}” is ranked in bins. If its numbers are codes, slice by it and say so.")
+    return RankedColumns(audits, criterion, notes)

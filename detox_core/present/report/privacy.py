@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.samples import Samples
+from detox_core.errors import with_code
 
 _WITHHELD = "…"
 _SUFFIX = f"(?:{'|'.join(map(re.escape, sorted(PICTURE_SUFFIXES)))})"
@@ -20,7 +21,9 @@ def row_names(samples: Samples) -> set[str]:
     values = {str(value) for _, cells in samples.attributes.items() for value in cells.unique()}
     values |= {*samples.classes, *samples.split_mapping} if samples.task else set()
     names = set(map(str, [*samples.names, *samples.intake.excluded["name"]]))
-    names.update(str(name) for note in samples.intake.notes for name in note.values.get("named", ()))
+    names.update(
+        str(name) for note in with_code(samples.intake.notes, "table-joined") for name in note.values["named"]
+    )
     names.update(samples.table[samples.spec.identity_column] if samples.spec.identity_column else ())
     return {name for name in names if not (name in values and name.isdecimal())}
 

@@ -27,7 +27,7 @@ from detox_core.present.markup import confusion_tables, worst_first
 from detox_core.present.tables import gaps_table
 from pages.state.kinds import VIEW
 from pages.widgets import address, sticky
-from pages.widgets.auditing import confusion_browser, current_audit
+from pages.widgets.audit.answers import confusion_browser, current_audit
 from pages.widgets.figures import clicked, draw, show_table
 from pages.widgets.session import load
 from pages.widgets.text import notes, plain, warnings

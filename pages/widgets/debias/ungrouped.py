@@ -7,7 +7,7 @@ from detox_core.methods import METHODS
 from detox_core.present import readable
 from pages.state.kinds import LIVE
 from pages.widgets.controls import about, method_control, own_options, split_control, strength_control
-from pages.widgets.correction import current_trial
+from pages.widgets.debias.correction import current_trial
 from pages.widgets.figures import headlines
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, warnings

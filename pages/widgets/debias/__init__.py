@@ -1,0 +1,1 @@
+"""The parts of the Debias page, some of which the tour shares."""
