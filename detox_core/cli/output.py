@@ -12,7 +12,7 @@ from detox_core.base import jobs
 from detox_core.base.text import printable
 from detox_core.cli.device import given_device
 from detox_core.cli.terminal import Progress, styled
-from detox_core.errors import Question, is_limit
+from detox_core.errors import Question, is_limit, with_code
 from detox_core.spec import Spec
 
 if TYPE_CHECKING:
