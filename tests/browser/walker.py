@@ -23,7 +23,7 @@ _FIND = """kinds => Object.entries(kinds).flatMap(([kind, selector]) => {
   // The innermost switch first, so that a view is done with before it is left.
   return (kind === 'switch' ? found.reverse() : found).map(part => {
     const box = part.closest('[data-testid=stElementContainer]');
-    const label = box?.querySelector('[data-testid=stWidgetLabel]');
+    const label = box?.querySelector('[data-testid=stWidgetLabel], .dx-slider > span');
     const own = part.matches('input, textarea') ? '' : (part.querySelector('p') ?? part).textContent;
     part.dataset.walk ??= window.walked = (window.walked ?? 0) + 1;
     const name = [...new Set([label?.textContent, own])].filter(Boolean).join(': ');

@@ -92,7 +92,7 @@ def test_bad_input_exits_2_with_a_remedy(detox, study, command, extra, remedy):
 
 @pytest.mark.parametrize(("failure", "code"), [(KeyboardInterrupt(), 130), (KeyError("oops"), 1)])
 def test_interrupts_and_faults_end_without_a_traceback(detox, study, monkeypatch, failure, code):
-    def fail(*_):
+    def fail(*_, **__):
         raise failure
 
     monkeypatch.setattr(Study, "audit", fail)

@@ -16,7 +16,7 @@ def test_keys_are_the_full_product_in_category_order():
     grouping = group_rows(rows, ["age", "tie"])
     assert grouping.keys == (("young", "no"), ("young", "yes"), ("old", "no"), ("old", "yes"))
     assert grouping.codes.tolist() == [2, 0, 1]
-    assert grouping.labels[1] == "young · tie: yes"
+    assert grouping.labels[:2] == ["young · not tie", "young · tie"]
     assert grouping.take([2, 0]).codes.tolist() == [1, 2]
     assert grouping.take([0]).keys == grouping.keys
 
