@@ -18,7 +18,7 @@ def test_a_new_server_has_a_frame_and_labels_survive_its_kill(page, server, fres
     doomed = fresh_server(DETOX_CACHE=server.cache)
     # A new server shows its frame while it starts, and a click there is not lost.
     page.goto(doomed.url)
-    page.get_by_text("Starting Detox").wait_for()
+    page.get_by_test_id("stTopNavLink").filter(visible=True).first.wait_for()
     assert not page.get_by_test_id("stSidebarNav").count()
     driver.navigate(page, "Label")
     page.get_by_label("What to label").fill("mood")
