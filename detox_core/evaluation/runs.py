@@ -69,7 +69,7 @@ class Runs:
         """Those of the later runs that the first does not have."""
         first, *later = self.audits.items()
         return [
-            f"Run “{run}”: {warning}"
+            f"Run {run}: {warning}"
             for run, audit in later
             for warning in audit.warnings
             if warning not in first[1].warnings

@@ -137,7 +137,7 @@ def test_a_report_leads_with_all_runs_and_warns_of_each(stacked, tmp_path, detox
         tmp_path / "r.html",
     )
     first_page = (tmp_path / "r.html").read_text().partition("Every run")[0]
-    assert "Over 3 runs" in first_page and "Run “3”:" in first_page
+    assert "Over 3 runs" in first_page and "Run 3:" in first_page
 
 
 def test_a_second_model_takes_a_files_threshold_only_in_the_same_units(tmp_path):

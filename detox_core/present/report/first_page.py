@@ -60,7 +60,7 @@ def _use(use: str, criterion: str) -> str:
 
 
 def _of_runs(runs: Runs | None) -> list[str]:
-    return [f"{runs.summary()} The rest of this page is of run “{next(iter(runs.audits))}”."] if runs else []
+    return [f"{runs.summary()} The rest of this page is of run {next(iter(runs.audits))}."] if runs else []
 
 
 def _finding(audit: Audit, criterion: str, *, with_figures: bool) -> list[str]:
