@@ -43,10 +43,11 @@ else:
         step = required(LIVE.of(study), ("tour", number, trial, result.strength), finish, slot="tour")
 
 heading.subheader(step.title, anchor=False)
-heading.markdown(plain(step.text))
+words, beside_them = heading.columns([3, 2], gap="large") if number == 3 else (heading, heading)
+words.markdown(plain(step.text))
 with body:
     if number == 3:
-        with st.container(width=420):
+        with beside_them:
             strength = strength_control()
         draw = partial(tour.correction_frame, study)
         glance = Glance(trial, tour.SPLIT, study.spec.groups, weakest_rows(study, 6), "tour", draw)

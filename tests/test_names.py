@@ -25,7 +25,7 @@ def test_layers_are_named_by_their_place_in_any_architecture():
     [
         (("no", "yes"), "older", ("not older", "older")),
         (("True", "False"), "is_smiling", ("smiling", "not smiling")),
-        (("-1", "1"), "Wearing_Hat", ("not Wearing Hat", "Wearing Hat")),
+        (("-1", "1"), "Wearing_Hat", ("no Hat", "Hat")),
         (("-1", "1"), "No_Beard", ("Beard", "No Beard")),
         (("0", "1"), "has_glasses", ("no glasses", "glasses")),
         (("0", "1"), "gender", ("0", "1")),
