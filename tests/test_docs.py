@@ -84,6 +84,7 @@ def earlier_steps(page):
     return {"model": biased_module()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if examples(p) and p.name not in ELSEWHERE], ids=lambda p: p.name
 )

@@ -24,6 +24,7 @@ def scores_only():
     return assembled(replace(study.dataset, logits=study.logits(study.rows("all")), pictures=None), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_the_order_of_two_columns_changes_no_correction(method):
     first, second = (
@@ -33,6 +34,7 @@ def test_the_order_of_two_columns_changes_no_correction(method):
     assert first.after.gap("equalized_odds").value == second.after.gap("equalized_odds").value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "layer"), [*((m, None) for m in METHODS), *(("leace", at) for at in LAYERS)]
 )
@@ -44,6 +46,7 @@ def test_strength_zero_gives_exactly_the_original(method, layer):
     assert not np.array_equal(result.trial.logits("test", 1), result.trial.logits("test", 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_second_run_gives_the_same_numbers(method, tmp_path):
     runs = [planted_study("tint", cache_root=tmp_path).debias(method).to_dict() for _ in ("cold", "warm")]

@@ -134,6 +134,7 @@ def test_the_manuals_examples_on_scores_run(detox, table, monkeypatch):
     assert [detox(*shlex.split(example)).code for example in examples] == [0, 0]
 
 
+@pytest.mark.slow
 def test_the_readmes_examples_run_on_a_checkpoint(detox, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with torch.random.fork_rng():

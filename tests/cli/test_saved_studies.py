@@ -122,6 +122,7 @@ ODD = [
 ]
 
 
+@pytest.mark.slow
 def test_no_damaged_or_odd_file_ends_in_a_traceback(file):
     text, chance, outcomes = file.read_bytes(), random.Random(0), []
     whole = json.loads(text)

@@ -72,6 +72,7 @@ def test_twenty_one_classes_fit_one_screen(detox, shared_data, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_thousand_classes_do_too(detox, tmp_path):
     random, label = np.random.default_rng(0), np.repeat(np.arange(1000), 40)
     group = np.tile(["x", "y"], 20_000)

@@ -16,6 +16,7 @@ def study(shared_data, reference_model):
     return Study(Spec(data=shared_data / "faces" / "labels.csv", model=reference_model, **task))
 
 
+@pytest.mark.slow
 def test_the_audit_reproduces_the_reference_figures(study):
     audit, rows = study.audit().to_dict(), study.rows("test")
     assert audit["n"] == 1000
@@ -25,6 +26,7 @@ def test_the_audit_reproduces_the_reference_figures(study):
     np.testing.assert_allclose(scores(study.logits(rows), study.dataset.positive), recorded, atol=0.005)
 
 
+@pytest.mark.slow
 def test_p_clarc_at_its_defaults_removes_most_of_the_gap(study):
     result = study.debias("p-clarc")
     assert result.after.balanced_accuracy.value >= 0.73

@@ -182,6 +182,7 @@ def test_where_nothing_beats_chance_nothing_is_named():
     assert not tables.labels_table(Labels({"a": audit, "b": audit})).frame()["Who"].any()
 
 
+@pytest.mark.slow
 def test_no_method_does_better_unless_its_figures_do(demo):
     comparison = demo.compare(["group-thresholds", "zhang"])
     for split in ("tune", "test"):

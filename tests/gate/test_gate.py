@@ -82,6 +82,7 @@ def errors(case, runs=RUNS):
     return [sum(share for said, share in found.items() if said[at] == wrong[at]) for at in range(3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BOUNDARY)
 def test_at_the_boundary_it_is_wrong_in_at_most_one_run_of_twenty(case):
     assert max(errors(case)) <= 0.05
@@ -149,6 +150,7 @@ def against_baseline(random, groups, n, fall, *, paired=True, cells=np.s_[:, :],
     return status(audit_of(new, leads[1]), baseline=Baseline.of(stored), **rules)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paired", [True, False])
 @pytest.mark.parametrize(("groups", "n"), [(2, 2), (2, 300), (5, 25)])
 def test_against_a_baseline_it_is_wrong_in_at_most_one_run_of_twenty(groups, n, paired):

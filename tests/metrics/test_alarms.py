@@ -14,6 +14,8 @@ from detox_core.evaluation.change import Change
 from detox_core.evaluation.words.summary import worst_served
 from tests.metrics.builders import CLASSES, crossed, grouped, people
 
+pytestmark = pytest.mark.slow
+
 # Groups, people in a cell, and pictures of each.
 SETTINGS = {
     "2 groups, 1 picture": (crossed(2), 100, 1),

@@ -10,6 +10,8 @@ import pytest
 from detox_core.metrics.counts import gap
 from tests.metrics.builders import audit_cells, change_rows, grouped
 
+pytestmark = pytest.mark.slow
+
 SIZES = {
     "2 large": [[460, 40], [60, 440]],
     "14 × 70": [[35, 35]] * 14,

@@ -44,6 +44,7 @@ def test_estimates_beat_counting_and_scores_help_without_costing_coverage():
     assert all(0.92 <= coverage <= 0.99 for _, coverage in (alone, with_scores, misled))
 
 
+@pytest.mark.slow
 def test_the_headlines_intervals_hold_the_truth():
     held = []
     for seed in range(150):
@@ -134,6 +135,7 @@ def test_a_table_too_large_for_one_fit_is_pooled_in_parts():
     assert audit.pooled.drivers[0].attribute == "c"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("groups", "positives"), [(2, 6), (2, 20), (3, 8), (6, 8), (10, 12)])
 def test_a_real_gap_among_few_groups_is_not_talked_down(groups, positives):
     random, n = np.random.default_rng(0), np.tile([500, positives], (groups, 1))

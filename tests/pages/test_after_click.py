@@ -29,6 +29,7 @@ def touched(monkeypatch):
     return tried
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("address", "button"),
     [

@@ -43,6 +43,7 @@ def test_a_cancelled_preview_promises_no_exact_result(monkeypatch):
     assert "Cancelled" in said(app) and "Preview" in said(app) and "result follows" not in said(app)
 
 
+@pytest.mark.slow
 def test_given_labels_become_the_groups_at_the_same_threshold():
     sheet = Sheet(samples := load_dataset(SMALL), "scarf")
     sheet.offer(["yes", "no"])

@@ -57,6 +57,7 @@ QUERIES = some.lists(some.sampled_from(ODD) | some.text(), max_size=3).map(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("field", "values", "can_show"), FIELDS_AND_VALUES)
 @given(data=some.data(), query=QUERIES)
 def test_values_return_from_an_address_and_no_address_gives_a_bad_one(field, values, can_show, data, query):

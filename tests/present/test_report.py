@@ -115,6 +115,7 @@ def test_a_report_replaces_only_a_report(tmp_path):
     assert detox(*words, tmp_path / "r.html") == detox(*words, tmp_path / "r.html") == 0
 
 
+@pytest.mark.slow
 def test_peoples_pictures_can_be_left_out(demo):
     portrait = data_uri(thumbnail(frame(demo, telling_rows(demo, "test", 6)[0])))
     assert portrait in (shown := report(demo, demo.debias()))

@@ -14,6 +14,8 @@ from streamlit.util import calc_hash
 
 from tests.release.support import RECORDED, detox
 
+pytestmark = pytest.mark.slow
+
 APP = Path(__file__).resolve().parents[2] / "app.py"
 PAGES = ["setup", "audit", "debias", "compare", "saliency", "representations", "reconstruction", "portraits"]
 BOOKMARK = RECORDED / "addresses" / "a3a186ac47e51629.json"

@@ -78,6 +78,7 @@ def scored(seed, *, n=600, classes=2, people=None, hard=False, harm=0.0):
     return assembled(samples, None), cell
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mark", MARKS)
 def test_a_planted_mark_comes_first(mark):
     study, marked = marked_study(mark)
@@ -87,6 +88,7 @@ def test_a_planted_mark_comes_first(mark):
     assert study.dataset.classes[first.harmed] == "no"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clear", [False, True])
 def test_with_no_shortcut_no_slice_restates_the_answer(clear, monkeypatch):
     study, _ = marked_study(None, clear=clear)
@@ -154,6 +156,7 @@ def test_the_test_split_has_no_say():
     assert not test[np.concatenate([before.proposing, before.checking, before.mistakes])].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"people": 60}, {"classes": 5, "hard": True}], ids=str)
 def test_unrelated_answers_are_seldom_confirmed(options, monkeypatch):
     monkeypatch.setattr(proposals, "_WORTH_A_CHECK", -np.inf)  # The check alone must hold the rate.

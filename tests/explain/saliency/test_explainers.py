@@ -73,6 +73,7 @@ def build(arch):
     return seeded(narrow_vgg if "vgg" in arch else lambda: random_model(arch, size, options)), size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", [arch for arch in CASES if "resnet50" not in arch])
 def test_the_slow_maps_follow_their_formulas_in_each_family(arch):
     module, size = build(arch)

@@ -72,6 +72,7 @@ def test_a_coarse_grid_is_doubled_and_still_adds_up_to_the_pictures_own_evidence
     assert_close(found.mean(dim=(1, 2)), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["timm/vit_tiny_patch16_224", "timm/efficientnet_b0", "torchvision/vgg16"])
 def test_other_families_get_a_map_that_is_more_than_round_off(arch):
     module, size = build(arch)
