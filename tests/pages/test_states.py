@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from streamlit.testing.v1 import AppTest
 
 from detox_core import Spec
