@@ -232,3 +232,11 @@ def test_a_joined_truth_without_answers_stops_the_gate_and_its_keys_stay_out_of_
     spare = table["mrn"][~table["mrn"].isin(right["mrn"])].iloc[0]
     assert f"'{spare}'" in detox("report", *options, "--out", tmp_path / "r.html").err
     assert f"'{spare}'" not in html.unescape((tmp_path / "r.html").read_text())
+
+
+def test_a_rate_with_no_stratum_in_common_keeps_its_counted_gap():
+    table = clinic(9)
+    table["site"] = table["site"].mask(table["y"] == 1, table["age"])
+    audit = study(table, adjust_for="site").audit()
+    assert "misses of “1” cannot be adjusted" in audit.findings()[0]
+    assert audit.adjusted().gap().value >= audit.gap("equal_opportunity").value

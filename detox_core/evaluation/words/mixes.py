@@ -17,11 +17,10 @@ def if_mixed_alike(adjusted: Adjusted) -> str:
     parts = []
     for crude, strata in rates:
         left, counted = spread(strata), points(float(np.ptp(crude.rates)))
-        told = f"would be {points(left.value)} ({likely(left, 0)}), against {counted} as counted"
-        parts.append(
-            f"the gap in {rate_name(adjusted.audit, crude)} "
-            + (told if left.defined else f"cannot be adjusted, and stays at {counted}")
-        )
+        told = f"cannot be adjusted, and stays at {counted}"
+        if left.defined:
+            told = f"would be {points(left.value)} ({likely(left, 0)}), against {counted} as counted"
+        parts.append(f"the gap in {rate_name(adjusted.audit, crude)} {told}")
     thin = " The groups hardly overlap in it, so this rests on few pictures." * adjusted.hardly_overlap
     if adjusted.left_out:
         thin += f" It leaves out {several(adjusted.left_out, 'picture')} of small groups or unmatched values."
