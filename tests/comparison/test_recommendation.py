@@ -230,8 +230,8 @@ def test_the_verdict_gives_the_audits_figures_and_obeys_its_limit(shared_data, g
     old, new = (study.audit_of(rows, side).shown for side in logits)
     gaps = [100 * side.gap("equalized_odds").value for side in (old, new)]
     accuracies = [side.mean_cell_accuracy.value for side in (old, new)]
-    assert "from {:.0f} to {:.0f} points".format(*gaps) in found.verdict()
-    assert "accuracy goes from {:.0%} to {:.0%}".format(*accuracies) in found.verdict()
+    assert "from {:.1f} to {:.1f} points".format(*gaps) in found.verdict()
+    assert "accuracy goes from {:.1%} to {:.1%}".format(*accuracies) in found.verdict()
     assert ("estimates" in found.verdict()) == (len(groups) == 2)
     assert gaps[1] < gaps[0] / 2 and accuracies[1] >= accuracies[0] - 0.02
     assert found.to_dict()["recommended"]["evidence"]["after"]["accuracy"] == pytest.approx(accuracies[1])
@@ -293,9 +293,12 @@ def test_rare_diagnoses_block_no_correction(shared_data, reference_model):
     )
     sizes = np.bincount(study.dataset.labels[study.rows("fit")], minlength=21)
     assert len(study.dataset.classes) == 21 and sizes.min() < 4
-    for method in ("p-clarc", "erase-retrain", "group-thresholds"):
-        notes = study.debias(method).trial.notes("test")
-        assert sum("left as they were" in note for note in notes) == 1
+    for method in ("p-clarc", "group-thresholds"):
+        assert sum("left as they were" in note for note in study.debias(method).trial.notes("test")) == 1
+    # This one learns from the training rows too, where every class has enough.
+    trial = study.debias("erase-retrain").trial
+    assert np.bincount(trial.problem.labels, minlength=21).min() >= 4
+    assert not any("left as they were" in note for note in trial.notes("test"))
 
 
 @pytest.mark.parametrize(
