@@ -51,8 +51,10 @@ class Glance:
 
     def show(self, strength: float, change: Change) -> None:
         place, kind = st.container(), LIVE.of(self.trial.evaluator)
+        # At an earlier layer the maps take a pass of their own, which must not hold up the figures.
+        patience = 0.8 if self.trial.is_linear else 0.02
         found = finished(
-            kind, (*self._view, strength), lambda: self._maps(strength), slot="maps", patience=0.8
+            kind, (*self._view, strength), lambda: self._maps(strength), slot="maps", patience=patience
         )
         maps, backdrops = found or ("The maps will appear here.", "")
         with place:
