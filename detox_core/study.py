@@ -176,16 +176,7 @@ class Study(Evaluator, Displayed):
         """Each run's audit, and the spread of their gaps."""
         if not (studies := self.by_run()):
             raise DetoxError("This study has one run.", "Give several with {runs}.")
-        first, *others = ({*own.samples.names} for own in studies.values())
-        shared = all(first & names for names in others)
-        return Runs(
-            {run: own.audit(split, by=by, criterion=criterion) for run, own in studies.items()},
-            criterion,
-            shared,
-        )
-
-    def every_run(self, split: str, criterion: str) -> Runs | None:
-        return self.runs(split, criterion=criterion) if self.has_several_runs else None
+        return Runs.of(studies, split, by, criterion)
 
     def at(self, threshold: float) -> Self:
         moved = super().at(threshold)

@@ -62,5 +62,6 @@ def report(
         pictures=pictures,
         probes=probes,
         extra=extra,
+        by_run=study.by_run(),
     )
     output.tell(f"Wrote the report to {blocks.write(html, out)}.")

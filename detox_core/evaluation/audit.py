@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from detox_core.base.arguments import typed
 from detox_core.base.display import Displayed
+from detox_core.base.text import counted
 from detox_core.errors import Notice
 from detox_core.evaluation import adjusting, differences
 from detox_core.evaluation.adjusting import Adjusted
-from detox_core.evaluation.words import advice, findings, mixes, sentences, summary
+from detox_core.evaluation.words import advice, findings, mixes, summary
 from detox_core.evaluation.words.glossary import ACCURACIES, BEYOND
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import CRITERIA, RATES, class_gaps, count, spread, tally
@@ -47,7 +48,7 @@ class Audit(Assessment, Displayed):
             f"Audit of {self.n:,} rows by {' × '.join(self.grouping.columns)}: "
             f"{CRITERIA[self.criterion].title.lower()} {'≈' * self.estimated}{figure}",
             f"{self.left_out:,} left out" * bool(self.left_out),
-            sentences.several(len(self.warnings), "warning") * bool(self.warnings),
+            counted(len(self.warnings), "warning") * bool(self.warnings),
         ]
         return f"<{'; '.join(filter(None, told))}>"
 

@@ -1,17 +1,16 @@
 """A predictor on its samples: the original answers, their audits, and what a correction may learn from."""
 
 import copy
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from detox_core.base.arguments import typed
+from detox_core.base.remembering import Latest, remembered
 from detox_core.base.text import counted
 from detox_core.correction import Correction
 from detox_core.data.added_attributes import PICKED
@@ -23,7 +22,6 @@ from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.evaluation.operating_point import OperatingPoint
-from detox_core.evaluation.runs import Runs
 from detox_core.methods import METHODS, Method, find_method
 from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
@@ -34,11 +32,10 @@ from detox_core.metrics.grouping import Grouping, determines_target, group_rows
 from detox_core.models.learnt import learnt_rows
 from detox_core.models.predictor import Model, Predictor
 
-K = TypeVar("K")
-V = TypeVar("V")
 Columns = str | Sequence[str] | None
 _FEWEST_OF_A_CLASS = 4
 _MOST_SPARE_ROWS = 6000
+_KEPT_AUDITS, _KEPT_TRIALS = 8, 64
 _ALL_LEARNT = "The model learnt from every one of these pictures, so they cannot judge it."
 _FOR_LEARNING = ("train", "fit", "tune")
 
@@ -59,18 +56,11 @@ class Evaluator:
         self.default_split = "test" if only_test_is_fair or picked or leaves_test else "all"
         self.changes_since_saved: list[Notice] = []
         self._logits = np.full((len(samples), len(samples.classes)), np.nan)
-        self._rows: dict[str, np.ndarray] = {}
-        self._groupings: OrderedDict[tuple[str, ...], Grouping] = OrderedDict()
-        self._audits: OrderedDict[tuple[str, tuple[str, ...]], Audit] = OrderedDict()
-        self.fitted: OrderedDict[Settings, Any] = OrderedDict()  # Kept by `trial_of`.
-        self._lock = threading.Lock()
+        self._groupings, self._audits = Latest[Grouping](_KEPT_AUDITS), Latest[Audit](_KEPT_AUDITS)
+        self.fitted = Latest[Any](_KEPT_TRIALS)  # Kept by `trial_of`.
         self._stand_in: Grouping | None = None
         self.guesses = few_labels.Guesses(samples, self.model.store if self.model else None)
         operating_point.check(self.spec, samples)
-
-    def every_run(self, split: str, criterion: str) -> Runs | None:
-        """Only a `Study` can load the other runs, where there are any."""
-        return None
 
     def digests(self) -> dict[str, str]:
         """Fingerprints of the data as loaded and of the model."""
@@ -97,25 +87,29 @@ class Evaluator:
         """The correction to start from."""
         return Settings.method if self.model else "group-thresholds"
 
+    @remembered
     def rows(self, split: str) -> np.ndarray:
         """Rows that an export learnt from may teach another correction, and are in no split that judges."""
-        if split not in self._rows:
-            rows = self.samples.rows(split)
-            if split not in _FOR_LEARNING and len(rows) and not len(rows := rows[~self.learnt[rows]]):
-                raise DetoxError(_ALL_LEARNT, "Give pictures that are new to it as {data}.", code="learnt")
-            self._rows[split] = rows
-        if not len(self._rows[split]):
+        if not len(rows := self.samples.rows(split)):
             raise DetoxError(f"The {split} split has no rows. Add rows to it, or change the split roles.")
-        return self._rows[split]
+        if split not in _FOR_LEARNING and not len(rows := rows[~self.learnt[rows]]):
+            raise DetoxError(_ALL_LEARNT, "Give pictures that are new to it as {data}.", code="learnt")
+        return rows
 
     def units(self, rows: np.ndarray) -> np.ndarray | None:
         """Numbers shared by rows that must stay together: duplicates and pictures of one person."""
         return None if self.samples.units is None else self.samples.units[rows]
 
-    def regrouped(self, grouping: Grouping) -> Self:
-        """The same with other groups in place of the study's own. It shares the logits."""
+    def _fresh(self) -> Self:
+        """A copy with no audits or corrections. It shares the logits, so the model does not run again."""
         other = copy.copy(self)
-        other._stand_in, other._audits, other.fitted = grouping, OrderedDict(), OrderedDict()
+        other._audits, other.fitted = Latest(_KEPT_AUDITS), Latest(_KEPT_TRIALS)
+        return other
+
+    def regrouped(self, grouping: Grouping) -> Self:
+        """The same with other groups in place of the study's own."""
+        other = self._fresh()
+        other._stand_in = grouping
         return other
 
     @property
@@ -131,12 +125,8 @@ class Evaluator:
         if self._stand_in and not by:
             return self._stand_in
         columns = (by,) if isinstance(by, str) else tuple(by or self.samples.require_groups())
-        with self._lock:
-            if columns not in self._groupings:
-                self._groupings[columns] = group_rows(
-                    self.samples.attributes, columns, include_missing=self.spec.include_missing
-                )
-            return recently_used(self._groupings, columns, 8)
+        table, missing = self.samples.attributes, self.spec.include_missing
+        return self._groupings.get(columns, lambda: group_rows(table, columns, include_missing=missing))
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """The original class logits. The model sees each picture once."""
@@ -154,11 +144,10 @@ class Evaluator:
 
     @typed
     def at(self, threshold: float) -> Self:
-        """The same at another threshold. It shares the logits, so the model does not run again."""
-        moved = copy.copy(self)
+        """The same at another threshold."""
+        moved = self._fresh()
         vars(moved).pop("operating_point", None)
         moved.spec = replace(self.spec, threshold=threshold, thresholds=None, sensitivity=None)
-        moved._audits, moved.fitted = OrderedDict(), OrderedDict()
         operating_point.check(moved.spec, self.samples)
         return moved
 
@@ -184,18 +173,15 @@ class Evaluator:
         return found if criterion == found.criterion else replace(found, criterion=criterion)
 
     def _audit(self, split: str, by: Columns) -> Audit:
-        key = split, self.grouping(by).columns
-        with self._lock:
-            found = self._audits.get(key)
-        if found is None:
-            table, own = self.samples.table, self.spec.groups
-            others = tuple(name for name in key[1] if name in table and name not in own)
+        columns, table = self.grouping(by).columns, self.samples.table
+
+        def audited() -> Audit:
+            others = tuple(name for name in columns if name in table and name not in self.spec.groups)
             ask_of_groups(table, replace(self.spec, groups=others, adjust_for=None))
             found = self.audit_of(rows := self.rows(split), self.logits(rows), by, split=split)
-            found = replace(found, warnings=self.warnings(split, found))
-        with self._lock:
-            self._audits.setdefault(key, found)
-            return recently_used(self._audits, key, 8)
+            return replace(found, warnings=self.warnings(split, found))
+
+        return self._audits.get((split, columns), audited)
 
     def audit_of(self, rows: np.ndarray, logits: np.ndarray, by: Columns = None, **context: Any) -> Audit:
         """The results of any logits for these rows. `context` holds more of the audit's fields."""
@@ -371,10 +357,3 @@ class Evaluator:
         if settings.layer and not method.has_layer and layer not in self.layers[-1:]:
             raise DetoxError(method.why_no_layer, "Leave {layer} out.")
         return Settings(method=method.name, layer=layer).but(**settings.values((*method.options, REFIT)))
-
-
-def recently_used(remembered: OrderedDict[K, V], key: K, most: int) -> V:
-    remembered.move_to_end(key)
-    while len(remembered) > most:
-        remembered.popitem(last=False)
-    return remembered[key]

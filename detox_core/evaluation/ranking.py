@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from detox_core.base import jobs
+from detox_core.base.text import counted
 from detox_core.data.shaping import unmerged
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
@@ -15,7 +16,7 @@ from detox_core.evaluation.claims import Claim, ranked, supported
 from detox_core.evaluation.columns import unusable
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.words import summary
-from detox_core.evaluation.words.sentences import listing, several
+from detox_core.evaluation.words.sentences import listing
 from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, check_criterion
 from detox_core.metrics.figures import Rows
 from detox_core.metrics.intervals import json_number
@@ -79,12 +80,12 @@ class RankedColumns(Ranking):
         count, first = len(self.audits), self.worst_first[0]
         if not self.differing:
             return (
-                f"With none of the {several(count, 'column')} do the errors differ by more than chance "
+                f"With none of the {counted(count, 'column')} do the errors differ by more than chance "
                 "gives, allowing for the number tried."
             )
         names = listing([f"“{name}”" for name in self.worst_first if name in self.differing])
         return (
-            f"The errors clearly differ with {len(self.differing)} of {several(count, 'column')}: {names}. "
+            f"The errors clearly differ with {len(self.differing)} of {counted(count, 'column')}: {names}. "
             f"By “{first}”: {summary.summary(self.audits[first], self.criterion, count)}"
         )
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.claims import Claim, ranked
+from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.words.glossary import GROUP_MEASURES
-from detox_core.metrics.counts import CRITERIA, ODDS
+from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.intervals import json_number
 
 
@@ -20,8 +21,14 @@ class Runs:
     """The runs share their pictures, so their spread shows the luck of training, not of the sample."""
 
     audits: Mapping[str, Audit]
-    criterion: str = ODDS
-    share_pictures: bool = True
+    criterion: str
+    share_pictures: bool
+
+    @classmethod
+    def of(cls, runs: Mapping[str, Evaluator], split: str | None, by: Columns, criterion: str) -> "Runs":
+        first, *others = ({*own.samples.names} for own in runs.values())
+        audits = {run: own.audit(split, by=by, criterion=criterion) for run, own in runs.items()}
+        return cls(audits, criterion, all(first & names for names in others))
 
     @cached_property
     def claims(self) -> dict[str, Claim[str]]:

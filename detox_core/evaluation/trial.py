@@ -1,6 +1,5 @@
 """A fitted correction, tried on a study's pictures at any strength."""
 
-import threading
 import time
 from copy import copy as shallow_copy
 from dataclasses import replace
@@ -12,7 +11,7 @@ import pandas as pd
 from detox_core.correction import STRENGTHS, Correction, Thresholds
 from detox_core.errors import Notice
 from detox_core.evaluation.change import Change
-from detox_core.evaluation.evaluator import Columns, Evaluator, recently_used
+from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.growing import next_size, part_after, sampling_order
 from detox_core.evaluation.mixing import mixing_note
 from detox_core.methods import find_method
@@ -23,9 +22,7 @@ from detox_core.metrics.counts import count, gap, mean_cell_accuracy
 from detox_core.metrics.decisions import bar_for, barred, margins
 
 FOLDS = 5
-_REMEMBERED = 64
 _MOST_NAMED = 5
-_remembering = threading.Lock()
 
 
 class Trial:
@@ -261,9 +258,4 @@ class Trial:
 def trial_of(evaluator: Evaluator, settings: Settings) -> Trial:
     """Fitted now, unless it is among the latest."""
     settings = evaluator.settled(settings)
-    with _remembering:
-        trial = evaluator.fitted.get(settings)
-    trial = trial or Trial(evaluator, settings)
-    with _remembering:
-        evaluator.fitted.setdefault(settings, trial)
-        return recently_used(evaluator.fitted, settings, _REMEMBERED)
+    return evaluator.fitted.get(settings, lambda: Trial(evaluator, settings))

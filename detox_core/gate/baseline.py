@@ -8,10 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from detox_core.base.text import counted
 from detox_core.base.text import listing as quoted
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.words.sentences import listing, several
+from detox_core.evaluation.words.sentences import listing
 from detox_core.gate.bounds import PASSING_TAIL, Ruling, Status, cell_name, with_interval
 from detox_core.metrics import intervals
 from detox_core.metrics.grouping import MISSING
@@ -262,7 +263,7 @@ def baseline_ruling(
         if any(match.old.ids is not None for match in matches):
             notes.append("They are matched by a column of files or ids, or else by row number.")
     if missing := sum(int((match.places < 0).sum()) for match in matches if match.places is not None):
-        notes.append(f"Intervals allow for {several(missing, 'picture')} of the baseline having gone.")
+        notes.append(f"Intervals allow for {counted(missing, 'picture')} of the baseline having gone.")
     paired, matches = len(matches), matches + others
     changes = _changes(audit, matches, min(risk, PASSING_TAIL) / len(matches))
     changes[:, :paired] *= not same

@@ -5,7 +5,6 @@ import gc
 import json
 import os
 import time
-from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock, Semaphore
@@ -16,12 +15,12 @@ from detox_core import saved
 from detox_core.base import scheduler
 from detox_core.base.cache import atomic, cache_dir
 from detox_core.base.jobs import publish
+from detox_core.base.remembering import Latest
 from detox_core.base.scheduler import Job, Kind, Tab
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.search import Comparison
 from detox_core.data.files import Stamp, stamp
 from detox_core.errors import DetoxError
-from detox_core.evaluation.evaluator import recently_used
 from detox_core.live.previews import with_glimpse
 from detox_core.methods.registry import Settings
 from detox_core.present import serving
@@ -134,13 +133,10 @@ def _place(key: str) -> Path:
 
 
 _REMEMBERED = 16
-_moved: WeakKeyDictionary[Study, OrderedDict[float, Study]] = WeakKeyDictionary()
+_moved: WeakKeyDictionary[Study, Latest[Study]] = WeakKeyDictionary()
 _lock = Lock()
 
 
 def at_threshold(study: Study, threshold: float) -> Study:
     with _lock:
-        known = _moved.setdefault(study, OrderedDict())
-        if threshold not in known:
-            known[threshold] = study.at(threshold)
-        return recently_used(known, threshold, _REMEMBERED)
+        return _moved.setdefault(study, Latest(_REMEMBERED)).get(threshold, lambda: study.at(threshold))

@@ -68,9 +68,8 @@ def report_button(study: Study, result: Result | None, key: str, by: tuple[str, 
     def write() -> str:
         from detox_core.present.report import report
 
-        return report(
-            study, result, by=by, pictures=pictures or None, extra=[make(pictures) for make in makers]
-        )
+        extra = [make(pictures) for make in makers]
+        return report(study, result, by=by, pictures=pictures or None, extra=extra, by_run=study.by_run())
 
     with place:
         slot = st.empty()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from detox_core.base.text import counted
 from detox_core.metrics.counts import SMALL
 from detox_core.metrics.figures import Figures
 
@@ -10,12 +11,8 @@ NO_USE = "is no useful solution: it gives nearly always one answer, or does no b
 NO_GROUPS = "None of these pictures has a known group, so nothing can be said of groups."
 
 
-def several(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
 def points(gap: float) -> str:
-    return "under 1 point" if 0 < gap < 0.005 else several(round(100 * gap), "point")
+    return "under 1 point" if 0 < gap < 0.005 else counted(round(100 * gap), "point")
 
 
 def percent(share: float) -> str:

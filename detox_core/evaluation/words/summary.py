@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from detox_core.base.text import counted
 from detox_core.evaluation import differences
 from detox_core.evaluation.claims import Claim
 from detox_core.evaluation.differences import Behind
@@ -17,7 +18,6 @@ from detox_core.evaluation.words.sentences import (
     of_every_100,
     percent,
     points,
-    several,
 )
 from detox_core.metrics.counts import ODDS, SMALL, TINY, Contrast, rates_of, tally
 from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
@@ -147,32 +147,32 @@ def _groups(audit: Assessment, chosen: np.ndarray) -> str:
 
 
 def notes(audit: Assessment) -> list[str]:
-    n, counted = audit.cells[1], audit.grouping.counted
+    n, compared = audit.cells[1], audit.grouping.counted
     sizes, positive = n.sum(axis=1), audit.spoken[audit.positive]
     found = []
 
     def note(chosen: np.ndarray, what: str, treatment: str) -> None:
         if chosen.any():
             found.append(
-                f"{several(chosen.sum(), 'group')} with {what} ({_groups(audit, chosen)}): {treatment}."
+                f"{counted(chosen.sum(), 'group')} with {what} ({_groups(audit, chosen)}): {treatment}."
             )
 
-    note(counted & (sizes == 0), "no pictures", "left out of gaps and tests")
+    note(compared & (sizes == 0), "no pictures", "left out of gaps and tests")
     note(
         audit.small,
         f"under {SMALL} pictures, or under {TINY} of one class",
         "marked as small, with wide intervals",
     )
     note(
-        ~counted & (sizes > 0),
-        f"a missing value, {several(sizes[~counted].sum(), 'picture')} in all",
+        ~compared & (sizes > 0),
+        f"a missing value, {counted(sizes[~compared].sum(), 'picture')} in all",
         "kept in plain and class-balanced accuracy, left out of gaps and of group-balanced accuracy",
     )
     for rate, needed, name in (
         ("true_positive_rate", f"labelled “{positive}”", "miss rate"),
         ("false_positive_rate", f"labelled anything but “{positive}”", "false-alarm rate"),
     ):
-        lacking = counted & (sizes > 0) & (tally(audit.counts, rate, audit.positive)[1] == 0)
+        lacking = compared & (sizes > 0) & (tally(audit.counts, rate, audit.positive)[1] == 0)
         note(
             lacking & (not audit.every_class),
             f"no picture {needed}",
@@ -180,7 +180,7 @@ def notes(audit: Assessment) -> list[str]:
         )
     if audit.every_class:
         note(
-            counted & (sizes > 0) & (n == 0).any(axis=1),
+            compared & (sizes > 0) & (n == 0).any(axis=1),
             "no picture of some class",
             "left out of that class's gap",
         )
@@ -196,7 +196,7 @@ def notes(audit: Assessment) -> list[str]:
         found.append(
             f"The equalised-odds gap covers {kept} only: {lost} are defined in fewer than two groups."
         )
-    if (counted & (sizes > 0)).sum() < 2:
+    if (compared & (sizes > 0)).sum() < 2:
         found.append("Fewer than two groups have pictures, so no gap is defined.")
     absent = [f"“{name}”" for name, rows in zip(audit.spoken, n.sum(axis=0), strict=True) if not rows]
     if absent:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from detox_core.base.text import counted
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.runs import Runs
 from detox_core.evaluation.two_models import model_name
 from detox_core.evaluation.words import changes, summary
-from detox_core.evaluation.words.sentences import NAMED, NO_GROUPS, listing, points, several
+from detox_core.evaluation.words.sentences import NAMED, NO_GROUPS, listing, points
 from detox_core.gate.bounds import vanished_groups
 from detox_core.gate.unjudged import lost_rows
 from detox_core.metrics.counts import CRITERIA
@@ -47,7 +48,7 @@ def _tested(evaluator: Evaluator, audit: Audit) -> str:
     model += " with a head that Detox fitted" * evaluator.predictor.fitted_head
     two = len(audit.classes) == 2
     among = " or ".join(f"“{each}”" for each in audit.spoken) if two else f"{len(audit.classes):,} classes"
-    groups = several(int(audit.compared_cells.any(axis=1).sum()), "group")
+    groups = counted(int(audit.compared_cells.any(axis=1).sum()), "group")
     return (
         f"{model}, for “{spec.target}” ({among}), on {audit.n:,} test pictures in {groups} by "
         f"{' × '.join(audit.grouping.columns)}. {overview.operating_point(evaluator)}"
@@ -130,11 +131,11 @@ def _unknown(evaluator: Evaluator, audit: Audit, criterion: str) -> list[str]:
     if small := [f"“{grouping.labels[code]}”" for code in np.flatnonzero(audit.small & grouping.counted)]:
         lines.append(f"Too few pictures to judge alone: {listing(small)}.")
     if empty := int((~audit.compared_cells[audit.compared_cells.any(axis=1)]).any(axis=1).sum()):
-        lines.append(f"In {several(empty, 'group')}, some class has no test picture.")
+        lines.append(f"In {counted(empty, 'group')}, some class has no test picture.")
     if unknown := int(sizes[~grouping.counted].sum()):
-        lines.append(f"No gap counts the {several(unknown, 'test picture')} whose group is unknown.")
+        lines.append(f"No gap counts the {counted(unknown, 'test picture')} whose group is unknown.")
     if left_out := len(samples.intake.excluded):
-        lines.append(f"The figures say nothing of {several(left_out, 'row')} left out of the table.")
+        lines.append(f"The figures say nothing of {counted(left_out, 'row')} left out of the table.")
         if lost := lost_rows(samples.intake):
             lines[-1] += f" The {listing(lost)} may be among the hardest."
     if evaluator.spec.scores:

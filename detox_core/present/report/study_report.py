@@ -1,7 +1,7 @@
 """The report of a study and its correction, on the test split."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from markupsafe import Markup
@@ -68,6 +68,7 @@ def report(
     pictures: bool | None = None,
     probes: bool = False,
     extra: Sequence[Section] = (),
+    by_run: Mapping[str, Evaluator] | None = None,
 ) -> str:
     """`by` adds another slicing beside the study's groups. Only `pictures` shows or names people.
 
@@ -79,7 +80,7 @@ def report(
     slicings = list(dict.fromkeys([evaluator.spec.groups, tuple(by or evaluator.spec.groups)]))
     audits = [evaluator.audit(_SPLIT, by=columns) for columns in slicings]
     jobs.report("Writing the report", 0, 1)
-    runs = evaluator.every_run(_SPLIT, criterion)
+    runs = Runs.of(by_run, _SPLIT, None, criterion) if by_run else None
     sections = [
         first_page(evaluator, audits[0], result, criterion, use, runs),
         *map(_runs, filter(None, [runs])),
