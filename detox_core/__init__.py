@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from detox_core.metrics.intervals import Estimate
     from detox_core.metrics.significance import Chance
     from detox_core.models.preprocessing import Preprocessing
+    from detox_core.models.saved_model.reading import Predictions, SavedModel, load
     from detox_core.present.diff import Diff
     from detox_core.result import Result
     from detox_core.spec import Spec
-    from detox_core.storage.export.reading import Predictions, SavedModel, load
     from detox_core.study import Study, audit, debias, save
 
 __all__ = [
@@ -82,7 +82,7 @@ _EXPORTS = {
     "models.preprocessing": ("Preprocessing",),
     "gate.check": ("Check", "check", "save_baseline"),
     "present.diff": ("Diff",),
-    "storage.export.reading": ("Predictions", "SavedModel", "load"),
+    "models.saved_model.reading": ("Predictions", "SavedModel", "load"),
     "study": ("Study", "audit", "debias", "save"),
 }
 

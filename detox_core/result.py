@@ -19,13 +19,14 @@ from detox_core.evaluation.evaluator import Columns, Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.methods.registry import Settings
 from detox_core.models import learnt
-from detox_core.storage.export import bundle, writing
-from detox_core.storage.export.per_image import per_image
+from detox_core.models.saved_model import bundle
+from detox_core.storage.export import writing
+from detox_core.storage.export.downloads import per_image
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from detox_core.models.corrected.module import Corrected
+    from detox_core.models.corrected import Corrected
 
 
 Place = str | os.PathLike[str]
@@ -80,7 +81,7 @@ class Result(Displayed):
         return self._on_test.summary(self.chosen[0].criterion)
 
     def corrected(self) -> "Corrected":
-        from detox_core.models.corrected.module import Corrected
+        from detox_core.models.corrected import Corrected
 
         return Corrected(self.evaluator.require_model().network, self.trial.correction, self.strength)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, get_type_hints
 
+from detox_core.base.json_types import fits
 from detox_core.base.outputs import SEAL, Output, Place, sealed
 from detox_core.data import added_attributes
 from detox_core.data.layouts import fairface
@@ -18,7 +19,6 @@ from detox_core.models.choice import model_kind
 from detox_core.models.predictor import Model
 from detox_core.spec import DEMO, Spec, own_class
 from detox_core.storage import moved_files
-from detox_core.storage.json_types import fits
 
 FORMAT, VERSION = "detox-study", 3
 MAX_BYTES = 100_000_000  # Added attributes name every row.

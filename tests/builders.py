@@ -19,11 +19,10 @@ from detox_core.data.pictures.images import Pictures
 from detox_core.data.samples import Samples
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.models.activations.store import ActivationStore
-from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
 from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model, ScoreColumn
-from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.preprocessing import PictureInputs, Preprocessing
 from detox_core.spec import Spec
 from detox_core.study import Study
 

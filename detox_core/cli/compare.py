@@ -46,7 +46,7 @@ def compare(
     if names == []:
         raise DetoxError("--methods names no method. Write it as in --methods p-clarc,leace.")
     if out is not None:
-        from detox_core.storage.export.bundle import destination
+        from detox_core.models.saved_model.bundle import destination
 
         destination(out, spec.inputs)
     study = output.open_study(spec)

@@ -17,8 +17,8 @@ def debias(
     as_json: AsJson = False,
 ) -> None:
     """Fit a correction, and compare before and after on the test split."""
+    from detox_core.models.saved_model.bundle import destination
     from detox_core.present import tables
-    from detox_core.storage.export.bundle import destination
     from detox_core.storage.export.writing import serving_notes
 
     if out is not None:

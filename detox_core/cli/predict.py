@@ -24,7 +24,7 @@ def predict(
 ) -> None:
     """Predict with a saved model."""
     from detox_core.data.sources import open_pictures
-    from detox_core.storage.export.reading import load
+    from detox_core.models.saved_model.reading import load
     from detox_core.storage.spreadsheet import csv_bytes
 
     if not context.params["data"]:

@@ -85,7 +85,7 @@ class Problem:
         """The head's features with other weights, `body`, between `layer` and the head."""
         if not body:
             return self.features(HEAD)
-        from detox_core.models.corrected.module import Corrected
+        from detox_core.models.corrected import Corrected
 
         changed = Corrected(self.network, Correction(layer=layer, weights=body), 1.0)
         return changed.outputs(self.store, self.rows, HEAD)

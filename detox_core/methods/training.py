@@ -16,12 +16,13 @@ from torch import nn
 from detox_core.base import jobs
 from detox_core.base.device import using
 from detox_core.correction import Correction
+from detox_core.data.pictures.images import Rows
 from detox_core.errors import DetoxError
 from detox_core.methods.problem import Problem
-from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.linear import Scaler, balancing_weights
 from detox_core.models.network.cuts import HEAD
 from detox_core.models.network.stages import Network
+from detox_core.models.preprocessing import Inputs
 
 # How far a parameter may travel over a whole run: in its tensor's typical size, and in logits.
 _BODY_TRAVEL = 0.3

@@ -23,11 +23,10 @@ from detox_core.models.activations.store import PASS_STEP
 from detox_core.models.choice import PROGRAMS, model_format, refuse_options
 from detox_core.models.formats import output_names
 from detox_core.models.formats.programs import Program, open_program
-from detox_core.models.inputs import PictureInputs
 from detox_core.models.loading import check_size, require_pictures, spoken_for
 from detox_core.models.network.heads import Pick, chosen_part, parts, readout
 from detox_core.models.predictor import Predictor
-from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.preprocessing import PictureInputs, Preprocessing
 from detox_core.spec import Spec
 
 # Raise this when the same key would give other values.

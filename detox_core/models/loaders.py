@@ -1,7 +1,6 @@
-"""The registry of predictors. A new kind is one entry, and the first that recognises a set-up loads it."""
+"""From a set-up to its samples, and to the predictor of whatever kind it names. Free of torch."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from detox_core.data.dataset import load_dataset
@@ -14,34 +13,10 @@ from detox_core.models.remembered import remembered_answer, remembering
 from detox_core.spec import Spec
 
 
-@dataclass(frozen=True)
-class Loader:
-    """`recognises` must be quick. A loader that `fits_head` has train rows set aside for it."""
-
-    recognises: Callable[[Spec], bool]
-    load: Callable[[Samples, str | None], Predictor]  # the second argument is the device
-    fits_head: Callable[[Spec, Source | None], bool] = lambda *_: False
-
-
-def _network(samples: Samples, device: str | None) -> Predictor:
-    def load() -> Model:
-        from detox_core.models.checkup import load_and_check
-        from detox_core.models.loading import load_model
-
-        return load_and_check(samples, partial(load_model, device=device))
-
-    return remembering(samples, device, load)
-
-
-def _program(samples: Samples, device: str | None) -> Predictor:
-    from detox_core.models.checkup import load_and_check
-    from detox_core.models.closed import load_program
-
-    return load_and_check(samples, load_program)
-
-
-def _fits_head(spec: Spec, source: Source | None) -> bool:
-    """Whether a published model's own head does not serve the target's classes."""
+def needs_train(spec: Spec, source: Source | None = None) -> bool:
+    """Whether the model is a published one whose own head does not serve the target's classes."""
+    if spec.scores or not is_published(spec.model):
+        return False
     source = source or open_source(spec)
     spec = source.complete(spec)
     classes, positive = source.classes(str(spec.target), spec)
@@ -54,26 +29,6 @@ def _fits_head(spec: Spec, source: Source | None) -> bool:
     return remembered_answer(spec, f"fits a head for {classes} and {positive!r}", ask)
 
 
-def in_format(*formats: str | None) -> Callable[[Spec], bool]:
-    return lambda spec: spec.model is not None and model_format(spec.model) in formats
-
-
-LOADERS = {
-    "scores": Loader(lambda spec: bool(spec.scores), lambda samples, _: ScoreColumn(samples)),
-    "program": Loader(in_format(*PROGRAMS), _program),
-    "published": Loader(lambda spec: is_published(spec.model), _network, _fits_head),
-    "checkpoint": Loader(in_format(None), _network),
-}
-
-
-def _loader(spec: Spec) -> Loader | None:
-    return next((loader for loader in LOADERS.values() if loader.recognises(spec)), None)
-
-
-def needs_train(spec: Spec, source: Source | None = None) -> bool:
-    return (loader := _loader(spec)) is not None and loader.fits_head(spec, source)
-
-
 def load_samples(spec: Spec, source: Source | None = None) -> Samples:
     """The data of `spec`, with rows set aside for a head if its model needs one."""
     source = source or open_source(spec)
@@ -81,6 +36,24 @@ def load_samples(spec: Spec, source: Source | None = None) -> Samples:
 
 
 def load_predictor(samples: Samples, device: str | None = None) -> Predictor:
-    if (loader := _loader(samples.spec)) is None:
+    if samples.spec.scores:
+        return ScoreColumn(samples)
+    if samples.spec.model is None:
         raise DetoxError("There is nothing to audit yet.", "Give {model}, or a column of its {scores}.")
-    return loader.load(samples, device)
+    if (kind := model_format(samples.spec.model)) == "export":
+        from detox_core.models.saved_model.as_model import load_export
+
+        return load_export(samples, device)
+    if kind in PROGRAMS:
+        from detox_core.models.checkup import load_and_check
+        from detox_core.models.closed import load_program
+
+        return load_and_check(samples, load_program)
+    return remembering(samples, device, partial(_network, samples, device))
+
+
+def _network(samples: Samples, device: str | None) -> Model:
+    from detox_core.models.checkup import load_and_check
+    from detox_core.models.loading import load_model
+
+    return load_and_check(samples, partial(load_model, device=device))

@@ -22,13 +22,12 @@ from detox_core.models.formats.demo_net import PREPROCESSING, load_demo_net
 from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.formats.published import read_published
 from detox_core.models.formats.trained import read_trained
-from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.cuts import HEAD
 from detox_core.models.network.heads import read_from
 from detox_core.models.network.stages import Network
 from detox_core.models.network.tracing import traced_key
 from detox_core.models.predictor import Model
-from detox_core.models.preprocessing import sides
+from detox_core.models.preprocessing import PictureInputs, sides
 from detox_core.spec import DEMO, Size, Spec, size_text
 
 IMAGE_SIZES = range(16, 1025)

@@ -16,9 +16,8 @@ from detox_core.models.network.outline import Outline
 
 if TYPE_CHECKING:
     from detox_core.models.activations.store import ActivationStore
-    from detox_core.models.inputs import Inputs
     from detox_core.models.network.stages import Network
-    from detox_core.models.preprocessing import Preprocessing
+    from detox_core.models.preprocessing import Inputs, Preprocessing
 
 
 class Predictor(ABC):
@@ -104,7 +103,7 @@ class Model(Predictor):
     def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
         """Class logits before any threshold, from running only what follows the corrected layer."""
         if self.outline.cut(correction.layer or HEAD).name != HEAD:
-            from detox_core.models.corrected.module import Corrected
+            from detox_core.models.corrected import Corrected
 
             return Corrected(self.network, correction, strength).logits(self.store, rows)
         logits = self.store.through(*self.outline.corrected_head(correction, strength), rows)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from PIL import Image
 
 from detox_core.base.arguments import check_type
 from detox_core.data import limits
+from detox_core.data.pictures.images import Pictures, Rows
 from detox_core.errors import DetoxError
 from detox_core.spec import Size, Spec
 
@@ -172,3 +173,37 @@ class Preprocessing:
         colours = "Grey values" if self.grey else "Colours, blue first," if self.bgr else "Colours"
         scale = "scaled to 0–1" if self.rescale else "left at 0–255"
         return f"{geometry}. {colours} are {scale}, then normalised by mean {mean} and deviation {std}."
+
+
+class Inputs(Protocol):
+    """A data set's rows as a model's inputs."""
+
+    @property
+    def recipe(self) -> str:
+        """Everything besides a row's digest that decides its tensor."""
+
+    def digest(self, row: int) -> str: ...
+
+    def frame(self, row: int) -> Image.Image:
+        """What the model sees, for people to look at."""
+
+    def tensor(self, rows: Rows) -> "torch.Tensor": ...
+
+
+@dataclass(frozen=True)
+class PictureInputs:
+    pictures: Pictures
+    preprocessing: Preprocessing
+
+    @property
+    def recipe(self) -> str:
+        return repr(self.preprocessing)
+
+    def digest(self, row: int) -> str:
+        return self.pictures.digest(int(row))
+
+    def frame(self, row: int) -> Image.Image:
+        return self.preprocessing.frame(self.pictures.open(int(row)))
+
+    def tensor(self, rows: Rows) -> "torch.Tensor":
+        return self.preprocessing.tensor([self.frame(row) for row in rows])

@@ -19,9 +19,8 @@ from torchvision import transforms
 from detox_core.data.pictures.finder import Finder
 from detox_core.data.pictures.images import FilePictures
 from detox_core.models.activations.store import ActivationStore
-from detox_core.models.inputs import PictureInputs
 from detox_core.models.loading import open_backbone
-from detox_core.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from detox_core.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, PictureInputs
 
 BATCH = 32
 

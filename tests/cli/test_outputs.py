@@ -9,7 +9,7 @@ import pytest
 
 from detox_core.base import outputs
 from detox_core.errors import DetoxError
-from detox_core.storage.export import bundle
+from detox_core.models.saved_model import bundle
 
 RULE = ["--method", "group-thresholds"]
 COMMANDS = {
@@ -122,7 +122,7 @@ def test_what_a_file_manager_leaves_does_not_block_saving(tmp_path):
 
 KILLED = """
 import os, sys
-from detox_core.storage.export import bundle
+from detox_core.models.saved_model import bundle
 
 def die(event, _, renames=[]):
     if event == "os.rename":

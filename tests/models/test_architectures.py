@@ -11,11 +11,11 @@ from torch import nn
 from detox_core.correction import Correction, Edit
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam, map_layer
 from detox_core.models.activations.store import ActivationStore
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.formats import architectures
-from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
+from detox_core.models.preprocessing import PictureInputs
 from tests.builders import ArrayPictures, seeded
 
 ROWS = np.arange(3)

@@ -5,7 +5,7 @@ from torch import nn
 
 from detox_core.correction import Correction
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam, map_layer
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from tests.builders import LAYERS, biased_module, plain_forward, planted_dataset, planted_study, study_of
 
 CASES = [*((method, layer) for method in ("p-clarc", "leace") for layer in LAYERS), ("dfr", None)]

@@ -14,7 +14,7 @@ from torch import nn
 from detox_core import DetoxError, Preprocessing, Spec, Study
 from detox_core.correction import Correction
 from detox_core.explain.saliency.gradcam import grad_cam
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.formats.architectures import mismatches, timm_preprocessing
 from detox_core.models.formats.checkpoints import find_weights
 from detox_core.models.formats.output_names import match

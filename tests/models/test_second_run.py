@@ -16,7 +16,7 @@ from detox_core import DetoxError, Study
 from detox_core.data.dataset import load_dataset
 from detox_core.data.pictures import images
 from detox_core.models import remembered
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.formats.demo_net import load_demo_net
 from tests.builders import planted_study, write_planted
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from detox_core.data.dataset import load_dataset
 from detox_core.errors import DetoxError
 from detox_core.models.activations.shards import ShardFolder
-from detox_core.models.inputs import PictureInputs
+from detox_core.models.preprocessing import PictureInputs
 from tests.builders import (
     biased_module,
     plain_forward,

@@ -45,8 +45,8 @@ def phrase_scorer(pictures: Pictures, phrases: Sequence[str], name: str, device:
     """How much better each phrase suits a picture than no phrase does, (rows, phrases)."""
     from detox_core.models.activations.store import ActivationStore
     from detox_core.models.formats import published, transformers_models
-    from detox_core.models.inputs import PictureInputs
     from detox_core.models.network.stages import Network
+    from detox_core.models.preprocessing import PictureInputs
 
     jobs.report("Loading the image-text model", 0, 1)
     if not transformers_models.is_zero_shot(config := published.current_config(name)):

@@ -11,7 +11,7 @@ from detox_core.explain.saliency.gradcam import About, activation_map, evidence,
 from detox_core.explain.saliency.lrp import lrp
 from detox_core.explain.saliency.placing import Explainable
 from detox_core.models.closed import ClosedModel
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.predictor import Model, Predictor
 
 USUAL_KIND = "cam"

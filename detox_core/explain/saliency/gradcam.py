@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import pad
 
 from detox_core.errors import DetoxError
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.network.cuts import Cut
 from detox_core.models.network.stages import Network
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from detox_core.errors import DetoxError
 from detox_core.explain.saliency.gradcam import About, evidence
-from detox_core.models.corrected.module import ChannelEdit
+from detox_core.models.corrected import ChannelEdit
 from detox_core.models.network.heads import Readout
 from detox_core.models.network.stages import _Copy
 

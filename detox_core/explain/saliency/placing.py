@@ -11,7 +11,7 @@ from torch import nn
 from detox_core.base.device import chosen_device, using
 from detox_core.errors import DetoxError
 from detox_core.models.closed import ClosedModel
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 
 Explainable = Corrected | ClosedModel
 

@@ -23,7 +23,7 @@ from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND, at_on
 from detox_core.explain.saliency.gradcam import About, average, from_views, is_coarse, map_layer, views
 from detox_core.explain.saliency.placing import Explainable, placed, where_placed
 from detox_core.models.closed import ClosedModel
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.result import Result
 
 KEPT_SIDE = 64

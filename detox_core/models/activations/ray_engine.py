@@ -22,9 +22,8 @@ from detox_core.data.pictures.decoding import decode
 from detox_core.data.pictures.images import FilePictures, Pictures
 from detox_core.errors import DetoxError
 from detox_core.models.activations.store import PASS_STEP, ActivationStore
-from detox_core.models.inputs import PictureInputs
 from detox_core.models.network.extraction import Extractor
-from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.preprocessing import PictureInputs, Preprocessing
 
 Parcel = tuple[bytes, str, float | None] | Image.Image
 

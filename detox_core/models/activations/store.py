@@ -18,10 +18,11 @@ import numpy as np
 from detox_core.base import jobs
 from detox_core.base.cache_space import Space, cap
 from detox_core.base.device import chosen_device, inference
+from detox_core.data.pictures.images import Rows
 from detox_core.models.activations.shards import ShardFolder
-from detox_core.models.inputs import Inputs, Rows
 from detox_core.models.network.cuts import HEAD
 from detox_core.models.network.outline import Outline
+from detox_core.models.preprocessing import Inputs
 
 if TYPE_CHECKING:
     import torch

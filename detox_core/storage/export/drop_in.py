@@ -17,12 +17,12 @@ from detox_core.errors import DetoxError
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.models import learnt
 from detox_core.models.choice import model_format, model_kind
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.formats import architectures, transformers_models
 from detox_core.models.formats.checkpoints import State, plain_name, stored_weights
 from detox_core.models.formats.hub_files import at_hand, hub_file
 from detox_core.models.formats.loaded_module import GIVEN_KEYS
-from detox_core.storage.export.bundle import DROP_IN, DROP_IN_FOLDER, Files
+from detox_core.models.saved_model.bundle import DROP_IN, DROP_IN_FOLDER, Files
 
 _PICTURES, _TOLERANCE = 4, 2e-3
 _PROCESSORS = ("preprocessor_config.json", "processor_config.json")

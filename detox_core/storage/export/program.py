@@ -17,12 +17,12 @@ from detox_core.base import jobs
 from detox_core.base.outputs import SEAL
 from detox_core.errors import DetoxError
 from detox_core.models import consent
-from detox_core.models.corrected.module import Shift
+from detox_core.models.corrected import Shift
 from detox_core.models.formats.programs import open_program
+from detox_core.models.saved_model import bundle
+from detox_core.models.saved_model.packing import probe, reproduces
+from detox_core.models.saved_model.reading import SavedModel, load
 from detox_core.spec import own_class
-from detox_core.storage.export import bundle
-from detox_core.storage.export.portable import probe, reproduces
-from detox_core.storage.export.reading import SavedModel, load
 from detox_core.storage.export.writing import Subject, parts, program_obstacle, saved_files
 
 _POLL_SECONDS = 0.2

@@ -16,7 +16,7 @@ from detox_core.evaluation.change import Change
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.trial import Trial
 from detox_core.models import learnt
-from detox_core.storage.export import bundle, rule_scores
+from detox_core.models.saved_model import bundle, rule_scores
 
 
 class Corrected(Protocol):
@@ -143,7 +143,7 @@ def saved_files(subject: Subject, *, with_drop_in: bool = True) -> dict[str, byt
     elif model is None:
         manifest["scores"] = rule_scores.describe(samples)
     else:
-        from detox_core.storage.export.packing import pack
+        from detox_core.models.saved_model.packing import pack
 
         manifest["network"], tensors = pack(model, correction, strength, evaluator.spec.image_size)
         libraries = ["torch", "torchvision", "timm"]

@@ -13,18 +13,18 @@ from PIL import Image, ImageFilter
 
 from detox_core.base.text import listing
 from detox_core.data.dataset import read_samples
-from detox_core.data.pictures.images import Pictures
+from detox_core.data.pictures.images import Pictures, Rows
 from detox_core.data.samples import Samples
 from detox_core.data.sources import open_source
 from detox_core.data.splits import usual_split
 from detox_core.errors import DetoxError
 from detox_core.metrics.grouping import Grouping, group_rows
 from detox_core.models.choice import SUGGESTED_BACKBONE
-from detox_core.models.corrected.module import ChannelEdit
-from detox_core.models.inputs import PictureInputs, Rows
+from detox_core.models.corrected import ChannelEdit
 from detox_core.models.loading import open_backbone
 from detox_core.models.network.cuts import Cut
 from detox_core.models.predictor import Model
+from detox_core.models.preprocessing import PictureInputs
 from detox_core.present.readable import at_layer, layer_name, spoken_classes
 from detox_core.result import Result
 from detox_core.spec import Size, Spec

@@ -9,7 +9,7 @@ from detox_core.evaluation.audit import Audit
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
 from detox_core.explain.saliency.regions import within
 from detox_core.metrics.counts import count
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.study import Study
 
 SUBGROUPS = {

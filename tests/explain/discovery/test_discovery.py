@@ -11,8 +11,8 @@ from detox_core.cli import main
 from detox_core.data.samples import Origin, Samples
 from detox_core.explain.discovery import clues, proposals, search, words
 from detox_core.explain.discovery.clusters import agreement
-from detox_core.models.inputs import PictureInputs
 from detox_core.models.linear import Scaler, logistic
+from detox_core.models.preprocessing import PictureInputs
 from detox_core.present import discovery as told
 from tests.builders import PREPROCESSING, SIZE, ArrayPictures, assembled, biased_module, study_of
 

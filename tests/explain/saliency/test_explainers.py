@@ -7,7 +7,7 @@ from torch import nn
 from detox_core.base import jobs
 from detox_core.correction import Correction
 from detox_core.explain.saliency.explainers import EXPLAINERS, integrated_gradients, occlusion
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.formats.demo_net import DemoNet
 from detox_core.models.network.stages import Network
 from tests.builders import seeded

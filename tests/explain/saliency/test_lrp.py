@@ -6,7 +6,7 @@ from torch import nn
 from detox_core.correction import Correction, Edit
 from detox_core.errors import DetoxError
 from detox_core.explain.saliency.lrp import lrp
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.network.stages import Network
 from tests.builders import seeded
 

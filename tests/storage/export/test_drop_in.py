@@ -13,9 +13,9 @@ from torch import nn
 import detox_core
 from detox_core import DetoxError, Study
 from detox_core.correction import Correction, Edit, Thresholds
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.network.heads import parts
-from detox_core.storage.export import bundle
+from detox_core.models.saved_model import bundle
 from detox_core.storage.export.drop_in import drop_in
 from tests.builders import PREPROCESSING, TinyNet, biased_module, planted_dataset, seeded, study_of
 from tests.models import own_networks

@@ -17,7 +17,7 @@ import torch
 import detox_core
 from detox_core import DetoxError, Study
 from detox_core.base.outputs import Output
-from detox_core.storage.export import bundle
+from detox_core.models.saved_model import bundle
 from detox_core.storage.export.program import _exported_elsewhere
 from detox_core.storage.spreadsheet import csv_bytes
 from tests.builders import PREPROCESSING, biased_module

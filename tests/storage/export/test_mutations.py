@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import detox_core
 from detox_core import DetoxError, Spec, Study
 from detox_core import saved as saved_study
-from detox_core.storage.export import bundle
+from detox_core.models.saved_model import bundle
 from tests.builders import planted_dataset
 
 GONE = object()

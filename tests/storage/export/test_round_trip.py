@@ -10,10 +10,10 @@ import detox_core
 from detox_core import DetoxError, Spec, Study
 from detox_core.correction import Correction, Edit, Thresholds
 from detox_core.metrics.decisions import decide, scores
-from detox_core.models.corrected.module import Corrected
+from detox_core.models.corrected import Corrected
 from detox_core.models.formats import published
 from detox_core.models.formats.loaded_module import LoadedModule
-from detox_core.storage.export.packing import pack, unpack
+from detox_core.models.saved_model.packing import pack, unpack
 from tests.builders import SIZE, TinyNet, planted_dataset, planted_study, seeded, study_of, write_planted
 
 

@@ -13,8 +13,8 @@ from detox_core.models.closed import ClosedModel
 from detox_core.models.formats import output_names, own_code
 from detox_core.models.network.heads import readout
 from detox_core.models.preprocessing import Preprocessing
+from detox_core.models.saved_model.reading import load
 from detox_core.spec import own_class
-from detox_core.storage.export.reading import load
 
 
 def load_export(samples: Samples, device: str | None = None) -> ClosedModel:

@@ -24,9 +24,9 @@ from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError, Notice
 from detox_core.metrics.decisions import barred, decide, score_columns
+from detox_core.models.saved_model import bundle, rule_scores
+from detox_core.models.saved_model.bundle import is_sound
 from detox_core.spec import Spec, own_class
-from detox_core.storage.export import bundle, rule_scores
-from detox_core.storage.export.bundle import is_sound
 
 if TYPE_CHECKING:
     import torch
@@ -85,7 +85,7 @@ def load(
     if isinstance(given, str) and not own_class(given):
         remedy = "Leave {model} out, and give {arch} only for your own class, as FILE.py:NAME."
         raise DetoxError(f"{path} is not a rule on a program.", remedy)
-    from detox_core.storage.export.packing import unpack
+    from detox_core.models.saved_model.packing import unpack
 
     # A fault in the user's own code is not the file's.
     with _blaming(path) if given is None else contextlib.nullcontext():
@@ -185,8 +185,7 @@ class SavedModel:
     def _of_pictures(
         self, spec: Spec
     ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, list[Notice]], Intake]:
-        from detox_core.models.inputs import PictureInputs
-        from detox_core.models.preprocessing import Preprocessing
+        from detox_core.models.preprocessing import PictureInputs, Preprocessing
 
         if (recipe := self.manifest["network"]["preprocessing"]) is None:
             raise DetoxError(

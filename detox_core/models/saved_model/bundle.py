@@ -12,10 +12,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from detox_core.base.json_types import fits
 from detox_core.base.outputs import Output, Place, recover
 from detox_core.data import limits
 from detox_core.errors import DetoxError
-from detox_core.storage.json_types import fits
 
 FORMAT, VERSION = "detox-model", 3
 MANIFEST, README = "detox.json", "README.md"

@@ -1,1 +1,0 @@
-"""A network with a correction applied."""
