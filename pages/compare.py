@@ -122,12 +122,8 @@ st.subheader("Open or take away a result", anchor=False)
 usable = {entry.name: entry for entry in entries if not entry.error}
 with st.container(horizontal=True, vertical_alignment="bottom"):
     # The key changes with the recommendation, so that an early leader does not stay chosen.
-    names, key = {name: entry_name(entry) for name, entry in usable.items()}, f"result-{best.name}"
-    entry = usable[
-        sticky.one(
-            st.selectbox, "Result", list(names), best.name, format_func=names.__getitem__, width=480, key=key
-        )
-    ]
+    names = {name: entry_name(entry) for name, entry in usable.items()}
+    entry = usable[sticky.one(st.selectbox, "Result", names, best.name, width=480, key=f"result-{best.name}")]
     if st.button("Open in Debias", icon=":material/tune:", disabled=not entry.result) and entry.result:
         open_in_debias(entry.result)
 if result := entry.result:

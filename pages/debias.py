@@ -48,13 +48,8 @@ def figures(result: Result, change: Change) -> None:
 
 
 def every_table(result: Result, change: Change) -> None:
-    code = sticky.one(
-        st.selectbox,
-        "Group",
-        worst_first(change.before),
-        format_func=change.before.grouping.labels.__getitem__,
-        key=sticky.of_study("other_group", study.dataset.spec),
-    )
+    groups = {code: change.before.grouping.labels[code] for code in worst_first(change.before)}
+    code = sticky.one(st.selectbox, "Group", groups, key=sticky.of_study("other_group", study.dataset.spec))
     st.html(confusion_tables(change.after, [None, code], change.before))
 
 

@@ -84,10 +84,8 @@ def _with_correction(command: Command) -> Command:
         # A mistake should not wait for the pictures.
         settings = Settings(**{name: value for name, value in given.items() if name != "strength"})
         find_method(settings.method)
-        if (checked_strength(given.get("strength", 1)), settings) == (
-            1,
-            Settings(),
-        ) and "method" not in given:
+        usual = checked_strength(given.get("strength", 1)) == 1 and settings == Settings()
+        if usual and "method" not in given:
             given = {}  # Defaults that were spelt out ask for no correction.
         command(correction=given, **values)
 

@@ -18,7 +18,7 @@ def debias(
 ) -> None:
     """Fit a correction, and compare before and after on the test split."""
     from detox_core.models.saved_model.bundle import destination
-    from detox_core.present import tables
+    from detox_core.present import readable, tables
     from detox_core.storage.export.writing import serving_notes
 
     if out is not None:
@@ -27,7 +27,7 @@ def debias(
     result = study.debias(**correction)
     notes, warnings = result.trial.notes("test"), study.warnings("test", result.before)
     if result.trial.method.needs_groups:
-        notes.append("This correction must be told each picture's group whenever it predicts.")
+        notes.append(readable.NEEDS_GROUPS)
     output.tell_remarks([*result.before.notes(), *notes], warnings)
     if out is not None:
         output.tell(f"Saved the corrected model to {(saved := result.save(out))}.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from detox_core.cli.options import Command
+from detox_core.cli.options import Command, take_options
 from detox_core.errors import DetoxError
 
 _given: ContextVar[str | None] = ContextVar("device", default=None)
@@ -39,7 +39,4 @@ def with_device(command: Command) -> Command:
         command(**values)
 
     added = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_Device)
-    parameters = [*inspect.signature(command).parameters.values(), added]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return take_options(run, [*inspect.signature(command).parameters.values(), added])

@@ -31,6 +31,7 @@ def report(
     """Write one self-contained HTML file on the audit and a correction."""
     from detox_core.errors import DetoxError
     from detox_core.present.report import blocks, study_report
+    from detox_core.present.report.first_page import no_help
 
     blocks.destination(out)
     study = output.open_study(spec)
@@ -46,7 +47,7 @@ def report(
             raise
         output.tell_remarks(warnings=[str(error)])
         extra.append(blocks.Section("No correction", [str(error)]))
-    if result and (failure := study_report.no_help(result, result.settings()["criterion"])):
+    if result and (failure := no_help(result, result.settings()["criterion"])):
         output.tell_remarks(warnings=[failure])
     criterion = result.chosen[0].criterion if result else correction.get("criterion", "equalized_odds")
     if probes:

@@ -177,12 +177,10 @@ def every_pair(
     """Each layer at strength 1, which gives estimates of the rest, and then those exactly. It publishes."""
     steps = [(own, 1.0) for own in nearest_first(study, settings)]
     steps += [(own, strength) for strength in (0.5, 1.5, 0.75, 1.25, 0.25) for own, _ in steps]
-    trials, failures, pairs, found = (
-        dict[Settings, Trial](),
-        dict[Settings, str](),
-        dict[tuple[str, float], Pair](),
-        EveryPair(),
-    )
+    trials: dict[Settings, Trial] = {}
+    failures: dict[Settings, str] = {}
+    pairs: dict[tuple[str, float], Pair] = {}
+    found = EveryPair()
     with _giving_way():
         for done, (own, strength) in enumerate(steps):
             if own in failures:

@@ -18,6 +18,8 @@ from detox_core.evaluation.two_models import TwoModels, fair_split
 from detox_core.explain.gallery import cells_of, shuffled, taking_turns
 from detox_core.models import consent
 from detox_core.present import overview
+from detox_core.present.markup.pairs import map_title, side_by_side
+from detox_core.present.markup.pictures import picture_strip
 
 STAGES = ("Before", "After")
 
@@ -58,13 +60,10 @@ class Diff(TwoModels, Displayed):
 
     def looks(self, rows: np.ndarray) -> list[str]:
         """HTML for each model: its answers, with its saliency on the pictures as it sees them."""
-        from detox_core.present.markup.pictures import picture_strip
 
         def look(side: Evaluator, own: np.ndarray) -> str:
             if side.predictor.inputs is None:
                 return picture_strip(side, own, side.predictions(own))
-            from detox_core.present.markup.pairs import map_title, side_by_side
-
             return side_by_side(side, own, {map_title(side): None})
 
         return [look(self.first, rows), look(self.second, self.rival.places[rows])]

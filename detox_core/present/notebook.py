@@ -137,9 +137,7 @@ def _change(change: Change) -> Sequence[str]:
 def _result(result: Result) -> Sequence[str]:
     change, trial, layer = result.change(), result.trial, result.trial.settings.layer
     place = f" {at_layer(result.evaluator.layers, layer)}" if layer else ""
-    told = [
-        "This correction must be told each person's group whenever it decides."
-    ] * trial.method.needs_groups
+    told = [readable.NEEDS_GROUPS] * trial.method.needs_groups
     return [
         _title(f"{method_name(trial.method.name)}{place}, at strength {result.strength:g}"),
         _cautions([*change.before.warnings, *told], change.before.intake),

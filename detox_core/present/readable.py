@@ -26,6 +26,7 @@ SPLIT_NAMES = {
     "held-out": "fit, tuning and test pictures",
     "all": "pictures in all",
 }
+NEEDS_GROUPS = "This correction must be told each person's group whenever it decides."
 _FOR_EVERYONE = ("balanced_accuracy", "accuracy")
 
 

@@ -32,10 +32,7 @@ _PICTURES = 6
 
 
 def is_chosen() -> bool:
-    shown = sticky.one(
-        st.segmented_control, "Compare with", list(_VIEWS), key="with", format_func=_VIEWS.__getitem__
-    )
-    return shown == "model"
+    return sticky.one(st.segmented_control, "Compare with", _VIEWS, key="with") == "model"
 
 
 def show(study: Study) -> None:
@@ -55,14 +52,8 @@ def show(study: Study) -> None:
 def _controls(study: Study) -> tuple[str | list[str], dict[str, str]]:
     against: str | list[str]
     spec, usual = study.dataset.spec, "scores" if study.spec.scores else "model"
-    key = sticky.of_study("source", spec)
-    is_model = (
-        sticky.one(
-            st.radio, "It comes from", list(_SOURCES), usual, key=key, format_func=_SOURCES.__getitem__
-        )
-        == "model"
-    )
-    if is_model:
+    source = sticky.one(st.radio, "It comes from", _SOURCES, usual, key=sticky.of_study("source", spec))
+    if source == "model":
         hint = "A checkpoint, a Detox export or an ONNX file on this machine, or a name on the hub."
         against = sticky.text(
             st.text_input, "The other model", key=sticky.of_study("against", spec), help=hint
@@ -79,7 +70,7 @@ def _controls(study: Study) -> tuple[str | list[str], dict[str, str]]:
                 st.text_input, label, key=sticky.of_study(f"its_{name}", spec), placeholder=example
             )
             for name, (label, example) in _OPTIONS.items()
-            if is_model or name == "threshold"
+            if source == "model" or name == "threshold"
         }
     return against.strip().strip("\"'") if isinstance(against, str) else against, texts
 

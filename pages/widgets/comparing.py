@@ -65,11 +65,9 @@ def comparison_controls(study: Study) -> tuple[tuple[str, ...], Goal]:
             label_visibility="collapsed",
         )
     aims = {**AIM.choices, _FLOOR: "Find enough in every group"}
-    if study.dataset.require_task().every_class:
+    if study.dataset.every_class:
         del aims[_FLOOR]
-    aim = sticky.one(
-        st.selectbox, AIM.title, list(aims), format_func=aims.__getitem__, help=AIM.help, key="goal"
-    )
+    aim = sticky.one(st.selectbox, AIM.title, aims, help=AIM.help, key="goal")
     floor = 0
     if aim == _FLOOR:
         floor = sticky.number(

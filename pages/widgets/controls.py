@@ -10,7 +10,7 @@ from streamlit.delta_generator import DeltaGenerator
 from detox_core import Settings, Study
 from detox_core.methods import CRITERION, METHODS, REFIT, STRENGTHS, Method, Option, Value, all_options
 from detox_core.metrics.counts import CRITERIA, OF_EVERY_CLASS
-from detox_core.present.readable import layer_name, method_name
+from detox_core.present.readable import NEEDS_GROUPS, layer_name, method_name
 from pages.state.view import Field, Flag, Number, One, Options
 from pages.widgets import address, sticky
 from pages.widgets.slider import slider, take_moves
@@ -140,15 +140,7 @@ def option_control(option: Option) -> Value:
     if isinstance(option.default, bool):
         return sticky.flag(st.toggle, option.title, option.default, **shared)
     if isinstance(option.default, str):
-        choices = option.choices
-        return sticky.one(
-            st.selectbox,
-            option.title,
-            list(choices),
-            option.default,
-            format_func=choices.__getitem__,
-            **shared,
-        )
+        return sticky.one(st.selectbox, option.title, option.choices, option.default, **shared)
     return sticky.number(st.number_input, option.title, *_bounds(option), option.default, **shared)
 
 
@@ -189,9 +181,7 @@ def chosen_correction(study: Study) -> tuple[Settings, float] | None:
 
 def about(method: Method) -> None:
     if method.needs_groups:
-        st.warning(
-            "This method must be told each person's group whenever it decides.", icon=":material/badge:"
-        )
+        st.warning(NEEDS_GROUPS, icon=":material/badge:")
     st.caption(f"**{plain(method.title)}.** {plain(method.description)}")
     with st.expander("Source and departures"):
         st.caption(f"{plain(method.source)}.\n\n{plain(method.departures)}")

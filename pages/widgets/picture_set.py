@@ -34,10 +34,8 @@ _CHOICES = {
 
 def chosen_pictures(bar: DeltaGenerator, study: Study, split: str, results: Sequence[Result]) -> Pictures:
     """The controls go in `bar`. Where there are no pictures, the page says why."""
-    choices = [name for name in _CHOICES if name != "disputed" or len(results) > 1]
-    choice = sticky.one(
-        bar.selectbox, "Which pictures", choices, format_func=_CHOICES.__getitem__, key="which"
-    )
+    choices = {name: label for name, label in _CHOICES.items() if name != "disputed" or len(results) > 1}
+    choice = sticky.one(bar.selectbox, "Which pictures", choices, key="which")
     if choice == "uploaded":
         return _uploaded()
     if choice == "picked":
@@ -110,21 +108,15 @@ def _picked(study: Study) -> list[int]:
 
 def group_control(study: Study, split: str, key: str, first: int | None = None) -> int | None:
     grouping = study.grouping()
-    code = sticky.one(
-        st.selectbox,
-        "Group",
-        [-1, *np.unique(grouping.codes[study.rows(split)]).tolist()],
-        first,
-        format_func=lambda code: "Everyone" if code < 0 else grouping.labels[code],
-        key=sticky.of_study(key, study.dataset.spec),
-    )
+    groups = {code: grouping.labels[code] for code in np.unique(grouping.codes[study.rows(split)]).tolist()}
+    key = sticky.of_study(key, study.dataset.spec)
+    code = sticky.one(st.selectbox, "Group", {-1: "Everyone"} | groups, first, key=key)
     return None if code < 0 else code
 
 
 def _class(study: Study, title: str) -> int:
-    classes = spoken_classes(study.dataset)
     key = sticky.of_study(f"maps-{title.split()[-1].lower()}", study.dataset.spec)
-    return sticky.one(st.selectbox, title, range(len(classes)), format_func=classes.__getitem__, key=key)
+    return sticky.one(st.selectbox, title, dict(enumerate(spoken_classes(study.dataset))), key=key)
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)

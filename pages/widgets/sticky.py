@@ -7,7 +7,7 @@ Anyone can write an address, so it only fills the form. What would open a file o
 for `after_click`.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -55,14 +55,16 @@ def is_of(key: str, spec: Spec) -> bool:
 def one(
     widget: Widget,
     label: str,
-    options: Sequence[T],
+    options: Sequence[T] | Mapping[T, str],
     default: T | None = None,
     *,
     key: str,
     format_func: Callable[[T], str] = str,
     **more: Any,
 ) -> T:
-    """A select box, radio, select slider or segmented control."""
+    """A select box, radio, select slider or segmented control. A mapping gives each option its label."""
+    if isinstance(options, Mapping):
+        options, format_func = list(options), options.__getitem__
     first = default if default in options else options[0]
     start: dict[str, Any] = {"index": list(options).index(first)}  # type: ignore[arg-type]
     if widget.__name__ == "select_slider":

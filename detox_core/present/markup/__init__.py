@@ -1,6 +1,6 @@
 """HTML for pages and reports alike. Templates escape everything, so users' text stays text."""
 
-from detox_core.present.markup.confusion import commonest_mistake, confusion_tables, group_name, worst_first
+from detox_core.present.markup.confusion import commonest_mistake, confusion_tables, worst_first
 from detox_core.present.markup.erased import erased_ends
 from detox_core.present.markup.glance import audit_glance, change_glance, frames
 from detox_core.present.markup.maps import THRESHOLD_NOTE, Averages, evidence_moved
@@ -18,7 +18,6 @@ __all__ = [
     "erased_ends",
     "evidence_moved",
     "frames",
-    "group_name",
     "map_kinds",
     "picture_strip",
     "side_by_side",

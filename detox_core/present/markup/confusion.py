@@ -8,12 +8,6 @@ from detox_core.evaluation.audit import Audit
 from detox_core.metrics.counts import ratio
 from detox_core.present.markup.templates import render
 
-EVERYONE = "Everyone"
-
-
-def group_name(audit: Audit, code: int | None) -> str:
-    return EVERYONE if code is None else audit.grouping.labels[code]
-
 
 def worst_first(audit: Audit) -> list[int]:
     """The codes of the groups that have pictures."""
@@ -28,7 +22,7 @@ def confusion_tables(audit: Audit, codes: Sequence[int | None], before: Audit | 
         counts = audit.confusion(code)
         tables.append(
             {
-                "name": group_name(audit, code),
+                "name": "Everyone" if code is None else audit.grouping.labels[code],
                 "small": code is not None and audit.small[code],
                 "counts": counts,
                 "shares": ratio(counts, counts.sum(axis=1, keepdims=True).clip(1)),

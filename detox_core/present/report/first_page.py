@@ -95,7 +95,7 @@ def _done(result: Result, criterion: str) -> list[str]:
         said += [changes.in_people(change, criterion), changes.short_summary(change, criterion)]
     if change.changed and change.after.chance(criterion).exceeded:
         said.append("The groups still differ more than chance explains.")
-    needs = ["This correction must be told each person's group whenever it decides."] * method.needs_groups
+    needs = [readable.NEEDS_GROUPS] * method.needs_groups
     headlines = figures(readable.change_headlines(change, criterion)[:3])
     return [" ".join(filter(None, said)), headlines, cautions(needs)]
 

@@ -24,8 +24,8 @@ from detox_core.present.charts.change import before_and_after, crude_and_adjuste
 from detox_core.present.charts.groups import MOST_CLASSES, heat_map, key
 from detox_core.present.charts.rankings import runs_chart
 from detox_core.present.command_line import command, correction_flags, flags, study_flags
-from detox_core.present.markup import confusion_tables
-from detox_core.present.markup.confusion import worst_first
+from detox_core.present.markup import THRESHOLD_NOTE, Averages, confusion_tables, side_by_side, worst_first
+from detox_core.present.markup.pairs import map_title
 from detox_core.present.readable import at_layer, method_name, spoken_classes
 from detox_core.present.report.blocks import (
     Section,
@@ -37,12 +37,10 @@ from detox_core.present.report.blocks import (
     subheading,
     table,
 )
-from detox_core.present.report.first_page import first_page, no_help
+from detox_core.present.report.first_page import first_page
 from detox_core.present.report.privacy import row_names
 from detox_core.present.tables import gaps_table
 from detox_core.result import Result
-
-__all__ = ["no_help", "report"]
 
 _SPLIT = "test"
 _TABLES = 6
@@ -216,12 +214,7 @@ def _saliency(result: Result, pictures: bool) -> Section:
     evaluator, title = result.evaluator, "What the model looks at"
     if evaluator.predictor.inputs is None:
         return Section(title, ["Saliency maps need a model that takes pictures, and this study has none."])
-    from detox_core.present.markup.pairs import map_title, side_by_side
-    from detox_core.present.report.saliency import saliency_section
-
-    blocks: list[str] = (
-        [] if result.trial.correction.changes_network else ["A threshold cannot change a map."]
-    )
+    blocks: list[str] = [] if result.trial.correction.changes_network else [THRESHOLD_NOTE]
     try:
         if pictures:
             rows = telling_rows(evaluator, _SPLIT, 6)
@@ -230,10 +223,26 @@ def _saliency(result: Result, pictures: bool) -> Section:
                 "Up to half of the pictures are picked from the original's mistakes."
             )
             blocks.append(Markup(side_by_side(evaluator, rows, {"Before": None, "After": result})))
-        blocks.append(Markup(saliency_section(result, _SPLIT, pictures=pictures)))
+        blocks += _averages(result, pictures)
     except DetoxError as error:
         blocks.append(str(error))
     return Section(title, blocks)
+
+
+def _averages(result: Result, pictures: bool) -> list[str]:
+    """Average maps, and the measures of a preset region. `pictures` allows average faces."""
+    from detox_core.explain.saliency.explainers import EXPLAINERS, USUAL_KIND
+
+    if (model := result.evaluator.model) is None:  # An average of occlusion maps would take many minutes.
+        return [f"Average maps need the model itself, and {result.evaluator.predictor.why_uncut}."]
+    found = Averages(result, USUAL_KIND, _SPLIT)
+    blocks = [
+        EXPLAINERS[USUAL_KIND].obstacle(model.arch) or "",
+        found.html(region=found.region, pictures=pictures),
+    ]
+    if found.region is not None and found.group in (None, *found.found.codes):
+        blocks.append(found.measures(found.region, found.group))
+    return blocks
 
 
 def _reproducing(evaluator: Evaluator, words: list[str]) -> Section:

@@ -6,13 +6,7 @@ from detox_core import Audit, Choice, Study
 from detox_core.explain.gallery import confusion_rows
 from detox_core.live.previews import growing_audit
 from detox_core.metrics.counts import ODDS
-from detox_core.present.markup import (
-    commonest_mistake,
-    confusion_tables,
-    group_name,
-    picture_strip,
-    worst_first,
-)
+from detox_core.present.markup import commonest_mistake, confusion_tables, picture_strip, worst_first
 from detox_core.present.tables import mistakes_table
 from pages.state.kinds import VIEW
 from pages.state.view import Number
@@ -48,13 +42,8 @@ def confusion_browser(study: Study, split: str, audit: Audit) -> None:
     view = "-".join([sticky.of_study("", study.dataset.spec), *by])
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        code = sticky.one(
-            st.selectbox,
-            "Group",
-            [*worst_first(audit), -1],
-            format_func=lambda code: group_name(audit, None if code < 0 else code),
-            key=f"group{view}",
-        )
+        groups = {code: audit.grouping.labels[code] for code in worst_first(audit)} | {-1: "Everyone"}
+        code = sticky.one(st.selectbox, "Group", groups, key=f"group{view}")
         group = None if code < 0 else code
         choose = _cell_buttons if len(audit.classes) <= MOST_CLASSES_AS_BUTTONS else _cell_lists
         label, predicted = choose(audit, group, f"{view}-{code}")
@@ -100,15 +89,8 @@ def _cell_lists(audit: Audit, group: int | None, key: str) -> tuple[int, int]:
         st.html(confusion_tables(audit, [group]))
     else:
         show_table(mistakes_table(audit, group))
-    label, predicted = (
-        sticky.one(
-            st.selectbox,
-            title,
-            range(len(audit.classes)),
-            first,
-            format_func=audit.spoken.__getitem__,
-            key=f"{title.split()[-1].lower()}{key}",
-        )
-        for title, first in zip(("Labelled", "Model says"), commonest_mistake(audit, group), strict=True)
+    classes, (label, predicted) = dict(enumerate(audit.spoken)), commonest_mistake(audit, group)
+    return (
+        sticky.one(st.selectbox, "Labelled", classes, label, key=f"labelled{key}"),
+        sticky.one(st.selectbox, "Model says", classes, predicted, key=f"says{key}"),
     )
-    return label, predicted

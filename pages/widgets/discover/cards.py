@@ -4,13 +4,14 @@ from functools import partial
 
 import streamlit as st
 
-from detox_core import DetoxError, Finding, Goal, Study
+from detox_core import Finding, Goal, Study
 from detox_core.present import discovery as told
 from detox_core.present import readable
 from pages.state.kinds import VIEW
 from pages.widgets import address
 from pages.widgets.comparing import current_comparison, usual_methods
 from pages.widgets.figures import headlines, show_table
+from pages.widgets.frame import errors_explained
 from pages.widgets.session import amend
 from pages.widgets.takeaway import takeaway
 from pages.widgets.text import notes, plain, warnings
@@ -53,20 +54,13 @@ def card(study: Study, finding: Finding) -> None:
             # With that aim, Compare opens on the same comparison.
             address.update({_WANTED: " ".join(name.split()), "goal": _AIM})
         if correct or clicked:
-            _use(study, finding, None if in_use else name)
+            with errors_explained():
+                if not in_use:
+                    amend(study, finding.as_groups(name))
+                st.rerun()
         st.caption(plain(told.about(finding)))
         with st.expander("The counts"):
             show_table(told.errors_table(finding))
-
-
-def _use(study: Study, finding: Finding, name: str | None) -> None:
-    try:
-        if name is not None:
-            amend(study, finding.as_groups(name))
-    except DetoxError as error:
-        st.error(plain(error), icon=":material/error:")
-        return
-    st.rerun()
 
 
 def next_steps(study: Study) -> None:

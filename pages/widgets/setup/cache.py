@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from detox_core import DetoxError
 from detox_core.present.drafting import Space
+from pages.widgets.frame import errors_explained
 from pages.widgets.text import notes, plain
 
 
@@ -12,14 +12,9 @@ def cache_panel() -> None:
     panel = st.expander("Disk space", key="cache_panel", on_change="rerun", icon=":material/hard_drive:")
     if not panel.open:
         return
-    with panel:
+    with panel, errors_explained():
         figures, space = st.container(), Space()
-        try:
-            if st.button("Clear the cache", help="Studies then take longer to open. No result changes."):
-                st.success(plain(space.clear()))
-            usage = space.usage()
-        except DetoxError as error:
-            st.error(plain(error), icon=":material/error:")
-            return
+        if st.button("Clear the cache", help="Studies then take longer to open. No result changes."):
+            st.success(plain(space.clear()))
         with figures:
-            notes(usage.lines())
+            notes(space.usage().lines())

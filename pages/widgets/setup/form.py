@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core import DetoxError, Spec
+from detox_core import Spec
 from detox_core.present.drafting import fairface
 from detox_core.spec import DEMO
+from pages.widgets.frame import errors_explained
 from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
 from pages.widgets.setup.data import choose_data
 from pages.widgets.setup.fields import Fields
@@ -14,7 +15,6 @@ from pages.widgets.setup.model import choose_model
 from pages.widgets.setup.saving import reopen
 from pages.widgets.setup.shaping import choose_rows
 from pages.widgets.setup.task import choose_details, choose_operating_point, choose_task
-from pages.widgets.text import plain
 
 _WANTED = "setup-wanted"
 _ROUND = "setup-round"
@@ -22,12 +22,9 @@ _ROUND = "setup-round"
 
 def form(current: Spec) -> Spec | None:
     """Returns the set-up that the fields hold, unless it is unfinished or faulty."""
-    top = st.container()
-    try:
+    top, wanted = st.container(), None
+    with errors_explained():
         wanted = _filled_in(_fields(current), current)
-    except DetoxError as error:
-        st.error(plain(error), icon=":material/error:")
-        wanted = None
     # A failure is old news once the form has changed.
     if wanted != st.session_state.get(_WANTED, wanted):
         drop_failed_loading()

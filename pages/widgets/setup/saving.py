@@ -5,8 +5,8 @@ import streamlit as st
 from detox_core import DetoxError, Study, saved
 from detox_core.present.readable import method_title
 from pages.widgets.controls import chosen_correction
+from pages.widgets.frame import errors_explained
 from pages.widgets.session import load
-from pages.widgets.text import plain
 
 
 def save_button(study: Study) -> None:
@@ -29,11 +29,8 @@ def reopen() -> None:
         upload = st.file_uploader("Upload: Saved study", ["json"], label_visibility="collapsed")
         if not st.form_submit_button("Reopen"):
             return
-        try:
+        with errors_explained():
             if not upload and not path:
                 raise DetoxError("Give the path of a saved study, or upload one.")
             found = saved.loads(upload.getvalue()) if upload else saved.read(path)
-        except DetoxError as error:
-            st.error(plain(error), icon=":material/error:")
-            return
-    load(found.spec, (found.settings, found.strength) if found.settings else None)
+            load(found.spec, (found.settings, found.strength) if found.settings else None)

@@ -10,7 +10,7 @@ from detox_core.explain.gallery import matching_rows
 from detox_core.explain.saliency.regions import between, mask_of, mean_of, signed_rank, within
 from detox_core.explain.saliency.shown import Shown
 from detox_core.present.markup import MapGrid
-from detox_core.present.report.saliency import saliency_section
+from detox_core.present.report import report
 from detox_core.result import Result
 from tests.builders import planted_study
 
@@ -78,7 +78,7 @@ def test_disputed_pictures_are_exactly_those_that_two_methods_answer_differently
 
 def test_a_threshold_changes_no_map_and_a_blank_map_says_so(demo):
     result, rows = demo.debias("group-thresholds"), demo.rows("tune")[:2]
-    section = saliency_section(result, "tune")
+    section = report(demo, result).partition("What the model looks at")[2]
     assert "cannot change a map" in section and "No difference" in section
     grid = MapGrid.of(demo, rows)
     assert [cell.text for cell in grid.cells(result)[1]] == ["No change"] * 2

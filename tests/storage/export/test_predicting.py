@@ -7,7 +7,7 @@ import pytest
 import detox_core
 from detox_core import Spec, Study
 from detox_core.correction import Correction, Thresholds
-from detox_core.present.report.study_report import no_help
+from detox_core.present.report.first_page import no_help
 from detox_core.storage.spreadsheet import csv_bytes
 from tests.builders import TinyNet, planted_study
 
