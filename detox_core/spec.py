@@ -138,6 +138,7 @@ class Spec:
     split_roles: dict[str, str] = field(default_factory=dict)
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
     unseen: str | None = None  # The rows that are new to the model, if the user must say: "all" or "test".
+    overlap: str | None = None  # Test rows that share a picture or identity with others: "drop" or "keep".
     include_missing: bool = False
     infer_groups: bool | None = None  # Corrections also learn from rows whose group is guessed.
 
@@ -192,6 +193,10 @@ class Spec:
             raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
         if self.unseen not in (None, "all", "test"):
             raise DetoxError(f"“{self.unseen}” names no rows.", "Set {unseen} to all or test.")
+        if self.overlap not in (None, "drop", "keep"):
+            raise DetoxError(
+                f"“{self.overlap}” is no way to treat test rows.", "Set {overlap} to drop or keep."
+            )
         if both := [name for name in self.adjust_for or () if name in (*self.groups, self.target)]:
             raise DetoxError(
                 f"'{both[0]}' is the target or a group, so it cannot be held equal.", "Change {adjust_for}."

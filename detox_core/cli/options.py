@@ -100,6 +100,9 @@ def _spec(
     unseen: Annotated[
         str | None, option("all|test", "The rows that are new to the model, where Detox cannot know.")
     ] = None,
+    overlap: Annotated[
+        str | None, option("drop|keep", "For test rows whose picture or identity is in another split too.")
+    ] = None,
     identity_column: Annotated[
         str | None, option("COL", "Rows alike in this column share a split; '' for none.")
     ] = None,
@@ -190,6 +193,7 @@ def _spec(
         encoding=encoding,
         white=white,
         unseen=unseen,
+        overlap=overlap,
         include_missing=include_missing,
         infer_groups=infer_groups,
         merges=_merges(merge or ()),

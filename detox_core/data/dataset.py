@@ -13,13 +13,14 @@ from detox_core.data.archives import is_zip
 from detox_core.data.attributes import Attributes, ask_of_groups, check_sizes, read_attributes
 from detox_core.data.columns.categories import Cleaned, positive_class
 from detox_core.data.columns.names import chosen_columns, sole_class
-from detox_core.data.duplicates import crossing_note, find_units, refuse_parts
+from detox_core.data.duplicates import find_units, refuse_parts, settle_overlap
 from detox_core.data.exclusions import uneven_losses
 from detox_core.data.intake import CHOSEN, NO_LABEL, Intake, Ledger, Lost
 from detox_core.data.labels import label_notes, label_specs
 from detox_core.data.pictures.images import Pictures
 from detox_core.data.runs import (
     ask_of_stacking,
+    of_other_runs,
     read_threshold,
     run_column,
     run_files,
@@ -54,18 +55,17 @@ class Reader(Ledger):
         self.pictures: Pictures | None = None
         self.units: np.ndarray | None = None
         self._attributes: dict[int, Attributes] = {}
-        with self.choosing():
-            shaping.apply_filters(self.table, spec, self)
-        self.run = next(iter(run_files(spec)), None)
+        shaping.apply_filters(self.table, spec, self)
+        self.run, self.other_runs = next(iter(run_files(spec)), None), of_other_runs(self.table, spec)
         if stacked := run_column(self.table, spec):
             self.run = stacked.names[0]
-            self.exclude(np.asarray(stacked.values != self.run), "it is another run's", CHOSEN)
+            self.exclude(others := np.asarray(stacked.values != self.run), "it is another run's", CHOSEN)
+            self.other_runs |= others
         self._meant = self.kept
 
     def draw_sample(self, strata: np.ndarray) -> None:
         self.note_losses()
-        with self.choosing():
-            shaping.draw_sample(strata, self.spec, self)
+        shaping.draw_sample(strata, self.spec, self)
         self._meant = self.kept
 
     def note_losses(self, test: np.ndarray | None = None) -> None:
@@ -141,19 +141,29 @@ class Reader(Ledger):
 
     def tie_duplicates(self) -> list[Notice]:
         """Set `units`, and return notes on them. Content is told by checked pictures, or by tensors."""
-        kept, spec, digests = self.kept, self.spec, None
-        if self.pictures is not None:
-            digests = [self.pictures.digest(row) for row in kept]
-        elif tensors := self.source.tensors:
-            digests = [tensors.digests[row] for row in self.table.index[kept]]
-        files, people = (
-            self.table[c].iloc[kept] if c else None for c in (spec.image_column, spec.identity_column)
-        )
-        units, notes = find_units(self.names[kept], files=files, digests=digests, identities=people)
+        units, notes = self._find_units(kept := self.kept)
         if units is not None:
             self.units = np.full(len(self.table), -1, units.dtype)
             self.units[kept] = units
         return notes
+
+    def table_units(self) -> np.ndarray:
+        """Like `units`, but rows that were left out are tied too, by their files' names and identities."""
+        rows = np.arange(len(self.table))
+        units = self.units if len(self.kept) == len(rows) else self._find_units(rows)[0]
+        return rows if units is None else units
+
+    def _find_units(self, rows: np.ndarray) -> tuple[np.ndarray | None, list[Notice]]:
+        kept, spec, digests = self.kept, self.spec, np.full(len(self.table), "", object)
+        if self.pictures is not None:
+            digests[kept] = [self.pictures.digest(row) for row in kept]
+        elif tensors := self.source.tensors:
+            digests[kept] = [tensors.digests[row] for row in self.table.index[kept]]
+        files, people = (
+            self.table[c].iloc[rows] if c else None for c in (spec.image_column, spec.identity_column)
+        )
+        read = digests[rows] if digests[kept[0]] else None
+        return find_units(self.names[rows], files=files, digests=read, identities=people)
 
     def samples(self, attributes: pd.DataFrame | None = None, task: Task | None = None) -> Samples:
         """The kept rows. Without `attributes`, each column that holds categories is one."""
@@ -287,6 +297,24 @@ def _own_threshold(reader: Reader, spec: Spec, scores: Scores | None) -> float |
     return float(scores.scale == "probability") - cut if scores and scores.is_reversed else cut
 
 
+def _deal(
+    reader: Reader, given: TableSplits, strata: np.ndarray, *, needs_train: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's role, and whether the model may have been trained on it, or on its picture or identity.
+
+    Test rows that are tied to rows which teach are asked about, or settled as the set-up says.
+    """
+    spec, units = reader.spec, reader.table_units()
+    roles = given.deal(reader.kept, strata, spec.seed, units)
+    # A model has learnt from its training split, whichever of those rows are left out here.
+    pretrained = given.training & ~reader.other_runs & (not needs_train and spec.unseen != "all")
+    trained = np.isin(units, units[pretrained | (roles == "train")])
+    taught = trained | np.isin(units, units[np.isin(roles, ("fit", "tune"))])
+    settle_overlap(reader, roles == "test", taught, spec.overlap)
+    reader.note_losses(given.tested)
+    return roles, (given.borrowed & (not needs_train)) | (trained & np.isin(roles, ("fit", "tune")))
+
+
 def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
     reader = Reader(source, spec)
     table = reader.table
@@ -338,14 +366,13 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
         )
 
     notes = reader.tie_duplicates()
-    units = None if reader.units is None else reader.units[kept]
-    notes += crossing_note(units, given.codes[kept], reader.names[kept])
-    splits = given.deal(kept, strata, spec.seed, units)
+    roles, borrowed = _deal(reader, given, strata, needs_train=needs_train)
+    kept = reader.kept
     if spec.skew is not None:
         group = reader.attributes().values[spec.strata[0]]
-        stay, note = shaping.plant_skew(labels[kept], classes, positive, group, splits, spec)
+        stay, note = shaping.plant_skew(labels[kept], classes, positive, group, roles[kept], spec)
         reader.exclude(kept[~stay], "a skew was planted", CHOSEN)
-        kept, splits, notes = kept[stay], splits[stay], [*notes, note]
+        kept, notes = reader.kept, [*notes, note]
     reader.notes += reader.attributes().notes + notes
     if scores and source.has_pictures(spec):  # They are only shown, so they are not read now.
         reader.pictures = source.found.pictures(spec)
@@ -354,9 +381,9 @@ def _read_task(source: Source, spec: Spec, *, needs_train: bool) -> Samples:
         classes=classes,
         positive=positive,
         labels=labels[kept],
-        splits=splits,
+        splits=roles[kept],
         has_named_test=bool(given.tested[kept].any()),
-        borrowed=None if needs_train else given.borrowed(kept),
+        borrowed=borrowed[kept],
         split_mapping=given.mapping(),
         logits=scores.take(kept).logits(len(classes), positive) if scores else None,
         score_scale=scores.scale if scores else "probability",

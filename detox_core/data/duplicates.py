@@ -1,14 +1,14 @@
 """Rows that must stay in one split: the same file, the same bytes or the same person."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from detox_core.base.questions import ask
 from detox_core.base.text import counted, listing, words
-from detox_core.data.intake import Notes
-from detox_core.errors import DetoxError, Notice
+from detox_core.data.intake import CHOSEN, Ledger, Notes
+from detox_core.errors import Choice, DetoxError, Notice
 
 _MOST_LOOKED_AT = 200
 _NUMBER, _LIST = r"\d+(?:\.\d+)?", r"\d[\])\"]*(?:[,;|]| +\d)"
@@ -18,7 +18,7 @@ _CORNER = re.compile(
 
 
 def find_units(
-    names: np.ndarray, *, files: pd.Series | None, digests: Sequence[str] | None, identities: pd.Series | None
+    names: np.ndarray, *, files: pd.Series | None, digests: np.ndarray | None, identities: pd.Series | None
 ) -> tuple[np.ndarray | None, list[Notice]]:
     """(N,) numbers that are equal for rows tied together (None if no rows are), and notes."""
     ties, notes = [], Notes()
@@ -72,21 +72,27 @@ def refuse_parts(table: pd.DataFrame, files: pd.Series) -> None:
         )
 
 
-def crossing_note(units: np.ndarray | None, given: np.ndarray, names: np.ndarray) -> list[Notice]:
-    """A warning if tied rows lie in several of the table's own splits, coded by `given`."""
-    if units is None:
-        return []
-    _, first, unit = np.unique(units, return_index=True, return_inverse=True)
-    rows = np.flatnonzero(np.isin(unit, unit[given != given[first][unit]]))
-    if not len(rows):
-        return []
-    return [
-        Notice(
-            "splits-overlap",
-            f"The same picture or identity lies in more than one of the table's own splits "
-            f"({counted(len(rows), 'row')}: {listing(names[rows], 4)}). That can flatter the test results.",
-        )
-    ]
+def settle_overlap(ledger: Ledger, test: np.ndarray, tied: np.ndarray, answer: str | None) -> None:
+    """Ask about the `test` rows that are `tied` to rows which teach. Both are masks over the table."""
+    if not (size := int((rows := test & tied).sum())):
+        return
+    text = (
+        f"Of {counted(int(test.sum()), 'test row')}, {size:,} share a picture or an identity with rows that "
+        f"teach the model or its corrections: {listing(ledger.names[rows], 4)}."
+    )
+    others = int((test & ~tied).sum())
+    if answer == "keep":
+        remedy = "To leave them out, set {overlap} to drop."
+        ledger.notes.append(Notice("splits-overlap", f"{text} They flatter the test results.", remedy))
+    elif answer is None:
+        drop = Choice("Leave them out", {"overlap": "drop"}, f"{counted(others, 'test row')} left")
+        keep = Choice("Keep them", {"overlap": "keep"}, "the figures may flatter, and no check can pass")
+        ask("splits-overlap", f"{text} Should they count?", *([drop, keep] if others else [keep]))
+    elif others:
+        ledger.exclude(rows, "it is a test row whose picture or identity is in another split too", CHOSEN)
+    else:
+        remedy = "Give new pictures. If {identity_column} or {image_column} ties unrelated rows, empty it."
+        raise DetoxError(f"{text} Without them, no test row is left.", remedy)
 
 
 def _first_equal(cells: pd.Series) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The account of a loading: what was read, repaired and left out."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,13 +83,6 @@ class Ledger:
         rows = rows[self._kept[rows]]
         self._kept[rows] = False
         self._reasons[rows], self.kinds[reason] = reason, kind
-
-    @contextlib.contextmanager
-    def choosing(self) -> Iterator[None]:
-        """What is left out in this block is left out at the user's wish."""
-        earlier = {*self.kinds}
-        yield
-        self.kinds |= dict.fromkeys(self.kinds.keys() - earlier, CHOSEN)
 
     def reasons(self, rows: np.ndarray) -> np.ndarray:
         """Why each of `rows` was left out; None if it is kept."""

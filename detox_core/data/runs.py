@@ -46,6 +46,15 @@ def run_column(table: pd.DataFrame, spec: Spec) -> Cleaned | None:
     return shaping.filtered(runs, column, spec)
 
 
+def of_other_runs(table: pd.DataFrame, spec: Spec) -> np.ndarray:
+    """Whether a filter removes each row as another run's or fold's, which may be split in its own way."""
+    others = np.zeros(len(table), bool)
+    for column in spec.filters:
+        if _RUN.fullmatch(words(column)) or words(column) == "fold":
+            others |= ~shaping.passes_filter(shaping.shaped(table, column, spec), column, spec)
+    return others
+
+
 def run_specs(table: pd.DataFrame, spec: Spec) -> dict[str, Spec]:
     """A set-up for each run, by its name. `spec` itself is loaded as the first of them."""
     if stacked := run_column(table, spec):

@@ -49,7 +49,7 @@ class Task:
     every_class: bool = False  # more than two classes, of which none was named as positive
     hard_predictions: bool = False
     has_named_test: bool = False
-    borrowed: np.ndarray | None = None  # (N,) rows that the table calls train, dealt into other roles
+    borrowed: np.ndarray | None = None  # (N,) training rows, or rows tied to those, in other roles
     split_mapping: dict[str, str] = field(default_factory=dict)
 
 

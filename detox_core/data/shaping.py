@@ -12,7 +12,7 @@ from detox_core.data.columns.categories import MISSING, Cleaned, clean, value_ke
 from detox_core.data.columns.label_cells import from_flags
 from detox_core.data.columns.numbers import bin_names
 from detox_core.data.columns.unknowns import without_marks
-from detox_core.data.intake import Ledger
+from detox_core.data.intake import CHOSEN, Ledger
 from detox_core.data.samples import ROLES
 from detox_core.data.splits import shuffled_within
 from detox_core.errors import DetoxError, Notice
@@ -95,21 +95,21 @@ def filtered(cleaned: Cleaned, column: str, spec: Spec) -> Cleaned:
     if column not in spec.filters:
         return cleaned
     values = cleaned.values.set_categories([*cleaned.names, MISSING]).copy()
-    values[~_wanted(cleaned, spec.filters[column], column)] = MISSING
+    values[~passes_filter(cleaned, column, spec)] = MISSING
     return replace(cleaned, values=without_unused(values))
 
 
 def apply_filters(table: pd.DataFrame, spec: Spec, ledger: Ledger) -> None:
     for column, values in spec.filters.items():
-        wanted = _wanted(shaped(table, column, spec), values, column)
-        ledger.exclude(~wanted, f"the filter on '{column}' does not keep it")
+        wanted = passes_filter(shaped(table, column, spec), column, spec)
+        ledger.exclude(~wanted, f"the filter on '{column}' does not keep it", CHOSEN)
         ledger.notes.add("filtered", f"Kept only the rows where '{column}' is one of {listing(values)}.")
     if spec.filters:
         ledger.require_rows("Add values to {filter}, or remove a filter.")
 
 
-def _wanted(cleaned: Cleaned, values: Sequence[str], column: str) -> np.ndarray:
-    keys = set(_known_keys(cleaned, values, column, "keep"))
+def passes_filter(cleaned: Cleaned, column: str, spec: Spec) -> np.ndarray:
+    keys = set(_known_keys(cleaned, spec.filters[column], column, "keep"))
     present = portable_keys(list(cleaned.values.categories), cleaned.edges)
     return np.array([key in keys for key in present], bool)[cleaned.values.codes]
 
@@ -135,7 +135,7 @@ def draw_sample(strata: np.ndarray, spec: Spec, ledger: Ledger) -> None:
     random = np.random.default_rng([spec.seed, 1])
     order = shuffled_within(strata, random)
     chosen = (np.arange(size) * len(kept) + random.integers(len(kept))) // size
-    ledger.exclude(kept[np.delete(order, chosen)], "it is not in the sample")
+    ledger.exclude(kept[np.delete(order, chosen)], "it is not in the sample", CHOSEN)
     ledger.notes.add(
         "sampled",
         f"This is a quick look at {size:,} of {counted(len(kept), 'row')}, drawn by seed {spec.seed} in "

@@ -1,8 +1,9 @@
 """The four roles of a row, and dealing rows among them."""
 
 import hashlib
+import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -20,7 +21,6 @@ from detox_core.spec import Spec
 SHARES = {"train": 2.0, "fit": 2.0, "tune": 1.0, "test": 2.0}
 
 NO_ROLE = "none"
-NO_ROLE_REASON = "the filter on splits gives it no role"
 
 Plan = dict[str, tuple[str, ...]]
 
@@ -86,8 +86,8 @@ class TableSplits:
         sizes = np.bincount(self.codes[ledger.kept], minlength=len(named.names))
         rows = dict(zip(named.names, sizes.tolist(), strict=False))
         self.plan, notes = plan_roles(rows, spec.split_roles, needs_train=needs_train)
-        unused = np.array([*(not roles for roles in self.plan.values()), False])
-        ledger.exclude(unused[self.codes], NO_ROLE_REASON, CHOSEN)
+        unused = self._where(lambda _, roles: not roles)
+        ledger.exclude(unused, "the filter on splits gives it no role", CHOSEN)
         ledger.exclude(np.asarray(named.values == MISSING), "the split is empty", NO_SPLIT)
         if any(roles != (name,) for name, roles in self.plan.items()):
             mapping = "; ".join(f"'{name}' is {roles}" for name, roles in self.mapping().items())
@@ -100,24 +100,30 @@ class TableSplits:
     @property
     def tested(self) -> np.ndarray:
         """Whether the table sets each of its rows aside for the test."""
-        return np.array([*(roles == ("test",) for roles in self.plan.values()), False])[self.codes]
+        return self._where(lambda _, roles: roles == ("test",))
 
-    def borrowed(self, rows: np.ndarray) -> np.ndarray:
-        return self._among(
-            rows, [usual_split(n) == "train" and r != ("train",) for n, r in self.plan.items()]
-        )
+    @property
+    def training(self) -> np.ndarray:
+        """Whether each row is in a split for training, by its name or its role, and not for the test."""
+        return self._where(lambda name, roles: "train" in (usual_split(name), *roles) and "test" not in roles)
 
-    def deal(self, rows: np.ndarray, strata: np.ndarray, seed: int, units: np.ndarray | None) -> np.ndarray:
-        """The role of each of `rows`, which are places in the table."""
-        splits = np.empty(len(rows), "U5")
+    @property
+    def borrowed(self) -> np.ndarray:
+        """Whether the table calls each row a training row, though its split has other roles."""
+        return self._where(lambda name, roles: usual_split(name) == "train" and roles != ("train",))
+
+    def deal(self, kept: np.ndarray, strata: np.ndarray, seed: int, units: np.ndarray) -> np.ndarray:
+        """The role of each row of the table, or "" unless it is `kept`. `strata` cover the kept rows."""
+        splits = np.full(len(self.codes), "", "U5")
         for roles in set(self.plan.values()) - {()}:
-            own = self._among(rows, [given == roles for given in self.plan.values()])
+            own = np.array([given == roles for given in self.plan.values()])[self.codes[kept]]
             shares = {role: SHARES[role] for role in roles}
-            splits[own] = deal(strata[own], shares, seed, None if units is None else units[own])
+            splits[kept[own]] = deal(strata[own], shares, seed, units[kept[own]])
         return splits
 
-    def _among(self, rows: np.ndarray, chosen: list[bool]) -> np.ndarray:
-        return np.array(chosen)[self.codes[rows]]
+    def _where(self, holds: Callable[[str, tuple[str, ...]], bool]) -> np.ndarray:
+        """For each row, whether this `holds` of its split's name and roles. False if it has no split."""
+        return np.array([*itertools.starmap(holds, self.plan.items()), False])[self.codes]
 
 
 def plan_roles(
@@ -247,8 +253,6 @@ def deal(
     Rows with equal `units` (N,) get the same name. Without units, every count is within one of its share.
     """
     weights = np.array(list(shares.values()), float)
-    if not (weights >= 0).all() or not weights.sum() > 0:
-        raise DetoxError(f"The shares of the splits must be positive numbers, not {shares}.")
     names = np.array(list(shares))
     if not len(strata):
         return names[:0]

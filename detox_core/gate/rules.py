@@ -107,7 +107,7 @@ class Gate:
         if self._rules == 1 and self.baseline and found[0].figure.low == found[0].figure.high:
             # It is the baseline's model, so what the pictures cannot show has not got worse either.
             guards = [guard for guard in guards if guard.status == "failed"]
-        trained = with_code(audit.warnings, "trained-on")
+        trained = with_code(audit.warnings, "trained-on", "splits-overlap")
         return (
             [Ruling("unseen", "The pictures are new", "undecided", note) for note in trained] + guards + found
         )

@@ -11,7 +11,7 @@ _LABELS = {
     "unseen": "New to the model",
     "unknown": "Means unknown",
     "made": "Made",
-    **dict.fromkeys(("read_as", "assume", "white"), "Answers in use"),
+    **dict.fromkeys(("read_as", "assume", "white", "overlap"), "Answers in use"),
     "runs": "Runs",
     "thresholds": "File of thresholds",
     "adjust_for": "Hold equal",

@@ -113,12 +113,6 @@ def test_duplicates_and_identities_are_reported_and_share_a_split(tmp_path, draw
         assert any(phrase in note for note in dataset.intake.notes)
 
 
-@pytest.mark.parametrize(("split", "crosses"), [("test", True), ("train", False)])
-def test_duplicates_across_a_tables_splits_are_reported(draw, pictured, split, crosses):
-    dataset = pictured(file=[*draw("a.png", "b.png"), "a.png"], split=["train", "test", split])
-    assert any("more than one of the table's own splits" in note for note in dataset.intake.notes) == crosses
-
-
 @pytest.mark.parametrize("people", [range(160), [number // 8 * 4 + number % 4 for number in range(160)]])
 def test_a_redeal_keeps_train_identities_and_every_cells_counts(scored, people):
     dataset = scored(split=blocks("train", "fit", "tune", "test"), identity=people)

@@ -148,7 +148,8 @@ def _choose_answers(fields: Fields, spec: Spec) -> Spec:
     """Those that have no field of their own."""
     readings = {f"{column}: {how}": column for column, how in (spec.read_as or {}).items()}
     white = f"white is {spec.white:g}" if spec.white else ""
-    if not (given := [*readings, *(spec.assume or ()), *filter(None, [white])]):
+    overlap = f"{spec.overlap} overlapping test rows" if spec.overlap else ""
+    if not (given := [*readings, *(spec.assume or ()), *filter(None, [white, overlap])]):
         return spec
     kept = fields.several("Answers in use", given, given, "Remove one to be asked again.")
     return replace(
@@ -156,6 +157,7 @@ def _choose_answers(fields: Fields, spec: Spec) -> Spec:
         read_as={column: spec.reading(column) or "" for text, column in readings.items() if text in kept},
         assume=tuple(name for name in spec.assume or () if name in kept),
         white=spec.white if white in kept else None,
+        overlap=spec.overlap if overlap in kept else None,
     )
 
 
