@@ -11,13 +11,12 @@ from typing import Any, Protocol, get_type_hints
 from detox_core.base.json_types import fits
 from detox_core.base.outputs import SEAL, Output, Place, sealed
 from detox_core.data import added_attributes
-from detox_core.data.layouts import fairface
+from detox_core.data.files import absolute
 from detox_core.data.sources import is_held
 from detox_core.errors import DetoxError, Notice
 from detox_core.methods.registry import Settings, all_options
-from detox_core.models.choice import model_kind
 from detox_core.models.predictor import Model
-from detox_core.spec import DEMO, Spec, own_class
+from detox_core.spec import Spec
 from detox_core.storage import moved_files
 
 FORMAT, VERSION = "detox-study", 3
@@ -78,15 +77,14 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
             "Give its checkpoint as {model}, and its class as {arch} in the form FILE.py:NAME.",
         )
     spec, digests = (spec, {}) if isinstance(spec, Spec) else (spec.spec, spec.digests())
-    paths = _paths(spec)
+    paths = moved_files.local_paths(spec)
     start = Path(folder).expanduser() if folder else Path(paths.get("data", ".")).parent
     relative = {}
     for name, path in paths.items() if folder or "data" in paths else ():
         with contextlib.suppress(ValueError):  # Another drive has no relative path.
             relative[name] = Path(os.path.relpath(path, start)).as_posix()
     bins = {name: [float(e) for e in edges if math.isfinite(e)] for name, edges in spec.bins.items()}
-    joined = [paths.pop(name) for name in _joins(spec)]
-    setup = spec.to_dict() | paths | {"bins": bins} | ({"join": joined} if joined else {})
+    setup = moved_files.with_paths(spec, paths).to_dict() | {"bins": bins}
     del setup["saved_digests"]
     content = {
         "format": FORMAT,
@@ -100,35 +98,6 @@ def dumps(spec: Spec | Loaded, correction: Chosen | None = None, folder: Place |
     return sealed(f"{json.dumps(content, indent=1)}\n".encode(), _KIND).decode()
 
 
-def _paths(spec: Spec) -> dict[str, str]:
-    """The fields that name files, made absolute."""
-    given = {
-        "data": None if spec.data == DEMO or fairface.is_named(spec.data) else spec.data,
-        "model": spec.model if spec.model and _is_local(spec.model) else None,
-        "arch": spec.arch if own_class(spec.arch) else None,
-        # A relative one starts at the table, and moves with it.
-        "images_folder": spec.images_folder if Path(spec.images_folder or "").is_absolute() else None,
-    }
-    return {name: _absolute(path) for name, path in (given | _joins(spec)).items() if path}
-
-
-def _joins(spec: Spec) -> dict[str, str]:
-    """Each joined table, by the name that it has among the relative paths."""
-    return {f"join {number}": path for number, path in enumerate(spec.join or (), 1)}
-
-
-def _is_local(model: str) -> bool:
-    return model != DEMO and (model_kind(model) == "checkpoint" or _exists(model))
-
-
-def _absolute(path: Place) -> str:
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
-
-
-def _exists(path: Place) -> bool:
-    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
-
-
 def loads(text: str | bytes, folder: Place | None = None) -> Saved:
     """Read a saved study. Its files are sought from `folder`, where it lies, and then where they were."""
     content = _content(text)
@@ -139,22 +108,13 @@ def loads(text: str | bytes, folder: Place | None = None) -> Saved:
     del hints["saved_digests"], hints["second_hand"]
     _check(setup, hints, "The saved set-up")
     relative, digests = content.get("relative_paths", {}), content.get("digests", {})
-    joins = _joins(spec := Spec.from_dict(setup))
-    files = setup | joins
-    named = ("data", "model", "arch", "images_folder", *joins)
+    named = (name for name in relative if moved_files.field_of(name) in moved_files.FIELDS)
     _check(relative, dict.fromkeys(named, str), "The list of relative paths")
     _check(digests, dict.fromkeys(("data", "model"), str), "The list of digests")
-    beside: dict[str, Any] = {}
-    for name, path in relative.items() if folder else ():
-        # A path that was edited by hand outranks its relative form.
-        moved = _absolute(Path(folder or "", path))
-        file = own[0] if (own := own_class(moved)) else moved
-        if files.get(name) and _exists(file) and _same_name(files[name], path):
-            beside[name] = moved
-    if joins:
-        beside["join"] = tuple([beside.pop(name, path) for name, path in joins.items()])
+    spec = Spec.from_dict(setup)
     added_attributes.unpack(content.get("attributes", {}))
-    spec = moved_files.settled(spec, beside, digests)
+    if folder:
+        spec = moved_files.relocated(spec, Path(folder), relative, digests)
     if digests:
         spec = replace(spec, saved_digests=digests | {"task": spec.task_key})
     if (correction := content.get("correction")) is None:
@@ -166,11 +126,6 @@ def loads(text: str | bytes, folder: Place | None = None) -> Saved:
     if (strength := float(correction.pop("strength", 1.0))) < 0:
         raise DetoxError(f"The saved strength is {strength:g}, but must be 0 or more. {_REMEDY}")
     return Saved(spec, Settings(**correction), strength)
-
-
-def _same_name(absolute: str, relative: str) -> bool:
-    name = relative.rpartition("/")[2]
-    return name in (".", "..", absolute.replace("\\", "/").rpartition("/")[2])
 
 
 def _content(text: str | bytes) -> dict[str, Any]:
@@ -203,7 +158,7 @@ def _check(values: dict[str, Any], kinds: dict[str, Any], part: str) -> None:
 
 
 def read(place: Place) -> Saved:
-    path = Path(_absolute(place))
+    path = Path(absolute(place))
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -221,7 +176,7 @@ def write(study: Spec | Loaded, place: Place, correction: Chosen | None = None) 
     output = destination(
         place, study if isinstance(study, Spec) else study.spec, opened.path if opened else None
     )
-    return output.write(dumps(study, correction, Path(_absolute(place)).parent))
+    return output.write(dumps(study, correction, Path(absolute(place)).parent))
 
 
 def changes_since_saved(spec: Spec, study: Loaded) -> list[Notice]:

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -66,10 +66,13 @@ def own_class(arch: str | None) -> tuple[str, str] | None:
     return found and (found[1], found[2] or "")
 
 
+_PATHS = ("data", "model", "images_folder", "runs", "thresholds")
 # What Python callers may pass for a field, where that is more than it then holds.
 _ALSO_TAKEN: dict[str, Any] = {
-    "positive": str | float | None,
-    "output": str | int | None,
+    **dict.fromkeys(_PATHS, str | os.PathLike),
+    "join": str | os.PathLike | tuple[str | os.PathLike, ...],
+    "positive": str | float,
+    "output": str | int,
     "image_size": str | int | tuple[int, ...],
     "mean": float | tuple[float, ...],
     "std": float | tuple[float, ...],
@@ -88,11 +91,58 @@ def _built_in(value: Any) -> Any:
     return tuple(map(_built_in, value)) if isinstance(value, list | tuple | range) else value
 
 
+def _names(given: Any) -> tuple[str, ...]:
+    """Python callers naturally pass a list, a lone name or a Path."""
+    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+
+
 def _listed_by_column(given: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
     return {
         column: (values,) if isinstance(values, str) else tuple(map(str, values))
         for column, values in given.items()
     }
+
+
+def _merges(given: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    return {
+        column: {str(old): str(new) for old, new in pairs.items()} for column, pairs in given.items() if pairs
+    }
+
+
+def _size(given: Any) -> Size:
+    size = read_size(given) if isinstance(given, str) else _built_in(given)
+    if not isinstance(size, tuple):
+        return size
+    if len(size) != 2:
+        raise DetoxError("An image size has two sides.", "Set {image_size} to height x width.")
+    return size[0] if size[0] == size[1] else size
+
+
+def _colours(given: Any) -> tuple[float, ...]:
+    return (float(given),) if isinstance(given, Real) else tuple(map(float, given))
+
+
+# How a field holds what it is given, so that equal set-ups are equal and have one key.
+_HELD_AS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_PATHS, os.fspath),
+    **dict.fromkeys(("groups", "join", "join_on", "sheet", "adjust_for", "phrases", "hidden"), _names),
+    **dict.fromkeys(("bgr", "threshold", "sensitivity", "bins", "skew", "sample"), _built_in),
+    **dict.fromkeys(("include_missing", "infer_groups"), _built_in),
+    **dict.fromkeys(("positive", "output"), str),
+    **dict.fromkeys(("mean", "std"), _colours),
+    **dict.fromkeys(("filters", "unknown"), _listed_by_column),
+    "dealt_by": _names,
+    "merges": _merges,
+    "seed": int,
+    "white": float,
+    "image_size": _size,
+    "outputs": lambda given: tuple(_built_in(given)),
+    "assume": lambda given: tuple(sorted(set(_names(given)))),
+}
+_NONE_IF_EMPTY = {
+    *("join", "join_on", "sheet", "adjust_for", "phrases", "hidden", "assume"),
+    *("unknown", "read_as", "added", "dealt_by", "infer_groups"),
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -165,71 +215,21 @@ class Spec:
     second_hand: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        # Python callers naturally pass Paths, lists and a lone column name.
-        for name in ("data", "model", "images_folder", "runs", "thresholds"):
-            if isinstance(value := getattr(self, name), os.PathLike):
-                object.__setattr__(self, name, os.fspath(value))
-        for name in ("join", "join_on", "sheet", "adjust_for"):
-            given = [given] if isinstance(given := getattr(self, name), str | os.PathLike) else given
-            if isinstance(given, list | tuple):
-                texts = (os.fspath(one) if isinstance(one, os.PathLike) else one for one in given)
-                object.__setattr__(self, name, tuple(texts) or None)
-        self._check_types()
-        if self.white is not None:
-            object.__setattr__(self, "white", float(self.white))
-            if not 0 < self.white < math.inf:
-                raise DetoxError(f"White cannot be {self.white:g}.", "Set {white} to a value such as 4095.")
-        object.__setattr__(
-            self, "groups", (self.groups,) if isinstance(self.groups, str) else tuple(self.groups)
-        )
-        if self.outputs is not None:
-            object.__setattr__(self, "outputs", tuple(self.outputs))
-        if self.positive is not None:
-            object.__setattr__(self, "positive", str(self.positive))
-        self._settle_model()
-        self._settle_shaping()
-        self._check_operating_point()
-        if not 0 <= self.seed < 2**32:
-            raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
-        if self.unseen not in (None, "all", "test"):
-            raise DetoxError(f"“{self.unseen}” names no rows.", "Set {unseen} to all or test.")
-        if self.overlap not in (None, "drop", "keep"):
-            raise DetoxError(
-                f"“{self.overlap}” is no way to treat test rows.", "Set {overlap} to drop or keep."
-            )
-        if both := [name for name in self.adjust_for or () if name in (*self.groups, self.target)]:
-            raise DetoxError(
-                f"'{both[0]}' is the target or a group, so it cannot be held equal.", "Change {adjust_for}."
-            )
-        if self.model and self.runs:
-            raise DetoxError(
-                "Runs are answers that models have already given.", "Leave out {model} or {runs}."
-            )
-        if self.model and self.scores:
-            raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
-
-    def _check_types(self) -> None:
-        if not isinstance(self.data, str):
+        if not isinstance(self.data, str | os.PathLike):
             raise DetoxError(
                 f"`data` is {kind_of(self.data)}, and a Spec holds only a path. Give data in memory to Study "
                 "itself, as in Study(frame, target=..., groups=..., scores=...)."
             )
         for about in dataclasses.fields(self):
-            if (value := getattr(self, about.name)) is not about.default:
-                check_type(about.name, value, _ALSO_TAKEN.get(about.name, about.type))
-        object.__setattr__(self, "seed", int(self.seed))
-        for name in (
-            "image_size",
-            "outputs",
-            "bgr",
-            "threshold",
-            "sensitivity",
-            "bins",
-            "skew",
-            "include_missing",
-            "infer_groups",
-        ):
-            object.__setattr__(self, name, _built_in(getattr(self, name)))
+            if (value := getattr(self, name := about.name)) is not about.default:
+                check_type(name, value, _ALSO_TAKEN.get(name, about.type))
+                value = _HELD_AS[name](value) if name in _HELD_AS else value
+                object.__setattr__(self, name, None if name in _NONE_IF_EMPTY and not value else value)
+        if not self.added:
+            object.__setattr__(self, "dealt_by", None)
+        self._check_model()
+        self._check_operating_point()
+        self._check_rows()
 
     def __repr__(self) -> str:
         usual, values = Spec(), {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
@@ -240,71 +240,55 @@ class Spec:
         # Only what equal set-ups are sure to share: dictionaries compare whatever their order.
         return hash((self.data, self.target, self.positive, self.groups, self.model, self.scores, self.seed))
 
-    def _settle_model(self) -> None:
-        size: Any = read_size(self.image_size) if isinstance(self.image_size, str) else self.image_size
-        if isinstance(size, tuple | list):
-            if len(size) != 2:
-                raise DetoxError("An image size has two sides.", "Set {image_size} to height x width.")
-            size = size[0] if size[0] == size[1] else tuple(size)
-        object.__setattr__(self, "image_size", size)
-        for name in ("mean", "std"):
-            if (given := getattr(self, name)) is None:
+    def _check_model(self) -> None:
+        for name, values, least in (("mean", self.mean, -math.inf), ("std", self.std, 0)):
+            if values is None:
                 continue
-            values = (float(given),) if isinstance(given, Real) else tuple(map(float, given))
-            least = 0 if name == "std" else -math.inf
             if len(values) not in (1, 3) or not all(least < value < math.inf for value in values):
                 raise DetoxError(
                     f"A {name} of {', '.join(map(str, values))} is not usable.",
                     "Give {mean} and {std} one number, or three for red, green and blue; {std} above 0.",
                 )
-            object.__setattr__(self, name, values)
-        assumed = {self.assume} if isinstance(self.assume, str) else set(self.assume or ())
-        if unknown := sorted(assumed - {*ASSUMPTIONS}):
+        if unknown := [name for name in self.assume or () if name not in ASSUMPTIONS]:
             cause, known = f"There is no assumption “{unknown[0]}”.", ", ".join(ASSUMPTIONS)
             raise DetoxError(cause, "Set {assume} to some of: {known}.", known=known)
-        object.__setattr__(self, "assume", tuple(sorted(assumed)) or None)
-        if self.output is not None:
-            object.__setattr__(self, "output", str(self.output))
-        if self.phrases is not None:
-            phrases = (self.phrases,) if isinstance(self.phrases, str) else tuple(self.phrases)
-            object.__setattr__(self, "phrases", phrases or None)
+        if self.white is not None and not 0 < self.white < math.inf:
+            raise DetoxError(f"White cannot be {self.white:g}.", "Set {white} to a value such as 4095.")
+        if self.model and self.runs:
+            raise DetoxError(
+                "Runs are answers that models have already given.", "Leave out {model} or {runs}."
+            )
+        if self.model and self.scores:
+            raise DetoxError("Both a model and a column of scores were given. Give just one of them.")
 
     def _check_operating_point(self) -> None:
         if (self.threshold is not None) + (self.sensitivity is not None) + bool(self.thresholds) > 1:
             remedy = "Give only one of {threshold}, {thresholds} and {sensitivity}."
             raise DetoxError("There are two operating points.", remedy)
-        if self.threshold is not None and not (
-            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
-        ):
+        if self.threshold is not None and not math.isfinite(self.threshold):
             raise DetoxError(
                 f"The threshold is {self.threshold!r}.", "Set {threshold} to a score, such as 0.1."
             )
-        if self.sensitivity is not None and not (
-            isinstance(self.sensitivity, Real) and 0 < self.sensitivity <= 1
-        ):
+        if self.sensitivity is not None and not 0 < self.sensitivity <= 1:
             raise DetoxError(
                 f"The sensitivity is {self.sensitivity!r}.",
                 "Set {sensitivity} to a share up to 1, such as 0.9.",
             )
 
-    def _settle_shaping(self) -> None:
-        merges = {
-            column: {str(old): str(new) for old, new in pairs.items()}
-            for column, pairs in self.merges.items()
-            if pairs
-        }
-        filters = _listed_by_column(self.filters)
-        object.__setattr__(self, "unknown", _listed_by_column(self.unknown or {}) or None)
-        object.__setattr__(self, "read_as", self.read_as or None)
-        object.__setattr__(self, "added", self.added or None)
-        object.__setattr__(self, "infer_groups", self.infer_groups or None)
-        for name, given in (("hidden", self.hidden), ("dealt_by", self.added and self.dealt_by)):
-            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given or ()) or None)
-        object.__setattr__(self, "merges", merges)
-        object.__setattr__(self, "filters", filters)
-        if empty := [column for column, values in filters.items() if not values]:
+    def _check_rows(self) -> None:
+        if not 0 <= self.seed < 2**32:
+            raise DetoxError(f"The seed is {self.seed}. Choose a whole number from 0 to {2**32 - 1}.")
+        if self.unseen not in (None, "all", "test"):
+            raise DetoxError(f"“{self.unseen}” names no rows.", "Set {unseen} to all or test.")
+        if self.overlap not in (None, "drop", "keep"):
+            raise DetoxError(f"There is no choice “{self.overlap}”.", "Set {overlap} to drop or keep.")
+        if both := [name for name in self.adjust_for or () if name in (*self.groups, self.target)]:
+            raise DetoxError(
+                f"'{both[0]}' is the target or a group, so it cannot be held equal.", "Change {adjust_for}."
+            )
+        if empty := [column for column, values in self.filters.items() if not values]:
             raise DetoxError(f"The filter on '{empty[0]}' keeps no value. Name some, or remove the filter.")
-        if self.sample is not None and not (isinstance(self.sample, int) and self.sample >= 2):
+        if self.sample is not None and self.sample < 2:
             raise DetoxError(f"The sample size is {self.sample}. Choose a whole number of rows, 2 or more.")
         if self.skew is not None and not 0.5 <= self.skew <= 1:
             raise DetoxError(
@@ -337,19 +321,8 @@ class Spec:
     def inputs(self) -> list[str]:
         """All that may name a file or folder which the study reads."""
         code = own[0] if (own := own_class(self.arch)) else None
-        return [
-            name
-            for name in (
-                self.data,
-                self.model,
-                code,
-                self.images_folder,
-                *(self.join or ()),
-                self.runs,
-                self.thresholds,
-            )
-            if name and name != DEMO
-        ]
+        names = (*(getattr(self, field) for field in _PATHS), *(self.join or ()), code)
+        return [name for name in names if name and name != DEMO]
 
     @property
     def strata(self) -> tuple[str, ...]:
@@ -377,6 +350,4 @@ class Spec:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Spec":
-        bins = {column: tuple(edges) for column, edges in values.get("bins", {}).items()}
-        fields: dict[str, Any] = values | {"bins": bins, "second_hand": True}
-        return cls(**fields)
+        return cls(**values | {"second_hand": True})

@@ -50,7 +50,7 @@ class Reader(Ledger):
         names = self.table[column] if column else self.table.index.astype(str)
         used = {column, spec.target, spec.split_column, spec.identity_column, *spec.groups, *spec.filters}
         used.update(chosen_columns(self.table, spec))
-        notes = [note for note in source.notes if used.intersection(note.values.get("columns", used))]
+        notes = [note for note in source.found.notes if used.intersection(note.values.get("columns", used))]
         super().__init__(self.table.index.to_numpy(), names.to_numpy(object), notes)
         self.pictures: Pictures | None = None
         self.units: np.ndarray | None = None

@@ -1,7 +1,7 @@
 """Listing files, and noticing when they change."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from detox_core.base import jobs
@@ -14,6 +14,11 @@ _TICK, _COARSE_TICK = 50 * 10**6, 2 * 10**9
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
 
 
+def absolute(path: str | os.PathLike[str]) -> str:
+    """Links are not followed: pictures are relative to where the user sees the table."""
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+
+
 def stamp(path: Path | str) -> Stamp:
     """What changes whenever the file does; None if there is no file."""
     try:
@@ -21,6 +26,10 @@ def stamp(path: Path | str) -> Stamp:
     except (OSError, ValueError):
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino % 2**63
+
+
+def unchanged(stamps: Mapping[Path, Stamp] | Mapping[str, Stamp]) -> bool:
+    return all(stamp(path) == old for path, old in stamps.items())
 
 
 def is_settled(found: Stamp, since: int) -> bool:

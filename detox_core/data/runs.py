@@ -16,6 +16,7 @@ from detox_core.data import column_roles, shaping
 from detox_core.data.columns.categories import MISSING, YES_LIKE, Cleaned, value_key
 from detox_core.data.columns.names import name_keys, named_in, says_scores, split_names
 from detox_core.data.columns.numbers import parse_numbers
+from detox_core.data.files import absolute
 from detox_core.data.tables.reading import read_table
 from detox_core.data.target import target_columns
 from detox_core.errors import Choice, DetoxError
@@ -31,7 +32,7 @@ _FILES = re.compile(r"[*\\/]|\.(csv|tsv|txt|xlsx|parquet|jsonl?)\b", re.IGNORECA
 
 def run_column(table: pd.DataFrame, spec: Spec) -> Cleaned | None:
     """Each row's run, where runs are stacked. Those that a filter removes are MISSING."""
-    if not spec.runs or run_files(spec):
+    if not spec.runs or names_files(spec.runs):
         return None
     column = find_column(spec.runs, list(table.columns), "the runs")
     if column in (spec.target, *spec.groups):
@@ -118,10 +119,20 @@ def _ask(spec: Spec, column: str, sizes: pd.Series, key: str | None, *, surely: 
     ask("stacked-rows", text, *choices)
 
 
+def names_files(runs: str | None) -> bool:
+    """Otherwise it names a column, or nothing."""
+    return bool(runs and _FILES.search(runs))
+
+
+def listed_paths(text: str) -> list[str]:
+    """The paths or patterns between commas. One file of that very name comes first."""
+    return [text] if os.path.isfile(text) else split_names(text)  # noqa: PTH113
+
+
 def listed_files(text: str) -> dict[str, str]:
     """The paths that `a.csv,b.csv` or `run*/preds.csv` names, each by the part that tells it apart."""
     found: list[str] = []
-    for part in map(os.path.expanduser, [text] if os.path.isfile(text) else split_names(text)):  # noqa: PTH113
+    for part in map(os.path.expanduser, listed_paths(text)):
         if not (files := [part] if os.path.isfile(part) else sorted(glob.glob(part))):  # noqa: PTH113, PTH207
             raise DetoxError(f"There is no file '{part}'. Check the path.")
         found += map(absolute, files)
@@ -143,12 +154,8 @@ def _differences(paths: Sequence[str]) -> list[str]:
 
 def run_files(spec: Spec) -> dict[str, str]:
     """Each run's file, starting with the data if that is one. Empty if `spec.runs` names a column."""
-    files = listed_files(spec.runs) if spec.runs and _FILES.search(spec.runs) else {}
+    files = listed_files(str(spec.runs)) if names_files(spec.runs) else {}
     return dict(sorted(files.items(), key=lambda pair: pair[1] != absolute(spec.data)))
-
-
-def absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
 
 
 def thresholds_file(spec: Spec, run: str | None) -> str:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from detox_core.base.text import listing, words
 from detox_core.data.columns.categories import categorised
-from detox_core.data.files import Stamp, stamp
+from detox_core.data.files import Stamp, unchanged
 from detox_core.data.intake import Intake
 from detox_core.data.pictures.images import Pictures
 from detox_core.errors import DetoxError, with_code
@@ -71,9 +71,8 @@ class _Fields:
     task: Task | None = None
     pictures: Pictures | None = None
     units: np.ndarray | None = None  # (N,) equal for copies, and for pictures of one person
-    table: pd.DataFrame = field(
-        default_factory=pd.DataFrame
-    )  # the cells as written, by the file's row number
+    # The cells as written, by the file's row number.
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
     spec: Spec = field(default_factory=Spec)
     layout: str = "In memory"
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -183,7 +182,7 @@ class Samples(_Fields):
 
     def changed_on_disk(self) -> bool:
         """Whether a table, or a picture read or missed so far, has changed. No file is opened."""
-        if any(stamp(path) != old for path, old in self.stamps.items()):
+        if not unchanged(self.stamps):
             return True
         return self.pictures is not None and self.pictures.changed_on_disk()
 

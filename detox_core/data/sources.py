@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,11 @@ from detox_core.base.text import find_column, listing
 from detox_core.data import column_roles, limits, shaping
 from detox_core.data.columns.categories import MISSING, Cleaned, clean, positive_class, value_key
 from detox_core.data.columns.names import join_columns, split_columns
-from detox_core.data.files import stamp, visible_files
+from detox_core.data.files import absolute, stamp, unchanged, visible_files
 from detox_core.data.intake import Notes
 from detox_core.data.layouts import LAYOUTS, Layout, fairface, read_demo
 from detox_core.data.layouts.layout import text_table
-from detox_core.data.pictures.tensors import Tensors
-from detox_core.data.runs import listed_files, run_files
+from detox_core.data.runs import listed_files, names_files, run_files
 from detox_core.data.scores.selection import find_scores, spelt_scores
 from detox_core.data.tables.joining import Part, join
 from detox_core.data.tables.reading import read_table
@@ -35,35 +34,21 @@ OPENING = ("join", "join_on", "encoding", "sheet")
 
 
 class Source:
-    """`table` holds text only, indexed by the row numbers of its file. No picture is read.
+    """`table` holds text only, indexed by the row numbers of its file. No picture is read."""
 
-    Data from Python may number a column's classes (`class_order`), and have `tensors` by row number.
-    """
-
-    def __init__(
-        self,
-        path: str,
-        found: Layout,
-        *,
-        class_order: Mapping[str, Sequence[str]] | None = None,
-        tensors: Tensors | None = None,
-        opened_with: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.path, self.class_order, self.tensors = path, class_order or {}, tensors
-        self.found, self.opened_with = found, opened_with or {}
+    def __init__(self, path: str, found: Layout, opened_with: Mapping[str, Any] | None = None) -> None:
+        self.path, self.found, self.opened_with = path, found, opened_with or {}
+        self.class_order, self.tensors = found.class_order, found.tensors
         self.table: pd.DataFrame = found.table
         self.layout: str = found.name
-        self.notes: list[Notice] = found.notes
         self.columns: list[str] = list(found.table.columns)
 
-    def values(self, column: str, spec: Spec | None = None, *, merged: bool = True) -> list[str]:
+    def values(self, column: str, spec: Spec, *, merged: bool = True) -> list[str]:
         """The column's distinct values, cleaned and in order, without empty cells.
 
-        With `spec` they are binned and merged, as a filter names them; or not `merged`, as a merge does.
+        They are binned and merged, as a filter names them; or not `merged`, as a merge does.
         """
         column = find_column(column, self.columns, "a list of values")
-        if spec is None:
-            return clean(self.table[column], bin_numbers=False).names
         return (shaping.shaped if merged else shaping.binned)(self.table, column, spec).names
 
     def edges(self, column: str, spec: Spec | None = None) -> tuple[float, ...] | None:
@@ -103,7 +88,7 @@ class Source:
 
     def unchanged(self) -> bool:
         """Whether the tables on disk are still the ones that were read."""
-        return all(stamp(path) == old for path, old in self.found.stamps.items())
+        return unchanged(self.found.stamps)
 
     def starting_from(self, spec: Spec) -> Spec:
         """A filling of the form: `spec` if it is a workable set-up of this data, else the suggestion."""
@@ -199,7 +184,7 @@ class Source:
             own = spec.added or () if kind in ("groups", "adjust_for") else ()
             names = (n if n in own else find_column(n, self.columns, use) for n in getattr(spec, kind) or ())
             shapes[kind] = tuple(dict.fromkeys(names))
-        if spec.runs and not run_files(spec):
+        if spec.runs and not names_files(spec.runs):
             shapes["runs"] = find_column(spec.runs, self.columns, "the runs")
         if spec.thresholds:
             shapes["thresholds"] = join_columns([*listed_files(spec.thresholds).values()])
@@ -288,8 +273,7 @@ def locate(path: str) -> Path:
     if fairface.is_named(path):
         return fairface.fetch()
     for text in (path, path.strip().strip("\"'")):
-        # Links are not followed: pictures are relative to where the user sees the table.
-        place = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
+        place = Path(absolute(text))
         if text and (os.path.isfile(place) or os.path.isdir(place)):  # noqa: PTH112, PTH113
             return place
     raise DetoxError(f"There is no file or folder '{path}'. Give the path of a label table or its folder.")
@@ -321,7 +305,7 @@ def _joined(source: Source, spec: Spec) -> Source:
     """With the columns of `spec.join`. A setting that no table took up is refused."""
     if not (opening := _opening(spec)):
         return source
-    found, notes, files = source.found, Notes(source.notes), []
+    found, notes, files = source.found, Notes(source.found.notes), []
     runs = [*run_files(spec).values()]
     paths = [path for path in opening.get("join", ()) if path not in runs] + runs[: source.path not in runs]
     stamps = {path: stamp(path) for path in map(Path, paths)}
@@ -342,9 +326,7 @@ def _joined(source: Source, spec: Spec) -> Source:
     found = dataclasses.replace(
         found, table=table, notes=notes, stamps=found.stamps | stamps, own_pictures=pictures
     )
-    return Source(
-        source.path, found, class_order=source.class_order, tensors=source.tensors, opened_with=opening
-    )
+    return Source(source.path, found, opening)
 
 
 def open_source(path: str | Spec) -> Source:

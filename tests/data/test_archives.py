@@ -52,7 +52,7 @@ def test_a_zip_gives_what_its_folder_gives(tmp_path, pack, unpacked):
     assert not dataset.changed_on_disk()
     pack({"labels.csv": TABLE.replace(",a", ",c")})
     assert dataset.changed_on_disk()
-    assert (open_source(path).values("g"), len(unpacked())) == (["b", "c"], 1)
+    assert (open_source(path).values("g", Spec()), len(unpacked())) == (["b", "c"], 1)
 
 
 @pytest.mark.parametrize("folder", ["", "photos/", "set/images/"])

@@ -19,7 +19,7 @@ def test_suggestions_decode_no_picture(tmp_path, draw, write, monkeypatch):
     guess = source.suggested
     assert (guess.target, guess.positive, guess.groups, guess.scores) == ("Label", "well", ("Sex",), None)
     assert (guess.image_column, guess.split_column, guess.identity_column) == ("img", "", "patient_id")
-    assert source.values(" sex") == ["f", "M"]
+    assert source.values(" sex", Spec()) == ["f", "M"]
 
 
 @pytest.mark.parametrize(
@@ -119,4 +119,4 @@ def test_fairface(shared_data):
 def test_fitzpatrick17k_has_six_skin_types(shared_data):
     source = open_source(str(shared_data / "fitzpatrick17k"))
     assert (source.suggested.image_column, source.suggested.groups) == ("md5hash", ("fitzpatrick_scale",))
-    assert source.values("fitzpatrick_scale") == list("123456")
+    assert source.values("fitzpatrick_scale", Spec()) == list("123456")

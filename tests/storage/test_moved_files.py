@@ -34,6 +34,26 @@ def test_the_table_with_the_saved_digest_is_loaded(tmp_path, changed):
     assert (study.spec.data, bool(study.changes_since_saved)) == (unrelated if changed else own, changed)
 
 
+@pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
+@pytest.mark.parametrize("loaded", [True, False])
+def test_runs_and_thresholds_go_with_the_study(tmp_path, monkeypatch, relocate, loaded):
+    (old := tmp_path / "old, first").mkdir()
+    for run in (1, 2):
+        write_scores(old / f"run{run}", run)
+        (old / f"run{run}/cuts.csv").write_text(f"label,threshold\nlabel,0.{run}\n")
+    monkeypatch.chdir(old)
+    files = {"data": "run1/labels.csv", "runs": "run*/labels.csv", "thresholds": "run*/cuts.csv"}
+    spec = Spec(target="label", groups="site", scores="score", **files)
+    gaps = Study(spec).runs().spread
+    saved.write(Study(spec) if loaded else spec, "study.json")
+    monkeypatch.chdir(tmp_path)
+    new = relocate(old, tmp_path / "new, second")
+    study = Study.open(new / "study.json")
+    assert (study.runs().spread, study.changes_since_saved) == (gaps, [])
+    assert [audit.threshold for audit in study.runs().audits.values()] == [0.1, 0.2]
+    assert "old, first" not in repr(study.spec)
+
+
 @pytest.mark.slow
 def test_the_model_with_the_saved_digest_is_loaded_except_in_a_copy_of_the_folder(tmp_path):
     for seed, name in enumerate(("own", "other")):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from detox_core.base.arguments import kind_of
+from detox_core.base.arguments import check_type, kind_of
 from detox_core.base.text import listing
 from detox_core.data import limits
 from detox_core.data.arrays.as_text import as_array, as_numbers, as_text, class_key, plain
@@ -77,7 +77,7 @@ def set_up(data: Any, arguments: Mapping[str, Any], *, prepared: bool = False) -
 
 
 def _opened(data: Any, given: Mapping[str, Any], prepared: bool) -> InMemory | None:
-    image = Spec(image_column=given.get("image_column")).image_column
+    check_type("image_column", image := given.get("image_column"), str | None)
     if data is None:
         return None
     if is_hub_dataset(data) and (isinstance(data, Mapping) or not prepared):
@@ -155,11 +155,10 @@ def _held(data: Any, given: dict[str, Any], prepared: bool) -> Spec:
         notes=rows.notes,
         folder=Path.cwd() if found and not found.tensors else None,
         own_pictures=found.pictures if found else None,
+        tensors=tensors,
+        class_order={target: names[target]} if target in names else {},
     )
-    source = Source(
-        "", layout, class_order={target: names[target]} if target in names else {}, tensors=tensors
-    )
-    return Spec(data=hold(source), **fields | given)
+    return Spec(data=hold(Source("", layout)), **fields | given)
 
 
 def _target(rows: Gathering, labels: Any) -> str:

@@ -41,11 +41,14 @@ def chosen_columns(table: pd.DataFrame, spec: Spec) -> list[str]:
     return split_columns(spec.scores, list(table.columns), "the scores") if spec.scores else []
 
 
+def join_names(names: Iterable[str]) -> str:
+    """What `split_names` takes apart."""
+    return ",".join('"' + name.replace('"', '""') + '"' if {*name} & {*',"'} else name for name in names)
+
+
 def join_columns(columns: Sequence[str]) -> str:
     """What `split_columns` takes apart."""
-    if len(columns) == 1:
-        return columns[0]
-    return ",".join('"' + name.replace('"', '""') + '"' if {*name} & {*',"'} else name for name in columns)
+    return columns[0] if len(columns) == 1 else join_names(columns)
 
 
 def tokens(name: str) -> list[str]:

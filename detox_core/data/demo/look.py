@@ -2,12 +2,14 @@
 
 import random
 from dataclasses import dataclass
+from typing import TypeVar
 
 from PIL import ImageColor
 
 from detox_core.data.demo.pen import Colour, mix
 from detox_core.errors import DetoxError
 
+T = TypeVar("T")
 SKIN_TONES = ("light", "medium", "dark")
 PRESENTATIONS = ("feminine", "masculine")
 
@@ -117,25 +119,22 @@ def choose_look(traits: Traits) -> Look:
     def between(low: float, high: float) -> float:
         return low + (high - low) * draw()
 
-    def colour(palette: tuple[Colour, ...]) -> Colour:
-        return palette[int(draw() * len(palette))]
+    def pick(options: tuple[T, ...]) -> T:
+        return options[int(draw() * len(options))]
 
-    def name(names: tuple[str, ...]) -> str:
-        return names[int(draw() * len(names))]
-
-    collared = name(("jacket", "jacket", "waistcoat", "shirt"))
-    casual = name((collared, collared, collared, "crew neck", "scoop neck"))
+    collared = pick(("jacket", "jacket", "waistcoat", "shirt"))
+    casual = pick((collared, collared, collared, "crew neck", "scoop neck"))
     lightest, deepest = _SKIN_RANGE[traits.skin_tone]
     return Look(
         skin=mix(lightest, deepest, draw()),
-        hair=mix(colour(_HAIR[traits.skin_tone]), _SILVER, traits.aged(between(34, 46), between(70, 80))),
-        eyes=colour(_EYES[traits.skin_tone]),
-        background=colour(_BACKGROUNDS),
-        clothes=colour(_CLOTHES),
-        shirt=colour(_SHIRTS),
-        necktie=colour(_NECKTIES),
-        frames=colour(_FRAMES),
-        hair_style=name(_HAIR_STYLES[traits.presentation]),
+        hair=mix(pick(_HAIR[traits.skin_tone]), _SILVER, traits.aged(between(34, 46), between(70, 80))),
+        eyes=pick(_EYES[traits.skin_tone]),
+        background=pick(_BACKGROUNDS),
+        clothes=pick(_CLOTHES),
+        shirt=pick(_SHIRTS),
+        necktie=pick(_NECKTIES),
+        frames=pick(_FRAMES),
+        hair_style=pick(_HAIR_STYLES[traits.presentation]),
         outfit=collared if traits.necktie else casual,
         side=1 if draw() < 0.5 else -1,
         receding=draw() * (0 if traits.feminine else traits.aged(35, 75)),

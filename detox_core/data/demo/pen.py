@@ -15,12 +15,7 @@ INK: Colour = (30, 22, 28)
 
 
 def mix(start: Colour, end: Colour, share: float) -> Colour:
-    (red, green, blue), (to_red, to_green, to_blue) = start, end
-    return (
-        int(red + (to_red - red) * share),
-        int(green + (to_green - green) * share),
-        int(blue + (to_blue - blue) * share),
-    )
+    return tuple(int(first + (last - first) * share) for first, last in zip(start, end, strict=True))
 
 
 def mirrored(right_half: Sequence[Point]) -> list[Point]:
@@ -79,13 +74,8 @@ class Pen:
         return _rounding(len(points), closed).dot(self._pixels(points)).ravel().tolist()
 
     def _box(self, x: float, y: float, across: float, down: float) -> list[float]:
-        (wide, high), (left, top) = self.scale, self.origin
-        return [
-            left + (x - across) * wide,
-            top + (y - down) * high,
-            left + (x + across) * wide,
-            top + (y + down) * high,
-        ]
+        first, last = self._pixels([(x - across, y - down), (x + across, y + down)])
+        return [*first, *last]
 
     def _width(self, units: float) -> int:
         return max(1, round(units * self.scale[1]))

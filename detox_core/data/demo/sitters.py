@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import pandas as pd
 from PIL import Image
 
-from detox_core.data.demo.drawing import NECKTIE_REGION as NECKTIE_REGION
 from detox_core.data.demo.drawing import draw_portrait, portrait_digest
 from detox_core.data.demo.look import PRESENTATIONS, SKIN_TONES, Traits
 from detox_core.errors import DetoxError

@@ -4,10 +4,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import pandas as pd
-
 from detox_core.base.text import counted, listing
-from detox_core.data.files import stamp, visible_files
+from detox_core.data.files import Stamp, stamp, visible_files
 from detox_core.data.intake import Notes
 from detox_core.data.layouts.layout import Layout, order_note, text_table
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
@@ -50,7 +48,9 @@ def read_utkface(path: Path, _: Spec | None = None) -> Layout | None:
             f"for {listing(malformed, 3)}.",
         )
     task = Spec(target="gender", groups=("race",), image_column="file")
-    return _folder_layout("UTKFace", path, table=table, notes=notes, task=task)
+    return Layout(
+        name="UTKFace", table=table, notes=notes, folder=path, stamps=_stamps(path, files), task=task
+    )
 
 
 def read_class_folders(path: Path, _: Spec | None = None) -> Layout | None:
@@ -66,9 +66,10 @@ def read_class_folders(path: Path, _: Spec | None = None) -> Layout | None:
             f"There is no class for {counted(len(stray), 'file')} higher up: {listing(stray, 3)}.",
         )
     groups = ("group",) if "group" in levels else ()
-    return _folder_layout(
-        "Class folders",
-        path,
+    return Layout(
+        name="Class folders",
+        folder=path,
+        stamps=_stamps(path, files),
         table=text_table({"file": files, **levels}),
         notes=notes,
         task=Spec(target="class", groups=groups, image_column="file"),
@@ -106,11 +107,8 @@ def _name_levels(places: list[list[str]], depth: int) -> dict[str, int]:
     return levels
 
 
-def _folder_layout(
-    name: str, path: Path, *, table: pd.DataFrame, notes: list[Notice], task: Spec, advice: str = ""
-) -> Layout:
-    # A folder's stamp changes when a file is added to it or removed.
-    parents = {Path(parent) for parent in {file.rpartition("/")[0] for file in table["file"]}}
-    folders = {path / folder for parent in parents for folder in (parent, *parent.parents)}
-    stamps = {folder: stamp(folder) for folder in folders}
-    return Layout(name=name, table=table, notes=notes, folder=path, stamps=stamps, task=task, advice=advice)
+def _stamps(root: Path, files: list[str]) -> dict[Path, Stamp]:
+    """Of every folder, whose stamp changes when a file is added to it or removed."""
+    parents = {Path(parent) for parent in {file.rpartition("/")[0] for file in files}}
+    folders = {root / folder for parent in parents for folder in (parent, *parent.parents)}
+    return {folder: stamp(folder) for folder in folders}

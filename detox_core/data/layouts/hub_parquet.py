@@ -17,7 +17,7 @@ from detox_core.data import limits
 from detox_core.data.archives import check_expansion, stored_file, unpack_once
 from detox_core.data.files import is_hidden, stamp, visible_files
 from detox_core.data.intake import Notes
-from detox_core.data.layouts.layout import Layout, check_count, order_note, shard_splits, text_table
+from detox_core.data.layouts.layout import Layout, order_note, shard_splits, text_table
 from detox_core.data.splits import speaks_of_split
 from detox_core.data.tables.reading import TEXT, from_arrow, listed_type
 from detox_core.data.tables.unpacked_size import check_parquet, rows_at_once
@@ -144,7 +144,10 @@ def _check(path: Path, shards: list[Path]) -> None:
     if len(folders) > 1:
         choices = (Choice(os.path.relpath(f, path), {"data": str(f)}) for f in folders if path in f.parents)
         ask("which-table", f"{path.name} holds several sets of Parquet files. Which is meant?", *choices)
-    check_count(rows, path)
+    if rows > limits.MAX_PICTURES:
+        raise DetoxError(
+            f"{path.name} holds more than the limit of {limits.MAX_PICTURES:,} pictures. Keep fewer."
+        )
     check_expansion(path.name, size, sum(shard.stat().st_size for shard in shards), limits.MAX_UNPACKED_BYTES)
 
 

@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 
 from detox_core.base.text import listing
-from detox_core.data import column_roles, limits
+from detox_core.data import column_roles
 from detox_core.data.files import Stamp
 from detox_core.data.pictures.finder import Finder
 from detox_core.data.pictures.images import FilePictures, Pictures
+from detox_core.data.pictures.tensors import Tensors
 from detox_core.data.splits import speaks_of_split, split_names
 from detox_core.data.tables.reading import TEXT
-from detox_core.errors import DetoxError, Notice
+from detox_core.errors import Notice
 from detox_core.spec import Spec
 
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+.*|(?<=[-_./])\d+$")
@@ -34,6 +35,8 @@ class Layout:
     stamps: dict[Path, Stamp] = field(default_factory=dict)
     task: Spec | None = None
     own_pictures: Pictures | None = None
+    tensors: Tensors | None = None  # from Python, in place of pictures, by row number
+    class_order: Mapping[str, Sequence[str]] = field(default_factory=dict)  # where Python numbers them
     measured: tuple[str, ...] = ()  # columns that the reader worked out from the pictures
     advice: str = ""  # what to do, where the data itself lacks a target or a group
 
@@ -64,13 +67,6 @@ def shard_splits(files: Sequence[Path], root: Path) -> list[str]:
     # On the hub, whatever comes before the shard's number is a split.
     of_hub = len(set(names)) > 1 and all("-of-" in stem for stem in stems)
     return [name or "other" for name in names] if of_hub or any(map(speaks_of_split, names)) else []
-
-
-def check_count(pictures: int, path: Path) -> None:
-    if pictures > limits.MAX_PICTURES:
-        raise DetoxError(
-            f"{path.name} holds more than the limit of {limits.MAX_PICTURES:,} pictures. Keep fewer."
-        )
 
 
 def order_note(column: str, names: Sequence[str]) -> list[Notice]:

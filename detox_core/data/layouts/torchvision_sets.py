@@ -37,17 +37,13 @@ def read_cifar(path: Path, _: Spec | None = None) -> Layout | None:
         ) from error
     pixels = np.concatenate([train.data, test.data])
     brightness = pixels.mean(axis=(1, 2, 3))
-    splits = ["train"] * len(train.data) + ["test"] * len(test.data)
+    sizes = {"train": len(train.data), "test": len(test.data)}
     table = text_table(
         {
-            "id": [
-                f"{split}-{row}"
-                for split, part in (("train", train), ("test", test))
-                for row in range(len(part))
-            ],
+            "id": [f"{split}-{row}" for split, size in sizes.items() for row in range(size)],
             "class": [train.classes[code] for code in (*train.targets, *test.targets)],
             "brightness": np.where(brightness < np.median(brightness), "darker", "lighter"),
-            "split": splits,
+            "split": np.repeat(list(sizes), list(sizes.values())),
         }
     )
     return Layout(

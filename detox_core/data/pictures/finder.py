@@ -150,8 +150,8 @@ class Finder:
                     folders |= {folder: path for folder, path in own.items() if folder != path}
         tried = names[:: max(1, len(names) // _MOST_TRIED)]
         finders = {f: Finder(self.folder, str(f), self.sample) for f in sorted(folders)[:_MOST_FOLDERS]}
-        found = {folder: sum(map(finder.finds_one, tried)) for folder, finder in finders.items()}
-        if max(found.values(), default=0) <= sum(map(self.finds_one, tried)):
+        found = {folder: finder._count(tried) for folder, finder in finders.items()}
+        if max(found.values(), default=0) <= self._count(tried):
             return
         choices = (
             Choice(
@@ -164,10 +164,14 @@ class Finder:
         text = f"Different files have the name '{doubtful[0]}'. Which folder holds the pictures to use?"
         ask("pictures-folder", text, *choices)
 
-    def finds_one(self, name: str) -> bool:
+    def path_of(self, name: str) -> str | None:
+        """None unless exactly one file is found."""
         with contextlib.suppress(BadPicture):
-            return bool(self.find(name))
-        return False
+            return str(self.find(name)[0])
+        return None
+
+    def _count(self, names: Sequence[str]) -> int:
+        return sum(self.path_of(name) is not None for name in names)
 
     def unnamed(self, names: Iterable[str]) -> list[str]:
         """The pictures that are left over once each of `names` has one of its own name."""

@@ -18,7 +18,7 @@ from detox_core.base.questions import ask
 from detox_core.data import limits
 from detox_core.data.archives import stored_file
 from detox_core.data.demo import sitters
-from detox_core.data.files import Stamp, stamp
+from detox_core.data.files import Stamp, stamp, unchanged
 from detox_core.data.pictures.check_record import EarlierCheck, Seen
 from detox_core.data.pictures.decoding import ORIENTATION, SIXTEEN_BITS, BadPicture, Depth, decode, examine
 from detox_core.data.pictures.finder import SEVERAL, Finder
@@ -33,13 +33,16 @@ _FEW = 0.05
 
 
 class Pictures(ABC):
-    """Pictures by row number. Safe to use from several threads."""
+    """Pictures by row number, made from `items`, one for each name. Safe to use from several threads."""
 
     drawn: bool = False
     white: float | None = None  # The value of white in those with more than 8 bits, if the user gave it.
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __init__(self, names: np.ndarray, items: np.ndarray) -> None:
+        self._names, self._items = names, items
+
+    def __len__(self) -> int:
+        return len(self._items)
 
     @abstractmethod
     def open(self, row: int) -> Image.Image:
@@ -49,12 +52,15 @@ class Pictures(ABC):
     def digest(self, row: int) -> str:
         """A hex digest of the content that `open` gives."""
 
-    @abstractmethod
-    def name(self, row: int) -> str: ...
+    def name(self, row: int) -> str:
+        return str(self._names[row])
 
-    @abstractmethod
-    def take(self, rows: Rows) -> "Pictures":
+    def take(self, rows: Rows) -> Self:
         """The pictures of `rows`, in that order."""
+        taken, chosen = copy.copy(self), np.asarray(rows)
+        chosen = chosen if chosen.dtype == bool else chosen.astype(np.intp)
+        taken._names, taken._items = self._names[chosen], self._items[chosen]
+        return taken
 
     def check(self) -> tuple[dict[int, str], list[Notice]]:
         """Why each unusable row is so, and notes on the rest."""
@@ -69,26 +75,7 @@ class Pictures(ABC):
         return scaled
 
 
-class HeldPictures(Pictures):
-    """Pictures made from `items`, which are held in memory, one for each name."""
-
-    def __init__(self, names: np.ndarray, items: np.ndarray) -> None:
-        self._names, self._items = names, items
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def name(self, row: int) -> str:
-        return str(self._names[row])
-
-    def take(self, rows: Rows) -> Self:
-        taken, chosen = copy.copy(self), np.asarray(rows)
-        chosen = chosen if chosen.dtype == bool else chosen.astype(np.intp)
-        taken._names, taken._items = self._names[chosen], self._items[chosen]
-        return taken
-
-
-class DemoPictures(HeldPictures):
+class DemoPictures(Pictures):
     """The drawn portraits of the demo. The items are rows of its table."""
 
     drawn = True
@@ -100,7 +87,7 @@ class DemoPictures(HeldPictures):
         return sitters.demo_digest(int(self._items[row]))
 
 
-class ArrayPictures(HeldPictures):
+class ArrayPictures(Pictures):
     """Small pictures. The items are (N, height, width, 3) bytes."""
 
     def open(self, row: int) -> Image.Image:
@@ -110,7 +97,7 @@ class ArrayPictures(HeldPictures):
         return hashlib.sha256(self._items[row].tobytes()).hexdigest()
 
 
-class EncodedPictures(HeldPictures):
+class EncodedPictures(Pictures):
     """Pictures that are decoded from a file's bytes. Each is hashed when first read, and held to that."""
 
     @abstractmethod
@@ -260,11 +247,8 @@ class FilePictures(EncodedPictures):
         return content
 
     def changed_on_disk(self) -> bool:
-        stamps: list[tuple[Path | str, Stamp]] = [
-            (seen.path, seen.stamp) for seen in self._seen.copy().values()
-        ]
-        stamps += self._finder.stamps.items()
-        if any(stamp(path) != old for path, old in [*stamps, *self._unreadable.copy().items()]):
+        read = {seen.path: seen.stamp for seen in self._seen.copy().values()}
+        if not (unchanged(read) and unchanged(self._finder.stamps | self._unreadable)):
             return True
         if not self._missing:
             return False
@@ -272,7 +256,7 @@ class FilePictures(EncodedPictures):
             fresh = Finder(self._finder.folder, self._finder.images_folder, self._finder.sample)
         except DetoxError:
             return True
-        return any(map(fresh.finds_one, self._missing.copy()))
+        return any(map(fresh.path_of, self._missing.copy()))
 
     def check(self) -> tuple[dict[int, str], list[Notice]]:
         if len(self) > limits.MAX_PICTURES:
@@ -282,13 +266,13 @@ class FilePictures(EncodedPictures):
             )
         names = list(map(str, self._names))
         earlier = EarlierCheck(names, self._finder)
-        unchanged, depths = earlier.unchanged()
-        self._seen |= unchanged | self._seen
-        unknown = [row for row, name in enumerate(names) if name not in unchanged]
+        known, depths = earlier.unchanged()
+        self._seen |= known | self._seen
+        unknown = [row for row, name in enumerate(names) if name not in known]
         faults, new_depths = self._examine(unknown, _THREADS)
         depths |= new_depths
         if usable := {names[row]: self._seen[names[row]] for row in unknown if row not in faults}:
-            earlier.keep(unchanged | usable, depths)
+            earlier.keep(known | usable, depths)
         if doubtful := [names[row] for row, reason in faults.items() if reason == SEVERAL]:
             self._finder.ask_folder(names, doubtful)
         notes = self._range_notes(depths)

@@ -13,7 +13,7 @@ from PIL import Image
 from detox_core.data.demo.drawing import draw_portrait, portrait_digest
 from detox_core.data.demo.look import PRESENTATIONS, SKIN_TONES, Traits
 from detox_core.data.layouts.layout import Layout, text_table
-from detox_core.data.pictures.images import HeldPictures
+from detox_core.data.pictures.images import Pictures
 from detox_core.data.sources import Source
 from detox_core.errors import DetoxError
 from detox_core.spec import DEMO
@@ -35,7 +35,7 @@ _GROUPS = tuple(itertools.product(PRESENTATIONS, SKIN_TONES))
 _HEAD = np.s_[:, 4:60, 20:76]
 
 
-class DrawnPictures(HeldPictures):
+class DrawnPictures(Pictures):
     """The items are traits, and each is drawn when it is opened."""
 
     drawn = True

@@ -70,7 +70,7 @@ def test_numbers_and_synonyms_with_no_one_reading_are_asked_about(write, splits)
 
 def test_a_class_of_trains_is_no_split(tmp_path, draw):
     draw("bus/1.png", "train/2.png")
-    assert open_source(str(tmp_path)).values("class") == ["bus", "train"]
+    assert open_source(str(tmp_path)).values("class", Spec()) == ["bus", "train"]
 
 
 @pytest.mark.parametrize("stored", ["{}", "{root}/{}", "zip://{}::/gone/pictures.zip", "mixed"])
