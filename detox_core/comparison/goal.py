@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from detox_core.errors import DetoxError
-from detox_core.methods.options import AIM, FLOOR
+from detox_core.methods.registry import AIM, FLOOR
 from detox_core.metrics.counts import rates_of
 
 Figure = TypeVar("Figure", float, np.ndarray)
@@ -43,10 +43,6 @@ class Goal:
     def merit(self, *, accuracy: Figure, gap: Figure, worst: Figure) -> Figure:
         """What candidates are ranked by. Higher is better."""
         if self.closes_gap:
-            return accuracy - self.gap_weight * gap
+            # A point of gap is worth more points of accuracy to someone who will give up more.
+            return accuracy - min(max(0.5, 10 * self.accuracy_loss), 3.0) * gap
         return accuracy if self.floor else worst
-
-    @property
-    def gap_weight(self) -> float:
-        """Points of accuracy that one point of gap is worth: more to someone who will give up more."""
-        return min(max(0.5, 10 * self.accuracy_loss), 3.0)

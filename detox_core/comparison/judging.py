@@ -104,7 +104,7 @@ class Judge:
         # Fewer rows may show the original as worse than it is, which must not count as a gain.
         self._to_beat = max(self._merit(side.before) for side in (self, fuller or self))
         self._lowest = audit.cell_accuracies[audit.grouping.counted] <= self.before.worst + _NEARLY_WORST
-        self._weights = _resampled(audit.cell_of_row, audit.units, np.random.default_rng(evaluator.spec.seed))
+        self._weights = _resampled(audit, np.random.default_rng(evaluator.spec.seed))
         self._original = self._tallied(original, self._weights)
 
     def _merit(self, side: Headlines, least_gap: float = 0.0) -> float:
@@ -112,11 +112,8 @@ class Judge:
 
     def weigh(self, logits: np.ndarray) -> Evidence:
         audit, goal = self._evaluator.audit_of(self._rows, logits), self._goal
-        after, changes = (
-            Headlines.of(audit, goal.criterion),
-            self._tallied(logits, self._weights) - self._original,
-        )
-        accuracy, unevenness, _, lowest, _ = changes.T
+        after = Headlines.of(audit, goal.criterion)
+        accuracy, unevenness, _, lowest, _ = (self._tallied(logits, self._weights) - self._original).T
         gains = goal.merit(accuracy=accuracy, gap=unevenness, worst=lowest)
         signs = [gains, -unevenness] if goal.closes_gap else [gains]
         # A counted gap below what chance gives is luck. Estimates have had that taken out.
@@ -182,14 +179,13 @@ class Judge:
         return 2 * float(np.sqrt(np.mean(variances)))
 
 
-def _resampled(cell_of_row: np.ndarray, units: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
+def _resampled(audit: Audit, random: np.random.Generator) -> np.ndarray:
     """Row weights (1 + resamples, rows): all ones, then Bayesian bootstraps that keep each cell's size.
 
     One person's pictures share a weight.
     """
-    draws = random.exponential(size=(_RESAMPLES, len(cell_of_row)))[
-        :, slice(None) if units is None else units
-    ]
+    cell_of_row, draws = audit.cell_of_row, random.exponential(size=(_RESAMPLES, audit.n))
+    draws = draws if audit.clusters is None else draws[:, audit.clusters]
     sizes = np.bincount(cell_of_row)[cell_of_row]
     scaled = [draw * sizes / np.bincount(cell_of_row, draw)[cell_of_row] for draw in draws]
     return np.stack([np.ones(len(cell_of_row)), *scaled])

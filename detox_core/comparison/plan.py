@@ -17,8 +17,8 @@ from detox_core.methods.registry import Settings
 
 CONTROL = "random-direction"
 FAVOURITE = ERASE_RETRAIN.name  # It wins across tasks, and is the only one that gains by going deeper.
-_KINDS_BY_COST = ("edit", "rule", "head", "trained")
 _FIRST = ("p-clarc", FAVOURITE)
+_BY_COST = (*_FIRST, "edit", "rule", "head", "trained")
 _MOST_GROUPS_CROSS_VALIDATED = 4
 _PROBED_LAYERS, _PROBED_ROWS, _PROBE_FOLDS = 2, 3000, 3
 _PROBE_SHARPNESS = 1.5  # for each standard deviation of its logits
@@ -29,11 +29,7 @@ _TRAINING_PASSES = 48 * 32 * 3  # the shortest run: steps × pictures × (forwar
 
 def quickest_first(methods: tuple[str, ...]) -> tuple[str, ...]:
     def cost(name: str) -> int:
-        return (
-            _FIRST.index(name) - len(_FIRST)
-            if name in _FIRST
-            else _KINDS_BY_COST.index(find_method(name).kind)
-        )
+        return _BY_COST.index(name if name in _FIRST else find_method(name).kind)
 
     return tuple(sorted(dict.fromkeys(methods), key=cost))
 

@@ -12,9 +12,10 @@ import numpy as np
 from detox_core.base import jobs
 from detox_core.base.arguments import typed
 from detox_core.base.display import Displayed
+from detox_core.base.remembering import remembered
 from detox_core.base.text import counted
-from detox_core.comparison import choice, plan
-from detox_core.comparison.entry import ORIGINAL, Entry
+from detox_core.comparison import plan
+from detox_core.comparison.entry import ORIGINAL, Entry, better, recommend, standing
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.judging import Judge
 from detox_core.comparison.verdict import verdict
@@ -53,7 +54,6 @@ class Comparison(Displayed):
         self.pinned = tuple(dict.fromkeys(pinned))
         self.prospect: plan.Prospect | None = None  # What `go_deeper` would try.
         self._entries: dict[str, Entry] = {}
-        self._judges: dict[bool, Judge] = {}
         self._running = threading.Lock()
 
     def __repr__(self) -> str:
@@ -72,22 +72,22 @@ class Comparison(Displayed):
 
     @property
     def recommended(self) -> Entry:
-        return choice.recommend(self.entries or [self._original()], self.goal)
+        return recommend(self.entries or [self._original()], self.goal)
 
     def verdict(self, split: str | None = None) -> str:
         """With the figures of a `split`, or else with those that the choice rested on."""
-        return verdict(self.entries, self.goal, self._judges.get(True), split) + self.evaluator.guesses.remark
+        text = "Nothing beats the original model, as no correction has a result."
+        if any(entry.evidence for entry in self.entries):
+            text = verdict(self.entries, self.goal, self._judge(refit=True), split)
+        return text + self.evaluator.guesses.remark
 
     def front(self, split: str = "tune") -> list[Entry]:
         """The useful entries that no other beats on both accuracy and gap, smallest gap first."""
-        points = {
-            entry: (
-                np.nan_to_num(audit.shown.gap(self.goal.criterion).value),
-                -audit.shown.mean_cell_accuracy.value,
-            )
-            for entry in self.entries
-            if not entry.error and not (audit := entry.change(split).after).near_constant
-        }
+        points = {}
+        for entry in self.entries:
+            if not entry.error and not (audit := entry.change(split).after).near_constant:
+                gap = np.nan_to_num(audit.shown.gap(self.goal.criterion).value)
+                points[entry] = gap, -audit.shown.mean_cell_accuracy.value
         front: list[Entry] = []
         for entry in sorted(points, key=points.__getitem__):
             if not front or points[entry][1] < points[front[-1]][1]:
@@ -166,17 +166,15 @@ class Comparison(Displayed):
         self._entries = self._entries | {entry.name: entry}
 
     def _try(self, settings: Settings, pinned_strength: float | None) -> None:
-        name = settings.method if pinned_strength is None else self._pin_name(settings)
         pinned = pinned_strength is not None
+        name = settings.method + f" (pin {1 + sum(entry.pinned for entry in self.entries)})" * pinned
         blank = Entry(evaluator=self.evaluator, name=name, settings=settings, pinned=pinned)
         earlier, started = self._entries.get(name), time.perf_counter()
         try:
             entry = self._measured(blank, trial_of(self.evaluator, settings), pinned_strength)
-            for split in ("tune", "test"):
-                entry.change(split)
             # A trial that was fitted earlier still reports what fitting it took.
             seconds = max(entry.seconds, time.perf_counter() - started) + (earlier.seconds if earlier else 0)
-            self._show(replace(choice.better(earlier or entry, entry, self.goal), seconds=seconds))
+            self._show(replace(better(earlier or entry, entry, self.goal), seconds=seconds))
         except Exception as error:
             reason = jobs.explain(error)
             if earlier is None:
@@ -184,16 +182,11 @@ class Comparison(Displayed):
             else:
                 self._show(replace(earlier, setbacks=(f"At {settings.layer} it failed. {reason}",)))
 
-    def _pin_name(self, settings: Settings) -> str:
-        return f"{settings.method} (pin {1 + sum(entry.pinned for entry in self.entries)})"
-
+    @remembered
     def _judge(self, *, refit: bool) -> Judge:
-        if refit not in self._judges:
-            rows = np.concatenate([self.evaluator.rows(split) for split in _judged_on(refit=refit)])
-            self._judges[refit] = Judge(
-                self.evaluator.for_choosing(), rows, self.goal, None if refit else self._judge(refit=True)
-            )
-        return self._judges[refit]
+        rows = np.concatenate([self.evaluator.rows(split) for split in _judged_on(refit=refit)])
+        fuller = None if refit else self._judge(refit=True)
+        return Judge(self.evaluator.for_choosing(), rows, self.goal, fuller)
 
     def _measured(self, blank: Entry, trial: Trial, strength: float | None) -> Entry:
         splits, judge = _judged_on(refit=trial.settings.refit), self._judge(refit=trial.settings.refit)
@@ -214,10 +207,10 @@ class Comparison(Displayed):
             if len(finalists) < _FINALISTS and all(abs(at - other.strength) > _APART for other in finalists):
                 result, evidence = Result(trial, at, self.goal.criterion), judge.weigh(logits(at))
                 finalists.append(replace(blank, strength=at, result=result, evidence=evidence))
-                if choice.standing(finalists[-1], self.goal)[0]:
+                if standing(finalists[-1], self.goal)[0]:
                     break
-        best = max(finalists, key=lambda entry: choice.standing(entry, self.goal))
-        return replace(best, settings=trial.settings, seconds=trial.total_seconds)
+        best = max(finalists, key=lambda entry: standing(entry, self.goal))
+        return replace(best, settings=trial.settings, seconds=trial.seconds)
 
 
 def _judged_on(*, refit: bool) -> tuple[str, ...]:

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from detox_core.base.text import counted
-from detox_core.comparison.choice import recommend
-from detox_core.comparison.entry import Entry
+from detox_core.comparison.entry import Entry, recommend
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.judging import Headlines, Judge, lowest_found
 from detox_core.evaluation.audit import Audit
@@ -21,10 +20,8 @@ from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.intervals import Estimate, difference
 
 
-def verdict(entries: Sequence[Entry], goal: Goal, judge: Judge | None, split: str | None = None) -> str:
+def verdict(entries: Sequence[Entry], goal: Goal, judge: Judge, split: str | None) -> str:
     """`judge` holds the original's figures on the fit and tune pictures."""
-    if judge is None or not any(entry.evidence for entry in entries[1:]):
-        return "Nothing beats the original model, as no correction has a result."
     chosen = recommend(entries, goal)
     if chosen.evidence is None:
         return _why_the_original(entries, goal, judge, split)
@@ -49,10 +46,10 @@ def outdoes(entries: Sequence[Entry], chosen: Entry, goal: Goal, split: str) -> 
     other = recommend(entries, replace(goal, allow_groups=True))
     if other is chosen:
         return None
-    between = Change.of(chosen.change(split).after, other.change(split).after)
+    between = Change(chosen.change(split).after, other.change(split).after)
     (old, new), accuracy = between.shown, between.shown_accuracy_change
     if goal.closes_gap:
-        lead = Change.of(between.after, between.before).shown_gap_change(goal.criterion)
+        lead = Change(between.after, between.before).shown_gap_change(goal.criterion)
     elif goal.floor:
         lead = accuracy
     else:
@@ -81,11 +78,7 @@ def _tried(entries: Sequence[Entry]) -> str:
 def _purpose(goal: Goal) -> str:
     if goal.floor:
         return f"find at least {100 * goal.floor:.3g}% in every group"
-    return (
-        f"narrow the {CRITERIA[goal.criterion].title.lower()}"
-        if goal.closes_gap
-        else "raise the worst-served group"
-    )
+    return f"narrow the {_measure(goal)}" if goal.closes_gap else "raise the worst-served group"
 
 
 def _limit(goal: Goal) -> str:

@@ -10,12 +10,19 @@ import pandas as pd
 
 from detox_core.errors import DetoxError
 from detox_core.evaluation import columns, differences
-from detox_core.evaluation.claims import Claim, ranked, supported
-from detox_core.metrics import intervals
+from detox_core.evaluation.claims import ranked, supported
 from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, Contrast, classes_in
 from detox_core.metrics.estimates import Assessment
 from detox_core.metrics.grouping import group_rows
-from detox_core.metrics.intervals import UNDEFINED, Estimate, json_number
+from detox_core.metrics.intervals import (
+    UNDEFINED,
+    Estimate,
+    as_columns,
+    as_json,
+    json_number,
+    widest_difference,
+    wilson,
+)
 from detox_core.metrics.standardising import Strata
 
 STRONG = 0.25  # The share of a rate's gap that must go with a column, for it to be named unasked.
@@ -31,16 +38,14 @@ class Adjusted:
     strata: np.ndarray
 
     def of(self, contrast: Contrast) -> Strata:
-        audit, rows = self.audit, self.audit.rows
-        assert rows is not None
+        audit = self.audit
         place = np.full(len(audit.counts), -1)
         place[contrast.codes] = np.arange(len(contrast.codes))
         groups = place[audit.grouping.codes]
-        used = classes_in(contrast.rate, len(audit.classes), contrast.about)[rows.labels] & (groups >= 0)
-        hit = rows.predictions[used] == contrast.about
-        return Strata(
-            hit * 1.0, groups[used], self.strata[used], None if audit.units is None else audit.units[used]
-        )
+        used = classes_in(contrast.rate, len(audit.classes), contrast.about)[audit.labels] & (groups >= 0)
+        hit = audit.predictions[used] == contrast.about
+        units = None if audit.clusters is None else audit.clusters[used]
+        return Strata(hit * 1.0, groups[used], self.strata[used], units)
 
     @cached_property
     def _rates(self) -> list[tuple[Contrast, Strata]]:
@@ -59,9 +64,8 @@ class Adjusted:
     @property
     def left_out(self) -> int:
         """The pictures of small groups, and of strata that some group lacks."""
-        return int(self.audit.cells[1][self.audit.compared_cells].sum()) - sum(
-            own.shared_rows for _, own in self.shown
-        )
+        compared = self.audit.cells[1][self.audit.compared_cells].sum()
+        return int(compared - sum(strata.shared_rows for _, strata in self.shown))
 
     def gap(self, criterion: str = ODDS) -> Estimate:
         """A rate in which the groups share no stratum keeps its crude gap, which must not go unseen."""
@@ -74,11 +78,8 @@ class Adjusted:
         """A row for each rate and group: `crude` and `adjusted`, each with its `_low` and `_high`."""
         parts = []
         for crude, strata in self.shown:
-            part = {"rate": crude.rate, "code": crude.codes, "n": crude.n}
-            for name, source in (("crude", crude), ("adjusted", strata)):
-                names = name, f"{name}_low", f"{name}_high"
-                part |= dict(zip(names, intervals.wilson(*source.effective), strict=True))
-            parts.append(pd.DataFrame(part))
+            figures = as_columns(crude=wilson(*crude.effective), adjusted=wilson(*strata.effective))
+            parts.append(pd.DataFrame({"rate": crude.rate, "code": crude.codes, "n": crude.n} | figures))
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,8 +93,7 @@ class Adjusted:
         return {
             "for": list(self.columns),
             "class": self.audit.classes[differences.telling_rate(self.audit, ODDS)[1]],
-            "equalized_odds_gap": json_number(self.gap().value),
-            "intervals": {"equalized_odds_gap": self.gap().to_dict()},
+            **as_json({"equalized_odds_gap": self.gap()}),
             "hardly_overlap": self.hardly_overlap,
             "left_out": self.left_out,
             "groups": [groups[code] for code in sorted(groups)],
@@ -107,7 +107,7 @@ def _large(contrast: Contrast) -> Contrast:
 
 
 def _widest(rates: Sequence[Contrast | Strata]) -> Estimate:
-    gap = intervals.widest_difference([rate.effective for rate in rates])
+    gap = widest_difference([rate.effective for rate in rates])
     return replace(gap, low=max(gap.low, 0.0))
 
 
@@ -125,30 +125,25 @@ def adjusted(audit: Assessment, attributes: pd.DataFrame, names: Sequence[str]) 
     return Adjusted(audit, tuple(names), group_rows(attributes, names).codes)
 
 
-def confounders(audit: Assessment, attributes: pd.DataFrame, criterion: str) -> list[Claim[Adjusted]]:
-    """The columns with which much of the headline's gap goes, each with the gap that is left, least first.
+def confounders(audit: Assessment, attributes: pd.DataFrame, criterion: str) -> list[Adjusted]:
+    """The columns with which much of the headline's gap goes, the one that leaves least first.
 
     The test is that holding a column equal narrows the headline's pair, with allowance for all columns tried.
     """
     claim = differences.headline(audit, criterion)
-    if audit.rows is None or not (claim and claim.beyond_chance and claim.subject.rate in _JSON_NAMES):
+    if not (claim and claim.beyond_chance and claim.subject.rate in _JSON_NAMES):
         return []
     pair = claim.subject
-    crude = next(
-        each for each in audit.contrasts(criterion) if (each.rate, each.about) == (pair.rate, pair.about)
-    )
-    if not np.isin(pair.codes, (crude := _large(crude)).codes).all():
+    crude = _large(audit.contrast_like(pair, criterion))
+    if not np.isin(pair.codes, crude.codes).all():
         return []
     higher, lower = np.searchsorted(crude.codes, pair.codes[np.argsort(-pair.rates)]).tolist()
     others = attributes.drop(columns=list(audit.grouping.columns), errors="ignore")
-    others = others.drop(columns=list(columns.unusable(others, audit.rows, audit.positive)))
-    others = others.drop(columns=columns.giving_away(others, ~audit.rows.right))
+    others = others.drop(columns=list(columns.unusable(others, audit)))
+    others = others.drop(columns=columns.giving_away(others, ~audit.right))
     each = [adjusted(audit, others, [str(name)]) for name in others]
     tried = [(own, strata) for own in each if not (strata := own.of(crude)).hardly_overlap]
     p_values = [strata.narrowing_p(higher, lower) for _, strata in tried]
-    found = []
-    for tested in supported(ranked(tried, [UNDEFINED] * len(tried), p_values)):
-        own, strata = tested.subject
-        if np.ptp(strata.rates) <= (1 - STRONG) * np.ptp(crude.rates):
-            found.append(Claim(own, own.gap(), tested.p_value, tested.among))
-    return sorted(found, key=lambda left: left.figure.value)
+    passed = [claim.subject for claim in supported(ranked(tried, [UNDEFINED] * len(tried), p_values))]
+    found = [own for own, strata in passed if np.ptp(strata.rates) <= (1 - STRONG) * np.ptp(crude.rates)]
+    return sorted(found, key=lambda own: own.gap().value)

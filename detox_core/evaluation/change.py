@@ -13,7 +13,7 @@ from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.paired import Paired
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Change(Paired, Displayed):
     """The same rows, before and after."""
 
@@ -22,21 +22,6 @@ class Change(Paired, Displayed):
 
     def __repr__(self) -> str:
         return f"<Change on {self.before.n:,} rows: {self.fixed:,} fixed, {self.broken:,} broken>"
-
-    @classmethod
-    def of(cls, before: Audit, after: Audit) -> "Change":
-        """From two audits of the same rows."""
-        assert before.rows is not None and after.rows is not None
-        old, new, shape = before.rows.predictions, after.rows.predictions, (*before.cells[1].shape, 4)
-
-        def joint(wanted: np.ndarray | int) -> np.ndarray:
-            places = 4 * before.cell_of_row + 2 * (old == wanted) + (new == wanted)
-            return np.bincount(places, minlength=np.prod(shape)).reshape(shape)
-
-        right, selected = joint(before.rows.labels), joint(before.positive)
-        return cls(
-            before=before, after=after, right=right, selected=selected, changed=int((old != new).sum())
-        )
 
     def cell_table(self) -> pd.DataFrame:
         """Accuracy before and after: one row per group × true class, in code order."""
@@ -54,9 +39,8 @@ class Change(Paired, Displayed):
         table = self.cell_columns
         occupied = np.flatnonzero(table["n"] > 0)
         weakest = occupied[np.argsort(table["before_high"][occupied], kind="stable")]
-        return weakest[
-            np.isin(weakest, pd.unique(np.concatenate([self.surest_falls[: most // 2], weakest]))[:most])
-        ]
+        chosen = pd.unique(np.concatenate([self.surest_falls[: most // 2], weakest]))[:most]
+        return weakest[np.isin(weakest, chosen)]
 
     def summary(self, criterion: str | None = None) -> str:
         return changes.summary(self, criterion or self.before.criterion)

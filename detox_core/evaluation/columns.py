@@ -5,7 +5,7 @@ import pandas as pd
 
 from detox_core.base.text import words
 from detox_core.metrics.decisions import margins
-from detox_core.metrics.figures import Rows
+from detox_core.metrics.figures import Figures
 from detox_core.metrics.grouping import determines_target, group_rows
 
 MOST_VALUES = 200
@@ -33,7 +33,7 @@ def _cut_from_the_scores(attributes: pd.DataFrame, scores: np.ndarray) -> list[s
     return [name for name, own in codes.items() if 0 < np.count_nonzero(np.diff(own)) <= own.max() + 1]
 
 
-def unusable(attributes: pd.DataFrame, rows: Rows, positive: int) -> dict[str, str]:
+def unusable(attributes: pd.DataFrame, audit: Figures) -> dict[str, str]:
     """Each column that is no use for comparing groups, and why."""
     found = {
         str(name): f"has over {MOST_VALUES} values"
@@ -41,7 +41,8 @@ def unusable(attributes: pd.DataFrame, rows: Rows, positive: int) -> dict[str, s
         if len(values.astype("category").cat.categories) > MOST_VALUES
     }
     rest = attributes.drop(columns=list(found))
-    answers = named_as_outcomes(rest) + giving_away(rest, rows.predictions)
-    answers += [] if rows.logits is None else _cut_from_the_scores(rest, margins(rows.logits, positive))
+    answers = named_as_outcomes(rest) + giving_away(rest, audit.predictions)
+    if audit.logits is not None:
+        answers += _cut_from_the_scores(rest, margins(audit.logits, audit.positive))
     found |= dict.fromkeys(answers, "records what the model said")
-    return found | dict.fromkeys(giving_away(rest, rows.labels), "all but gives the label away")
+    return found | dict.fromkeys(giving_away(rest, audit.labels), "all but gives the label away")

@@ -23,9 +23,8 @@ from detox_core.evaluation.change import Change
 from detox_core.evaluation.mixing import evenly_drawn
 from detox_core.evaluation.operating_point import OperatingPoint
 from detox_core.methods import METHODS, Method, find_method
-from detox_core.methods.options import REFIT
 from detox_core.methods.problem import Problem
-from detox_core.methods.registry import Settings
+from detox_core.methods.registry import REFIT, Settings
 from detox_core.metrics.counts import ODDS, check_criterion
 from detox_core.metrics.decisions import barred, decide
 from detox_core.metrics.grouping import Grouping, determines_target, group_rows
@@ -52,6 +51,7 @@ class Evaluator:
         only_test_is_fair = samples.has_named_test or predictor.fitted_head or self.spec.skew is not None
         picked = with_code(samples.intake.notes, PICKED)
         self.learnt = learnt_rows(samples, predictor)
+        self.taught = self.learnt | ((samples.splits == "train") & predictor.fitted_head)  # or its head did
         leaves_test = self.learnt.any() and (self.learnt | (samples.splits == "test")).all()
         self.default_split = "test" if only_test_is_fair or picked or leaves_test else "all"
         self.changes_since_saved: list[Notice] = []
@@ -185,8 +185,8 @@ class Evaluator:
 
     def audit_of(self, rows: np.ndarray, logits: np.ndarray, by: Columns = None, **context: Any) -> Audit:
         """The results of any logits for these rows. `context` holds more of the audit's fields."""
-        samples, task, grouping = self.samples, self.samples.require_task(), self.grouping(by)
-        return Audit.of(
+        samples, grouping = self.samples, self.grouping(by)
+        return Audit(
             samples.labels[rows],
             self.decide(logits),
             grouping.take(rows),
@@ -194,8 +194,8 @@ class Evaluator:
             samples.positive,
             logits=None if samples.hard_predictions else logits,
             units=self.units(rows),
-            scale=task.score_scale,
-            every_class=task.every_class,
+            scale=samples.score_scale,
+            every_class=samples.every_class,
             target=self.spec.target,
             threshold=self.operating_point.threshold,
             left_out=len(samples.intake.excluded),
@@ -208,7 +208,7 @@ class Evaluator:
     def change(self, split: str, logits: np.ndarray, by: Columns = None) -> Change:
         """From the original's answers on a split to those of `logits`."""
         before = self._audit(split, by)
-        return Change.of(
+        return Change(
             before, self.audit_of(self.rows(split), logits, by, split=split, warnings=before.warnings)
         )
 
@@ -238,13 +238,8 @@ class Evaluator:
         if left_out := len(samples.rows(split)) - len(rows):
             text = f"The model learnt from {counted(left_out, 'picture')} here, which no figure counts."
             found.append(Notice("learnt-left-out", text))
-        named = (
-            samples.splits == "train"
-            if samples.borrowed is None
-            else (samples.splits == "train") | samples.borrowed
-        )
-        known = self.learnt | ((samples.splits == "train") & self.predictor.fitted_head)
-        if trained_on := int(known[rows].sum()):
+        named = (samples.splits == "train") | (False if samples.borrowed is None else samples.borrowed)
+        if trained_on := int(self.taught[rows].sum()):
             text = f"The model learnt from {trained_on:,} of these pictures, which flatter it."
             found.append(Notice("trained-on", text, "Use the test split."))
         elif self.spec.unseen != "all" and (trained_on := int(named[rows].sum())):
@@ -283,6 +278,7 @@ class Evaluator:
                 f"The groups ({', '.join(grouping.columns)}) all but determine the target, so removing "
                 "their effect would remove the task itself. Choose groups that contain every class."
             )
+        keeps_share = self.operating_point.bar is not None and sizes[samples.positive] >= _FEWEST_OF_A_CLASS
         problem = Problem(
             rows=rows,
             labels=samples.labels[rows],
@@ -293,10 +289,8 @@ class Evaluator:
             activations=self.model.store if self.model else None,
             units=self.units(rows),
             spare=tuple(rows[samples.splits[rows] == "train"].tolist()),
-            found=None
-            if self.operating_point.bar is None or sizes[samples.positive] < _FEWEST_OF_A_CLASS
-            else self.found(rows),
-            every_class=samples.require_task().every_class,
+            found=self.found(rows) if keeps_share else None,
+            every_class=samples.every_class,
         )
         return evenly_drawn(problem) if samples.hard_predictions and problem.n_classes == 2 else problem
 
@@ -338,7 +332,7 @@ class Evaluator:
         return None
 
     def require_positive(self) -> None:
-        if self.samples.require_task().every_class:
+        if self.samples.every_class:
             cause = f"A floor is for one class, and there are {len(self.samples.classes):,}."
             raise DetoxError(cause, "Name it with {positive}, or aim to raise the worst group instead.")
 

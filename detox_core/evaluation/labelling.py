@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.guessing import FEWEST, UNKNOWN, Guesser
+from detox_core.evaluation.few_labels import FEWEST, UNKNOWN, Guesser
 from detox_core.metrics.intervals import UNDEFINED, Estimate
 
 

@@ -35,12 +35,12 @@ def check(spec: Spec, samples: Samples) -> None:
     remedy = f"Leave out {{{given}}}"
     if samples.hard_predictions:
         raise DetoxError("Predicted classes have no threshold to move.", remedy + ", or give {scores}.")
-    if samples.require_task().every_class:
+    if samples.every_class:
         raise DetoxError(
             f"A threshold is for one class, and there are {len(samples.classes):,}.",
             "Name it with {positive}.",
         )
-    probabilities = samples.require_task().score_scale == "probability"
+    probabilities = samples.score_scale == "probability"
     if threshold is not None and probabilities and not 0 < threshold < 1:
         raise DetoxError(
             f"The threshold is {threshold:g}, and these scores are probabilities.",
@@ -50,7 +50,7 @@ def check(spec: Spec, samples: Samples) -> None:
 
 def settle(spec: Spec, samples: Samples, logits_of: Callable[[np.ndarray], np.ndarray]) -> OperatingPoint:
     """A sensitivity is met on the fit and tune rows, and never on the test split."""
-    probabilities = samples.require_task().score_scale == "probability"
+    probabilities = samples.score_scale == "probability"
     if (threshold := _threshold(spec, samples)) is not None:
         return OperatingPoint(threshold, float(logit(threshold) if probabilities else threshold))
     if spec.sensitivity is None:
@@ -71,12 +71,8 @@ def settle(spec: Spec, samples: Samples, logits_of: Callable[[np.ndarray], np.nd
 def hints(point: OperatingPoint, audit: Audit) -> list[Notice]:
     """A hint, if the usual threshold hides what the model can do."""
     right, n = (part.sum(axis=0) for part in audit.cells)
-    if (
-        point.bar is not None
-        or point.threshold is None
-        or not (right < _LOPSIDED * n).any()
-        or not audit.curves.auc().value >= _RANKS_WELL
-    ):
+    is_usual = point.bar is None and point.threshold is not None
+    if not (is_usual and (right < _LOPSIDED * n).any() and audit.curves.auc().value >= _RANKS_WELL):
         return []
     missed = int((right / n).argmin())
     return [

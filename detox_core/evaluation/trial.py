@@ -18,7 +18,7 @@ from detox_core.methods import find_method
 from detox_core.methods.operating_points import floor_shifts
 from detox_core.methods.problem import Problem
 from detox_core.methods.registry import Settings
-from detox_core.metrics.counts import count, gap, mean_cell_accuracy
+from detox_core.metrics.counts import gap, mean_cell_accuracy
 from detox_core.metrics.decisions import bar_for, barred, margins
 
 FOLDS = 5
@@ -42,11 +42,9 @@ class Trial:
         )
         started = time.perf_counter()
         self.correction = self._fit(problem)
-        self.seconds = time.perf_counter() - started
-        self.total_seconds = self.seconds  # with the copies for cross-validation, once they are fitted
+        self.seconds = time.perf_counter() - started  # The copies for cross-validation add theirs.
         self._known: dict[str, dict[float, np.ndarray]] = {}
         self._samples: dict[str, np.ndarray] = {}  # Logits at strength 1, in `sampling_order`.
-        self._rare = [evaluator.samples.classes[number] for number in np.flatnonzero(~problem.known_classes)]
         if settings.floor and self.correction.thresholds is None:
             self._meet_floor()
         self._keep_operating_point()
@@ -162,7 +160,7 @@ class Trial:
         rows = evaluator.rows(split)[sampling_order(evaluator, split)[: len(corrected)]]
         original = evaluator.logits(rows)
         sides = original, original + strength * (corrected - original)
-        return Change.of(*(evaluator.audit_of(rows, logits, by) for logits in sides))
+        return Change(*(evaluator.audit_of(rows, logits, by) for logits in sides))
 
     def _knots(self, split: str) -> dict[float, np.ndarray]:
         if split not in self._known:
@@ -185,13 +183,9 @@ class Trial:
     def _folds(self) -> list[tuple[np.ndarray, Correction]]:
         problem, started = self.problem, time.perf_counter()
         copies = list(self.correction.copies) or [
-            (
-                problem.rows[fold],
-                self._fit(problem.take(~fold)),
-            )
-            for fold in problem.folds(FOLDS)
+            (problem.rows[fold], self._fit(problem.take(~fold))) for fold in problem.folds(FOLDS)
         ]
-        self.total_seconds = self.seconds + time.perf_counter() - started
+        self.seconds += time.perf_counter() - started
         return copies
 
     @cached_property
@@ -204,35 +198,23 @@ class Trial:
 
     def curve(self, split: str, criterion: str, by: tuple[str, ...] | None = None) -> pd.DataFrame:
         """Accuracy and gap against strength, from what is known so far; `exact` marks the sure points."""
-        samples, rows = self.evaluator.samples, self.evaluator.rows(split)
-        grouping, labels = self.evaluator.grouping(by).take(rows), samples.labels[rows]
-        counts = np.stack(
-            [
-                count(
-                    labels=labels,
-                    predictions=self.evaluator.decide(self.estimate(split, strength)),
-                    grouping=grouping,
-                    n_classes=len(samples.classes),
-                )
-                for strength in STRENGTHS
-            ]
-        )
+        rows = self.evaluator.rows(split)
+        audits = [self.evaluator.audit_of(rows, self.estimate(split, at), by) for at in STRENGTHS]
+        first, counts = audits[0], np.stack([audit.counts for audit in audits])
         return pd.DataFrame(
             {
                 "strength": STRENGTHS,
-                "accuracy": mean_cell_accuracy(counts, grouping.counted),
-                "gap": gap(
-                    counts, grouping.counted, criterion, samples.positive, samples.require_task().every_class
-                ),
+                "accuracy": mean_cell_accuracy(counts, first.grouping.counted),
+                "gap": gap(counts, first.grouping.counted, criterion, first.positive, first.every_class),
                 "exact": [self.is_exact(split, strength) for strength in STRENGTHS],
             }
         )
 
     def notes(self, split: str) -> list[str]:
-        notes = list(self.correction.notes)
-        if self._rare:
-            named = ", ".join(f"“{name}”" for name in self._rare[:_MOST_NAMED])
-            more = f" and {len(self._rare) - _MOST_NAMED:,} more" * (len(self._rare) > _MOST_NAMED)
+        notes, samples = list(self.correction.notes), self.evaluator.samples
+        if rare := [f"“{samples.classes[at]}”" for at in np.flatnonzero(~self.problem.known_classes)]:
+            named = ", ".join(rare[:_MOST_NAMED])
+            more = f" and {len(rare) - _MOST_NAMED:,} more" * (len(rare) > _MOST_NAMED)
             text = f"Classes with too few pictures to learn from were left as they were: {named}{more}."
             notes.append(Notice("rare-classes", text))
         if spare := len(self.problem.spare):
@@ -241,7 +223,7 @@ class Trial:
         if self.method.learns_from_groups:
             notes += self.evaluator.guesses.learning_notes(grouping, refit=self.settings.refit)
         if (rule := self.correction.thresholds) is not None and rule.by_group:
-            if (samples := self.evaluator.samples).hard_predictions:
+            if samples.hard_predictions:
                 notes.insert(0, mixing_note(rule, samples.classes, samples.positive, samples.spec.seed))
             listed = np.array([key in rule.by_group for key in grouping.keys])
             if fallen_back := int((~listed[grouping.codes[self.evaluator.rows(split)]]).sum()):

@@ -1,7 +1,7 @@
 """Two models on the same pictures. The first is "before", and the second "after"."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,11 +38,6 @@ def fair_split(*evaluators: Evaluator) -> str:
     return "test" if any(each.default_split == "test" for each in evaluators) else "all"
 
 
-def _taught(model: Evaluator) -> np.ndarray:
-    """The rows that it is known to have learnt from."""
-    return model.learnt | ((model.samples.splits == "train") & model.predictor.fitted_head)
-
-
 @dataclass(frozen=True, eq=False)
 class TwoModels:
     """Every figure is of the rows of `split` that both answer and neither learnt from."""
@@ -63,43 +58,38 @@ class TwoModels:
         if not len(shared := rows[self.rival.places[rows] >= 0]):
             cause = f"The second model answers no row of the {self.split} split, because"
             raise DetoxError(f"{cause} {self.rival.reasons[rows[0]]}.", "Choose another {split}.")
-        if not len(
-            new := shared[~(_taught(self.first)[shared] | _taught(self.second)[self.rival.places[shared]])]
-        ):
+        taught = self.first.taught[shared] | self.second.taught[self.rival.places[shared]]
+        if taught.all():
             cause = "One of the models learnt from every one of these pictures, so they cannot judge it."
             raise DetoxError(cause, "Choose another {split}, or other {data}.", code="learnt")
-        return new
+        return shared[~taught]
 
     @cached_property
     def before(self) -> Audit:
-        first, whole = self.first, len(self.rows) == len(self.first.rows(self.split))
-        return first.audit(self.split, by=self.by) if whole else self._audit(first, self.rows)
+        if len(self.rows) == len(self.first.rows(self.split)):
+            return self.first.audit(self.split, by=self.by)
+        return self._shared
+
+    @cached_property
+    def _shared(self) -> Audit:
+        audit = self.first.audit_of(self.rows, self.first.logits(self.rows), self.by)
+        return replace(audit, left_out=audit.left_out + len(self.rival.reasons))
 
     @cached_property
     def after(self) -> Audit:
-        return self._audit(self.second, self.rival.places[self.rows])
-
-    def _audit(self, model: Evaluator, own_rows: np.ndarray) -> Audit:
-        samples, own, logits = self.first.samples, model.samples, model.logits(own_rows)
-        order = np.array([own.classes.index(name) for name in samples.classes])
-        return Audit.of(
-            samples.labels[self.rows],
-            np.argsort(order)[model.decide(logits)],
-            self.first.grouping(self.by).take(self.rows),
-            samples.classes,
-            samples.positive,
+        own, logits = self.second.samples, self.second.logits(self.rival.places[self.rows])
+        order = np.array([own.classes.index(name) for name in self.first.samples.classes])
+        return replace(
+            self._shared,
+            predictions=np.argsort(order)[self.second.decide(logits)],
             logits=None if own.hard_predictions else logits[:, order],
-            units=self.first.units(self.rows),
             scale=own.score_scale,
-            target=self.first.spec.target,
-            every_class=samples.every_class,
-            threshold=model.operating_point.threshold,
-            left_out=len(samples.intake.excluded) + len(self.rival.reasons),
+            threshold=self.second.operating_point.threshold,
         )
 
     @cached_property
     def change(self) -> Change:
-        return Change.of(self.before, self.after)
+        return Change(self.before, self.after)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -114,8 +104,7 @@ class TwoModels:
 
     def disagreements(self) -> pd.DataFrame:
         """The pictures with two different answers, indexed by row: those broken first, then those fixed."""
-        old, new, samples = self.before.rows, self.after.rows, self.first.samples
-        assert old is not None and new is not None
+        old, new, samples = self.before, self.after, self.first.samples
         classes, grouping = np.array(samples.classes), self.before.grouping
         columns = {"file": samples.names[self.rows], "group": np.array(grouping.labels)[grouping.codes]}
         columns |= {

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from detox_core.base.text import counted
 from detox_core.base.text import listing as quoted
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.words.sentences import listing
-from detox_core.gate.bounds import PASSING_TAIL, Ruling, Status, cell_name, with_interval
-from detox_core.metrics import intervals
+from detox_core.evaluation.words.sentences import cell_name, listing
+from detox_core.gate.bounds import PASSING_TAIL, Ruling, Status, with_interval
+from detox_core.metrics import decisions, intervals
 from detox_core.metrics.grouping import MISSING
 from detox_core.metrics.intervals import UNDEFINED, Estimate
 
@@ -60,14 +61,6 @@ def _unnamed(n: int) -> np.ndarray:
     return _ids([f"of {n}"] * n)
 
 
-def _leads(audit: Audit) -> np.ndarray | None:
-    if (rows := audit.rows) is None or rows.logits is None:
-        return None
-    logits, own = rows.logits.clip(-_LARGEST_LEAD, _LARGEST_LEAD), (np.arange(audit.n), rows.labels)
-    true, logits[own] = logits[own], -np.inf
-    return true - logits.max(axis=1)
-
-
 @dataclass(frozen=True, eq=False)
 class Baseline:
     """It holds answers only, so it outlives the model, the machine and the release of torch."""
@@ -78,20 +71,17 @@ class Baseline:
     threshold: float | None = None
 
     @classmethod
-    def of(cls, audit: Audit, names: np.ndarray | None = None, target: str | None = None) -> Self:
+    def of(cls, audit: Audit, names: np.ndarray | None = None) -> Self:
         """Without `names`, pictures are told apart by their order in a cell of the same size."""
-        cells, leads, places = {}, _leads(audit), _rows_by_cell(audit)
-        right = None if audit.rows is None else audit.rows.right
+        cells, places, leads = {}, _rows_by_cell(audit), None
+        if audit.logits is not None:
+            leads = decisions.leads(audit.logits.clip(-_LARGEST_LEAD, _LARGEST_LEAD), audit.labels)
         for code, label in np.argwhere(audit.compared_cells):
+            rows, effect = places[code, label], float(audit.cell_effects[code, label])
+            ids = _unnamed(len(rows)) if names is None else _ids(names[rows])
             key = audit.grouping.keys[code], audit.classes[label]
-            (hits, n), effect = (part[code, label] for part in audit.cells), audit.cell_effects[code, label]
-            if right is None:
-                cells[key] = Cell(np.arange(n) < hits, float(effect))
-                continue
-            rows = places[code * len(audit.classes) + label]
-            ids = _unnamed(n) if names is None else _ids(names[rows])
-            cells[key] = Cell(right[rows], float(effect), ids, None if leads is None else leads[rows])
-        return cls(audit.grouping.columns, cells, target, audit.threshold)
+            cells[key] = Cell(audit.right[rows], effect, ids, None if leads is None else leads[rows])
+        return cls(audit.grouping.columns, cells, audit.target, audit.threshold)
 
     def in_order_of(self, now: "Baseline") -> dict[Key, Cell]:
         """Its cells under the keys that `now` uses. It must be of the same task."""
@@ -117,12 +107,8 @@ class Baseline:
         return replace(self, cells=best)
 
 
-def _rows_by_cell(audit: Audit) -> dict[int, np.ndarray]:
-    if audit.rows is None:
-        return {}
-    order = np.argsort(audit.cell_of_row, kind="stable")
-    cells, starts = np.unique(audit.cell_of_row[order], return_index=True)
-    return dict(zip(cells.tolist(), np.split(order, starts[1:]), strict=False))
+def _rows_by_cell(audit: Audit) -> dict[tuple[int, int], np.ndarray]:
+    return pd.Series(audit.labels).groupby([audit.grouping.codes, audit.labels]).indices
 
 
 class _Match(NamedTuple):
@@ -183,15 +169,12 @@ class _Match(NamedTuple):
 
 
 def _gain_effects(audit: Audit, matches: Sequence[_Match]) -> np.ndarray:
-    if audit.units is None:
-        return audit.cell_effects
     gains, rows = np.zeros(audit.n, int), _rows_by_cell(audit)
-    for (code, label), old, new, places, _ in matches:
+    for at, old, new, places, _ in matches:
         if places is not None:
             found = places[places >= 0]
-            own = rows[code * len(audit.classes) + label][found]
-            gains[own] = new.right[found].astype(int) - old.right[places >= 0]
-    return audit.design_effects(lambda _: gains, "cell")
+            gains[rows[at][found]] = new.right[found].astype(int) - old.right[places >= 0]
+    return audit.design_effects(gains, "cell")
 
 
 def _changes(audit: Audit, matches: Sequence[_Match], failing_tail: float) -> np.ndarray:

@@ -7,12 +7,13 @@ them can fail the model, so they divide between them the `risk` of doing that wr
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from detox_core.evaluation.words.glossary import GLOSSARY
-from detox_core.evaluation.words.sentences import listing
+from detox_core.evaluation.words.sentences import cell_name, listing
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import CRITERIA, Contrast, class_tallies, rates_of
 from detox_core.metrics.figures import Figures
@@ -56,20 +57,9 @@ def with_interval(figure: Estimate, unit: str) -> str:
     return f"{100 * figure.value:.1f}{unit} ({100 * figure.low:.1f} to {100 * figure.high:.1f})"
 
 
-def cell_name(audit: Figures, code: int, label: int) -> str:
-    return f"“{audit.grouping.labels[code]}” pictures labelled “{audit.spoken[label]}”"
-
-
-def _present(audit: Figures) -> np.ndarray:
-    return audit.compared_cells.sum(axis=1) > 0
-
-
 def worst_ruling(audit: Figures, least: float, risk: float) -> Ruling:
     """Every group must get at least this share of each class right."""
-
-    def ruled(status: Status, reason: str, figure: Estimate = UNDEFINED) -> Ruling:
-        return Ruling("min_worst", GLOSSARY["worst_cell_accuracy"].title, status, reason, figure, least)
-
+    ruled = partial(Ruling, "min_worst", GLOSSARY["worst_cell_accuracy"].title, limit=least)
     kept = audit.compared_cells
     if not kept.any():
         return ruled("undecided", "No picture has a group.")
@@ -90,7 +80,7 @@ def worst_ruling(audit: Figures, least: float, risk: float) -> Ruling:
     if figure.low < least:
         reason = f"{worst}, which may be either side of the limit of {limit}: {counted(lows.argmin())}."
         return ruled("undecided", reason, figure)
-    if len(empty := np.argwhere(_present(audit)[:, None] & ~kept)):
+    if len(empty := np.argwhere(audit.compared_cells.any(axis=1, keepdims=True) & ~kept)):
         lacking = listing([cell_name(audit, *at) for at in empty], "or")
         return ruled("undecided", f"There are no {lacking}, so the worst-served group is unknown.", figure)
     return ruled("passed", f"{worst}, surely over the limit of {limit}.", figure)
@@ -100,8 +90,7 @@ def _widest(contrasts: Sequence[Contrast], tail: float, side: int) -> tuple[floa
     """The largest lower (1) or upper (2) limit of one group's rate minus another's, and those two."""
     found = []
     for contrast in contrasts:
-        value, low, high = limits = intervals.exact(*contrast.effective, tail)
-        pairs = intervals.difference((value[:, None], low[:, None], high[:, None]), limits)[side]
+        pairs = intervals.all_pairs(intervals.exact(*contrast.effective, tail))[side]
         np.fill_diagonal(pairs, -np.inf)
         found.append((float(pairs.max()), contrast.only(np.array(divmod(pairs.argmax(), len(pairs))))))
     return max(found, key=lambda each: each[0])
@@ -123,32 +112,25 @@ def _pair(audit: Figures, contrast: Contrast) -> str:
 
 def _unmeasured(audit: Figures, criterion: str) -> list[str]:
     """The pictures that a gap needs and a group lacks."""
-    classes = range(len(audit.classes)) if audit.covers_every_class(criterion) else [audit.positive]
+    classes, present = audit.classes_of(criterion), audit.compared_cells.any(axis=1, keepdims=True)
     return [
         f"“{audit.grouping.labels[code]}” pictures {'not ' * (rate == 'false_positive_rate')}labelled "
         f"“{audit.spoken[classes[place]]}”"
         for rate in rates_of(criterion)
-        for code, place in np.argwhere(
-            _present(audit)[:, None] & (class_tallies(audit.counts, rate)[1][:, classes] == 0)
-        )
+        for code, place in np.argwhere(present & (class_tallies(audit.counts, rate)[1][:, classes] == 0))
     ]
 
 
 def gap_ruling(audit: Figures, criterion: str, most: float, risk: float) -> Ruling:
     """No two groups may be further apart than this."""
     contrasts, title = audit.contrasts(criterion), CRITERIA[criterion].title
-
-    def ruled(status: Status, reason: str, figure: Estimate = UNDEFINED) -> Ruling:
-        return Ruling("max_gap", title, status, reason, figure, most)
-
+    ruled = partial(Ruling, "max_gap", title, limit=most)
     if not contrasts:
         return ruled("undecided", f"Fewer than two groups have the pictures that the {title.lower()} needs.")
     pairs = sum(len(contrast.n) * (len(contrast.n) - 1) for contrast in contrasts)
-    (low, surest), (high, vaguest) = (
-        _widest(contrasts, risk / pairs, 1),
-        _widest(contrasts, PASSING_TAIL, 2),
-    )
-    value = max(float(np.ptp(contrast.hits / contrast.n)) for contrast in contrasts)
+    low, surest = _widest(contrasts, risk / pairs, 1)
+    high, vaguest = _widest(contrasts, PASSING_TAIL, 2)
+    value = max(float(np.ptp(contrast.rates)) for contrast in contrasts)
     figure = Estimate(value, max(low, 0.0), high, audit.rows_behind(criterion))
     gap, limit = f"The {title.lower()} is {with_interval(figure, ' points')}", f"the limit of {100 * most:g}"
     if len(audit.classes) > 2 and criterion != "accuracy" and not audit.covers_every_class(criterion):

@@ -21,7 +21,6 @@ from detox_core.metrics.counts import ODDS
 from detox_core.result import Result
 
 _EXIT_CODES = {"passed": 0, "failed": 3, "undecided": 4}
-_WORDS = {"passed": "Passed", "failed": "Failed", "undecided": "Undecided"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +57,7 @@ class Check(Displayed):
 
     @property
     def verdict(self) -> str:
-        return _WORDS[self.status]
+        return self.status.capitalize()
 
     def summary(self) -> str:
         reasons = [ruling.reason for ruling in self.rulings if ruling.status == self.status]
@@ -73,9 +72,7 @@ class Check(Displayed):
 
     def lines(self) -> list[str]:
         """One for each rule."""
-        return [
-            f"{ruling.title}: {_WORDS[ruling.status].lower()}. {ruling.reason}" for ruling in self.rulings
-        ]
+        return [f"{ruling.title}: {ruling.status}. {ruling.reason}" for ruling in self.rulings]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -92,9 +89,9 @@ class Check(Displayed):
 
     def markdown(self) -> str:
         """A short summary for a pull request."""
-        rows = [f"| {r.title} | {_WORDS[r.status]} | {_as_text(r.reason)} |" for r in self.rulings]
+        rows = [f"| {r.title} | {r.status.capitalize()} | {_as_text(r.reason)} |" for r in self.rulings]
         parts = [
-            f"<!-- detox check -->\n### Bias check: {self.verdict.lower()}",
+            f"<!-- detox check -->\n### Bias check: {self.status}",
             f"{_as_text(self.subject())} Brackets hold intervals of at least 95%.",
             "\n".join(["| Rule | Result | Why |", "|---|---|---|", *rows]),
             "\n".join(f"- Warning: {_as_text(warning)}" for warning in self.warnings),

@@ -13,7 +13,6 @@ from detox_core.base.text import listing as quoted
 from detox_core.errors import DetoxError, with_code
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
-from detox_core.evaluation.two_models import fair_split  # noqa: F401
 from detox_core.evaluation.words.sentences import listing
 from detox_core.gate import bounds, unjudged
 from detox_core.gate.baseline import Baseline, baseline_ruling
@@ -44,7 +43,7 @@ class Candidate:
         return cls(audit, evaluator.samples.names[rows], expected)
 
     def as_baseline(self) -> Baseline:
-        return Baseline.of(unjudged.with_ungrouped(self.audit), self.names, self.audit.target)
+        return Baseline.of(self.audit.with_ungrouped(), self.names)
 
     def left_out(self) -> list[str]:
         """A verdict is read far from the log that tells of these rows."""
@@ -95,7 +94,7 @@ class Gate:
         found = [self._allowing_for(lost, ruling, audit) for ruling in self._on(audit, candidate.names)]
         if unjudged.UNKNOWN_GROUP not in self.set_aside and (ungrouped := unjudged.ungrouped(audit)):
             anywhere = unjudged.share(audit, sum(lost.values(), ungrouped))
-            whole = self._on(unjudged.with_ungrouped(audit), candidate.names)
+            whole = self._on(audit.with_ungrouped(), candidate.names)
             found = [
                 _with_ungrouped(known, self._allowing_for(lost, own, audit), anywhere, ungrouped.total())
                 for known, own in zip(found, whole, strict=True)
@@ -119,7 +118,7 @@ class Gate:
         if self.min_worst is not None:
             found.append(bounds.worst_ruling(audit, self.min_worst, risk))
         if self.baseline is not None:
-            now, judge_new = Baseline.of(audit, names, audit.target), self.min_worst is None
+            now, judge_new = Baseline.of(audit, names), self.min_worst is None
             found.append(baseline_ruling(audit, now, self.baseline, self.max_drop, risk, judge_new))
         return found
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
@@ -43,11 +42,6 @@ def lost(audit: Audit, set_aside: Collection[str]) -> dict[str, Tally]:
 def ungrouped(audit: Audit) -> Tally:
     sizes = audit.cells[1] * ~audit.grouping.counted[:, None]
     return Counter({(audit.grouping.keys[code], at): int(sizes[code, at]) for code, at in np.argwhere(sizes)})
-
-
-def with_ungrouped(audit: Audit) -> Audit:
-    """The same, in which rows of unknown group count as groups of their own."""
-    return replace(audit, grouping=replace(audit.grouping, counted=np.ones_like(audit.grouping.counted)))
 
 
 def share(audit: Audit, rows: Tally) -> float:

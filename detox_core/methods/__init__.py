@@ -2,8 +2,19 @@
 
 from detox_core.correction import MAX_STRENGTH, STRENGTHS
 from detox_core.methods import families
-from detox_core.methods.options import AIM, CRITERION, FLOOR, REFIT, Option, Value
-from detox_core.methods.registry import METHODS, Method, Settings, all_options, find_method
+from detox_core.methods.registry import (
+    AIM,
+    CRITERION,
+    FLOOR,
+    METHODS,
+    REFIT,
+    Method,
+    Option,
+    Settings,
+    Value,
+    all_options,
+    find_method,
+)
 
 __all__ = [
     "AIM",

@@ -15,9 +15,8 @@ from detox_core.base import jobs
 from detox_core.base.device import using
 from detox_core.correction import Correction
 from detox_core.errors import DetoxError
-from detox_core.methods.operating_points import TOLERATED_GAP
+from detox_core.methods.operating_points import TOLERATED_GAP, BestSoFar
 from detox_core.methods.problem import FEWEST_ROWS, Problem
-from detox_core.methods.savani_objective import BestSoFar
 from detox_core.methods.training import Tail, floats
 from detox_core.metrics.counts import ODDS, classes_in, rates_of
 

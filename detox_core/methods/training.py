@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import nn
+from torch.nn.functional import cross_entropy
 
 from detox_core.base import jobs
 from detox_core.base.device import using
@@ -34,12 +35,11 @@ _HELD_BYTES = 256 << 20
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`places` index the problem's rows; `groups` are numbered as in `Problem.groups`."""
+    """`places` index the problem's rows."""
 
     places: np.ndarray
     activations: torch.Tensor
     labels: torch.Tensor
-    groups: torch.Tensor
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,7 @@ class Tail(nn.Module):
         self._turn = 0
 
     def forward(self, activations: torch.Tensor) -> torch.Tensor:
-        return self.head(self.body(activations))
-
-    def head(self, features: torch.Tensor) -> torch.Tensor:
-        """Class logits from the output of `body`."""
+        features = self.body(activations)
         learnt = (features - self._mean) / self._deviation @ self.change.T + self.shift
         # A class with no rows stays out of the contest, where it could only be unlearnt.
         return (features @ self._weight.T + self._bias + learnt).masked_fill(self._unknown, -1e4)
@@ -111,24 +108,16 @@ class Tail(nn.Module):
         return [*self.body_weights.values(), self.change, self.shift]
 
     def optimiser(self) -> torch.optim.Adam:
-        original = self.problem.network.parameters
+        original, logits = self.problem.network.parameters, self.problem.logits
+        # An overconfident model has further to go.
+        scale = max(1.0, float((logits - logits.mean(axis=1, keepdims=True)).std()))
         travels = [
             *(_BODY_TRAVEL * float(original[name].square().mean().sqrt()) for name in self.body_weights),
-            _HEAD_TRAVEL / self.change.shape[1] * self._logit_scale(),
-            _HEAD_TRAVEL / 4 * self._logit_scale(),
+            _HEAD_TRAVEL / self.change.shape[1] * scale,
+            _HEAD_TRAVEL / 4 * scale,
         ]
-        return torch.optim.Adam(
-            [
-                {"params": [own], "lr": travel / self.steps}
-                for own, travel in zip(self.trainable, travels, strict=True)
-            ],
-            eps=1e-12,
-        )
-
-    def _logit_scale(self) -> float:
-        """An overconfident model has further to go."""
-        logits = self.problem.logits
-        return max(1.0, float((logits - logits.mean(axis=1, keepdims=True)).std()))
+        rates = zip(self.trainable, travels, strict=True)
+        return torch.optim.Adam([{"params": [own], "lr": far / self.steps} for own, far in rates], eps=1e-12)
 
     def batch(self, places: np.ndarray) -> Batch:
         problem = self.problem
@@ -142,8 +131,7 @@ class Tail(nn.Module):
             for side, own in enumerate(np.split(places, np.cumsum(np.bincount(sides))[:-1]))
         ]
         activations = problem.network.prepare(torch.cat(parts))
-        labels, groups = (torch.tensor(values[places]).long() for values in (problem.labels, problem.groups))
-        return Batch(places, activations, labels, groups)
+        return Batch(places, activations, torch.tensor(problem.labels[places]).long())
 
     def batches(self, *, balanced: bool = False) -> Iterator[Batch]:
         """A run's batches. They balance the classes, and within each class the groups if `balanced`."""
@@ -157,10 +145,10 @@ class Tail(nn.Module):
             points = (np.arange(self.batch_size) + random.random(self.batch_size)) / self.batch_size
             yield self.batch(order[np.searchsorted(ends[:-1], points)])
 
-    def logits(self, step: str = "Checking the trained model") -> np.ndarray:
+    def logits(self) -> np.ndarray:
         """Class logits of all the problem's rows, as the weights stand."""
         with torch.no_grad():
-            batches = self.problem.store.batches(self.layer, self.problem.rows, step)
+            batches = self.problem.store.batches(self.layer, self.problem.rows, "Checking the trained model")
             return torch.cat([self(batch) for batch in batches]).double().numpy()
 
     def correction(self, notes: tuple[str, ...] = ()) -> Correction:
@@ -214,3 +202,10 @@ def train(tail: Tail, loss: Callable[[Batch], torch.Tensor], *, balanced: bool =
                 loss(batch).backward()
                 optimiser.step()
             schedule.step()
+
+
+def finetuned(problem: Problem, layer: str, *, mirror: bool = False) -> Tail:
+    """Trained with the plain loss, on batches that balance the cells."""
+    tail = Tail(problem, layer, mirror=mirror)
+    train(tail, lambda batch: cross_entropy(tail(batch.activations), batch.labels), balanced=True)
+    return tail

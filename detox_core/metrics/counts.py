@@ -1,7 +1,6 @@
 """The table of counts, the criteria, and point values quick enough for searches."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,14 +107,11 @@ def check_counts(groups: int, classes: int) -> None:
         )
 
 
-def count(*, labels: ArrayLike, predictions: ArrayLike, grouping: Grouping, n_classes: int) -> np.ndarray:
+def count(labels: np.ndarray, predictions: np.ndarray, grouping: Grouping, n_classes: int) -> np.ndarray:
     """Rows per (group, true class, predicted class)."""
-    check_counts(len(grouping.keys), n_classes)
-    true = class_indices(labels, "labels", grouping, n_classes)
-    predicted = class_indices(predictions, "predictions", grouping, n_classes)
     shape = (len(grouping.keys), n_classes, n_classes)
-    places = (grouping.codes.astype(np.int64, copy=False) * n_classes + true) * n_classes + predicted
-    return np.bincount(places, minlength=shape[0] * n_classes**2).reshape(shape)
+    places = (grouping.codes.astype(np.int64, copy=False) * n_classes + labels) * n_classes + predictions
+    return np.bincount(places, minlength=np.prod(shape)).reshape(shape)
 
 
 def ratio(hits: ArrayLike, n: ArrayLike) -> np.ndarray:
@@ -136,14 +132,6 @@ def classes_in(rate: str, n_classes: int, positive: int) -> np.ndarray:
     return ~is_positive if rate == "false_positive_rate" else np.ones(n_classes, dtype=bool)
 
 
-def tally(counts: np.ndarray, rate: str, positive: int) -> tuple[np.ndarray, np.ndarray]:
-    """A rate's numerator and denominator, each (..., groups)."""
-    correct, n = cells(counts)
-    hits = correct if rate == "accuracy" else counts[..., positive]
-    used = classes_in(rate, counts.shape[-1], positive)
-    return hits[..., used].sum(axis=-1), n[..., used].sum(axis=-1)
-
-
 def spread(rates: np.ndarray) -> np.ndarray:
     """Largest minus smallest defined rate along the last axis; nan with fewer than two."""
     width = np.fmax.reduce(rates, axis=-1, initial=0.0) - np.fmin.reduce(rates, axis=-1, initial=1.0)
@@ -157,7 +145,7 @@ def mean_cell_accuracy(counts: np.ndarray, counted: np.ndarray) -> np.ndarray:
 
 
 def class_tallies(counts: np.ndarray, rate: str) -> tuple[np.ndarray, np.ndarray]:
-    """As `tally`, with each class in turn as the positive one: (..., groups, classes)."""
+    """A rate's numerator and denominator, with each class in turn as positive: (..., groups, classes)."""
     correct, n = cells(counts)
     picked, size = counts.sum(axis=-2), n.sum(axis=-1, keepdims=True)
     if rate == "true_positive_rate":
@@ -168,10 +156,16 @@ def class_tallies(counts: np.ndarray, rate: str) -> tuple[np.ndarray, np.ndarray
     return np.broadcast_to(hits, n.shape), np.broadcast_to(size, n.shape)
 
 
-def class_gaps(counts: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """Each class's equalised-odds gap against the rest: (..., groups, K, K) -> (..., K)."""
-    rates = (ratio(*class_tallies(counts[..., counted, :, :], rate)) for rate in rates_of(ODDS))
-    return np.fmax(*(spread(np.swapaxes(rate, -1, -2)) for rate in rates))
+def tally(counts: np.ndarray, rate: str, positive: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same for one class: (..., groups)."""
+    hits, n = class_tallies(counts, rate)
+    return hits[..., positive], n[..., positive]
+
+
+def class_gaps(counts: np.ndarray, counted: np.ndarray, criterion: str) -> np.ndarray:
+    """Each class's gap against the rest, nan where undefined: (..., groups, K, K) -> (..., K)."""
+    rates = (ratio(*class_tallies(counts[..., counted, :, :], rate)) for rate in rates_of(criterion))
+    return np.fmax.reduce([spread(np.swapaxes(rate, -1, -2)) for rate in rates])
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,12 +196,6 @@ class Contrast:
 def gap(
     counts: np.ndarray, counted: np.ndarray, criterion: str, positive: int, every_class: bool = False
 ) -> np.ndarray:
-    """The criterion's gap between counted groups, nan where undefined: (..., groups, K, K) -> (...).
-
-    With `every_class`, the equalised-odds gap is the widest of any class.
-    """
-    if every_class and criterion == ODDS:
-        return np.fmax.reduce(class_gaps(counts, counted), axis=-1)
-    counts = counts[..., counted, :, :]
-    spreads = [spread(ratio(*tally(counts, rate, positive))) for rate in rates_of(criterion)]
-    return reduce(np.fmax, spreads)[()]
+    """That of the positive class. With `every_class`, the equalised-odds gap is the widest of any class."""
+    gaps = class_gaps(counts, counted, criterion)
+    return np.fmax.reduce(gaps, axis=-1) if every_class and criterion == ODDS else gaps[..., positive]

@@ -17,9 +17,9 @@ BINS = 10
 _ROC_POINTS = np.linspace(0, 1, 51)
 
 
-def _variance(influences: np.ndarray, units: np.ndarray | None) -> float:
+def _variance(influences: np.ndarray, units: np.ndarray) -> float:
     """Of a figure that each row moves by its influence. One unit's rows move it together."""
-    sums = influences if units is None else np.bincount(np.unique(units, return_inverse=True)[1], influences)
+    sums = np.bincount(np.unique(units, return_inverse=True)[1], influences)
     return float((sums**2).sum() * len(sums) / max(len(sums) - 1, 1))
 
 
@@ -34,28 +34,24 @@ class Curves:
     calibration is that of the predicted class's probability."""
 
     def __init__(self, figures: Figures) -> None:
-        self._figures, self._rows = figures, figures.rows
-        self.has_scores = figures.rows is not None and figures.rows.logits is not None
-        self.has_probabilities = (
-            self.has_scores and figures.rows is not None and figures.rows.scale != "other"
-        )
+        self._figures, self.has_scores = figures, figures.logits is not None
+        self.has_probabilities = self.has_scores and figures.scale != "other"
 
     @cached_property
     def _margins(self) -> np.ndarray:
         """Each class's log-odds against the rest, (rows, classes)."""
-        assert self._rows is not None and self._rows.logits is not None
-        logits = self._rows.logits
+        logits = self._figures.logits
+        assert logits is not None
         if logits.shape[1] == 2:
             return logits - logits[:, ::-1]
         logs = log_softmax(logits, axis=1)
         return logs - np.log(-np.expm1(logs).clip(max=-1e-300))
 
-    def _part(self, code: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def _part(self, code: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some rows' places, labels and units."""
-        assert self._rows is not None
-        codes, units = self._figures.grouping.codes, self._figures.units
+        codes, units = self._figures.grouping.codes, self._figures.clusters
         places = np.arange(len(codes)) if code is None else np.flatnonzero(codes == code)
-        return places, self._rows.labels[places], None if units is None else units[places]
+        return places, self._figures.labels[places], places if units is None else units[places]
 
     def _classes(self, present: np.ndarray) -> np.ndarray:
         return present if self._figures.every_class else present[present == self._figures.positive]
@@ -74,9 +70,7 @@ class Curves:
             values.append(area := beaten.mean())
             influences[yes] += (beaten - area) / len(beaten)
             influences[~yes] += (beating - area) / len(beating)
-            m, n = (
-                side.sum() if units is None or 0 < area < 1 else len(set(units[side])) for side in (yes, ~yes)
-            )
+            m, n = (side.sum() if 0 < area < 1 else len(set(units[side])) for side in (yes, ~yes))
             doubts.append((1 + ((m + n) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))) / (m * n))
         value, variance = float(np.mean(values)), _variance(influences / len(classes), units)
         effective = min(
@@ -92,13 +86,11 @@ class Curves:
         figures = self._figures
         tallies = np.stack([figures.cells[0], class_tallies(figures.counts, "selection_rate")[0]])
         tallies = np.concatenate([tallies, tallies.sum(axis=1, keepdims=True)], axis=1)
-        effects = np.ones(tallies.shape[1:])
-        if (rows := self._rows) is not None and figures.units is not None:
-            picks = figures.grouping.codes * len(figures.classes) + rows.predictions
-            by_group = design_effects(rows.right, picks, figures.units, effects[:-1].size)
-            effects[:-1] = by_group.reshape(-1, len(figures.classes))
-            effects[-1] = design_effects(rows.right, rows.predictions, figures.units, len(figures.classes))
-        return np.concatenate([tallies, effects[None]])
+        right, units, (groups, classes) = figures.right, figures.clusters, figures.cells[1].shape
+        picks = figures.grouping.codes * classes + figures.predictions
+        by_group = design_effects(right, picks, units, groups * classes)
+        effects = np.append(by_group, design_effects(right, figures.predictions, units, classes))
+        return np.concatenate([tallies, effects.reshape(1, -1, classes)])
 
     def precision(self, code: int | None = None) -> Estimate:
         right, picked, effect = self._precisions[:, -1 if code is None else code]
@@ -107,18 +99,14 @@ class Curves:
         limits = intervals.mean_of_rates((right / effect)[classes], (picked / effect)[classes])
         return Estimate.of(limits, picked[classes].sum())
 
-    def _forecasts(self, code: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+    def _forecasts(self, code: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Each row's probability, whether it came true, its bin, and its unit."""
         places, labels, units = self._part(code)
         margins = self._margins[places]
         about = margins.argmax(axis=1) if self._figures.every_class else self._figures.positive
         chances = expit(margins[np.arange(len(places)), about])
-        return (
-            chances,
-            labels == about,
-            np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], chances.round(12)),
-            units,
-        )
+        bins = np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], chances.round(12))
+        return chances, labels == about, bins, units
 
     def calibration_error(self, code: int | None = None) -> Estimate:
         """The mean distance of ten bins from the diagonal. The lower limit allows for noise inflating it."""
@@ -131,12 +119,8 @@ class Curves:
         noise = max(
             _variance(influences - influences.mean(), units), (chances * (1 - chances)).mean() / len(bins)
         )
-        luck = sum(
-            math.sqrt(
-                2 / math.pi * _variance(errors[bins == at], None if units is None else units[bins == at])
-            )
-            for at in np.unique(bins)
-        )
+        variances = (_variance(errors[bins == at], units[bins == at]) for at in np.unique(bins))
+        luck = sum(math.sqrt(2 / math.pi * variance) for variance in variances)
         value, reach = float(np.abs(by_bin).sum()), Z * max(math.sqrt(noise), 1 / len(bins))
         return Estimate(value, max(value - luck - reach, 0.0), min(value + reach, 1.0), len(bins))
 
@@ -144,7 +128,7 @@ class Curves:
         """For each occupied bin: the mean `probability`, and the share that came true (`value`)."""
         chances, came_true, bins, units = self._forecasts(code)
         n, hits, total = (np.bincount(bins, weights, BINS) for weights in (None, came_true, chances))
-        effect = 1 if units is None else design_effects(came_true, bins, units, BINS)
+        effect = design_effects(came_true, bins, units, BINS)
         value, low, high = intervals.wilson(hits / effect, n / effect)
         return pd.DataFrame(
             {"probability": ratio(total, n), "value": value, "low": low, "high": high, "n": n}
@@ -175,31 +159,25 @@ class Curves:
     @cached_property
     def scores(self) -> np.ndarray:
         """The positive class's, in the threshold's units."""
-        assert self._rows is not None
         margins = self._margins[:, self._figures.positive]
-        return expit(margins) if self._rows.scale == "probability" else margins
+        return expit(margins) if self._figures.scale == "probability" else margins
 
     @cached_property
     def thresholds(self) -> list[float]:
         """Those worth trying, a round step apart."""
-        assert self._rows is not None
-        if self._rows.scale == "probability":
+        if self._figures.scale == "probability":
             return [step / 100 for step in range(1, 100)]
         rough = max(np.ptp(self.scores), 1e-6) / 100
-        step = next(
-            size
-            for times in (1, 2, 5, 10)
-            if (size := times * 10.0 ** math.floor(math.log10(rough))) >= rough
-        )
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(times * power for times in (1, 2, 5, 10) if times * power >= rough)
         places = range(math.floor(self.scores.min() / step), math.ceil(self.scores.max() / step) + 2)
         return [round(place * step, 10) for place in places]
 
     def histogram(self, code: int | None = None) -> pd.DataFrame:
         """The share of positive pictures, and of the others, in each of twenty bins that all groups share."""
         places, labels, _ = self._part(code)
-        assert self._rows is not None
         edges = np.histogram_bin_edges(
-            self.scores, 2 * BINS, (0, 1) if self._rows.scale == "probability" else None
+            self.scores, 2 * BINS, (0, 1) if self._figures.scale == "probability" else None
         )
         parts = []
         for positive in (False, True):

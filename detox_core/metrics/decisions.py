@@ -22,11 +22,10 @@ def decide(logits: np.ndarray, positive: int) -> np.ndarray:
     return np.where(logits[..., positive] > logits[..., 1 - positive], positive, 1 - positive)
 
 
-def lowered(logits: np.ndarray, positive: int, by: np.ndarray | float) -> np.ndarray:
-    """Logits that predict as the given ones do under thresholds `by`."""
-    shifted = logits.copy()
-    shifted[:, positive] -= by
-    return shifted
+def leads(logits: np.ndarray, classes: np.ndarray | int) -> np.ndarray:
+    """How far each row's logit of a class lies above the best other: (rows, classes) -> (rows,)."""
+    own = np.arange(logits.shape[1]) == np.reshape(classes, (-1, 1))
+    return np.where(own, logits, -np.inf).max(axis=1) - np.where(own, -np.inf, logits).max(axis=1)
 
 
 def barred(logits: np.ndarray, positive: int, bar: float | None) -> np.ndarray:

@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from detox_core.base.remembering import remembered
 from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, TINY, Contrast, ratio, tally
+from detox_core.metrics.curves import Curves
+from detox_core.metrics.decisions import leads
 from detox_core.metrics.figures import Figures
 from detox_core.metrics.intervals import (
     ALPHA,
@@ -17,8 +20,8 @@ from detox_core.metrics.intervals import (
     Estimate,
     Limits,
     Tally,
+    as_json,
     exact,
-    json_number,
     mean_of_rates,
     wilson,
 )
@@ -113,7 +116,6 @@ class Pooled:
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
         self._table = _Table(figures, figures.cells, figures.cell_effects, _confidence(figures))
-        self._gaps: dict[str, tuple[Estimate, Widest | None]] = {}
 
     @property
     def cells(self) -> Limits:
@@ -139,15 +141,12 @@ class Pooled:
         if not (counted := self._figures.mean_cell_accuracy).defined:
             return UNDEFINED
         figures, value = self._figures, self._table.rates.mean()
-        across = figures.design_effects(lambda rows: rows.right, "cell", mean=True) / figures.cell_effects
+        across = figures.design_effects(figures.right, "cell", mean=True) / figures.cell_effects
         low, high = np.quantile(self._table.draws.mean(axis=1), _ENDS)
-        if (
-            across.max() > 1.1
-        ):  # People who appear in several cells tie them together, which draws do not know.
-            low, high = (
-                min(low, value + counted.low - counted.value),
-                max(high, value + counted.high - counted.value),
-            )
+        # People who appear in several cells tie them together, which draws do not know.
+        if across.max() > 1.1:
+            low = min(low, value + counted.low - counted.value)
+            high = max(high, value + counted.high - counted.value)
         return _around(value, max(low, 0), min(high, 1), counted.n)
 
     @cached_property
@@ -180,29 +179,21 @@ class Pooled:
     def widest(self, criterion: str) -> Widest | None:
         return self._gap(criterion)[1]
 
+    @remembered
     def _gap(self, criterion: str) -> tuple[Estimate, Widest | None]:
-        if criterion not in self._gaps:
-            self._gaps[criterion] = self._widest_gap(criterion)
-        return self._gaps[criterion]
-
-    def _widest_gap(self, criterion: str) -> tuple[Estimate, Widest | None]:
         contrasts = self._figures.contrasts(criterion)
         enough = [contrast.n >= _FEWEST_TO_LEAD for contrast in contrasts]
         all_tiny = all(mask.sum() < 2 for mask in enough)
         gap, widest, low, unshrunk, ranges = -1.0, None, 0.0, 0.0, np.zeros(DRAWS)
         for contrast, mask in zip(contrasts, enough, strict=True):
             # Estimates lie closer together than counts, so this spares fits that cannot set the gap.
-            if (
-                self._figures.label_of(contrast.rate, contrast.about) is None
-                and np.ptp(contrast.rates) <= gap
-            ):
+            needs_a_fit = self._figures.label_of(contrast.rate, contrast.about) is None
+            if needs_a_fit and np.ptp(contrast.rates) <= gap:
                 continue
             table, label, mirrored = self._source(contrast.rate, contrast.about)
             places, leading = table.place[contrast.codes, label], mask | all_tiny
-            rates, draws = (
-                abs(mirrored - table.rates[places])[leading],
-                abs(mirrored - table.draws[:, places]),
-            )
+            rates = abs(mirrored - table.rates[places])[leading]
+            draws = abs(mirrored - table.draws[:, places])
             ranges = np.maximum(ranges, np.ptp(draws, axis=1))
             if len(rates) > 1 and np.ptp(rates) > gap:
                 gap, widest, draws = np.ptp(rates), Widest(contrast.only(leading), rates), draws[:, leading]
@@ -266,15 +257,12 @@ class Pooled:
         shown[CRITERIA[ODDS].json_key] = self.gap(ODDS)
 
         def cell(code: int, label: int) -> dict[str, Any]:
-            limits = dict(
-                zip(("accuracy", "low", "high"), table.limits[:, code, label].tolist(), strict=True)
-            )
+            limits = zip(("accuracy", "low", "high"), table.limits[:, code, label].tolist(), strict=True)
             names = {"group": figures.grouping.named(code), "class": figures.classes[label]}
-            return names | {"n": int(figures.cells[1][code, label])} | limits
+            return names | {"n": int(figures.cells[1][code, label])} | dict(limits)
 
         return {
-            **{name: json_number(figure.value) for name, figure in shown.items()},
-            "intervals": {name: figure.to_dict() for name, figure in shown.items()},
+            **as_json(shown),
             "drivers": [vars(driver) for driver in self.drivers],
             "unexpected": [cell(code, label) | {"expected": rate} for code, label, rate in self.unexpected],
             "cells": list(map(cell, table.codes.tolist(), table.labels.tolist())),
@@ -286,11 +274,9 @@ def _confidence(figures: Figures) -> np.ndarray | None:
 
     Ranked so, it holds only what the count of right answers does not.
     """
-    if (rows := figures.rows) is None or rows.logits is None or not figures.n:
+    if figures.logits is None or not figures.n:
         return None
-    others, own = rows.logits.copy(), (np.arange(figures.n), rows.labels)
-    others[own] = -np.inf
-    alike = pd.Series(rows.logits[own] - others.max(axis=1)).groupby(2 * rows.labels + rows.right)
+    alike = pd.Series(leads(figures.logits, figures.labels)).groupby(2 * figures.labels + figures.right)
     scores = ndtri((alike.rank() - 0.375) / (alike.transform("size") + 0.25))
     n = figures.cells[1]
     return ratio(np.bincount(figures.cell_of_row, scores, n.size).reshape(n.shape), n)
@@ -304,13 +290,15 @@ class Assessment(Figures):
         return Pooled(self)
 
     @cached_property
+    def curves(self) -> Curves:
+        return Curves(self)
+
+    @cached_property
     def estimated(self) -> bool:
         """A handful of cells have little to lend each other, so there only tiny ones call for estimates."""
         n = self.effective_cells[1][self.compared_cells]
-        return (
-            bool((n < (SMALL if len(n) > _FEW_CELLS else TINY)).any())
-            and int(self.compared_cells.any(axis=1).sum()) > 1
-        )
+        has_small = (n < (SMALL if len(n) > _FEW_CELLS else TINY)).any()
+        return bool(has_small and self.compared_cells.any(axis=1).sum() > 1)
 
     @property
     def shown(self) -> Figures | Pooled:
@@ -320,11 +308,9 @@ class Assessment(Figures):
     @cached_property
     def cell_accuracies(self) -> np.ndarray:
         """As headlines take them, (groups, true class); nan where a cell cannot set one."""
-        return (
-            self.pooled.leading
-            if self.estimated
-            else np.where(self.compared_cells, ratio(*self.cells), np.nan)
-        )
+        if self.estimated:
+            return self.pooled.leading
+        return np.where(self.compared_cells, ratio(*self.cells), np.nan)
 
     @property
     def worst_cell(self) -> tuple[int, int] | None:

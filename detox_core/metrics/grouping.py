@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import entr
 
 from detox_core.base.class_names import spoken
@@ -141,11 +140,8 @@ def _categories(column: pd.Series) -> tuple[list[str], np.ndarray]:
     return values, codes
 
 
-def determines_target(labels: ArrayLike, grouping: Grouping) -> bool:
+def determines_target(labels: np.ndarray, grouping: Grouping) -> bool:
     """Whether knowing the group (nearly) tells the label, so that erasing one erases the other."""
-    labels = np.asarray(labels)
-    if labels.shape != grouping.codes.shape:
-        raise DetoxError(f"There are {labels.size} labels for {len(grouping.codes)} rows. Give one per row.")
     rows = grouping.counted[grouping.codes]
     classes, label = np.unique(labels[rows], return_inverse=True)
     if len(classes) < 2:

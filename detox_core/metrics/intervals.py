@@ -4,8 +4,9 @@ Differences use MOVER: the distances from two estimates to their own limits comb
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, ndtri
@@ -54,6 +55,20 @@ class Estimate:
 
 
 UNDEFINED = Estimate(math.nan, math.nan, math.nan, 0)
+
+
+def as_json(figures: Mapping[str, Estimate]) -> dict[str, Any]:
+    values = {name: json_number(figure.value) for name, figure in figures.items()}
+    return values | {"intervals": {name: figure.to_dict() for name, figure in figures.items()}}
+
+
+def as_columns(**figures: Limits) -> dict[str, np.ndarray]:
+    """For a table: each figure under its name, with `NAME_low` and `NAME_high`."""
+    return {
+        name + end: part.ravel()
+        for name, limits in figures.items()
+        for end, part in zip(("", "_low", "_high"), limits, strict=True)
+    }
 
 
 def wilson(hits: np.ndarray, n: np.ndarray) -> Limits:
@@ -115,13 +130,10 @@ def net_gain(fixed: Limits, broken: Limits) -> Limits:
     return difference(fixed, broken, -np.sqrt(np.minimum(squared, 1)))
 
 
-def _all_pairs(limits: Limits) -> Limits:
+def all_pairs(limits: Limits) -> Limits:
+    """Each group minus each other: (groups, groups)."""
     value, low, high = limits
     return difference((value[:, None], low[:, None], high[:, None]), limits)
-
-
-def _pair_tail(tallies: Sequence[Tally]) -> float:
-    return ALPHA / sum(n.size * (n.size - 1) for _, n in tallies)
 
 
 def _largest_limit(limits: Limits, side: int) -> float:
@@ -131,7 +143,7 @@ def _largest_limit(limits: Limits, side: int) -> float:
     # A lower limit gains from short reaches, and an upper limit from long ones.
     first, second = (-down, -up) if side == _LOW else (up, down)
     kept = contenders(value, first) | contenders(-value, second)
-    pairs = _all_pairs((value[kept], low[kept], high[kept]))[side]
+    pairs = all_pairs((value[kept], low[kept], high[kept]))[side]
     return pairs[~np.eye(len(pairs), dtype=bool)].max()
 
 
@@ -155,10 +167,11 @@ def widest_difference(tallies: Sequence[Tally]) -> Estimate:
     if not tallies:
         return UNDEFINED
     value, low, high = 0.0, -1.0, 0.0
+    tail = ALPHA / sum(n.size * (n.size - 1) for _, n in tallies)
     for hits, n in tallies:
         plain = wilson(hits, n)
         value = max(value, np.ptp(plain[0]))
-        low = max(low, _largest_limit(exact(hits, n, _pair_tail(tallies)), _LOW))
+        low = max(low, _largest_limit(exact(hits, n, tail), _LOW))
         high = max(high, _largest_limit(plain, _HIGH))
     return Estimate(float(value), float(low), float(high), int(sum(n.sum() for _, n in tallies)))
 

@@ -1,17 +1,18 @@
 """What a correction did, from the same rows predicted before and after."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
+from detox_core.base.remembering import remembered
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import TINY, classes_in, spread
 from detox_core.metrics.estimates import Assessment, Pooled
-from detox_core.metrics.figures import Figures, Rows
+from detox_core.metrics.figures import Figures
 from detox_core.metrics.intervals import ALPHA, UNDEFINED, Estimate, Limits
 from detox_core.metrics.repeats import design_effects
-from detox_core.metrics.significance import ROUND_OFF, SEED, canonical, holm_adjusted, mcnemar
+from detox_core.metrics.significance import ROUND_OFF, SEED, holm_adjusted, mcnemar
 
 RESAMPLES = 100
 NEGLIGIBLE_SHARE = 0.1  # of the narrowing: a smaller rise of the worse group does not excuse levelling down
@@ -20,20 +21,26 @@ _LOST, _GAINED = 2, 1  # places in a joint count, which is indexed by 2 × befor
 _UNSEEN_CHANGES = np.array([0, 0.5, 0.5, 0])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Paired:
-    """Two audits and their joint counts (groups, true class, 4), which make the differences paired.
-
-    `right` counts whether each prediction was right, and `selected` whether it was the positive class:
-    never, only after, only before, both times. `changed` is the number of predictions that differ.
-    """
+    """Two audits of the same rows. Their joint counts make the differences paired."""
 
     before: Assessment
     after: Assessment
-    right: np.ndarray
-    selected: np.ndarray
-    changed: int
-    _gap_changes: dict[str, Estimate] = field(default_factory=dict, init=False, repr=False)
+
+    def _joint(self, wanted: np.ndarray | int) -> np.ndarray:
+        """Rows (groups, true class, 4) answered as `wanted`: never, only after, only before, both times."""
+        old, new, shape = self.before.predictions, self.after.predictions, (*self.before.cells[1].shape, 4)
+        places = 4 * self.before.cell_of_row + 2 * (old == wanted) + (new == wanted)
+        return np.bincount(places, minlength=np.prod(shape)).reshape(shape)
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        return self._joint(self.before.labels)
+
+    @cached_property
+    def changed(self) -> int:
+        return int((self.before.predictions != self.after.predictions).sum())
 
     @cached_property
     def fixed(self) -> int:
@@ -52,11 +59,7 @@ class Paired:
 
     def _effects(self, *, mean: bool = False) -> np.ndarray:
         """The design effect on each cell's change, (groups, true class, 1)."""
-
-        def gain(rows: Rows) -> np.ndarray:
-            assert self.after.rows is not None
-            return self.after.rows.right.astype(int) - rows.right
-
+        gain = self.after.right.astype(int) - self.before.right
         return self.before.design_effects(gain, "cell", mean=mean)[..., None]
 
     @cached_property
@@ -84,35 +87,28 @@ class Paired:
         scatter = np.sqrt((never + gained) * (lost + always) * (never + lost) * (gained + always))
         size = (never + gained + lost + always).clip(1)
         together = ((never * always - gained * lost) / size).sum() / ((scatter / size).sum() + 1)
-        return self._estimated_change(
-            self.shown[0].mean_cell_accuracy, self.shown[1].mean_cell_accuracy, together
-        )
+        old, new = (side.mean_cell_accuracy for side in self.shown)
+        return self._difference(old, new, together)
 
     def shown_gap_change(self, criterion: str) -> Estimate:
         if not self.estimated:
             return self.gap_change(criterion)
         # Different groups may set the two gaps, so no credit is taken for the pairing.
         old, new = (side.gap(criterion) for side in self.shown)
-        return self._estimated_change(old, new, 0.0)
+        return self._difference(old, new, 0.0)
 
-    def _estimated_change(self, old: Estimate, new: Estimate, correlation: float) -> Estimate:
+    def _difference(self, old: Estimate, new: Estimate, correlation: float) -> Estimate:
         if not old.defined or not self.changed:
             return Estimate(0.0, 0.0, 0.0, old.n) if old.defined else UNDEFINED
         return Estimate.of(intervals.difference(new.limits, old.limits, correlation), old.n)
 
+    @remembered
     def gap_change(self, criterion: str) -> Estimate:
         """After minus before: below zero, the gap narrowed."""
-        if criterion not in self._gap_changes:
-            old, new = self.before.unclipped_gap(criterion), self.after.unclipped_gap(criterion)
-            if not old.defined:
-                return UNDEFINED
-            if not self.changed:
-                return Estimate(0.0, 0.0, 0.0, old.n)
-            value, low, high = intervals.difference(new.limits, old.limits, self._gap_correlation(criterion))
-            # Neither gap can be below zero, which bounds the change.
-            limits = value, np.maximum(low, -old.high), np.minimum(high, new.high)
-            self._gap_changes[criterion] = Estimate.of(limits, old.n)
-        return self._gap_changes[criterion]
+        old, new = self.before.unclipped_gap(criterion), self.after.unclipped_gap(criterion)
+        change = self._difference(old, new, self._gap_correlation(criterion))
+        # Neither gap can be below zero, which bounds the change.
+        return replace(change, low=max(change.low, -old.high), high=min(change.high, new.high))
 
     def _gap_correlation(self, criterion: str) -> float:
         """How closely the two gaps move together when each group's rows are resampled."""
@@ -121,9 +117,9 @@ class Paired:
             by_right = contrast.rate in ("accuracy", "true_positive_rate")
             if by_right or contrast.about == before.positive:
                 used = classes_in(contrast.rate, len(before.classes), contrast.about)
-                joint = canonical(
-                    (self.right if by_right else self.selected)[contrast.codes][:, used].sum(axis=1)
-                )
+                joint = self.right if by_right else self._joint(before.positive)
+                joint = joint[contrast.codes][:, used].sum(axis=1)
+                joint = joint[np.lexsort(joint.T)]  # By content, so that seeded draws ignore group order.
                 n = joint.sum(axis=1)
                 shares = (joint + _UNSEEN_CHANGES) / (n[:, None] + _UNSEEN_CHANGES.sum())
                 drawn = random.multinomial(n, shares, size=(RESAMPLES, len(n)))
@@ -141,19 +137,13 @@ class Paired:
     @cached_property
     def cell_columns(self) -> dict[str, np.ndarray]:
         """The columns of `cell_table`, for callers that cannot spare the time to build a frame."""
-        table = self.before.cell_columns()
-        marks = {name: table.pop(name) for name in ("small", "counted")}
-        effective = self.right / self._effects()
-        figures = {
-            "before": intervals.wilson(*self.before.effective_cells),
-            "after": intervals.wilson(*self.after.effective_cells),
-            "change": self._net_gain(effective[:, :, None, :]),
-        }
-        for name, (value, low, high) in figures.items():
-            table |= {name: value.ravel(), f"{name}_low": low.ravel(), f"{name}_high": high.ravel()}
-        fixed, broken = self.right[..., _GAINED].ravel(), self.right[..., _LOST].ravel()
-        marks["clearly_worse"] = self.fall_p_values <= ALPHA
-        return table | {"fixed": fixed, "broken": broken} | marks
+        figures = intervals.as_columns(
+            before=intervals.wilson(*self.before.effective_cells),
+            after=intervals.wilson(*self.after.effective_cells),
+            change=self._net_gain((self.right / self._effects())[:, :, None, :]),
+        )
+        figures |= {"fixed": self.right[..., _GAINED], "broken": self.right[..., _LOST]}
+        return self.before.cell_columns(figures) | {"clearly_worse": self.fall_p_values <= ALPHA}
 
     @cached_property
     def fall_p_values(self) -> np.ndarray:
@@ -191,18 +181,15 @@ class Paired:
 
     def moved(self, rate: str, about: int, codes: np.ndarray | None = None) -> tuple[Estimate, float]:
         """The change in a rate over everyone, or over some groups, and its two-sided p-value."""
-        before, old, new = self.before, self.before.rows, self.after.rows
-        assert old is not None and new is not None
-        used = classes_in(rate, len(before.classes), about)[old.labels]
+        before, after = self.before, self.after
+        used = classes_in(rate, len(before.classes), about)[before.labels]
         used &= True if codes is None else np.isin(before.grouping.codes, codes)
         if not (n := int(used.sum())):
             return UNDEFINED, np.nan
-        was, now = (
-            (rows.right if rate == "accuracy" else rows.predictions == about)[used] for rows in (old, new)
-        )
-        step, effect = now.astype(int) - was, 1.0
-        if before.units is not None:
-            effect = design_effects(step, np.zeros(n, np.int64), before.units[used], 1)[0]
+        was, now = (own.right if rate == "accuracy" else own.predictions == about for own in (before, after))
+        step = (now.astype(int) - was)[used]
+        units = None if before.clusters is None else before.clusters[used]
+        effect = design_effects(step, np.zeros(n, np.int64), units, 1)[0]
         up, down = (np.asarray((step == way).sum() / effect) for way in (1, -1))
         limits = intervals.net_gain(*(intervals.wilson(part, np.asarray(n / effect)) for part in (up, down)))
         p_value = 2 * mcnemar(fixed=np.minimum(up, down), broken=np.maximum(up, down))
@@ -215,7 +202,7 @@ class Paired:
         if not now < was - ROUND_OFF or (widest := self.before.widest(criterion)) is None:
             return False
         old, rates = widest
-        new = next(c for c in self.after.contrasts(criterion) if (c.rate, c.about) == (old.rate, old.about))
+        new = self.after.contrast_like(old, criterion)
         sign = -1 if old.rate == "false_positive_rate" else 1
         gain, served = sign * (new.hits[np.isin(new.codes, old.codes)] - old.hits) / old.n, sign * rates
         fall, rise = -gain[served == served.max()].mean(), gain[served == served.min()].mean()

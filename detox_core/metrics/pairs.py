@@ -11,7 +11,16 @@ import numpy as np
 from scipy.special import betainc, betaincinv, gammaln, ndtr
 
 from detox_core.metrics.counts import Contrast, ratio
-from detox_core.metrics.intervals import ALPHA, Estimate, Tally, contenders, difference, exact, wilson
+from detox_core.metrics.intervals import (
+    ALPHA,
+    Estimate,
+    Tally,
+    all_pairs,
+    contenders,
+    difference,
+    exact,
+    wilson,
+)
 from detox_core.metrics.significance import deviance
 
 _SCORES = np.linspace(-7, 7, 43)
@@ -89,8 +98,7 @@ def surest(contrasts: Sequence[Contrast], among: int) -> Pair:
             break
         value, low, high = exact(*contrast.effective, ALPHA / 2 / among)
         kept = np.flatnonzero(contenders(value, low - value) | contenders(-value, value - high))
-        value, low, high = limits = value[kept], low[kept], high[kept]
-        gaps, lows, _ = difference((value[:, None], low[:, None], high[:, None]), limits)
+        gaps, lows, _ = all_pairs((value[kept], low[kept], high[kept]))
         places = np.argwhere((gaps >= 0) & ~np.eye(len(kept), dtype=bool))
         best = places[np.argsort(-lows[*places.T], kind="stable")[:_FINALISTS]]
         found += [(lows[*place], contrast.only(kept[place])) for place in best]

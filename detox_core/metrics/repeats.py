@@ -23,12 +23,16 @@ def _likeness(*parts: np.ndarray) -> np.ndarray:
     return np.clip(ratio(between - within, np.where(total > 1e-12, total, 0)), 0, 1)
 
 
-def design_effects(outcome: np.ndarray, strata: np.ndarray, units: np.ndarray, size: int) -> np.ndarray:
+def design_effects(
+    outcome: np.ndarray, strata: np.ndarray, units: np.ndarray | None, size: int
+) -> np.ndarray:
     """For the mean `outcome` of each stratum, (size,).
 
     How alike one unit's rows are is estimated over all strata at once, unless a stratum's are clearly
     more alike. Where it cannot be, a unit counts as a single row.
     """
+    if units is None:
+        return np.ones(size)
     first, draw = _draws(strata, units)
     outcome, rows, n = outcome.astype(float), np.bincount(draw), np.bincount(strata, minlength=size)
     if len(first) == len(draw):

@@ -36,13 +36,6 @@ class Chance:
         return numbers | {"exceeded": self.exceeded}
 
 
-def canonical(table: np.ndarray) -> np.ndarray:
-    """The occupied rows of (groups, ...), sorted by content, so that seeded draws ignore group order."""
-    flat = table.reshape(len(table), math.prod(table.shape[1:]))
-    order = np.lexsort(flat.T)
-    return table[order[flat[order].any(axis=1)]]
-
-
 def chance_gap(rates: Sequence[Tally], values: np.ndarray, doubt: float = 0.0) -> Chance:
     """Each rate's hits and rows (groups, strata) are dealt afresh within strata. `values` as in a Grouping.
 

@@ -69,9 +69,8 @@ class Strata:
     @cached_property
     def effective(self) -> Tally:
         """The rates as hits in as many independent, equal rows as they are worth."""
-        shrunk, effect = (self.hits + 1) / (self.n + 2), np.ones(self.n.shape)
-        if self.units is not None:
-            effect = design_effects(self.hit, self._cell, self.units, self.n.size).reshape(self.n.shape)
+        shrunk = (self.hits + 1) / (self.n + 2)
+        effect = design_effects(self.hit, self._cell, self.units, self.n.size).reshape(self.n.shape)
         variance = (self._weights**2 * self.n * shrunk * (1 - shrunk) * effect).sum(axis=1)
         centre = (self._weights * self.n * shrunk).sum(axis=1)
         n = np.nan_to_num(ratio(centre * (1 - centre), variance)) / self._spill()

@@ -52,7 +52,7 @@ def leaders(search: Comparison, split: str) -> Leaders:
         return found  # Other aims turn on figures that these two do not show.
     for entry in search.entries:
         if entry.result and entry is not best and entry.method != CONTROL:
-            between = Change.of(best.change(split).after, entry.change(split).after)
+            between = Change(best.change(split).after, entry.change(split).after)
             accuracy, gap = between.shown_accuracy_change, between.shown_gap_change(goal.criterion)
             if gap.defined and not (accuracy.excludes_zero or gap.excludes_zero):
                 near = abs(accuracy.value) <= NEAR_ACCURACY and abs(gap.value) <= NEAR_GAP

@@ -27,7 +27,7 @@ from detox_core.data.added_attributes import adding, read, row_keys
 from detox_core.data.columns.categories import MISSING, categorised
 from detox_core.data.samples import Origin, Samples
 from detox_core.errors import DetoxError
-from detox_core.evaluation.guessing import UNKNOWN
+from detox_core.evaluation.few_labels import UNKNOWN
 from detox_core.spec import DEMO, Spec
 
 FOLDER, VERSION = "labels", 1

@@ -5,7 +5,7 @@ import pandas as pd
 
 from detox_core import Spec, Study
 from detox_core.evaluation.audit import Audit
-from detox_core.metrics.counts import CRITERIA, count
+from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.grouping import group_rows
 from detox_core.present import readable
 from detox_core.present.charts.groups import heat_map
@@ -51,8 +51,7 @@ def intervals(bench):
 
     def ours(_):
         grouping = group_rows(table, GROUPS)
-        counts = count(labels=labels, predictions=predictions, grouping=grouping, n_classes=2)
-        audit = Audit(counts=counts, grouping=grouping, classes=("0", "1"), positive=1)
+        audit = Audit(labels, predictions, grouping, ("0", "1"), 1)
         return audit.group_table(), [audit.gap(criterion) for criterion in CRITERIA]
 
     def peer(**bootstrap):

@@ -56,7 +56,7 @@ def compared(features, target, attributes, samples):
 
     def audit(rows):
         parts = labels[rows], logits[rows].argmax(axis=1), grouping.take(rows), tuple(map(str, classes)), 1
-        return Audit.of(*parts, logits=logits[rows])
+        return Audit(*parts, logits=logits[rows])
 
     right, n = audit(np.arange(len(labels))).cells
     truth, found = right / n.clip(1), []

@@ -6,9 +6,8 @@ import pytest
 
 from detox_core import DetoxError, Spec
 from detox_core.data.samples import Origin
-from detox_core.evaluation.few_labels import lean_p_value
-from detox_core.evaluation.guessing import UNKNOWN, Guesser
-from detox_core.methods.families.afr import afr_weights
+from detox_core.evaluation.few_labels import UNKNOWN, Guesser, lean_p_value
+from detox_core.methods.families.last_layer import afr_weights
 from tests.builders import planted_dataset, study_of, write_planted
 from tests.release.support import detox, detox_json
 

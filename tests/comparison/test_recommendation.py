@@ -8,7 +8,8 @@ from sklearn.linear_model import LinearRegression
 
 from detox_core import DetoxError, Spec, Study
 from detox_core.base import jobs
-from detox_core.comparison import choice, plan
+from detox_core.comparison import plan
+from detox_core.comparison.entry import better, helps, recommend
 from detox_core.comparison.goal import Goal
 from detox_core.comparison.judging import Evidence, Headlines, lowest_found
 from detox_core.comparison.search import Comparison
@@ -207,7 +208,7 @@ def test_between_layers_accuracy_decides_only_within_the_noise(comparison, behin
     head = replace(comparison.entries[2], evidence=replace(comparison.entries[2].evidence, gain_noise=0.02))
     after = replace(head.evidence.after, accuracy=head.evidence.after.accuracy + 0.01)
     deep = replace(head, evidence=replace(head.evidence, gain=head.evidence.gain - behind, after=after))
-    assert (choice.better(head, deep, Goal()) is deep) == takes_over
+    assert (better(head, deep, Goal()) is deep) == takes_over
 
 
 @pytest.mark.parametrize(("lead", "winner"), [(0.03, "erase-retrain"), (0.05, "dfr")])
@@ -215,7 +216,7 @@ def test_another_method_must_beat_the_favourite_beyond_doubt(comparison, lead, w
     original, favourite = comparison.entries[0], comparison.entries[2]
     evidence = replace(favourite.evidence, gain_noise=0.02)
     rival = replace(favourite, name="dfr", evidence=replace(evidence, gain=evidence.gain + lead))
-    assert choice.recommend([original, replace(favourite, evidence=evidence), rival], Goal()).name == winner
+    assert recommend([original, replace(favourite, evidence=evidence), rival], Goal()).name == winner
 
 
 @pytest.mark.parametrize(
@@ -302,9 +303,9 @@ def test_rare_diagnoses_block_no_correction(shared_data, reference_model):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "helps"), [(0.74, 0.71, False), (0.74, 0.6, True), (0.12, 0.09, True)]
+    ("before", "after", "helped"), [(0.74, 0.71, False), (0.74, 0.6, True), (0.12, 0.09, True)]
 )
-def test_a_correction_that_leaves_nine_tenths_of_the_gap_does_not_help(before, after, helps):
+def test_a_correction_that_leaves_nine_tenths_of_the_gap_does_not_help(before, after, helped):
     sides = [Headlines(accuracy=0.7, gap=gap, worst=0.3, found=0.3) for gap in (before, after)]
     evidence = Evidence(
         n=1000,
@@ -317,4 +318,4 @@ def test_a_correction_that_leaves_nine_tenths_of_the_gap_does_not_help(before, a
         near_constant=False,
         gap_was_real=True,
     )
-    assert choice.helps(evidence, Goal()) == helps
+    assert helps(evidence, Goal()) == helped

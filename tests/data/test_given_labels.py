@@ -8,7 +8,7 @@ from PIL import Image
 
 from detox_core import DetoxError, Study
 from detox_core.data.dataset import load_dataset
-from detox_core.evaluation.guessing import UNKNOWN
+from detox_core.evaluation.few_labels import UNKNOWN
 from detox_core.evaluation.labelling import Queues
 from detox_core.storage.label_sheets import UNSURE, Sheet
 from tests.builders import planted_study, write_planted

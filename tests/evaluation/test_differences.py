@@ -42,7 +42,7 @@ def drawn(random, design, harm=0.6):
 def audit_of(rows, rates):
     codes, labels, units, luck = rows
     answers = np.where(luck < ndtri(rates[codes, labels]), labels, 1 - labels)
-    return Audit.of(labels, answers, grouped(codes), CLASSES, 1, units=units)
+    return Audit(labels, answers, grouped(codes), CLASSES, 1, units=units)
 
 
 def of_pairs(random, design):
@@ -78,7 +78,7 @@ def of_falls(random, design):
     rows, rates = drawn(random, design, harm=USUAL[1])
     (*_, units, other), harmed = drawn(random, design, harm=0.5)
     again = (*rows[:3], np.where((random.random(units.max() + 1) < 1 / 3)[units], other, rows[3]))
-    change = Change.of(audit_of(rows, rates), audit_of(again, harmed))
+    change = Change(audit_of(rows, rates), audit_of(again, harmed))
     named = {claim.subject for claim in changes.falls(change) if claim.beyond_chance}
     return {
         "fall: false": bool(named - {(0, 1)}),
@@ -98,7 +98,7 @@ def of_causes(random, design):
     (codes, labels, units, luck), _ = drawn(random, design)
     scores = 1.5 * labels - 0.75 + luck - 0.9 * (codes == 0)
     logits = np.column_stack([0 * scores, scores])
-    cause = advice.cause(Audit.of(labels, scores > 0, grouped(codes), CLASSES, 1, logits=logits, units=units))
+    cause = advice.cause(Audit(labels, scores > 0, grouped(codes), CLASSES, 1, logits=logits, units=units))
     return {"cause: false": bool(cause and cause.kind != "threshold"), "cause: found": bool(cause)}
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,11 @@ from scipy.stats import binom
 from detox_core import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.gate import baseline_file as baselines
-from detox_core.gate.baseline import Baseline
+from detox_core.gate.baseline import Baseline, Cell
 from detox_core.gate.bounds import overall, worst_ruling
 from detox_core.gate.check import check, save_baseline
 from detox_core.gate.rules import Candidate, Gate
-from tests.metrics.builders import CLASSES, audit_cells, crossed, grouped, people
+from tests.metrics.builders import CLASSES, audit_cells, audit_counts, crossed, grouped, people
 
 RUNS, HAIR = 200, 1e-4
 SAMPLE = Path(__file__).with_name("baseline-version-1.json")
@@ -33,13 +34,10 @@ def shares(decide, runs=RUNS):
 
 def drawn(random, rates, n):
     """From each cell's accuracy (groups, classes). Mistakes fall on the other classes alike."""
-    groups, k = rates.shape
+    k = rates.shape[1]
     chances = np.where(np.eye(k, dtype=bool), rates[..., None], (1 - rates[..., None]) / (k - 1))
     counts = random.multinomial(np.broadcast_to(n, rates.shape), chances)
-    classes = tuple("abcdefgh"[:k])
-    return Audit(
-        counts=counts, grouping=grouped(np.arange(groups)), classes=classes, positive=1, every_class=k > 2
-    )
+    return audit_counts(counts, classes=tuple("abcdefgh"[:k]), every_class=k > 2)
 
 
 def one_low(groups, low, others=0.9, classes=2):
@@ -121,9 +119,7 @@ def test_no_limit_lets_a_small_cell_pass_or_fail_by_luck(n):
 def test_pictures_of_one_person_do_not_count_as_many():
     def wrong(random, known):
         *rows, units = people(random, grouped([0, 1]), 25, 12, rates=one_low(2, 0.7, 0.97), alike=0.9)
-        return (
-            status(Audit.of(*rows, CLASSES, 1, units=units if known else None), min_worst=0.7) != "undecided"
-        )
+        return status(Audit(*rows, CLASSES, 1, units=units if known else None), min_worst=0.7) != "undecided"
 
     # Both errors together, since the model is on the limit itself.
     assert shares(lambda random: wrong(random, True))[True] <= 0.05
@@ -134,7 +130,7 @@ def audit_of(right, leads=None):
     """From whether each picture is right, (groups, 2, n)."""
     codes, labels, _ = np.indices(right.shape).reshape(3, -1)
     logits = None if leads is None else np.eye(2)[labels] * leads.reshape(-1, 1)
-    return Audit.of(
+    return Audit(
         labels, np.where(right.ravel(), labels, 1 - labels), grouped(codes), CLASSES, 1, logits=logits
     )
 
@@ -146,8 +142,10 @@ def against_baseline(random, groups, n, fall, *, paired=True, cells=np.s_[:, :],
     rates[cells] -= fall / redrawn
     new = np.where(random.random(old.shape) < redrawn, random.random(old.shape) < rates, old)
     leads = [np.where(side, 1, -1) * random.random(side.shape) for side in (old, new)]
-    stored = audit_of(old, leads[0]) if paired else audit_cells(old.sum(axis=2), n)
-    return status(audit_of(new, leads[1]), baseline=Baseline.of(stored), **rules)
+    stored = Baseline.of(audit_of(old, leads[0]))
+    if not paired:  # Only counts, as from the JSON of an audit.
+        stored = replace(stored, cells={key: Cell(cell.right, 1.0) for key, cell in stored.cells.items()})
+    return status(audit_of(new, leads[1]), baseline=stored, **rules)
 
 
 @pytest.mark.slow
@@ -225,9 +223,7 @@ def test_dropping_the_pictures_that_it_now_gets_wrong_does_not_pass():
     gate = Gate(baseline=Baseline.of(whole, names))
 
     def keeping(kept):
-        audit = Audit.of(
-            whole.rows.labels[kept], whole.rows.predictions[kept], whole.grouping.take(kept), CLASSES, 1
-        )
+        audit = Audit(whole.labels[kept], whole.predictions[kept], whole.grouping.take(kept), CLASSES, 1)
         return overall(gate.rulings(Candidate(audit, names=names[kept])))
 
     assert keeping(np.arange(60, 1600)) == "undecided"
@@ -265,7 +261,7 @@ def test_the_json_of_an_audit_serves_as_a_baseline(tmp_path):
 def test_pictures_of_one_person_do_not_count_as_many_against_a_baseline():
     def run(random, known):
         sides = [people(random, grouped([0, 1]), 15, 12, alike=0.9) for _ in range(2)]
-        old, new = (Audit.of(*rows, CLASSES, 1, units=units if known else None) for *rows, units in sides)
+        old, new = (Audit(*rows, CLASSES, 1, units=units if known else None) for *rows, units in sides)
         return status(new, baseline=Baseline.of(old))
 
     assert shares(lambda random: run(random, True), 100)["failed"] <= 0.05

@@ -6,9 +6,8 @@ import torch
 
 from detox_core.errors import DetoxError
 from detox_core.methods import Settings
-from detox_core.methods.cavs import classifier_directions
-from detox_core.methods.directions import signal_directions
-from detox_core.methods.options import CAV
+from detox_core.methods.directions import classifier_directions, signal_directions
+from detox_core.methods.registry import CAV
 from tests.builders import biased_module, planted_dataset, planted_study, study_of
 
 FITTED = [kind for kind in CAV.choices if kind != "signal"]

@@ -11,7 +11,7 @@ from detox_core import DetoxError, Spec
 from detox_core.data.samples import Samples
 from detox_core.methods import METHODS
 from detox_core.methods.directions import group_offsets, signal_directions, sparing
-from detox_core.methods.families.group_dro import reweighted
+from detox_core.methods.families.finetuning import reweighted
 from detox_core.methods.offsets import Offsets
 from detox_core.metrics.counts import CRITERIA
 from tests.builders import assembled, planted_dataset, planted_study, study_of

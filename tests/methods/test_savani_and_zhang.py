@@ -8,8 +8,8 @@ from detox_core.errors import DetoxError
 from detox_core.methods import METHODS
 from detox_core.methods.adversarial import Adversary, Critic, Slots, opposed, train_opponent
 from detox_core.methods.families import savani
+from detox_core.methods.operating_points import BestSoFar
 from detox_core.methods.registry import Settings
-from detox_core.methods.savani_objective import BestSoFar
 from detox_core.methods.training import Tail, floats
 from detox_core.metrics.decisions import scores
 from tests.builders import planted_study

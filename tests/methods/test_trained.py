@@ -8,7 +8,7 @@ import torch
 from detox_core.base import jobs
 from detox_core.correction import Correction, Edit
 from detox_core.methods import METHODS, training
-from detox_core.methods.cavs import find_concept
+from detox_core.methods.directions import find_concept
 from detox_core.methods.registry import Settings
 from detox_core.methods.training import Tail
 from tests.builders import LAYERS, biased_module, plain_forward, planted_dataset, planted_study, study_of

@@ -6,7 +6,6 @@ from scipy.special import ndtri
 
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.change import Change
-from detox_core.metrics.counts import count
 from detox_core.metrics.grouping import group_rows
 
 CLASSES = ("neutral", "smiling")
@@ -18,21 +17,29 @@ def grouped(codes, groups=None):
 
 
 def audit_rows(labels, predictions, grouping, classes=CLASSES, positive=1):
-    counts = count(labels=labels, predictions=predictions, grouping=grouping, n_classes=len(classes))
-    return Audit(counts=counts, grouping=grouping, classes=classes, positive=positive)
+    return Audit(labels, predictions, grouping, classes, positive)
 
 
-def audit_cells(correct, n, grouping=None):
+def audit_counts(counts, grouping=None, classes=CLASSES, **fields):
+    """From rows per (group, true class, predicted class)."""
+    codes, labels, predictions = np.indices(counts.shape).reshape(3, -1).repeat(counts.ravel(), axis=1)
+    grouping = grouping or grouped(np.arange(len(counts)))
+    return Audit(labels, predictions, grouping.take(codes), classes, 1, **fields)
+
+
+def cell_counts(correct, n):
     """From right answers and rows per (group, class)."""
     correct = np.asarray(correct)
     wrong = n - correct
-    counts = np.stack([correct[:, 0], wrong[:, 0], wrong[:, 1], correct[:, 1]], axis=1).reshape(-1, 2, 2)
-    grouping = grouping or grouped(np.arange(len(correct)))
-    return Audit(counts=counts, grouping=grouping, classes=CLASSES, positive=1)
+    return np.stack([correct[:, 0], wrong[:, 0], wrong[:, 1], correct[:, 1]], axis=1).reshape(-1, 2, 2)
+
+
+def audit_cells(correct, n, grouping=None):
+    return audit_counts(cell_counts(correct, n), grouping)
 
 
 def change_rows(labels, before, after, grouping, classes=CLASSES):
-    return Change.of(*(Audit.of(labels, side, grouping, classes, 1) for side in (before, after)))
+    return Change(*(Audit(labels, side, grouping, classes, 1) for side in (before, after)))
 
 
 def change_cells(before, after, n=200):

@@ -29,7 +29,7 @@ def fair_audits(setting, runs, *, aware=True, **options):
     random = np.random.default_rng(0)
     for _ in range(runs):
         *rows, units = people(random, *SETTINGS[setting], **options)
-        yield Audit.of(*rows, CLASSES, 1, units=units if aware else None)
+        yield Audit(*rows, CLASSES, 1, units=units if aware else None)
 
 
 def alarms(audits):
@@ -51,7 +51,7 @@ def test_video_frames_in_one_group_alone_raise_no_more():
     for _ in range(200):
         right = np.where(units < 400, random.random(len(units)), random.random(440)[units]) < 0.8
         labels, grouping = units % 2, grouped((units >= 400) * 1)
-        found.append(Audit.of(labels, np.where(right, labels, 1 - labels), grouping, CLASSES, 1, units=units))
+        found.append(Audit(labels, np.where(right, labels, 1 - labels), grouping, CLASSES, 1, units=units))
     assert alarms(found) <= 0.09
 
 
@@ -60,7 +60,7 @@ def test_a_failing_group_of_two_people_is_named_worst():
         np.random.default_rng(0), crossed(3), 10, 20, rates=[[0.9], [0.9], [0]]
     )
     units = np.where(grouping.codes == 2, 1000 + labels, units)
-    audit = Audit.of(labels, predictions, grouping, CLASSES, 1, units=units)
+    audit = Audit(labels, predictions, grouping, CLASSES, 1, units=units)
     assert audit.worst_cell[0] == 2 and "“au”" in worst_served(audit).split(":")[0]
 
 
@@ -68,7 +68,7 @@ def test_the_estimated_accuracy_allows_for_people_in_many_groups():
     random, units, held = np.random.default_rng(0), np.repeat(np.arange(40), 10), []
     for _ in range(100):
         labels, right = units % 2, (random.random(40) < 0.75)[units]
-        audit = Audit.of(
+        audit = Audit(
             labels, np.where(right, labels, 1 - labels), grouped(np.arange(400) % 10), CLASSES, 1, units=units
         )
         held.append(
@@ -96,10 +96,10 @@ def coverage(runs, *, aware=True, **options):
         labels, before, grouping, units = people(random, crossed(2), 20, 20, rates=rates, **options)
         after = np.where((random.random(80) < 0.3)[units], labels, before)
         audits = [
-            Audit.of(labels, side, grouping, CLASSES, 1, units=units if aware else None)
+            Audit(labels, side, grouping, CLASSES, 1, units=units if aware else None)
             for side in (before, after)
         ]
-        change, audit = Change.of(*audits), audits[0]
+        change, audit = Change(*audits), audits[0]
         figures = {
             "accuracy": (audit.accuracy, rates.mean()),
             "mean cell": (audit.mean_cell_accuracy, rates.mean()),
@@ -127,9 +127,9 @@ def test_the_control_without_identities_covers_too_little():
 
 def test_copies_of_every_picture_change_nothing():
     labels, predictions, grouping, units = people(np.random.default_rng(0), crossed(3), 40, 1)
-    once = Audit.of(labels, predictions, grouping, CLASSES, 1)
+    once = Audit(labels, predictions, grouping, CLASSES, 1)
     rows = np.repeat(units, 7)
-    copied = Audit.of(labels[rows], predictions[rows], grouping.take(rows), CLASSES, 1, units=rows)
+    copied = Audit(labels[rows], predictions[rows], grouping.take(rows), CLASSES, 1, units=rows)
     assert copied.chance("equalized_odds") == once.chance("equalized_odds")
     assert np.allclose(copied.gap("equalized_odds").limits, once.gap("equalized_odds").limits)
 
@@ -140,7 +140,7 @@ def test_the_gap_over_every_class_has_its_own_chance_level(classes):
     for _ in range(200 if classes == 3 else 60):
         labels, codes = random.integers(classes, size=1200), random.integers(4, size=1200)
         predictions = np.where(random.random(1200) < 0.7, labels, random.integers(classes, size=1200))
-        audit = Audit.of(
+        audit = Audit(
             labels, predictions, grouped(codes), tuple(map(str, range(classes))), 0, every_class=True
         )
         chance = audit.chance("equalized_odds")

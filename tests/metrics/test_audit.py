@@ -7,7 +7,7 @@ from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
 from detox_core.errors import DetoxError
-from detox_core.metrics.counts import CRITERIA, count, gap, mean_cell_accuracy
+from detox_core.metrics.counts import CRITERIA, gap, mean_cell_accuracy
 from detox_core.metrics.grouping import group_rows
 from tests.metrics.builders import audit_cells, audit_rows, grouped, random_rows
 
@@ -163,7 +163,7 @@ def test_sparse_tables_give_valid_json_and_ordered_limits():
 @pytest.mark.parametrize("predictions", [[0, 2], [0, -1], [0.2, 0.9], [0, np.nan], ["a", "b"], [0]])
 def test_anything_but_class_numbers_is_refused(predictions):
     with pytest.raises(DetoxError, match="predictions"):
-        count(labels=[0, 1], predictions=predictions, grouping=grouped([0, 1]), n_classes=2)
+        audit_rows([0, 1], predictions, grouped([0, 1]))
 
 
 def test_an_unknown_criterion_is_refused():

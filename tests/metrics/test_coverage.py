@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from detox_core.metrics.counts import gap
-from tests.metrics.builders import audit_cells, change_rows, grouped
+from tests.metrics.builders import audit_cells, cell_counts, change_rows, grouped
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +36,7 @@ def coverage(sizes, effect, runs=RUNS):
     rates[:, ::2, 1] = np.array(levels)[:, None]
     codes, labels = np.divmod(np.repeat(np.arange(n.size), n.ravel()), 2)
     grouping, random = grouped(codes), np.random.default_rng(0)
-    expected = np.array([audit_cells(side * n, n).counts for side in rates])
+    expected = np.array([cell_counts(side * n, n) for side in rates])
     odds, parity = (
         gap(expected, grouping.counted, key, 1) for key in ("equalized_odds", "demographic_parity")
     )

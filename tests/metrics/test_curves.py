@@ -18,7 +18,7 @@ def scored(seed, n=1200, shift=0.0, separation=(1.5, 1.5), each=1, positive=1):
     codes, labels, luck = (part[units] for part in (*random.integers(2, size=(2, n)), random.normal(size=n)))
     margins = ((labels - 0.5) * np.take(separation, codes) + shift * (codes - 0.5) + luck).round(1)
     logits = np.column_stack([np.zeros(n), margins])
-    audit = Audit.of(labels, margins > 0, grouped(codes), CLASSES, positive, logits=logits, units=units)
+    audit = Audit(labels, margins > 0, grouped(codes), CLASSES, positive, logits=logits, units=units)
     return audit, labels, expit(margins), codes
 
 
@@ -60,7 +60,7 @@ def test_every_class_agrees_with_scikit_learn():
     labels, codes = random.integers(4, size=900), random.integers(2, size=900)
     logits = 1.5 * np.eye(4)[labels] + random.normal(size=(900, 4))
     predicted, chances = logits.argmax(axis=1), softmax(logits, axis=1)
-    found = Audit.of(
+    found = Audit(
         labels, predicted, grouped(codes), tuple("abcd"), 3, logits=logits, every_class=True
     ).to_dict()
     own = labels[codes == 0], predicted[codes == 0], chances[codes == 0]

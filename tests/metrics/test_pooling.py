@@ -28,7 +28,7 @@ def errors_and_coverage(runs, *, scores, informative=True):
     counted, estimated, held = [], [], []
     for seed in range(runs):
         rows, logits, truth = sampled(seed, informative)
-        audit = Audit.of(*rows, logits=logits if scores else None)
+        audit = Audit(*rows, logits=logits if scores else None)
         (value, low, high), kept = audit.pooled.cells, audit.compared_cells
         counted += list(abs(audit.cells[0][kept] / audit.cells[1][kept] - truth[kept]))
         estimated += list(abs(value - truth)[kept])
@@ -49,7 +49,7 @@ def test_the_headlines_intervals_hold_the_truth():
     held = []
     for seed in range(150):
         rows, logits, truth = sampled(seed)
-        audit = Audit.of(*rows, logits=logits)
+        audit = Audit(*rows, logits=logits)
         pooled, truth = audit.pooled, np.where(audit.compared_cells, truth, np.nan)
         figures = pooled.mean_cell_accuracy, pooled.worst_cell_accuracy, pooled.gap("equalized_odds")
         truths = np.nanmean(truth), np.nanmin(truth), (np.nanmax(truth, 0) - np.nanmin(truth, 0)).max()
@@ -163,7 +163,7 @@ def test_two_of_eight_among_sixty_sound_groups_is_not_estimated_away(right, n, s
 def test_no_estimate_lies_where_its_own_count_rules_it_out():
     for seed in range(5):
         rows, logits, _ = sampled(seed)
-        audit = Audit.of(*rows, logits=logits)
+        audit = Audit(*rows, logits=logits)
         for cell in audit.cell_table().query("n > 0").itertuples():
             for method in ("exact", "wilson"):
                 low, high = stats.binomtest(cell.correct, cell.n).proportion_ci(method=method)

@@ -65,7 +65,7 @@ def test_a_deep_correction_grows_into_its_exact_result():
     trial = study.trial(settings)
     assert trial.grow("test") == 48
     sample, first = trial.sample_change("test", 1.0), sampling_order(study, "test")[:48]
-    np.testing.assert_array_equal(sample.after.rows.predictions, exact[first].argmax(axis=1))
+    np.testing.assert_array_equal(sample.after.predictions, exact[first].argmax(axis=1))
     assert sample.fixed > 0 == trial.sample_change("test", 0.0).fixed
     assert not trial.is_exact("test", 1.0)
     offers, _ = published(lambda: ready_trial(study, study.settled(settings), "test"))

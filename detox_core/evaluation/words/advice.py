@@ -10,7 +10,6 @@ from detox_core.evaluation.claims import from_interval
 from detox_core.evaluation.differences import headline
 from detox_core.metrics import intervals
 from detox_core.metrics.counts import ODDS, TINY
-from detox_core.metrics.curves import Curves
 from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
 from detox_core.metrics.intervals import ALPHA, Estimate, Z
 
@@ -29,11 +28,7 @@ class Cause:
 
 def cause(audit: Assessment) -> Cause | None:
     """For the headline's two groups, or where cells are small, for the attribute that drives the gap."""
-    if (
-        not Curves(audit).has_scores
-        or not audit.chance(ODDS).exceeded
-        or not (claim := headline(audit, ODDS))
-    ):
+    if audit.logits is None or not audit.chance(ODDS).exceeded or not (claim := headline(audit, ODDS)):
         return None
     if audit.estimated and len(audit.grouping.columns) > 1 and not audit.pooled.unexpected:
         leading = next((d.attribute for d in audit.pooled.drivers if d.clear and d.attribute), None)
@@ -52,12 +47,10 @@ def cause(audit: Assessment) -> Cause | None:
     variances = rates * (1 - rates) / n * 2 * math.pi * np.exp(ndtri(rates) ** 2)
     # The pair was picked for differing, so what it differs in must allow for the other pairs too.
     among = math.comb(int(audit.compared_cells.any(axis=1).sum()), 2)
-    shifted = abs(np.diff(ndtri(rates).sum(axis=0))[0]) > -ndtri(ALPHA / 2 / among) * math.sqrt(
-        variances.sum()
-    )
-    (lower, first), (higher, second) = sorted(
-        ((Curves(one).auc(code), code) for code in pair), key=lambda x: x[0].value
-    )
+    shift = abs(np.diff(ndtri(rates).sum(axis=0))[0])
+    shifted = shift > -ndtri(ALPHA / 2 / among) * math.sqrt(variances.sum())
+    first, second = sorted(pair, key=lambda code: one.curves.auc(code).value)
+    lower, higher = one.curves.auc(first), one.curves.auc(second)
     behind = Estimate.of(intervals.difference(higher.limits, lower.limits), lower.n + higher.n)
     ranked_worse = from_interval(first, behind, among).beyond_chance and behind.value >= _NOTABLE_AUC
     if not (shifted or ranked_worse):

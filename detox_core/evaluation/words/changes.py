@@ -82,9 +82,7 @@ def _mistakes(change: Paired, criterion: str) -> list[tuple[bool, bool, str]]:
         (sign, words), claim = _MISTAKES[rate], Claim(rate, *change.moved(rate, audit.positive))
         if claim.figure.defined and (more := round(sign * claim.figure.value * claim.figure.n)):
             count = f"{abs(more):,} {'more' if more > 0 else 'fewer'}"
-            text = words.format(count=count, n=claim.figure.n, name=name) + _UNSURE * (
-                not claim.beyond_chance
-            )
+            text = words.format(count=count, n=claim.figure.n, name=name) + _unsure(claim)
             found.append((more < 0, rate not in CRITERIA[criterion].rates, text))
     return sorted(found)
 
@@ -92,6 +90,10 @@ def _mistakes(change: Paired, criterion: str) -> list[tuple[bool, bool, str]]:
 def _movement(before: float, after: float, digits: int, up: str, down: str) -> str:
     old, new = (f"{100 * side:.{digits}f}" for side in (before, after))
     return f"stayed at {new}" if old == new else f"{up if after > before else down} from {old} to {new}"
+
+
+def _unsure(claim: Claim[object]) -> str:
+    return _UNSURE * (not claim.beyond_chance)
 
 
 def doubt(change: Estimate) -> str:
@@ -120,9 +122,8 @@ def fixed_and_broken(change: Paired, digits: int) -> tuple[float, float]:
     """Of every 100, rounded so that they differ by as much as the rounded accuracies do."""
     old, new = (hundredths(side.mean_cell_accuracy.value, digits) for side in change.shown)
     both_ways = hundredths(min(change.weighed), digits)
-    return both_ways + max(new - old, 0) * (change.fixed > 0), both_ways + max(old - new, 0) * (
-        change.broken > 0
-    )
+    gain, loss = max(new - old, 0) * (change.fixed > 0), max(old - new, 0) * (change.broken > 0)
+    return both_ways + gain, both_ways + loss
 
 
 def _accuracy(change: Paired, title: str = ACCURACY) -> str:
@@ -166,11 +167,10 @@ def who_fell(change: Paired) -> str:
     if not (claims := falls(change)):
         return NOBODY_FELL
     first, rest = claims[0], claims[NAMED:]
-    said = f"It got {'clearly ' * first.beyond_chance}worse for {fall(change, first)}"
-    said += _UNSURE * (not first.beyond_chance)
+    said = f"It got {'clearly ' * first.beyond_chance}worse for {fall(change, first)}{_unsure(first)}"
     for claim in claims[1:NAMED]:
         name = cell_name(change.before, *claim.subject)
-        said += f"; also {'clearly ' * claim.beyond_chance}for {name}{_UNSURE * (not claim.beyond_chance)}"
+        said += f"; also {'clearly ' * claim.beyond_chance}for {name}{_unsure(claim)}"
     clear = sum(claim.beyond_chance for claim in rest)
     return said + (f"; and for {len(rest):,} more, {clear or 'none'} of them clearly." if rest else ".")
 

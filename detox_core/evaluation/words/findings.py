@@ -4,21 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from detox_core.base.text import counted
 from detox_core.errors import Notice
 from detox_core.evaluation import differences
+from detox_core.evaluation.adjusting import Adjusted, spread
 from detox_core.evaluation.words import advice, summary
 from detox_core.evaluation.words.sentences import NAMED, listing, points
+from detox_core.evaluation.words.summary import likely, rate_name
 from detox_core.metrics.counts import ODDS
 from detox_core.metrics.estimates import HIDDEN_GAP, Assessment
 
 _MENDS = "A correction can mend a shifted threshold"
+NO_CAUSE = "This does not show a cause, and the gap as counted is still what people get."
 
 
 def findings(audit: Assessment, criterion: str) -> list[Notice]:
     """Where the groups differ only by chance, nothing here names one as worse off."""
     found: list[Notice] = []
     if audit.chance(criterion).exceeded:
-        found += [*_drivers(audit), *_unexpected(audit), *_cause(audit), *_behind(audit, criterion)]
+        if len(audit.grouping.columns) > 1:
+            found += [*_drivers(audit), *_unexpected(audit)]
+        found += [*_cause(audit), *_behind(audit, criterion)]
     return [*found, *_other_class(audit, criterion), *_more_pictures(audit, criterion)]
 
 
@@ -35,22 +41,17 @@ def _other_class(audit: Assessment, criterion: str) -> Iterator[Notice]:
 
 
 def _drivers(audit: Assessment) -> Iterator[Notice]:
-    if len(audit.grouping.columns) < 2:
-        return
-    clear = [driver for driver in audit.pooled.drivers if driver.clear]
-    parts = listing([f"{d.attribute or 'particular combinations'} ({d.share:.0%})" for d in clear] or [""])
-    unclear = [name for name in audit.grouping.columns if all(name != driver.attribute for driver in clear)]
-    text = f"By estimate, the differences between groups go with {parts}."
-    if not clear:
+    if not (clear := [driver for driver in audit.pooled.drivers if driver.clear]):
         yield Notice("no-clear-driver", "These pictures do not show which attribute the differences go with.")
-    else:
-        yield Notice(
-            "driver", text + (f" No effect of {listing(unclear, 'or')} alone is clear." if unclear else "")
-        )
+        return
+    parts = listing([f"{d.attribute or 'particular combinations'} ({d.share:.0%})" for d in clear])
+    unclear = [name for name in audit.grouping.columns if all(name != driver.attribute for driver in clear)]
+    others = f" No effect of {listing(unclear, 'or')} alone is clear." if unclear else ""
+    yield Notice("driver", f"By estimate, the differences between groups go with {parts}.{others}")
 
 
 def _unexpected(audit: Assessment) -> Iterator[Notice]:
-    for code, label, expected in audit.pooled.unexpected[:NAMED] if len(audit.grouping.columns) > 1 else ():
+    for code, label, expected in audit.pooled.unexpected[:NAMED]:
         right, n = (part[code, label] for part in audit.cells)
         yield Notice(
             "worse-than-its-attributes",
@@ -97,8 +98,33 @@ def _more_pictures(audit: Assessment, criterion: str) -> Iterator[Notice]:
     yield Notice(
         "more-pictures",
         f"Ruling out a gap of {points(HIDDEN_GAP)} would take roughly "
-        f"{roughly(needed.sum())} more pictures{' of other people' * (audit.units is not None)}"
+        f"{roughly(needed.sum())} more pictures{' of other people' * (audit.clusters is not None)}"
         + (", most of all " if np.count_nonzero(needed) > NAMED else ": ")
         + f"{which}."
         + " Fewer attributes would need far fewer." * (len(audit.grouping.columns) > 1),
     )
+
+
+def if_mixed_alike(adjusted: Adjusted) -> str:
+    """The words claim no cause, since adjusting can explain away a real harm."""
+    names = listing([f"“{name}”" for name in adjusted.columns])
+    rates = sorted(adjusted.shown, key=lambda pair: -np.ptp(pair[0].rates))
+    if not any(strata.shared_rows for _, strata in rates):
+        return f"The groups have no value of {names} in common, so they cannot be compared at the same mix."
+    parts = []
+    for crude, strata in rates:
+        left, crude_gap = spread(strata), points(float(np.ptp(crude.rates)))
+        told = f"cannot be adjusted, and stays at {crude_gap}"
+        if left.defined:
+            told = f"would be {points(left.value)} ({likely(left, 0)}), against {crude_gap} as counted"
+        parts.append(f"the gap in {rate_name(adjusted.audit, crude)} {told}")
+    thin = " The groups hardly overlap in it, so this rests on few pictures." * adjusted.hardly_overlap
+    if adjusted.left_out:
+        thin += f" It leaves out {counted(adjusted.left_out, 'picture')} of small groups or unmatched values."
+    return f"If the groups had the same mix of {names}, {'; '.join(parts)}.{thin} {NO_CAUSE}"
+
+
+def goes_with(confounders: list[Adjusted]) -> str:
+    others = [f"“{other.columns[0]}”" for other in confounders[1:]]
+    more = f" Part of it also goes with {listing(others)}." if others else ""
+    return f"Part of the gap goes with “{confounders[0].columns[0]}”. {if_mixed_alike(confounders[0])}{more}"

@@ -142,20 +142,15 @@ def worst_served(audit: Assessment) -> str:
     )
 
 
-def _groups(audit: Assessment, chosen: np.ndarray) -> str:
-    return listing(sorted(f"“{audit.grouping.labels[code]}”" for code in np.flatnonzero(chosen)))
-
-
 def notes(audit: Assessment) -> list[str]:
     n, compared = audit.cells[1], audit.grouping.counted
     sizes, positive = n.sum(axis=1), audit.spoken[audit.positive]
-    found = []
+    occupied, found = compared & (sizes > 0), []
 
     def note(chosen: np.ndarray, what: str, treatment: str) -> None:
         if chosen.any():
-            found.append(
-                f"{counted(chosen.sum(), 'group')} with {what} ({_groups(audit, chosen)}): {treatment}."
-            )
+            names = listing(sorted(f"“{audit.grouping.labels[code]}”" for code in np.flatnonzero(chosen)))
+            found.append(f"{counted(chosen.sum(), 'group')} with {what} ({names}): {treatment}.")
 
     note(compared & (sizes == 0), "no pictures", "left out of gaps and tests")
     note(
@@ -168,26 +163,19 @@ def notes(audit: Assessment) -> list[str]:
         f"a missing value, {counted(sizes[~compared].sum(), 'picture')} in all",
         "kept in plain and class-balanced accuracy, left out of gaps and of group-balanced accuracy",
     )
-    for rate, needed, name in (
-        ("true_positive_rate", f"labelled “{positive}”", "miss rate"),
-        ("false_positive_rate", f"labelled anything but “{positive}”", "false-alarm rate"),
-    ):
-        lacking = compared & (sizes > 0) & (tally(audit.counts, rate, audit.positive)[1] == 0)
-        note(
-            lacking & (not audit.every_class),
-            f"no picture {needed}",
-            f"the {name} is undefined there and left out of the gaps",
-        )
     if audit.every_class:
-        note(
-            compared & (sizes > 0) & (n == 0).any(axis=1),
-            "no picture of some class",
-            "left out of that class's gap",
-        )
-    if audit.units is not None:
-        worth = round(audit.effective_cells[1].sum())
+        note(occupied & (n == 0).any(axis=1), "no picture of some class", "left out of that class's gap")
+    else:
+        for rate, needed, name in (
+            ("true_positive_rate", f"labelled “{positive}”", "miss rate"),
+            ("false_positive_rate", f"labelled anything but “{positive}”", "false-alarm rate"),
+        ):
+            lacking = occupied & (tally(audit.counts, rate, audit.positive)[1] == 0)
+            note(lacking, f"no picture {needed}", f"the {name} is undefined there and left out of the gaps")
+    if audit.clusters is not None:
+        people, worth = audit.clusters.max() + 1, round(audit.effective_cells[1].sum())
         found.append(
-            f"These {audit.n:,} pictures show {audit.units.max() + 1:,} different people or originals, and "
+            f"These {audit.n:,} pictures show {people:,} different people or originals, and "
             f"tell as much as about {worth:,} unrelated ones would. Intervals and tests allow for that."
         )
     parts = list(dict.fromkeys(contrast.rate for contrast in audit.contrasts(ODDS)))
@@ -196,7 +184,7 @@ def notes(audit: Assessment) -> list[str]:
         found.append(
             f"The equalised-odds gap covers {kept} only: {lost} are defined in fewer than two groups."
         )
-    if (compared & (sizes > 0)).sum() < 2:
+    if occupied.sum() < 2:
         found.append("Fewer than two groups have pictures, so no gap is defined.")
     absent = [f"“{name}”" for name, rows in zip(audit.spoken, n.sum(axis=0), strict=True) if not rows]
     if absent:

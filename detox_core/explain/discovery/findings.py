@@ -68,7 +68,7 @@ class Finding:
         """Of the checking rows, inside against outside."""
         checked, samples = self.checked, self.samples
         sides = Grouping((self.name,), (("no",), ("yes",)), self.inside[checked.rows] * 1, np.ones(2, bool))
-        return Audit.of(
+        return Audit(
             checked.labels, checked.predictions, sides, samples.classes, samples.positive, units=checked.units
         )
 

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detox_core.correction import Correction, Edit
-from detox_core.methods.cavs import find_concept
-from detox_core.methods.directions import sparing
-from detox_core.methods.options import CAV, WITHIN_CLASS
+from detox_core.methods.directions import find_concept, sparing
 from detox_core.methods.problem import Problem
-from detox_core.methods.registry import Method, Settings
+from detox_core.methods.registry import CAV, WITHIN_CLASS, Method, Settings
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -14,9 +14,8 @@ from detox_core.correction import Correction
 from detox_core.errors import DetoxError
 from detox_core.methods.directions import centred_within, signal_directions, usable_rows
 from detox_core.methods.offsets import Offsets
-from detox_core.methods.options import AIM, CRITERION, FLOOR, Option
 from detox_core.methods.problem import Problem
-from detox_core.methods.registry import Method, Settings
+from detox_core.methods.registry import AIM, CRITERION, FLOOR, Method, Option, Settings
 from detox_core.models.network.cuts import HEAD
 
 HEAD_COPIES, DEEP_COPIES = 5, 3
@@ -86,12 +85,9 @@ def _group_reader(features: np.ndarray, problem: Problem) -> np.ndarray:
 
 def _trained_body(seen: Problem, layer: str, *, mirror: bool) -> dict[str, np.ndarray]:
     """New weights between `layer` and the head."""
-    from torch.nn.functional import cross_entropy
+    from detox_core.methods.training import finetuned
 
-    from detox_core.methods.training import Tail, train
-
-    tail = Tail(seen, layer, mirror=mirror)
-    train(tail, lambda batch: cross_entropy(tail(batch.activations), batch.labels), balanced=True)
+    tail = finetuned(seen, layer, mirror=mirror)
     weights = tail.correction().weights
     return {name: weights[name] for name in tail.body_weights}
 

@@ -4,9 +4,8 @@ import numpy as np
 
 from detox_core.correction import Correction, Edit
 from detox_core.methods.directions import centred_within, one_hot, signal_directions, usable_rows
-from detox_core.methods.options import WITHIN_CLASS
 from detox_core.methods.problem import Problem
-from detox_core.methods.registry import Method, Settings
+from detox_core.methods.registry import WITHIN_CLASS, Method, Settings
 
 _EPSILON = np.finfo(np.float64).eps
 _WEAKEST_SIGNAL = 0.01

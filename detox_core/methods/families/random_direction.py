@@ -3,10 +3,9 @@
 import numpy as np
 
 from detox_core.correction import Correction, Edit
-from detox_core.methods.cavs import find_concept
-from detox_core.methods.options import WITHIN_CLASS
+from detox_core.methods.directions import find_concept
 from detox_core.methods.problem import Problem
-from detox_core.methods.registry import Method, Settings
+from detox_core.methods.registry import WITHIN_CLASS, Method, Settings
 
 
 def _fit(problem: Problem, layer: str, settings: Settings) -> Correction:

@@ -1,4 +1,7 @@
-"""Intra-processing: adjust a trained model's weights and threshold (Savani et al., arXiv 2006.08564)."""
+"""Adjusting a trained model's weights and threshold (Savani et al., arXiv 2006.08564).
+
+Adversarial debiasing (Zhang, Lemoine and Mitchell, arXiv 1801.07593) is run in the same way.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,10 +10,9 @@ import numpy as np
 
 from detox_core.base import jobs
 from detox_core.correction import Correction
-from detox_core.methods.options import CRITERION
+from detox_core.methods.operating_points import BestSoFar, Weights
 from detox_core.methods.problem import Problem
-from detox_core.methods.registry import Method, Settings
-from detox_core.methods.savani_objective import BestSoFar, Weights
+from detox_core.methods.registry import CRITERION, Method, Settings
 from detox_core.models.network.cuts import HEAD
 
 _SOURCE = "Savani, White and Govindarajulu, 2020"
@@ -138,6 +140,28 @@ ADVERSARIAL = Method(
     "and estimates each group's rates. Batches hold every class of every group equally. The best round is "
     "kept, with one threshold for everyone.",
     fit=_fit_adversarial,
+    needs_gradients=True,
+    options=(CRITERION,),
+)
+
+
+def _fit_zhang(problem: Problem, layer: str, settings: Settings) -> Correction:
+    from detox_core.methods.adversarial import Adversary, train_against
+
+    return train_against(Adversary, problem, layer, settings.criterion)
+
+
+ZHANG = Method(
+    name="zhang",
+    title="Retrain until scores hide the group",
+    kind="trained",
+    description="An opponent tries to guess each picture's group from the model's score. The model is "
+    "trained further to stay right while making that guess fail.",
+    source="Adversarial debiasing: Zhang, Lemoine and Mitchell, 2018",
+    departures="It continues from the trained model, after the chosen layer only. There is one linear "
+    "opponent for each rate in the criterion. Batches hold every class of every group equally. The best "
+    "round is kept, with one threshold for everyone.",
+    fit=_fit_zhang,
     needs_gradients=True,
     options=(CRITERION,),
 )

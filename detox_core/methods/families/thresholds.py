@@ -14,9 +14,8 @@ from detox_core.methods.operating_points import (
     floor_shifts,
     merit,
 )
-from detox_core.methods.options import AIM, CRITERION, FLOOR
 from detox_core.methods.problem import FEWEST_ROWS, Problem
-from detox_core.methods.registry import Method, Settings
+from detox_core.methods.registry import AIM, CRITERION, FLOOR, Method, Settings
 from detox_core.metrics.counts import rates_of, ratio, tally
 from detox_core.metrics.decisions import bar_for
 

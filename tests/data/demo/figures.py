@@ -8,7 +8,6 @@ from detox_core.data.demo.sitters import demo_traits
 from detox_core.evaluation.audit import Audit
 from detox_core.explain.saliency.gradcam import first_layer_needed, grad_cam
 from detox_core.explain.saliency.regions import within
-from detox_core.metrics.counts import count
 from detox_core.models.corrected import Corrected
 from detox_core.study import Study
 
@@ -30,10 +29,7 @@ def necktie_gap(study, subgroup):
     """The equalised-odds gap by necktie among some of the test pictures."""
     rows = rows_where(study, "test", SUBGROUPS[subgroup])
     dataset, grouping = study.dataset, study.grouping().take(rows)
-    counts = count(
-        labels=dataset.labels[rows], predictions=study.predictions(rows), grouping=grouping, n_classes=2
-    )
-    audit = Audit(counts=counts, grouping=grouping, classes=dataset.classes, positive=dataset.positive)
+    audit = Audit(dataset.labels[rows], study.predictions(rows), grouping, dataset.classes, dataset.positive)
     return audit.gap("equalized_odds")
 
 
