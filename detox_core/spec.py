@@ -93,7 +93,7 @@ def _built_in(value: Any) -> Any:
 
 def _names(given: Any) -> tuple[str, ...]:
     """Python callers naturally pass a list, a lone name or a Path."""
-    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+    return tuple(os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given))
 
 
 def _listed_by_column(given: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
@@ -350,4 +350,5 @@ class Spec:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Spec":
-        return cls(**values | {"second_hand": True})
+        fields: dict[str, Any] = values | {"second_hand": True}
+        return cls(**fields)

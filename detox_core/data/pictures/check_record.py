@@ -38,7 +38,7 @@ class EarlierCheck:
         if not (stored := self._memo.read()):
             return {}, {}
         files, depths, searched, folders = json.loads(stored["json"].tobytes())
-        listed = {folder: tuple(old) for folder, old in folders.items()}
+        listed: dict[str, Stamp] = {folder: tuple(old) for folder, old in folders.items()}
         # A new file can take a name that was found elsewhere, but only by changing a folder.
         settled = files.keys() - set(searched) if (same_folders := unchanged(listed)) else set()
         self._listed, seen = listed if same_folders else {}, {}
