@@ -4,37 +4,27 @@ import streamlit as st
 
 from detox_core.studies.ages import PAPER, show_limits
 from pages.widgets.frame import begin
-from pages.widgets.portraits.choosing import PART, audited
-from pages.widgets.portraits.making import show_generation, show_prompts
-from pages.widgets.portraits.results import (
-    offer,
-    show_estimators,
-    show_export,
-    show_groups,
-    show_outliers,
-    show_results,
-)
-from pages.widgets.research import PAGE, part_control, question
+from pages.widgets.research import PAGE, ages, part_control, prompts, question
 
 JUDGING = {
-    "Results": show_results,
-    "Groups": show_groups,
-    "Estimators": show_estimators,
-    "Outliers": show_outliers,
-    "Export": show_export,
+    "Results": ages.show_results,
+    "Groups": ages.show_groups,
+    "Estimators": ages.show_estimators,
+    "Outliers": ages.show_outliers,
+    "Export": ages.show_export,
 }
-MAKING = {"Prompts": show_prompts, "Generate": show_generation}
+MAKING = {"Prompts": prompts.show_prompts, "Generate": prompts.show_generation}
 
 begin("Portraits")
 question(*PAPER)
-part = part_control([*JUDGING, *MAKING], PART)
+part = part_control([*JUDGING, *MAKING], ages.PART)
 if part in MAKING:
     MAKING[part]()
     st.stop()
 
 # The container keeps what follows in place while progress bars come and go.
 with st.container():
-    ages, view = audited()
-JUDGING[part](ages, view)
-show_limits(PAGE, ages)
-offer(ages, view)
+    audit, view = ages.audited()
+JUDGING[part](audit, view)
+show_limits(PAGE, audit)
+ages.offer(audit, view)

@@ -78,7 +78,7 @@ def ages(
         output.tell(f"Wrote {count:,} rows within {tolerance:g} years to {found.export(export, tolerance)}.")
     if report:
         part = section(found, by=columns, threshold=threshold, pictures=pictures)
-        html = blocks.document("Generated portraits", [part], pictures=pictures, names=found.names_left_out)
+        html = blocks.document("Generated portraits", [part], pictures=pictures)
         output.tell(f"Wrote the report to {blocks.write(html, report)}.")
     if as_json:
         output.show_json(found.to_dict(threshold, columns))

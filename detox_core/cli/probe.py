@@ -15,8 +15,7 @@ from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
 if TYPE_CHECKING:
-    from detox_core.present.report.blocks import Section
-    from detox_core.studies.probes import Probes, Subject
+    from detox_core.studies.probes import Subject
 
 
 @with_study()
@@ -42,7 +41,7 @@ def probe(
     With --method, probe before and after that correction.
     """
     from detox_core.present.report import blocks
-    from detox_core.studies import probes
+    from detox_core.studies import probes, topomaps
 
     settings = probes.ProbeSettings(
         kind=kind,
@@ -73,9 +72,13 @@ def probe(
     output.tell_remarks(found.notes(), found.warnings())
     if report:
         section = probes.section(found, before=before, views=views, backbones=backbones)
-        html = blocks.document("Probes", [section, *_maps(found, map_layer)], pictures=pictures)
+        html = blocks.document("Probes", [section, topomaps.maps_beside(found, map_layer)], pictures=pictures)
         output.tell(f"Wrote the report to {blocks.write(html, report)}.")
-    (_show_json if as_json else _show)(found, before, {"views": views, "backbones": backbones})
+    runs = {kind: named for kind, named in (("views", views), ("backbones", backbones)) if named}
+    if as_json:
+        output.show_json(probes.values(found, before, runs))
+    else:
+        output.show(*probes.paragraphs(found, before, runs))
 
 
 def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
@@ -91,37 +94,3 @@ def _subject(spec: Spec, by: list[str], correction: Correction) -> "Subject":
     return Subject.of(
         study, columns=columns, result=study.debias(**correction) if "method" in correction else None
     )
-
-
-def _maps(found: "Probes", layer: str | None) -> list["Section"]:
-    from detox_core.studies.topomaps import layer_maps, maps_section
-
-    try:
-        atlas = layer_maps(found.subject, layer or found.layers[-1], found.settings)
-    except DetoxError as error:
-        output.tell(f"The report has no maps. {error}")
-        return []
-    return [maps_section(atlas, found.subject)]
-
-
-def _show_json(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
-    values = found.to_dict()
-    if before:
-        values |= {"before": before.to_dict(), "correction_verdicts": found.against(before)}
-        values["compared"] = found.compared(before).to_dict("records")
-    values |= {key: [run.to_dict() for run in named.values()] for key, named in runs.items() if named}
-    output.show_json(values)
-
-
-def _show(found: "Probes", before: "Probes | None", runs: dict[str, dict[str, "Probes"]]) -> None:
-    from detox_core.studies.probes import figures
-    from detox_core.studies.sheets import as_text
-
-    shown = {"Class-balanced accuracy, with 95% intervals": figures.accuracies(found)}
-    where = found.subject.at(found.best_layer())
-    shown |= {f"{title}, {where}": rows for title, rows in figures.errors(found).items()}
-    if before and found.changed:
-        shown["From the correction on"] = figures.before_and_after(before, found)
-    shown |= {key.capitalize(): figures.side_by_side(named) for key, named in runs.items() if named}
-    sentences = found.verdicts() + (found.against(before) if before else [])
-    output.show(*as_text(shown), "\n".join(sentences))

@@ -83,8 +83,7 @@ def vae(
         output.tell(f"{len(kept.runs)} of {kept.planned} runs are already finished, in {experiment.folder}.")
     runs = experiment.run()
     if report:
-        made, names = section(runs, pictures=pictures), runs.data.intake.excluded["name"]
-        document = blocks.document("Reconstruction", [made], pictures=pictures, names=names)
+        document = blocks.document("Reconstruction", [section(runs, pictures=pictures)], pictures=pictures)
         output.tell(f"Wrote the report to {blocks.write(document, report)}.")
     if as_json:
         output.show_json(values(runs) | {"notes": experiment.notes})

@@ -45,8 +45,8 @@ class Report:
     def __init__(self, *opening: object) -> None:
         self._blocks = list(map(str, opening))
 
-    def section(self, title: str) -> blocks.Section:
-        return blocks.Section(title, self._blocks)
+    def section(self, title: str, names: Iterable[str] = ()) -> blocks.Section:
+        return blocks.Section(title, self._blocks, names=names)
 
     def heading(self, title: str) -> None:
         self.html(blocks.subheading(title))

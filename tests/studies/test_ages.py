@@ -303,7 +303,7 @@ def test_export_copies_the_pictures_within_the_tolerance(mixed, tmp_path):
     for copy, original in zip(table["file"].dropna(), ("a.jpg", "d.jpg"), strict=True):
         assert (folder / copy).read_bytes() == (tmp_path / original).read_bytes()
     assert audit_ages(AgeSpec(data=folder, estimates="tool")).overall()["n"].tolist() == [3]
-    for archive in (io.BytesIO(mixed.export_bytes(3)), mixed.export(tmp_path / "kept.zip", 3)):
+    for archive in (io.BytesIO(mixed.zipped(mixed.within(3))), mixed.export(tmp_path / "kept.zip", 3)):
         assert zipfile.ZipFile(archive).namelist() == ["images/00001-a.jpg", "portraits.csv"]
     with pytest.raises(DetoxError, match="left alone"):
         mixed.export(folder)

@@ -8,7 +8,7 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import nn
 
-from detox_core.errors import DetoxError
+from detox_core.errors import DetoxError, with_code
 from detox_core.models.activations.store import ActivationStore
 from detox_core.models.network.cuts import Cut
 from detox_core.models.network.stages import Network
@@ -210,7 +210,8 @@ def test_the_cap_and_small_groups(folded):
     used = np.concatenate([found.sample.train, found.sample.held])
     assert np.bincount(folded.grouping.codes[used]).tolist() == [20] * 6
     assert any("780 pictures beyond the cap" in note for note in found.notes())
-    assert found.small_groups()["attribute"].tolist() == ["planted × noise"] * 6
+    (small,) = with_code(found.warnings(), "probe-small-groups")
+    assert small.startswith("“planted × noise” has 6 groups too small")
 
 
 def test_errors_are_put_down_to_the_blurred_attribute_and_the_next_bracket(tmp_path):

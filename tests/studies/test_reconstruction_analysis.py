@@ -144,7 +144,7 @@ def test_the_answer_gives_the_planted_excess_and_doubts_one_that_is_absent():
 @pytest.mark.slow
 def test_the_page_tells_the_verdicts_apart_by_colour_and_by_icon():
     def page(analysis):
-        from pages.widgets.reconstruction.results import show_findings
+        from pages.widgets.research.reconstruction import show_findings
 
         show_findings(analysis, whole=True)
 

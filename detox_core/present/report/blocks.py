@@ -33,6 +33,7 @@ class Section:
     title: str
     blocks: Sequence[str]
     own_page: bool = False
+    names: Iterable[str] = ()  # of rows that its notes may quote, if it has data of its own
 
 
 def figures(headlines: Sequence[Headline]) -> Markup:
@@ -98,6 +99,7 @@ def document(
         day=date.today(),
         seal=SEAL,
     )
+    names = [*names, *(name for section in sections for name in section.names)]
     # A command is there to be copied, so it gets no invisible marks.
     parts = re.split(
         "(<pre>.*?</pre>)", str(html) if pictures else withheld(str(html), names), flags=re.DOTALL

@@ -11,6 +11,7 @@ from detox_core.errors import DetoxError, with_code
 from detox_core.models.choice import model_kind
 from detox_core.present.command_line import command, flags
 from detox_core.present.report import blocks
+from detox_core.present.report.privacy import row_names
 from detox_core.spec import DEMO
 from detox_core.studies.ages import demo, figures, words
 from detox_core.studies.ages.estimators import NEEDS_REAL, from_column, from_models
@@ -177,7 +178,8 @@ def section(
     show_estimators(sheet, ages, by)
     show_method(sheet, ages)
     sheet.html(blocks.code(command("ages", *_flags(ages, by, threshold))))
-    return sheet.section("Age in generated portraits")
+    names = row_names(ages.audited) | (row_names(ages.real) if ages.real else set())
+    return sheet.section("Age in generated portraits", names)
 
 
 def _flags(ages: Ages, by: tuple[str, ...], threshold: float) -> list[str]:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.metrics import pairwise_distances_argmin_min
 
 from detox_core.base import jobs
-from detox_core.data.pictures.images import Pictures
 from detox_core.errors import DetoxError
 from detox_core.models.choice import model_kind
 from detox_core.studies.ages.faces import (
@@ -38,7 +38,6 @@ FEWEST_TO_FIT = 50
 # A mere lookalike loses nothing but the averaging over heads.
 _COPY_ABOVE = 0.9
 PENALTIES = np.logspace(-3, 1.5, 19)  # times the number of features
-_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -94,16 +93,16 @@ def from_models(audited: Portraits, real: Faces | None, device: str | None = Non
         return []
     from detox_core.models.loading import open_backbone
 
+    if audited.pictures is None:
+        raise DetoxError("A model needs pictures, and the table has none. Add a column of file names.")
     ages = output_ages(spec.brackets) if spec.brackets else None
     labels = [Path(name).name for name in spec.models]
     distinct = len({*labels, *spec.estimates}) == len(labels) + len(spec.estimates)
-    found, widths, rows = [], [], np.flatnonzero(audited.pictured)
+    found, widths, pictures = [], [], audited.pictures.take(np.flatnonzero(audited.pictured))
     for name, label in zip(spec.models, labels if distinct else spec.models, strict=True):
         is_checkpoint = model_kind(name) == "checkpoint"
         size = DEFAULT_IMAGE_SIZE if spec.image_size is None and name == DEFAULT_BACKBONE else spec.image_size
-        model = open_backbone(
-            name, _pictures(audited).take(rows), size, spec.arch if is_checkpoint else None, device=device
-        )
+        model = open_backbone(name, pictures, size, spec.arch if is_checkpoint else None, device=device)
         width = model.network.head.out_features
         widths += [width] if is_checkpoint else []
         if is_checkpoint and (width == 1 or (ages is not None and width == len(ages))):
@@ -117,7 +116,7 @@ def from_models(audited: Portraits, real: Faces | None, device: str | None = Non
             )
         source = f"the layers of {label}, not its {width:,} outputs" if is_checkpoint else name
         source += f", at {model.network.input_shape[-1]} px"
-        features = {"audited": layer_features(model, len(rows))}
+        features = {"audited": layer_features(model, len(pictures))}
         features["features"] = layer_features(_on(model, real), len(real))
         found.append(from_features(label, source, real=real, seed=spec.seed, **features))
     if ages is not None and len(ages) not in widths:
@@ -141,13 +140,7 @@ def layer_features(model: "Model", count: int) -> np.ndarray:
 def _on(model: "Model", faces: Faces) -> "Model":
     """The same network on other pictures."""
     inputs: Any = model.inputs
-    return replace(model, store=model.store.of(replace(inputs, pictures=_pictures(faces))))
-
-
-def _pictures(faces: Faces) -> Pictures:
-    if faces.pictures is None:
-        raise DetoxError("A model needs pictures, and the table has none. Add a column of file names.")
-    return faces.pictures
+    return replace(model, store=model.store.of(replace(inputs, pictures=faces.pictures)))
 
 
 def _from_checkpoint(
@@ -200,8 +193,9 @@ def cross_fit(
         weight, bias = ridge(real[fold != left_out], ages[fold != left_out])
         held_out[fold == left_out] = real[fold == left_out] @ weight + bias
         by_head[left_out] = audited @ weight + bias
-    original = _originals(real, audited)
-    copies = np.flatnonzero(original >= 0)
+    # By features, which also find a copy that was saved again.
+    original, distance = pairwise_distances_argmin_min(audited, real, metric="cosine")
+    copies = np.flatnonzero(1 - distance > _COPY_ABOVE)
     estimates = by_head.mean(axis=0)
     estimates[copies] = by_head[fold[original[copies]], copies]
     return held_out, estimates
@@ -210,7 +204,7 @@ def cross_fit(
 def ridge(features: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, float]:
     """Weights and bias, at the penalty with the least leave-one-out error.
 
-    The same as scikit-learn's RidgeCV, whose import alone takes longer than the whole demo.
+    The same as scikit-learn's RidgeCV, which takes five times as long.
     """
     centre = features.mean(axis=0, dtype=float)
     x, y = features - centre, ages - ages.mean()
@@ -227,14 +221,3 @@ def ridge(features: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, float]:
     best = shrunk[:, (left_out**2).sum(axis=0).argmin()]
     weight = axes @ (best * along) if tall else x.T @ (axes @ (best * (axes.T @ y)))
     return weight, float(ages.mean() - centre @ weight)
-
-
-def _originals(real: np.ndarray, audited: np.ndarray) -> np.ndarray:
-    """The real row that each audited row copies, or -1. Features also find a copy that was saved again."""
-    real, audited = (rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12) for rows in (real, audited))
-    found = np.empty(len(audited), int)
-    for start in range(0, len(audited), _ROWS_AT_ONCE):
-        jobs.report("Looking for real pictures among the audited ones", start, len(audited))
-        cosines = audited[start : start + _ROWS_AT_ONCE] @ real.T
-        found[start : start + _ROWS_AT_ONCE] = np.where(cosines.max(1) > _COPY_ABOVE, cosines.argmax(1), -1)
-    return found

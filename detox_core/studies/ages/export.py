@@ -1,28 +1,24 @@
 """The pictures that show the age asked for, with their table, as a zip or a folder."""
 
 import io
-import os
 import re
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 import pandas as pd
 
 from detox_core.base import jobs
-from detox_core.base.outputs import Output
+from detox_core.base.outputs import Files, Output, Place
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.pictures.images import FilePictures, Pictures
 from detox_core.storage.spreadsheet import csv_bytes
 from detox_core.studies.ages.faces import Portraits
 
 TABLE = "portraits.csv"
-Files = Iterator[tuple[str, bytes]]
 
 
-def destination(place: str | os.PathLike[str]) -> Output:
-    return Output(place, "a set of portraits", folder=not _is_zip(Path(place)))
+def destination(place: Place) -> Output:
+    return Output(place, "a set of portraits", folder=Path(place).suffix.lower() != ".zip")
 
 
 def files(audited: Portraits, chosen: pd.DataFrame) -> Files:
@@ -41,23 +37,11 @@ def files(audited: Portraits, chosen: pd.DataFrame) -> Files:
     yield TABLE, csv_bytes(chosen)
 
 
-def write_zip(contents: Files, target: IO[bytes]) -> None:
-    with zipfile.ZipFile(target, "w") as archive:
+def zipped(contents: Files) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in contents:
             archive.writestr(name, content)
-
-
-def write(contents: Files, place: str | os.PathLike[str]) -> Path:
-    """It appears whole or not at all."""
-    output, buffer = destination(place), io.BytesIO()
-    if not _is_zip(Path(place)):
-        return output.write(contents)
-    write_zip(contents, buffer)
-    return output.write(buffer.getvalue())
-
-
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip"
+    return buffer.getvalue()
 
 
 def _picture(pictures: Pictures, row: int) -> tuple[str, bytes]:

@@ -182,12 +182,9 @@ def _check_pictures(reader: Reader, spec: AgeSpec) -> tuple[Pictures | None, np.
 
 def statuses(source: Source) -> dict[str, bool]:
     """The values of the column status, each with whether it is known to mark a picture as made."""
-    column = optional_column("status", source.columns)
-    return (
-        {state: fold(state) in _MADE for state in source.table[column].unique() if fold(state)}
-        if column
-        else {}
-    )
+    if not (column := optional_column("status", source.columns)):
+        return {}
+    return {state: fold(state) in _MADE for state in source.table[column].unique() if fold(state)}
 
 
 def _exclude_failures(cells: pd.Series, made: Sequence[str], ledger: Ledger) -> None:

@@ -62,7 +62,7 @@ CALIBRATION_KEY = (
 
 @template
 def _scatter(x_title: str, y_title: str, names: tuple[str, ...], span: tuple[int, int]) -> alt.TopLevelMixin:
-    colours = {_PICTURES: SERIES[2], _FITTED: SERIES[2], _REAL: SERIES[0], _EXACT: GREY}
+    colours = {_FITTED: SERIES[2], _REAL: SERIES[0], _EXACT: GREY}
     dashes = {_FITTED: [1, 0], _REAL: [8, 3], _EXACT: [2, 3]}
     scale = alt.Scale(domain=list(span), nice=False)
     base = alt.Chart().encode(

@@ -6,10 +6,8 @@ outliers (a count), and the Holm-corrected flags `off` and `calibrated_off` (the
 Each flag `f` has its own p-value in `f_p` (NaN for too few pictures), and the corrected one in `f_holm`.
 """
 
-import io
 import itertools
 import math
-import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -17,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from detox_core.base.outputs import Place
 from detox_core.base.text import find_column, listing
 from detox_core.data.files import stamp
 from detox_core.errors import DetoxError
@@ -53,12 +52,8 @@ class Findings:
         self.by_name = {estimator.name: estimator for estimator in estimators}
         self.spec, self.pictures = audited.age_spec, audited.pictures
         self.drawn = self.spec.data == DEMO
-        self._rows = {
-            str(name): rows
-            for code, name in enumerate(audited.generators.categories)
-            if len(rows := np.flatnonzero(audited.generators.codes == code))
-        }
-        self.generators, self.estimators = tuple(self._rows), tuple(self.by_name)
+        self.generators: tuple[str, ...] = tuple(audited.generators.remove_unused_categories().categories)
+        self.estimators = tuple(self.by_name)
         self.columns: tuple[str, ...] = tuple(audited.attributes)
         self._lines: dict[tuple[str, tuple[str, ...]], Calibration] = {}
 
@@ -106,11 +101,11 @@ class Findings:
     ) -> pd.DataFrame:
         checked_years(threshold, "outlier threshold")
         parts = []
-        for generator, estimator, every in self._pairs(None, None):
-            rows = every[~np.isnan(estimator.estimates[every])]
+        for generator, estimator, rows in self._pairs(None, None):
             groups, lines = statistics.Groups(codes[rows], size), self.lines(estimator.name, by)
             pair = {"ages": self.audited.ages[rows], "estimates": estimator.estimates[rows]}
-            errors, present = pair["estimates"] - pair["ages"], np.bincount(codes[every], minlength=size)
+            errors = pair["estimates"] - pair["ages"]
+            present = np.bincount(codes[self.audited.generators == generator], minlength=size)
             columns = statistics.accuracy(groups, **pair) | statistics.tests(groups, errors)
             columns |= lines.figures(groups, rows, **pair) if lines else uncalibrated(size)
             columns["outliers"] = groups.sum(np.abs(errors) > threshold).astype(int)
@@ -136,8 +131,8 @@ class Findings:
         if columns:
             codes = np.unique(group_rows(self.audited.attributes, columns).codes, return_inverse=True)[1]
         found = []
-        for generator, estimator, every in self._pairs(None, None):
-            rows, lines = every[~np.isnan(estimator.estimates[every])], self.lines(estimator.name)
+        for generator, estimator, rows in self._pairs(None, None):
+            lines = self.lines(estimator.name)
             shown, doubt = estimator.estimates[rows], None
             if lines and not np.isnan(calibrated := lines.ages(rows, shown)).any():
                 shown, doubt = calibrated, partial(lines.doubt, rows, shown=calibrated)
@@ -149,28 +144,24 @@ class Findings:
         return table.assign(drifts_holm=allowed, drifts=allowed <= ALPHA)
 
     def _pairs(self, generator: str | None, estimator: str | None) -> list[tuple[str, Estimator, np.ndarray]]:
+        """Each chosen generator and estimator, with the rows that have an estimate."""
         return [
-            (name, self.by_name[own], self._rows[name])
+            (name, own, np.flatnonzero((self.audited.generators == name) & ~np.isnan(own.estimates)))
             for name in _chosen(generator, self.generators, "generator")
-            for own in _chosen(estimator, self.estimators, "estimator")
+            for own in map(self.by_name.__getitem__, _chosen(estimator, self.estimators, "estimator"))
         ]
 
     def points(self, generator: str | None = None, estimator: str | None = None) -> pd.DataFrame:
         """row, name, generator, estimator, group, prompted, estimate, error, calibrated_error."""
-        grouping = group_rows(self.audited.attributes, self.spec.groups)
-        labels, parts = np.array(grouping.labels, object), []
-        for name, own, every in self._pairs(generator, estimator):
-            rows, lines = every[~np.isnan(own.estimates[every])], self.lines(own.name)
-            ages, estimates = self.audited.ages[rows], own.estimates[rows]
-            columns = {
-                "row": rows,
-                "name": self.audited.names[rows],
-                "generator": name,
-                "estimator": own.name,
-            }
-            columns |= {"group": labels[grouping.codes[rows]], "prompted": ages, "estimate": estimates}
-            calibrated = lines.ages(rows, estimates) - ages if lines else np.nan
-            parts.append(pd.DataFrame(columns | {"error": estimates - ages, "calibrated_error": calibrated}))
+        audited, parts = self.audited, []
+        grouping = group_rows(audited.attributes, self.spec.groups)
+        for name, own, rows in self._pairs(generator, estimator):
+            ages, estimates, lines = audited.ages[rows], own.estimates[rows], self.lines(own.name)
+            columns = {"row": rows, "name": audited.names[rows], "generator": name, "estimator": own.name}
+            columns["group"] = np.array(grouping.labels, object)[grouping.codes[rows]]
+            columns |= {"prompted": ages, "estimate": estimates, "error": estimates - ages}
+            columns["calibrated_error"] = lines.ages(rows, estimates) - ages if lines else np.nan
+            parts.append(pd.DataFrame(columns))
         return pd.concat(parts, ignore_index=True)
 
     def examples(self, generator: str, estimator: str, count: int) -> pd.DataFrame:
@@ -186,13 +177,6 @@ class Findings:
             wanted = points["prompted"].quantile((place * turns // count + 0.5) / turns)
             chosen.append((own["prompted"] - wanted).abs().idxmin())
         return points.loc[list(dict.fromkeys(chosen))]
-
-    @property
-    def names_left_out(self) -> list[str]:
-        """Notes quote these, and a report withholds them."""
-        return [
-            name for faces in (self.audited, self.real) if faces for name in faces.intake.excluded["name"]
-        ]
 
     def tables_changed(self) -> bool:
         """Whether a table on disk is no longer the one that was read."""
@@ -233,7 +217,8 @@ class Findings:
         """generator, first, second, n, mean_difference* (first minus second), mae*, pearson*."""
         kept = {"n": "n"} | {old + end: new + end for old, new in _AGREEMENT.items() for end in _ENDS}
         table = []
-        for generator, rows in self._rows.items():
+        for generator in self.generators:
+            rows = self.audited.generators == generator
             for first, second in itertools.combinations(self.by_name.values(), 2):
                 found = statistics.as_one_group(ages=second.estimates[rows], estimates=first.estimates[rows])
                 table.append([generator, first.name, second.name, *(found[name] for name in kept)])
@@ -257,20 +242,18 @@ class Findings:
 
     def export(
         self,
-        path: str | os.PathLike[str],
+        path: Place,
         tolerance: float = TOLERANCE_YEARS,
         generator: str | None = None,
         estimator: str | None = None,
     ) -> Path:
         """Write those pictures and their table to a new folder or .zip."""
-        return export.write(export.files(self.audited, self.within(tolerance, generator, estimator)), path)
+        output, chosen = export.destination(path), self.within(tolerance, generator, estimator)
+        return output.write(export.files(self.audited, chosen) if output.folder else self.zipped(chosen))
 
-    def export_bytes(
-        self, tolerance: float = TOLERANCE_YEARS, generator: str | None = None, estimator: str | None = None
-    ) -> bytes:
-        buffer = io.BytesIO()
-        export.write_zip(export.files(self.audited, self.within(tolerance, generator, estimator)), buffer)
-        return buffer.getvalue()
+    def zipped(self, chosen: pd.DataFrame) -> bytes:
+        """`chosen` is from `within`."""
+        return export.zipped(export.files(self.audited, chosen))
 
 
 def rows_of(table: pd.DataFrame, generator: str | None, estimator: str | None = None) -> pd.DataFrame:

@@ -30,7 +30,6 @@ def briefly(error: Exception) -> str:
 
 class Pipeline:
     def __init__(self, generator: str, drawing: Drawing, device: str | None = None) -> None:
-        check_installed()
         index = _index(generator)
         jobs.report(f"Loading {generator}", 0, 1)
         self._pipeline = _load(generator, index, device)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,20 +21,9 @@ from detox_core.studies.probes.findings import Probes, what_it_rests_on
 from detox_core.studies.probes.fitting import Components, measure
 from detox_core.studies.probes.sampling import KINDS, SMALLEST_CAP, VIEWS, ProbeSettings, Sample, draw
 from detox_core.studies.probes.subject import Subject, attributes_of, usual_columns
-from detox_core.studies.sheets import Paper, Report, Sheet
+from detox_core.studies.sheets import Paper, Report, Sheet, as_text
 
-__all__ = [
-    "KINDS",
-    "SMALLEST_CAP",
-    "VIEWS",
-    "ProbeSettings",
-    "Probes",
-    "Subject",
-    "attributes_of",
-    "probe",
-    "probe_views",
-    "usual_columns",
-]
+__all__ = ["SMALLEST_CAP", "ProbeSettings", "Subject", "attributes_of", "probe", "usual_columns"]
 
 PAPER = Paper(
     "What does a network know about people's attributes, and which groups look alike to it?",
@@ -188,7 +178,26 @@ def section(
     others = [other.subject.spec.model for other in (backbones or {}).values() if other is not probes]
     extra = flags({"all_views": bool(views), "also": tuple(others)})
     sheet.html(blocks.code(command("probe", *_flags(probes), *extra)))
-    return sheet.section("Where the attributes are encoded")
+    return sheet.section("Where the attributes are encoded", probes.subject.names)
+
+
+def paragraphs(found: Probes, before: Probes | None, runs: Mapping[str, Mapping[str, Probes]]) -> list[str]:
+    """For the terminal. `runs` holds the views or backbones that were probed too."""
+    shown = {"Class-balanced accuracy, with 95% intervals": figures.accuracies(found)}
+    where = found.subject.at(found.best_layer())
+    shown |= {f"{title}, {where}": rows for title, rows in figures.errors(found).items()}
+    if before and found.changed:
+        shown["From the correction on"] = figures.before_and_after(before, found)
+    shown |= {kind.capitalize(): figures.side_by_side(named) for kind, named in runs.items()}
+    return [*as_text(shown), "\n".join(found.verdicts() + (found.against(before) if before else []))]
+
+
+def values(found: Probes, before: Probes | None, runs: Mapping[str, Mapping[str, Probes]]) -> dict[str, Any]:
+    shown = found.to_dict()
+    if before:
+        shown |= {"before": before.to_dict(), "correction_verdicts": found.against(before)}
+        shown["compared"] = found.compared(before).to_dict("records")
+    return shown | {kind: [run.to_dict() for run in named.values()] for kind, named in runs.items()}
 
 
 def _flags(probes: Probes) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -85,25 +86,12 @@ class Probes:
         earlier = before.table[["layer", "attribute", *names]].rename(columns=names)
         return self.table[self.table["layer"].isin(self.changed)].merge(earlier, on=["layer", "attribute"])
 
-    def small_groups(self) -> pd.DataFrame:
-        """Groups with too few held-out pictures to judge one by one: attribute, group, train, held_out."""
-        tables = []
-        for name, grouping in self.groupings.items():
-            sizes = {
-                part: np.bincount(grouping.codes[rows], minlength=len(grouping.keys))
-                for part, rows in (("train", self.sample.train), ("held_out", self.sample.held))
-            }
-            table = pd.DataFrame({"attribute": name, "group": grouping.labels} | sizes)
-            occupied = sizes["train"] + sizes["held_out"] > 0
-            tables.append(table[occupied & ((sizes["held_out"] < FEWEST_HELD_OUT) | (sizes["train"] == 0))])
-        return pd.concat(tables, ignore_index=True)
-
     def confusions(self, layer: str | None = None, attribute: str | None = None) -> pd.DataFrame:
         """Held-out errors, commonest first: true, guessed, wrong (which attributes), count, of.
 
         The defaults are the intersection, and its best layer.
         """
-        grouping, truth, guess, _ = self._outcomes(layer, attribute)
+        grouping, (truth, guess, *_) = self._outcomes(layer, attribute)
         pairs, counts = np.unique(np.c_[truth, guess][truth != guess], axis=0, return_counts=True)
         rows = [
             (grouping.labels[a], grouping.labels[b], _wrong(grouping, a, b), count, (truth == a).sum())
@@ -126,7 +114,7 @@ class Probes:
         """
         rows = []
         for column in self.subject.columns:
-            grouping, truth, guess, _ = self._outcomes(layer, column)
+            grouping, (truth, guess, *_) = self._outcomes(layer, column)
             values = [key[0] for key in grouping.keys]
             numbered = np.array([bool(re.search(r"\d", value)) for value in values])
             present = np.unique(grouping.codes[self.sample.train])
@@ -223,7 +211,7 @@ class Probes:
 
     def mistakes(self, layer: str) -> str:
         """Names a confusion only if a group's errors fall on one other group more than on any at random."""
-        grouping, truth, guess, units = self._outcomes(layer, None)
+        grouping, (truth, guess, units, *_) = self._outcomes(layer, None)
         opening = f"The probe is wrong on {(truth != guess).sum():,} of {counted(len(truth), 'new picture')} "
         opening += f"{self.subject.at(layer)}."
         once, size = np.unique(units, return_index=True)[1], len(grouping.keys)
@@ -268,12 +256,19 @@ class Probes:
                 "carries over to new pictures."
             )
             found.append(Notice("probe-memorises", text))
-        for name, rows in self.small_groups().groupby("attribute", sort=False):
-            text = (
-                f"“{name}” has {counted(len(rows), 'group')} too small to judge alone, with under "
-                f"{FEWEST_HELD_OUT} held-out pictures or none to learn from: {listing(rows['group'], 3)}."
+        for name, grouping in self.groupings.items():
+            train, held = (
+                np.bincount(grouping.codes[rows], minlength=len(grouping.keys))
+                for rows in (self.sample.train, self.sample.held)
             )
-            if unlearnt := int(rows["held_out"][rows["train"] == 0].sum()):
+            if not (small := (train + held > 0) & ((held < FEWEST_HELD_OUT) | (train == 0))).any():
+                continue
+            text = (
+                f"“{name}” has {counted(small.sum(), 'group')} too small to judge alone, with under "
+                f"{FEWEST_HELD_OUT} held-out pictures or none to learn from: "
+                f"{listing(compress(grouping.labels, small), 3)}."
+            )
+            if unlearnt := held[train == 0].sum():
                 text += f" Left out {counted(unlearnt, 'held-out picture')} of groups never learnt."
             found.append(Notice("probe-small-groups", text))
         return found
@@ -305,20 +300,11 @@ class Probes:
         """By default the intersection's."""
         return str(self.best().set_index("attribute").loc[attribute or self.attributes[-1], "layer"])
 
-    def _outcomes(
-        self, layer: str | None, attribute: str | None
-    ) -> tuple[Grouping, np.ndarray, np.ndarray, np.ndarray]:
-        """The truth, the guess and the person of each judged picture."""
+    def _outcomes(self, layer: str | None, attribute: str | None) -> tuple[Grouping, Marks]:
         attribute = attribute or self.attributes[-1]
         if attribute not in self.attributes or (layer and layer not in self.layers):
             raise DetoxError(f"Choose among the probed {listing(self.attributes)} at {listing(self.layers)}.")
-        grouping, marks = (
-            self.groupings[attribute],
-            self.marks[layer or self.best_layer(attribute), attribute],
-        )
-        truth = grouping.codes[self.sample.held]
-        judged = np.isin(truth, grouping.codes[self.sample.train])
-        return grouping, truth[judged], marks.guesses[judged], self.sample.held_units[judged]
+        return self.groupings[attribute], self.marks[layer or self.best_layer(attribute), attribute]
 
 
 def what_it_rests_on(views: Mapping[str, Probes]) -> list[str]:

@@ -1,7 +1,6 @@
 """Fitting one probe and judging it. Every class has the same prior, as in balanced accuracy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -75,30 +74,16 @@ def perceptron(space: Components, labels: np.ndarray, penalty: float, seed: int 
     return lambda features: network.predict_proba(inputs(features)) / np.bincount(labels)
 
 
-@dataclass(frozen=True)
-class Classifier:
-    fit: Callable[[Components, np.ndarray, float, int], Scorer]
-    penalties: tuple[float, ...]  # strongest first, so that it wins a tie
-
-    def scores(
-        self, space: Components, labels: np.ndarray, n_classes: int, penalty: float, seed: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """(rows, classes) for the training rows and the others. A class never seen scores lowest."""
-        present, compact = np.unique(labels, return_inverse=True)
-        scorer = self.fit(space, compact, penalty, seed)
-        scores = np.full((len(labels) + len(space.other), n_classes), -np.inf)
-        scores[:, present] = scorer(np.concatenate([space.train, space.other]))
-        return scores[: len(labels)], scores[len(labels) :]
-
-
-LINEAR = Classifier(discriminant, (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6))
-NON_LINEAR = Classifier(perceptron, (20.0, 2.0))
+# Strongest first, so that it wins a tie.
+_PENALTIES = {discriminant: (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6), perceptron: (20.0, 2.0)}
 
 
 class Marks(NamedTuple):
     """The last two hold each held-out person's part in a figure, so that probes can be compared in pairs."""
 
-    guesses: np.ndarray  # for each held-out row
+    truth: np.ndarray  # for each held-out row of a group that was learnt
+    guesses: np.ndarray  # likewise
+    units: np.ndarray  # likewise
     right: np.ndarray  # adds up to held_out
     leads: np.ndarray  # adds up to two_way, less a half
 
@@ -107,21 +92,27 @@ def measure(
     grouping: Grouping, space: Components, inner: list[Components], sample: Sample, settings: ProbeSettings
 ) -> tuple[dict[str, float], Marks]:
     """One line of the table of results, and how each held-out picture fared."""
-    classifier, seed = NON_LINEAR if settings.kind == "mlp" else LINEAR, settings.seed
+    fit, seed = perceptron if settings.kind == "mlp" else discriminant, settings.seed
     taught, held = grouping.codes[sample.train], grouping.codes[sample.held]
-    n_classes, present, judged = len(grouping.keys), np.unique(taught), np.isin(held, taught)
+    present, judged = np.unique(taught), np.isin(held, taught)
+
+    def scored(space: Components, labels: np.ndarray, penalty: float) -> list[np.ndarray]:
+        """(rows, classes) for the training rows and the others. A class never seen scores lowest."""
+        seen, compact = np.unique(labels, return_inverse=True)
+        scores = np.full((len(labels) + len(space.other), len(grouping.keys)), -np.inf)
+        scores[:, seen] = fit(space, compact, penalty, seed)(np.concatenate([space.train, space.other]))
+        return np.split(scores, [len(labels)])
 
     def cross_validated(penalty: float) -> float:
         right = np.empty(len(taught))
         for part, fold in zip(inner, sample.folds, strict=True):
             jobs.report("Fitting the probes", 0, 1)
-            scores = classifier.scores(part, taught[~fold], n_classes, penalty, seed)[1]
-            right[fold] = scores.argmax(axis=1) == taught[fold]
+            right[fold] = scored(part, taught[~fold], penalty)[1].argmax(axis=1) == taught[fold]
         return _balanced(right, taught)[0]
 
-    tried = {penalty: cross_validated(penalty) for penalty in classifier.penalties}
+    tried = {penalty: cross_validated(penalty) for penalty in _PENALTIES[fit]}
     penalty = max(tried, key=tried.__getitem__)
-    on_train, on_held = classifier.scores(space, taught, n_classes, penalty, seed)
+    on_train, on_held = scored(space, taught, penalty)
     truth, scores, units = held[judged], on_held[judged], sample.held_units[judged]
     held_out, low, high = _balanced(scores.argmax(axis=1) == truth, truth, units)
     train = _balanced(on_train.argmax(axis=1) == taught, taught)[0]
@@ -132,7 +123,7 @@ def measure(
 
     random = np.random.default_rng([seed, 2])
     false_train, false_held = random.permutation(taught), random.permutation(truth)
-    control = classifier.scores(space, false_train, n_classes, penalty, seed)[1][judged]
+    control = scored(space, false_train, penalty)[1][judged]
     chance = 1 / len(present)
     figures = {
         "held_out": held_out,
@@ -153,7 +144,7 @@ def measure(
         np.bincount(person[judged], weights * part, person.max() + 1)
         for part in (scores.argmax(axis=1) == truth, beaten - 0.5)
     )
-    return figures, Marks(on_held.argmax(axis=1), right, leads)
+    return figures, Marks(truth, scores.argmax(axis=1), units, right, leads)
 
 
 def _weights(labels: np.ndarray, units: np.ndarray) -> np.ndarray:

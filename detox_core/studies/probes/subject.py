@@ -1,7 +1,7 @@
 """What is looked into: a model, pictures with attributes, and perhaps a correction."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -26,6 +26,7 @@ from detox_core.models.network.cuts import Cut
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import PictureInputs
 from detox_core.present.readable import at_layer, layer_name, spoken_classes
+from detox_core.present.report.privacy import row_names
 from detox_core.result import Result
 from detox_core.spec import Size, Spec
 from detox_core.study import Study
@@ -87,6 +88,7 @@ class Subject:
     taught: np.ndarray | None = None  # (N,) rows that a correction learnt from, and those tied to them
     result: Result | None = None
     notes: tuple[str, ...] = ()
+    names: Collection[str] = ()  # of the rows, which the notes may quote
     _corrected_pooled: dict[int, dict[str, np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -147,6 +149,7 @@ class Subject:
             units=people.units,
             official=_official(people),
             notes=(people.intake.summary(), *people.intake.notes),
+            names=row_names(people),
         )
 
     def __len__(self) -> int:
@@ -187,7 +190,7 @@ class Subject:
     def pooled(self, layer: str, rows: Rows) -> np.ndarray:
         """Channel means, (rows, channels). At the edited layer they are taken after the edit."""
         cut, rows = self.model.network.cut(layer), np.asarray(rows, dtype=int)
-        if not self.changes(layer) or not len(rows):
+        if not self.changes(layer):
             return self.model.store.pooled(layer, rows)
         known = self._corrected_pooled
         missing = np.array([row for row in np.unique(rows) if row not in known], dtype=int)
@@ -208,8 +211,7 @@ class Subject:
             batches = (batch for at, batch in self._corrected(rows, layer) if at == cut)
         else:
             batches = (batch for batch in self.model.store.batches(layer, rows, "Reading the maps"))
-        none = np.empty((0, *self.map_shape(layer)), np.float32)
-        return np.concatenate([none, *(_shrunk(cut, batch).numpy() for batch in batches)], dtype=np.float32)
+        return np.concatenate([_shrunk(cut, batch).numpy() for batch in batches], dtype=np.float32)
 
     def map_shape(self, layer: str) -> tuple[int, ...]:
         cut = self.model.network.cut(layer)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +19,19 @@ from detox_core.studies.reconstruction import charts, verdicts
 from detox_core.studies.reconstruction.analysis import MEASURES, Analysis
 from detox_core.studies.reconstruction.charts import gallery, loss_curves
 from detox_core.studies.reconstruction.data import ToneData, Tones, load_tones, suggest_tones
-from detox_core.studies.reconstruction.runs import VERSION, Progress, Run, Runs, read_run, write_run
-from detox_core.studies.reconstruction.sampling import Plan, make_plan
-from detox_core.studies.reconstruction.settings import MOST_REPEATS, PERCEPTUAL, PRESETS, VaeSettings
-from detox_core.studies.reconstruction.verdicts import Finding, findings, mix_name
+from detox_core.studies.reconstruction.plan import (
+    MOST_REPEATS,
+    PERCEPTUAL,
+    PRESETS,
+    Plan,
+    VaeSettings,
+    make_plan,
+)
+from detox_core.studies.reconstruction.runs import VERSION, Progress, Runs, read_run, write_run
+from detox_core.studies.reconstruction.verdicts import findings, mix_name
 from detox_core.studies.sheets import Paper, Report, Sheet, as_text
 
-__all__ = [
-    "PERCEPTUAL",
-    "PRESETS",
-    "Finding",
-    "Tones",
-    "gallery",
-    "load_tones",
-    "loss_curves",
-    "mix_name",
-    "suggest_tones",
-]
+__all__ = ["PERCEPTUAL", "PRESETS", "Tones", "load_tones", "loss_curves", "mix_name", "suggest_tones"]
 
 PAPER = Paper(
     "Does a generative model redraw dark skin worse than light skin, and why?",
@@ -91,33 +88,30 @@ class Experiment:
 
     def run(self) -> Runs:
         """Train what is missing, storing each run as it ends. Publishes a `Progress` after each epoch."""
-        done = {(run.dark_share, run.repeat): run for run in self.finished().runs}
-        if missing := [wanted for wanted in self._wanted() if wanted not in done]:
-            from detox_core.studies.reconstruction.vae import Trainer
+        runs = self.finished()
+        done = {(run.dark_share, run.repeat) for run in runs.runs}
+        if not (missing := [wanted for wanted in self._wanted() if wanted not in done]):
+            return runs
+        from detox_core.studies.reconstruction.vae import Trainer
 
-            sweep(self.folder)
-            rows = [self.plan.training_rows(*wanted) for wanted in missing]
-            rows += [self.plan.test_rows[repeat] for _, repeat in missing]
-            trainer = Trainer(self.data, self.settings, np.unique(np.concatenate(rows)), self.device)
-            total = len(self._wanted())
-            for share, repeat in missing:
-                step = f"Training run {len(done) + 1} of {total} ({share:.0%} dark, repeat {repeat + 1})"
-                publish = partial(_publish, self._in_order(done), share, repeat)
-                with jobs.part(step, len(done), total):
-                    done[share, repeat] = trainer.train(self.plan, share, repeat, publish)
-                write_run(self._path(share, repeat), done[share, repeat])
-        return self._in_order(done)
+        sweep(self.folder)
+        rows = [self.plan.training_rows(*wanted) for wanted in missing]
+        rows += [self.plan.test_rows[repeat] for _, repeat in missing]
+        trainer = Trainer(self.data, self.settings, np.unique(np.concatenate(rows)), self.device)
+        for count, (share, repeat) in enumerate(missing, len(done)):
+            step = f"Training run {count + 1} of {runs.planned} ({share:.0%} dark, repeat {repeat + 1})"
+            with jobs.part(step, count, runs.planned):
+                run = trainer.train(self.plan, share, repeat, partial(_publish, runs, share, repeat))
+            write_run(self._path(share, repeat), run)
+            in_order = sorted([*runs.runs, run], key=attrgetter("repeat", "dark_share"))
+            runs = replace(runs, runs=tuple(in_order))
+        return runs
 
     def _wanted(self) -> list[tuple[float, int]]:
         """Repeat by repeat, so that a study stopped early can already compare the mixes."""
         return [
             (share, repeat) for repeat in range(self.settings.repeats) for share in self.settings.dark_shares
         ]
-
-    def _in_order(self, done: dict[tuple[float, int], Run]) -> Runs:
-        return Runs(
-            self.data, self.settings, tuple(done[wanted] for wanted in self._wanted() if wanted in done)
-        )
 
     def _path(self, share: float, repeat: int) -> Path:
         return self.folder / f"share-{share}-repeat-{repeat}.npz"
@@ -127,7 +121,7 @@ def _publish(finished: Runs, share: float, repeat: int, curve: pd.DataFrame) -> 
     curves = curve.assign(dark_share=share, repeat=repeat)
     if finished.runs:
         curves = pd.concat([finished.curves, curves], ignore_index=True)
-    jobs.publish(Progress(finished, share, repeat, curves))
+    jobs.publish(Progress(len(finished.runs), curves))
 
 
 def show_answer(sheet: Sheet, runs: Runs) -> None:
@@ -175,9 +169,7 @@ def show_confounds(sheet: Sheet, analysis: Analysis, share: float, levels: Itera
 
 def section(runs: Runs, *, pictures: bool = False) -> blocks.Section:
     """Clinical pictures, and reconstructions of them, go in only with `pictures`."""
-    title, analysis = "Reconstruction by skin tone", runs.analysis
-    if not runs.runs:
-        return blocks.Section(title, ["No training run has finished."])
+    analysis = runs.analysis
     show_answer(sheet := Report(PAPER, f"Data: {Path(runs.data.spec.data).name}."), runs)
     sheet.limits([] if runs.complete else [f"Only {len(runs.runs)} of {runs.planned} runs finished."])
     sheet.heading("The paper's findings")
@@ -190,7 +182,7 @@ def section(runs: Runs, *, pictures: bool = False) -> blocks.Section:
         sheet.html(gallery(runs, runs.runs[0].repeat))
     sheet.heading("How this was measured")
     sheet.say(*Experiment(runs.data, runs.settings).notes)
-    return sheet.section(title)
+    return sheet.section("Reconstruction by skin tone", runs.data.names)
 
 
 def paragraphs(runs: Runs) -> list[str]:

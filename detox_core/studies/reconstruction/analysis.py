@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from detox_core.data.columns.categories import MISSING
 from detox_core.evaluation.claims import ranked, supported
 from detox_core.metrics import intervals
-from detox_core.studies.reconstruction.settings import TONES
+from detox_core.studies.reconstruction.plan import TONES
 
 T = TypeVar("T")
 MEASURES = ("mse", "latent_std", "contrast")

@@ -14,14 +14,14 @@ from detox_core.present.charts.base import GREEN, GREY, SERIES, Chart, series, t
 from detox_core.present.markup.pictures import Tile
 from detox_core.present.markup.templates import render
 from detox_core.studies.reconstruction.analysis import Analysis, Estimate, run_means
+from detox_core.studies.reconstruction.plan import TONES
 from detox_core.studies.reconstruction.runs import Runs
-from detox_core.studies.reconstruction.settings import TONES
 from detox_core.studies.reconstruction.verdicts import mix_name
 
 MEASURES = {"mse": "Error (MSE)", "latent_std": "Latent deviation"}
 MOST_DIAGNOSES = 25
+_MIX = "Training mix"
 _TONE = series("tone", TONES, SERIES[1:3])
-_MIX = alt.X("mix:N", title="Training mix", sort=None, axis=alt.Axis(labelAngle=0))
 _NAME = alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=220, labelOverlap=False))
 _TIPS = [
     alt.Tooltip("value:Q", title="Value", format=".3~r"),
@@ -43,8 +43,10 @@ def _zero() -> alt.Chart:
 
 
 @template
-def _repeats(title: str, by_tone: bool) -> alt.TopLevelMixin:
-    base = alt.Chart().encode(x=_MIX, y=_y("value", title), color=_TONE if by_tone else alt.value(GREEN))
+def _points(across: str, title: str, by_tone: bool) -> alt.TopLevelMixin:
+    """Repeat 0 stands for all of them together, and has an interval."""
+    x = alt.X("at:N", title=across, sort=None, axis=alt.Axis(labelAngle=0))
+    base = alt.Chart().encode(x=x, y=_y("value", title), color=_TONE if by_tone else alt.value(GREEN))
     place = "(datum.tone == 'light' ? 0.27 : 0.63)" if by_tone else "0.45"
     base = base.transform_calculate(place=f"{place} + (datum.repeat > 0 ? 0.1 : 0)").encode(
         xOffset=alt.XOffset("place:Q", scale=alt.Scale(domain=[0, 1]))
@@ -61,9 +63,8 @@ def _repeats(title: str, by_tone: bool) -> alt.TopLevelMixin:
 
 
 def _with_repeats(pooled: list[dict[str, object]], runs: pd.DataFrame) -> pd.DataFrame:
-    """Repeat 0 stands for all of them together."""
     table = pd.concat([pd.DataFrame(pooled).assign(repeat=0), runs.assign(repeat=runs["repeat"] + 1)])
-    return table.assign(mix=table["dark_share"].map(mix_name)).reset_index(drop=True)
+    return table.assign(at=table["dark_share"].map(mix_name)).reset_index(drop=True)
 
 
 def by_mix(analysis: Analysis, measure: str) -> Chart:
@@ -74,30 +75,19 @@ def by_mix(analysis: Analysis, measure: str) -> Chart:
         for tone in TONES
     ]
     runs = run_means(analysis.table).rename(columns={measure: "value"})
-    return Chart(_repeats(MEASURES[measure], True), _with_repeats(pooled, runs))
+    return Chart(_points(_MIX, MEASURES[measure], True), _with_repeats(pooled, runs))
 
 
 def gaps(analysis: Analysis, measure: str) -> Chart:
     pooled = [{"dark_share": share, **asdict(analysis.gap(share, measure))} for share in analysis.shares]
     means = run_means(analysis.table).pivot(index=["dark_share", "repeat"], columns="tone", values=measure)
     runs = (means["dark"] - means["light"]).rename("value").reset_index()
-    return Chart(_repeats(f"{MEASURES[measure]}, dark minus light", False), _with_repeats(pooled, runs))
-
-
-@template
-def _bands() -> alt.TopLevelMixin:
-    x = alt.X("band:O", title="Latent deviation, lowest fifth to highest", axis=alt.Axis(labelAngle=0))
-    base = alt.Chart().encode(
-        x=x, xOffset=alt.XOffset("tone:N", sort=list(TONES)), y=_y("value", MEASURES["mse"]), color=_TONE
-    )
-    return alt.layer(
-        base.mark_rule().encode(y=_y("low", MEASURES["mse"]), y2="high:Q"),
-        base.mark_line(point=True).encode(tooltip=_TIPS),
-    ).properties(height=320)
+    return Chart(_points(_MIX, f"{MEASURES[measure]}, dark minus light", False), _with_repeats(pooled, runs))
 
 
 def error_by_deviation(analysis: Analysis, share: float) -> Chart:
-    return Chart(_bands(), analysis.error_by_deviation(share))
+    table = analysis.error_by_deviation(share).rename(columns={"band": "at"}).assign(repeat=0)
+    return Chart(_points("Latent deviation, lowest fifth to highest", MEASURES["mse"], True), table)
 
 
 @template

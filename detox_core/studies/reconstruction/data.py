@@ -18,8 +18,9 @@ from detox_core.data.intake import Intake
 from detox_core.data.pictures.images import Pictures, Rows
 from detox_core.data.sources import Source, open_source
 from detox_core.errors import DetoxError
+from detox_core.present.report.privacy import row_names
 from detox_core.spec import Spec
-from detox_core.studies.reconstruction.settings import SKIN, TONES
+from detox_core.studies.reconstruction.plan import SKIN, TONES
 
 _FITZPATRICK_LEVELS = ("label", "nine partition label", "three partition label")
 _SETTINGS = ("bins", "merges", "filters", "image_column", "images_folder", "identity_column")
@@ -59,6 +60,7 @@ class ToneData:
     table: pd.DataFrame
     pictures: Pictures
     intake: Intake
+    names: set[str]  # of the rows, which the notes may quote
 
     @property
     def levels(self) -> dict[str, str]:
@@ -129,8 +131,14 @@ def load_tones(spec: Spec, tones: Tones | None = None) -> ToneData:
         cleaned = shaping.shaped(source.table, column, spec)
         lines[f"diagnosis_{place}"] = np.asarray(cleaned.values, object)[kept]
         reader.notes += cleaned.notes
+    names = row_names(samples := reader.samples(source.table[[tones.column]].iloc[kept]))
     return ToneData(
-        spec=spec, tones=tones, table=pd.DataFrame(lines), pictures=pictures, intake=reader.close()
+        spec=spec,
+        tones=tones,
+        table=pd.DataFrame(lines),
+        pictures=pictures,
+        intake=samples.intake,
+        names=names,
     )
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from detox_core.base.cache import atomic
 from detox_core.studies.reconstruction.analysis import MEASURES, Analysis, run_means
 from detox_core.studies.reconstruction.data import ToneData
-from detox_core.studies.reconstruction.settings import VaeSettings
+from detox_core.studies.reconstruction.plan import VaeSettings
 
 LOSSES = ("loss", "pixel", "kl", "perceptual")
 VERSION = 1
@@ -88,9 +88,7 @@ class Runs:
 class Progress:
     """What `Experiment.run` publishes after each epoch. `curves` includes the run under way."""
 
-    finished: Runs
-    dark_share: float
-    repeat: int
+    finished: int
     curves: pd.DataFrame
 
 

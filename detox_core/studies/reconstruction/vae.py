@@ -19,9 +19,8 @@ from detox_core.models.formats import published
 from detox_core.spec import Spec
 from detox_core.studies.reconstruction.analysis import MEASURES
 from detox_core.studies.reconstruction.data import ToneData
+from detox_core.studies.reconstruction.plan import PERCEPTUAL, Plan, VaeSettings
 from detox_core.studies.reconstruction.runs import LOSSES, Run
-from detox_core.studies.reconstruction.sampling import Plan
-from detox_core.studies.reconstruction.settings import PERCEPTUAL, VaeSettings
 
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "vgg19": "timm/vgg19.tv_in1k"}
 _LOG_VARIANCE_RANGE = (-20.0, 10.0)
@@ -124,9 +123,12 @@ class PerceptualLoss(nn.Module):
                 "Check the network and the hub's cache, or set {perceptual} to none: it needs no download.",
             ) from error
         net: Any = loaded.module
-        self._published = name == "vgg19"
-        if self._published:
-            self.stages = nn.ModuleList(net.features[:-2])  # up to the last convolution
+        self._normalises = name != "vgg19"
+        if name == "vgg19":
+            # As published: every convolution before its ReLU, which must therefore not work in place.
+            layers = nn.Sequential(*(nn.ReLU() if isinstance(own, nn.ReLU) else own for own in net.features))
+            ends = [place + 1 for place, layer in enumerate(layers) if isinstance(layer, nn.Conv2d)]
+            self.stages = nn.ModuleList(layers[start:end] for start, end in pairwise([0, *ends]))
         else:
             stem = nn.Sequential(net.conv1, net.bn1, net.act1)
             self.stages = nn.ModuleList([stem, nn.Sequential(net.maxpool, net.layer1), net.layer2])
@@ -135,20 +137,12 @@ class PerceptualLoss(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, made: torch.Tensor, original: torch.Tensor) -> torch.Tensor:
-        features = self._vgg_features if self._published else self._resnet_features
-        pairs = zip(features(made), features(original), strict=True)
+        pairs = zip(self._features(made), self._features(original), strict=True)
         return torch.stack([nn.functional.mse_loss(*pair) for pair in pairs]).mean()
 
-    def _vgg_features(self, maps: torch.Tensor) -> Iterator[torch.Tensor]:
-        """As published: every convolution before its ReLU, and no ImageNet normalisation."""
-        for stage in self.stages:
-            # The network's own ReLU works in place, and would overwrite what was yielded.
-            maps = maps.relu() if isinstance(stage, nn.ReLU) else stage(maps)
-            if isinstance(stage, nn.Conv2d):
-                yield maps
-
-    def _resnet_features(self, pictures: torch.Tensor) -> Iterator[torch.Tensor]:
-        maps = ((pictures + 1) / 2 - self.mean) / self.std
+    def _features(self, pictures: torch.Tensor) -> Iterator[torch.Tensor]:
+        """The published loss, with VGG19, has no ImageNet normalisation."""
+        maps = ((pictures + 1) / 2 - self.mean) / self.std if self._normalises else pictures
         for stage in self.stages:
             yield (maps := stage(maps))
 

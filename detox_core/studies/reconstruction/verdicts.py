@@ -9,8 +9,8 @@ import pandas as pd
 from detox_core.base.text import counted
 from detox_core.evaluation.words.sentences import percent
 from detox_core.studies.reconstruction.analysis import SMALLEST_CELL, Analysis, Estimate
+from detox_core.studies.reconstruction.plan import PERCEPTUAL, SKIN, TONES
 from detox_core.studies.reconstruction.runs import Runs
-from detox_core.studies.reconstruction.settings import PERCEPTUAL, SKIN, TONES
 
 Outcome = Literal["Reproduced", "Partly reproduced", "Not reproduced", "Undecided"]
 _BY_SIGN: dict[int, Outcome] = {1: "Reproduced", 0: "Undecided", -1: "Not reproduced"}
@@ -194,9 +194,9 @@ def contrast_verdict(analysis: Analysis, share: float) -> str:
     )
 
 
-def confounds(analysis: Analysis, share: float | None = None) -> list[str]:
-    """What is left of the gap, by default at the most even mix."""
-    share = analysis.most_even if share is None else share
+def confounds(analysis: Analysis) -> list[str]:
+    """What is left of the gap, at the most even mix."""
+    share = analysis.most_even
     by_level = [diagnosis_verdict(analysis, share, level) for level in analysis.levels]
     return [*by_level, contrast_verdict(analysis, share)]
 

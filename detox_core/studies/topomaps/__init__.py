@@ -8,7 +8,7 @@ from detox_core.base.text import counted
 from detox_core.errors import DetoxError
 from detox_core.present.report import blocks
 from detox_core.result import Result
-from detox_core.studies.probes import VIEWS, ProbeSettings, Subject, about, probe, section
+from detox_core.studies.probes import VIEWS, Probes, ProbeSettings, Subject, about, probe, section
 from detox_core.studies.probes.sampling import draw
 from detox_core.studies.sheets import Report, Sheet
 from detox_core.studies.topomaps.atlas import PERMUTATIONS, SMALL_GROUP, Atlas, atlas_of, profiles_of
@@ -44,8 +44,8 @@ def layer_maps(
     if settings.view != "original":
         notes.append(f"Pictures: {VIEWS[settings.view].lower()}.")
     features, grouping = subject.before.pooled(layer, rows), subject.grouping.take(rows)
-    atlas = atlas_of(features, grouping, layer=layer, embedding=embedding, seed=settings.seed)
-    atlas = replace(atlas, rows=rows, notes=tuple(notes), layers=subject.layers)
+    atlas = atlas_of(features, grouping, embedding=embedding, seed=settings.seed)
+    atlas = replace(atlas, rows=rows, notes=tuple(notes), layer=layer, where=subject.at(layer))
     return with_correction(atlas, subject) if subject.result else atlas
 
 
@@ -109,12 +109,17 @@ def maps_section(atlas: Atlas, subject: Subject | None = None) -> blocks.Section
     return sheet.section(f"Activation maps {atlas.where}")
 
 
+def maps_beside(probes: Probes, layer: str | None = None) -> blocks.Section:
+    """Of the probed pictures, by default at the last probed layer. Failing that, why there are none."""
+    try:
+        atlas = layer_maps(probes.subject, layer or probes.layers[-1], probes.settings)
+    except DetoxError as error:
+        return blocks.Section("No activation maps", [str(error)])
+    return maps_section(atlas, probes.subject)
+
+
 def sections(study: Study, result: Result | None) -> list[blocks.Section]:
     """Probes at every layer and maps of the last, before and after `result`."""
     subject, settings = Subject.of(study, result=result), ProbeSettings(seed=study.spec.seed)
-    before = probe(subject.before, settings) if result else None
-    probed = section(probe(subject, settings), before=before)
-    try:
-        return [probed, maps_section(layer_maps(subject, settings=settings), subject)]
-    except DetoxError as error:
-        return [probed, blocks.Section("No activation maps", [str(error)])]
+    found = probe(subject, settings)
+    return [section(found, before=probe(subject.before, settings) if result else None), maps_beside(found)]

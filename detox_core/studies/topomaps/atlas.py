@@ -14,7 +14,6 @@ from detox_core.errors import DetoxError
 from detox_core.evaluation.claims import Claim, ranked, supported
 from detox_core.metrics.grouping import Grouping
 from detox_core.metrics.intervals import Estimate, Z
-from detox_core.present.readable import at_layer
 from detox_core.studies.topomaps.layout import Layout, lay_out
 
 SMALL_GROUP = 10
@@ -59,7 +58,6 @@ class Profiles:
 class Atlas:
     """The groups that have pictures, on one layout and one colour scale."""
 
-    layer: str
     grouping: Grouping
     present: np.ndarray
     layout: Layout
@@ -68,12 +66,8 @@ class Atlas:
     seed: int = 0
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # of the subject, if there is one
     notes: tuple[str, ...] = ()
-    layers: tuple[str, ...] = ()  # the model's, which give this one its plain name
-
-    @property
-    def where(self) -> str:
-        """The layer, for a sentence."""
-        return at_layer(self.layers, self.layer) if self.layer else "at this layer"
+    layer: str = ""
+    where: str = "at this layer"  # the layer, for a sentence
 
     @property
     def sizes(self) -> np.ndarray:
@@ -105,7 +99,7 @@ class Atlas:
 
 
 def atlas_of(
-    features: np.ndarray, grouping: Grouping, *, layer: str = "", embedding: str | None = None, seed: int = 0
+    features: np.ndarray, grouping: Grouping, *, embedding: str | None = None, seed: int = 0
 ) -> Atlas:
     """`features` (pictures, channels) are spatial means, and `grouping` has a code for each picture."""
     present = np.unique(grouping.codes)
@@ -120,7 +114,7 @@ def atlas_of(
     else:
         # A layout fitted to the real groups alone would make even their noise look smooth and meaningful.
         descriptors = np.concatenate([before.real, before.random])
-    return Atlas(layer, grouping, present, lay_out(descriptors.T, embedding, seed), before, seed=seed)
+    return Atlas(grouping, present, lay_out(descriptors.T, embedding, seed), before, seed=seed)
 
 
 def profiles_of(features: np.ndarray, grouping: Grouping, seed: int) -> Profiles:

@@ -1,8 +1,6 @@
 """The maps in a grid of groups with random groups beside them, and how alike the groups are."""
 
-import base64
 import functools
-import io
 
 import altair as alt
 import numpy as np
@@ -12,13 +10,14 @@ from PIL import Image
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from detox_core.explain.saliency.overlay import data_uri
 from detox_core.present.charts.base import Chart, template
 from detox_core.present.markup.templates import render
 from detox_core.studies.topomaps.atlas import SMALL_GROUP, Atlas, Profiles
 
 _STEPS = 15
 _BLANK = 2 * _STEPS + 1
-_ENDS = np.array([(0, 150, 70), (255, 255, 255), (123, 50, 148)])
+_ENDS = np.array([(0, 150, 70, 255), (255, 255, 255, 255), (123, 50, 148, 255)])
 _PALETTE = np.column_stack([np.interp(np.linspace(0, 2, _BLANK), range(3), end) for end in _ENDS.T])
 _MOST_ACROSS = 12
 _LABEL_ROOM = 130
@@ -38,12 +37,11 @@ def map_grid(atlas: Atlas) -> Markup:
     }
     for place, key in enumerate(keys):
         lines[tuple(key[i] for i in down)][heads.index(key[across])] = place
-    limit = atlas.limit
-    panels = {
-        (f"{version}: {kind.lower()}" if atlas.after else kind): _pictures(atlas.layout.paint(values) / limit)
-        for version, profiles in atlas.versions.items()
-        for kind, values in (("Real groups", profiles.real), ("Random groups", profiles.random))
-    }
+    limit, panels = atlas.limit, {}
+    for version, profiles in atlas.versions.items():
+        for kind, values in (("Real groups", profiles.real), ("Random groups", profiles.random)):
+            title = f"{version}: {kind.lower()}" if atlas.after else kind
+            panels[title] = list(map(_picture, atlas.layout.paint(values) / limit))
     return render(
         "topomaps/topomaps",
         panels=panels,
@@ -58,16 +56,11 @@ def map_grid(atlas: Atlas) -> Markup:
     )
 
 
-def _pictures(maps: np.ndarray) -> list[str]:
-    levels = np.nan_to_num(np.rint((np.clip(maps, -1, 1) + 1) * _STEPS), nan=_BLANK).astype(np.uint8)
-    palette = _PALETTE.round().astype(np.uint8).tobytes() + bytes(3)
-    sources = []
-    for level in levels:
-        picture, file = Image.fromarray(level), io.BytesIO()
-        picture.putpalette(palette)
-        picture.save(file, "PNG", transparency=_BLANK, compress_level=1)
-        sources.append("data:image/png;base64," + base64.b64encode(file.getvalue()).decode())
-    return sources
+def _picture(values: np.ndarray) -> str:
+    levels = np.nan_to_num(np.rint((np.clip(values, -1, 1) + 1) * _STEPS), nan=_BLANK)
+    picture = Image.fromarray(levels.astype(np.uint8))
+    picture.putpalette(_PALETTE.round().astype(np.uint8).tobytes() + bytes(4), "RGBA")
+    return data_uri(picture)
 
 
 def similarity_matrix(atlas: Atlas, profiles: Profiles) -> Chart:

@@ -5,8 +5,9 @@ import threading
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.spatial import Delaunay
+from scipy.interpolate import LinearNDInterpolator
+from sklearn.manifold import TSNE
+from sklearn.utils.extmath import randomized_svd
 
 from detox_core.base import jobs
 from detox_core.errors import DetoxError
@@ -22,17 +23,15 @@ _umap_lock = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`points` (channels, 2) lie in the unit square. `weights` (pixels², channels) interpolate them."""
+    """`points` (channels, 2) lie in the unit square."""
 
     embedding: str
     points: np.ndarray
-    weights: sparse.csr_array
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """Maps (groups, pixels, pixels) of values (groups, channels); NaN outside the disc."""
-        maps = (self.weights @ values.T).T
-        maps[:, np.diff(self.weights.indptr) == 0] = np.nan
-        return maps.reshape(-1, PIXELS, PIXELS)
+        axis = np.linspace(0, 1, PIXELS)
+        return np.moveaxis(LinearNDInterpolator(self.points, values.T)(*np.meshgrid(axis, axis)), -1, 0)
 
 
 def embeddings() -> tuple[str, ...]:
@@ -56,14 +55,10 @@ def lay_out(descriptors: np.ndarray, embedding: str | None = None, seed: int = 0
     rng = np.random.default_rng(seed)
     # Dead channels coincide, and points that coincide would never part.
     start = _unit_square(_embed(descriptors, embedding, seed)) + rng.normal(0, 1e-3, (len(descriptors), 2))
-    points = _unit_square(spread(start))
-    return Layout(embedding, points, _interpolation(points))
+    return Layout(embedding, _unit_square(spread(start)))
 
 
 def _embed(descriptors: np.ndarray, embedding: str, seed: int) -> np.ndarray:
-    from sklearn.manifold import TSNE
-    from sklearn.utils.extmath import randomized_svd
-
     centred = descriptors - descriptors.mean(axis=0)
     if not centred.any():
         return np.zeros((len(centred), 2))
@@ -107,17 +102,3 @@ def _force(across: np.ndarray, down: np.ndarray) -> np.ndarray:
 
 def _unit_square(points: np.ndarray) -> np.ndarray:
     return (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12)
-
-
-def _interpolation(points: np.ndarray) -> sparse.csr_array:
-    """Barycentric weights, found once so that each further map is a sparse product."""
-    triangles = Delaunay(points)
-    axis = np.linspace(0, 1, PIXELS)
-    pixels = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-    found = triangles.find_simplex(pixels)
-    inside = np.flatnonzero(found >= 0)
-    transform = triangles.transform[found[inside]]
-    two = np.einsum("pij,pj->pi", transform[:, :2], pixels[inside] - transform[:, 2])
-    weights = np.column_stack([two, 1 - two.sum(axis=1)]).ravel()
-    places = np.repeat(inside, 3), triangles.simplices[found[inside]].ravel()
-    return sparse.csr_array((weights, places), shape=(len(pixels), len(points)))

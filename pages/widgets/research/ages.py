@@ -1,19 +1,30 @@
-"""Which pictures are judged, by which estimators, and how the results are cut."""
+"""The Portraits page's age audit: which pictures are judged, and the parts that show it."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from detox_core.present.drafting import PRESET_BACKBONES, Source
+from detox_core.studies import ages as study
 from detox_core.studies.ages import DEFAULT_BACKBONE, OUTLIER_YEARS, Ages, AgeSpec, audit_ages, statuses
 from pages.state.kinds import LONG
+from pages.state.view import Options, Several
 from pages.widgets import address, research, sticky
+from pages.widgets.download import csv_button, file_button
+from pages.widgets.figures import draw
+from pages.widgets.reporting import add_to_report
+from pages.widgets.research import PAGE, findings_button
+from pages.widgets.text import plain
 from pages.widgets.waiting import found, required, retry
 
 PART = "portraits"
 _OWN, _PATH, _SEEN = "own_portraits", "portraits_path", "portraits_seen"
+_PER_PAGE, _SLICES = 32, "age_slices"
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ def audited() -> tuple[Ages, View]:
     if own := sticky.flag(st.sidebar.toggle, "Use your own pictures", help=hint, key=_OWN):
         ages = _on_request(place := st.container(horizontal=True))
     else:
-        ages, place = _estimated(AgeSpec()), st.sidebar
+        ages, place = required(LONG, AgeSpec(), audit_ages, slot="ages"), st.sidebar
     generator = ages.generators[0]
     if len(ages.generators) > 1:
         look: dict[str, Any] = {"label_visibility": "collapsed", "width": 360} if own else {}
@@ -38,10 +49,6 @@ def audited() -> tuple[Ages, View]:
         st.sidebar.slider, "Outlier threshold", 1, 40, int(OUTLIER_YEARS), help=hint, key="outliers"
     )
     return ages, View(generator, threshold)
-
-
-def _estimated(spec: AgeSpec) -> Ages:
-    return required(LONG, spec, lambda: audit_ages(spec), slot="ages")
 
 
 def _on_request(row: DeltaGenerator) -> Ages:
@@ -65,7 +72,7 @@ def _on_request(row: DeltaGenerator) -> Ages:
         st.session_state[_SEEN] = spec
         if (job := found(LONG, spec)) and job.state == "done" and job.result.tables_changed():
             retry(LONG, spec)
-    ages = _estimated(spec)
+    ages = required(LONG, spec, lambda: audit_ages(spec), slot="ages")
     # Not read again by itself: a generator at work rewrites its table faster than models can judge it.
     if ages.tables_changed():
         st.warning(
@@ -113,11 +120,7 @@ def _own_form(source: Source, path: str) -> AgeSpec:
         hint, usual = "Rows with any other status are left out.", [state for state in states if states[state]]
         made = sticky.several(st.multiselect, "Made", list(states), usual, **own("made", hint))
     with st.expander("Model options"):
-        size = sticky.number(
-            st.number_input, "Image size", 16, 1024, None, placeholder="Automatic", key="age_size"
-        )
-        hint = "A checkpoint's architecture, such as resnet18."
-        arch = sticky.text(st.text_input, "Architecture", placeholder="Its own", help=hint, key="age_arch")
+        size, arch = research.model_options("age")
         hint = "What each of a checkpoint's outputs stands for, in order: 0-9, 10-19, …, 70+."
         brackets = sticky.text(st.text_input, "Age brackets", help=hint, key="age_brackets")
     return AgeSpec(
@@ -128,8 +131,91 @@ def _own_form(source: Source, path: str) -> AgeSpec:
         made=tuple(made),
         estimates=tuple(estimates),
         models=models,
-        arch=arch.strip() or None,
+        arch=arch,
         image_size=size,
         brackets=tuple(filter(None, map(str.strip, brackets.split(",")))),
         real=real or None,
     )
+
+
+def show_results(ages: Ages, view: View) -> None:
+    study.show_results(PAGE, ages, view.generator, view.threshold, pictures=True)
+    study.show_method(PAGE, ages)
+
+
+def _usual_slices(ages: Ages) -> list[str]:
+    return list(ages.spec.groups[:1] or ages.columns[:1])
+
+
+def show_groups(ages: Ages, view: View) -> None:
+    hint = "Choose several for their intersections."
+    by = sticky.several(st.multiselect, "Slice by", ages.columns, _usual_slices(ages), help=hint, key=_SLICES)
+    if not by:
+        st.info("Choose at least one column to slice by.")
+        return
+    study.show_groups(PAGE, ages, view.generator, view.threshold, by)
+    csv_button(
+        "Download these figures",
+        lambda: ages.slices(by, view.threshold).drop(columns="values"),
+        "detox-ages.csv",
+        help="For every generator.",
+    )
+
+
+def show_estimators(ages: Ages, view: View) -> None:
+    study.show_estimators(PAGE, ages)
+    if pairs := list(combinations(ages.estimators, 2)):
+        label = "First and second estimator"
+        pair = sticky.one(st.selectbox, label, pairs, format_func=" and ".join, key="age_pair")
+        draw(study.agreement_chart(ages, view.generator, *pair))
+
+
+def show_outliers(ages: Ages, view: View) -> None:
+    row = st.container(horizontal=True, vertical_alignment="bottom")
+    estimator = sticky.one(row.selectbox, "Estimator", ages.estimators, width=360, key="outliers_by")
+    found = ages.outliers(view.generator, estimator, view.threshold)
+    pages = math.ceil(len(found) / _PER_PAGE)
+    page = (
+        sticky.number(row.number_input, f"Page, of {pages:,}", 1, pages, 1, width=160, key="outliers_page")
+        if pages > 1
+        else 1
+    )
+    st.markdown(
+        f"**{len(found):,} of {len(ages.points(view.generator, estimator)):,} pictures** by "
+        f"{plain(view.generator)} are estimated more than {view.threshold:g} years from the prompted age."
+    )
+    if len(found):
+        st.caption("Worst first, by raw error. The estimator may be the one that is wrong, so look.")
+        st.html(study.gallery(ages, found.iloc[(page - 1) * _PER_PAGE : page * _PER_PAGE]))
+
+
+def show_export(ages: Ages, view: View) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="large"):
+        hint = "Keep the pictures whose estimated age is within this many years of the prompted one."
+        tolerance = sticky.number(
+            st.slider, "Tolerance", 1, 20, int(study.TOLERANCE_YEARS), help=hint, width=360, key="within"
+        )
+        chosen = research.one_or_none(
+            "According to", ages.estimators, None, "Every estimator", width=360, key="within_by"
+        )
+    close = ages.within(tolerance, view.generator, chosen or None)
+    st.markdown(f"**{len(close):,} pictures** by {plain(view.generator)} are within {tolerance} years.")
+    st.caption(
+        "What is kept reflects the estimator too: the ages and groups that it judges badly are thinned out."
+    )
+    file_button(
+        "Download them as a zip",
+        lambda: ages.zipped(close),
+        "detox-portraits.zip",
+        "application/zip",
+        disabled=close.empty,
+        type="primary",
+    )
+    st.dataframe(close, hide_index=True)
+
+
+def offer(ages: Ages, view: View) -> None:
+    by = tuple(address.read(_SLICES, Several(_usual_slices(ages), Options.of(ages.columns, str))))
+    make = partial(study.section, ages, by=by, threshold=view.threshold)
+    add_to_report("portraits", (ages, by, view.threshold), lambda pictures: make(pictures=pictures))
+    findings_button("Portraits", make)

@@ -15,6 +15,7 @@ from detox_core.spec import DEMO
 from pages.state.kinds import READING
 from pages.state.view import Field, Texts
 from pages.widgets import address, sticky
+from pages.widgets.download import file_button
 from pages.widgets.figures import draw, headlines
 from pages.widgets.text import notes, plain, warnings
 from pages.widgets.waiting import found, required, retry
@@ -92,6 +93,20 @@ def table_control(hint: str, key: str) -> str:
     return path_control("Label table, folder or zip", hint, key)
 
 
+def preset_control(presets: Iterable[str], hint: str, key: str) -> str:
+    named = {name: name.capitalize() for name in presets}
+    return sticky.one(st.radio, "Preset", named, horizontal=True, help=hint, key=key)
+
+
+def model_options(page: str) -> tuple[int | None, str | None]:
+    """The image size, and a checkpoint's architecture."""
+    own = "Automatic"
+    size = sticky.number(st.number_input, "Image size", 16, 1024, None, placeholder=own, key=f"{page}_size")
+    hint = "A checkpoint's architecture, such as resnet18."
+    arch = sticky.text(st.text_input, "Architecture", placeholder=own, help=hint, key=f"{page}_arch")
+    return size, arch.strip() or None
+
+
 def of_table(name: str, path: str) -> str:
     """The key of a control whose choices are this table's own."""
     return sticky.of_study(name, Spec(data=path))
@@ -134,16 +149,7 @@ def several_or_typed(
     return tuple(address.control(key, _Words(list(default)), draw))
 
 
-def findings_button(
-    page: str, make: Callable[[], Section], names: Iterable[str], name: str = "findings"
-) -> None:
-    """`names` are those of the rows, which the file leaves out."""
-    st.download_button(
-        f"Download the {name}",
-        lambda: document(page, [make()], names=names),
-        f"detox-{page.lower()}-{name.replace(' ', '-')}.html",
-        "text/html",
-        help="One HTML file, without people's pictures. The report on Debias and Compare can include it too.",
-        on_click="ignore",
-        icon=":material/download:",
-    )
+def findings_button(page: str, make: Callable[[], Section], name: str = "findings") -> None:
+    hint = "One HTML file, without people's pictures. The report on Debias and Compare can include it too."
+    file = f"detox-{page.lower()}-{name.replace(' ', '-')}.html"
+    file_button(f"Download the {name}", lambda: document(page, [make()]), file, "text/html", help=hint)

@@ -1,5 +1,6 @@
 """The prompt grid, and drawing it with a text-to-image model."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -19,8 +20,8 @@ from detox_core.studies.portraits import (
 from pages.state.kinds import DRAWING
 from pages.widgets import sticky
 from pages.widgets.download import csv_button
-from pages.widgets.portraits.choosing import judge_next
-from pages.widgets.research import several_or_typed
+from pages.widgets.research import preset_control, several_or_typed
+from pages.widgets.research.ages import judge_next
 from pages.widgets.text import plain
 from pages.widgets.waiting import follow, retry, started, watched
 
@@ -36,23 +37,13 @@ def _grid() -> Grid:
     """Draws the sidebar. Each preset keeps its own edits."""
     with st.sidebar:
         hint = "Full has the scale of the published study: 30 ages, 212 nationalities and 2 genders."
-        name = sticky.one(
-            st.radio, "Preset", list(PRESETS), format_func=str.title, horizontal=True, help=hint, key="grid"
-        )
+        name = preset_control(PRESETS, hint, "grid")
         start, key = PRESETS[name], f"grid_{name}_{{}}".format
         hint = "Use {age}, {gender}, and {nationality} or {country}."
-        template = sticky.text(
-            st.text_area, "Template", start.template, help=hint, height="content", key=key("template")
-        )
+        area = partial(sticky.text, st.text_area, height="content")
+        template = area("Template", start.template, help=hint, key=key("template"))
         hint = "Ages and ranges with a step, such as 10, 18, 20-70:5."
-        ages = sticky.text(
-            st.text_area,
-            "Ages",
-            ", ".join(map(str, start.ages)),
-            help=hint,
-            height="content",
-            key=key("ages"),
-        )
+        ages = area("Ages", ", ".join(map(str, start.ages)), help=hint, key=key("ages"))
         countries = several_or_typed(
             "Countries",
             sorted(start.countries),
@@ -91,23 +82,12 @@ def show_generation() -> None:
     out = sticky.text(
         right.text_input, "Output folder", "~/detox-portraits", help=hint, key="drawn_to"
     ).strip()
-    own = "The model's own"
     steps, size, guidance = st.columns(3)
+    optional = partial(sticky.number, default=None, placeholder="The model's own")
     drawing = Drawing(
-        sticky.number(steps.number_input, "Steps", 1, 1000, None, placeholder=own, key="drawn_steps"),
-        sticky.number(
-            size.number_input, "Picture size", 8, 4096, None, step=64, placeholder=own, key="drawn_size"
-        ),
-        sticky.number(
-            guidance.number_input,
-            "Guidance",
-            0.0,
-            50.0,
-            None,
-            step=0.5,
-            placeholder=own,
-            key="drawn_guidance",
-        ),
+        optional(steps.number_input, "Steps", 1, 1000, key="drawn_steps"),
+        optional(size.number_input, "Picture size", 8, 4096, step=64, key="drawn_size"),
+        optional(guidance.number_input, "Guidance", 0.0, 50.0, step=0.5, key="drawn_guidance"),
     )
 
     def start() -> None:
