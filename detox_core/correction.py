@@ -11,7 +11,6 @@ GroupKey = tuple[str, ...]
 Threshold = float | Sequence[float]
 MAX_STRENGTH = 1.5
 STRENGTHS = tuple(step / 20 for step in range(round(20 * MAX_STRENGTH) + 1))  # The stops of the slider.
-OVERFLOW = "The corrected model overflows.", "Lower {strength}, or choose a later {layer}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,3 +93,10 @@ def checked_strength(strength: float) -> float:
             f"The strength is {strength}.", "Choose 0 (no change) or more as {strength}; 1 is the usual."
         )
     return float(strength)
+
+
+def finite(logits: np.ndarray) -> np.ndarray:
+    """A corrected model's logits, which must fit single precision, as its export does."""
+    if not (abs(logits) < np.finfo(np.float32).max).all():
+        raise DetoxError("The corrected model overflows.", "Lower {strength}, or choose a later {layer}.")
+    return logits

@@ -7,7 +7,6 @@ least recently used go until a tenth is free, so that the cost stays proportiona
 import contextlib
 import functools
 import os
-import shutil
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from detox_core.base.cache import cache_dir, partial_beside, sweep, write_error
+from detox_core.base.cache import cache_dir, delete, partial_beside, sweep, write_error
 from detox_core.errors import DetoxError
 
 DEFAULT_CAP_MB = 8192
@@ -186,8 +185,8 @@ class Space:
             folder.rename(gone)  # So that nobody finds half of it.
         except (Timeout, OSError):
             return False
-        for path in (gone, self._leases_of(folder)):
-            shutil.rmtree(path, ignore_errors=True)
+        delete(gone)
+        delete(self._leases_of(folder))
         return True
 
 

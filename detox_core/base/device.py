@@ -1,12 +1,13 @@
 """Where networks run: on the device that is given, else on DETOX_DEVICE, else on a GPU that works."""
 
 import contextlib
+import copy
 import functools
 import logging
 import os
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from detox_core.base import jobs
 from detox_core.errors import DetoxError
@@ -14,6 +15,7 @@ from detox_core.errors import DetoxError
 if TYPE_CHECKING:
     import torch
 
+AnyModule = TypeVar("AnyModule", bound="torch.nn.Module")
 DEVICE_VARIABLE = "DETOX_DEVICE"
 _turns: dict[tuple[str, int], threading.RLock] = {}
 
@@ -73,10 +75,25 @@ def _cause(error: Exception) -> str:
 
 
 def layout_on(device: "torch.device", wanted: "torch.memory_format") -> "torch.memory_format":
-    """The memory layout to take gradients in. On MPS, those of channels-last maps can be wrong."""
+    """The memory layout to work in. On MPS, the gradients of channels-last maps can be wrong."""
     import torch
 
     return torch.contiguous_format if device.type == "mps" else wanted
+
+
+def laid_out(h: "torch.Tensor", wanted: "torch.memory_format") -> "torch.Tensor":
+    return h.contiguous(memory_format=layout_on(h.device, wanted)) if h.ndim == 4 else h
+
+
+def on_device(module: AnyModule, device: "torch.device", copies: dict[int, Any] | None = None) -> AnyModule:
+    """Moving a module moves its tensors in place, so a GPU gets a copy. `copies` is its `deepcopy` memo."""
+    import torch
+
+    if device == torch.device("cpu"):
+        return module
+    layout = layout_on(device, torch.preserve_format)
+    with using(device):
+        return copy.deepcopy(module, copies).to(device, memory_format=layout)  # type: ignore[call-overload]
 
 
 class _Matmul:

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import Any
 
 from detox_core.errors import DetoxError, Notice
 
@@ -38,13 +39,17 @@ def publish(partial: object) -> None:
 
 
 @contextlib.contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    """Send this thread's progress to `listener(step, fraction)`."""
-    token = _listener.set(listener)
+def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _listener.reset(token)
+        variable.reset(token)
+
+
+def listening(listener: Listener) -> contextlib.AbstractContextManager[None]:
+    """Send this thread's progress to `listener(step, fraction)`."""
+    return setting(_listener, listener)
 
 
 @contextlib.contextmanager
@@ -86,17 +91,12 @@ class Hushed(Warning, metaclass=_AsksTheThread):
 warnings.simplefilter("ignore", Hushed)
 
 
-@contextlib.contextmanager
-def hushing(category: type[Warning] = Warning) -> Iterator[None]:
+def hushing(category: type[Warning] = Warning) -> contextlib.AbstractContextManager[None]:
     """Ignore warnings on this thread alone. `warnings.catch_warnings` swaps every thread's filters.
 
     A filter that a caller adds after importing Detox comes first, and so still applies.
     """
-    token = _hushed.set((*_hushed.get(), category))
-    try:
-        yield
-    finally:
-        _hushed.reset(token)
+    return setting(_hushed, (*_hushed.get(), category))
 
 
 def explain(error: Exception) -> Notice:

@@ -35,9 +35,6 @@ class Kind:
     def submit(self, key: Hashable, work: Callable[[], T]) -> "Job[T]":
         return submit(self, key, work)
 
-    def find(self, key: Hashable) -> "Job[Any] | None":
-        return _jobs.get((self, key))
-
 
 class Tab(Protocol):
     def is_open(self) -> bool: ...

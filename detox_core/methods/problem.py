@@ -10,8 +10,7 @@ from detox_core.correction import Correction
 from detox_core.data.splits import deal
 from detox_core.metrics.decisions import margins
 from detox_core.metrics.grouping import Grouping
-from detox_core.models.network.cuts import HEAD
-from detox_core.models.network.outline import Outline
+from detox_core.models.network.cuts import HEAD, Outline
 
 if TYPE_CHECKING:
     from detox_core.models.activations.store import ActivationStore

@@ -110,12 +110,12 @@ class ClosedModel(Predictor):
         self.description, self.notes = description, notes
         self.why_uncut = f"this one is {kind}, which Detox can run but cannot cut into layers"
         self._samples, self._inputs = samples, PictureInputs(require_pictures(samples), preprocessing)
-        self._digest, self._width = hashlib.sha256(key.encode()).hexdigest(), len(samples.classes)
+        self._digest, width = hashlib.sha256(key.encode()).hexdigest(), len(samples.classes)
         self.needs_groups = shifts is not None
-        self._shifts = np.zeros((len(samples), self._width)) if shifts is None else shifts
+        self._shifts = np.zeros((len(samples), width)) if shifts is None else shifts
         self._space, self._computing = Space(), threading.Lock()
         name = hashlib.sha256(f"{_STORE_VERSION} {self._digest} {self.inputs.recipe}".encode()).hexdigest()
-        self._shards = ShardFolder(self._space.activations / name[:32] / "pooled", (self._width,))
+        self._shards = ShardFolder(self._space.activations / name[:32] / "pooled", (width,))
 
     @property
     def inputs(self) -> PictureInputs:
@@ -127,9 +127,8 @@ class ClosedModel(Predictor):
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         digests = np.array([self.inputs.digest(row) for row in rows])
-        values = np.empty((len(rows), self._width), np.float32)
         with jobs.holding(self._computing):
-            missing = np.flatnonzero(~self._shards.read(digests.tolist(), values))
+            values, missing = self._shards.lookup(digests.tolist())
             for start in range(0, len(missing), _ROWS_AT_ONCE):
                 jobs.report(PASS_STEP, start, len(missing))
                 places = missing[start : start + _ROWS_AT_ONCE]
@@ -227,13 +226,8 @@ def load_program(samples: Samples) -> ClosedModel:
     if (kind := str(model_format(str(path)))) != "onnx":
         consent.require(spec, "model")
     check_size(spec.image_size)
-    refuse_options(
-        spec,
-        f"{path.name} is {PROGRAMS[kind]}, which holds its own network",
-        "arch",
-        "weights_key",
-        "phrases",
-    )
+    cause = f"{path.name} is {PROGRAMS[kind]}, which holds its own network"
+    refuse_options(spec, cause, "arch", "weights_key", "phrases")
     program, notes = open_program(path), list[Notice]()
     preprocessing, wiring, widths = _connect(program, spec)
     wiring = replace(wiring, output=chosen_part(widths, spec, len(samples.classes)))
@@ -244,8 +238,7 @@ def load_program(samples: Samples) -> ClosedModel:
     width = Wired(program, wiring).outputs(pictures[:1]).shape[1]
     outputs, names = spec.outputs, program.manifest.get("classes")
     if names:
-        if (head := output_names.match(names, samples.classes, spec)) is None:
-            raise output_names.unmatched(names, samples.classes)
+        head = output_names.required(names, samples.classes, spec)
         outputs, notes = head.outputs, [*notes, *head.notes]
     matrix = readout(width, outputs, len(samples.classes), spoken_for(samples)).tolist()
     if (scale := "logits" if names else _scale(Wired(program, wiring), pictures)) != "logits":
@@ -264,9 +257,8 @@ def load_program(samples: Samples) -> ClosedModel:
     )
     if not program.manifest:
         model.outputs = outputs or tuple(range(width))
-        model.guessed = ("size",) * (None in program.shape[1:]) + (
-            "colours",
-        ) * program.dtype.is_floating_point
+        left_open = {"size": None in program.shape[1:], "colours": program.dtype.is_floating_point}
+        model.guessed = tuple(name for name, is_open in left_open.items() if is_open)
     return model
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from detox_core.correction import OVERFLOW, Correction, Edit, Thresholds, class_offsets
+from detox_core.correction import Correction, Edit, Thresholds, class_offsets
 from detox_core.errors import DetoxError
 from detox_core.models.activations.store import ActivationStore
 from detox_core.models.network.cuts import HEAD, twin
@@ -134,14 +134,8 @@ def _foldings(
     own = {id(tensor): tensor for tensor in (*network.model.parameters(), *network.model.buffers())}
     for edited in [changes] if step is None or at_head else _edited(network, layer, step, changes):
         folded = _with_head(network, step if at_head else None, shift, edited)
-        new = {key: torch.empty_like(own[key]).copy_(folded[key]) for key in folded.keys() & own.keys()}
-        yield twin(
-            network.model,
-            {
-                key: nn.Parameter(t, False) if isinstance(own[key], nn.Parameter) else t
-                for key, t in new.items()
-            },
-        )
+        new = {key: copy.deepcopy(own[key]).copy_(folded[key]) for key in folded.keys() & own.keys()}
+        yield twin(network.model, new)
 
 
 def _as_given(model: nn.Module) -> nn.Module:
@@ -275,27 +269,18 @@ class Corrected:
             parts.insert(place, ChannelEdit(edit, self.strength, network.cut(layer).channel_axis))
         return nn.Sequential(*parts)
 
-    def logits(self, store: ActivationStore, rows: np.ndarray) -> np.ndarray:
-        """From the stored activations at the corrected layer, without thresholds."""
-        return finite(torch.from_numpy(self.outputs(store, rows, None))).numpy()
-
-    def outputs(self, store: ActivationStore, rows: np.ndarray, stop: str | None) -> np.ndarray:
-        """As `logits`, but only as far as the layer `stop`."""
+    def outputs(self, store: ActivationStore, rows: np.ndarray, stop: str | None = None) -> np.ndarray:
+        """As `segment`, from the stored activations at the corrected layer."""
         layer = self.correction.layer or HEAD
         tail = self.network.placed(self.segment(layer, stop), store.device)
         with torch.no_grad():
             batches = store.batches(layer, rows, "Running the corrected model")
             return torch.cat([tail(batch) for batch in batches]).double().numpy()
 
-    def classifier(self, positive: int) -> nn.Sequential:
-        """Pictures to class logits, with a common threshold applied."""
-        rule, n_classes = self.correction.thresholds or Thresholds(0.0), self.network.readout.matrix.shape[1]
-        shift = torch.tensor(self.strength * class_offsets(rule.common, positive, n_classes)).float()
-        return self.segment(None, None).append(Shift(shift)).eval()
-
     def _shift(self, positive: int) -> torch.Tensor:
         """What a common threshold takes off the head's outputs."""
-        matrix, offsets = self.network.readout.matrix, self.classifier(positive)[-1].get_buffer("shift")
+        rule, matrix = self.correction.thresholds or Thresholds(0.0), self.network.readout.matrix
+        offsets = torch.tensor(self.strength * class_offsets(rule.common, positive, matrix.shape[1])).float()
         # A single output stands against a class whose logit stays 0.
         return matrix @ (offsets - offsets[~matrix.any(dim=0)].sum())
 
@@ -332,9 +317,3 @@ class Corrected:
             return copy.deepcopy(self.folded(positive, probe))
         except DetoxError:
             return copy.deepcopy(self.grafted(positive))
-
-
-def finite(logits: torch.Tensor) -> torch.Tensor:
-    if not logits.isfinite().all():
-        raise DetoxError(*OVERFLOW)
-    return logits

@@ -10,7 +10,7 @@ from detox_core.data.sources import OPENING, open_source
 from detox_core.errors import DetoxError
 from detox_core.models.activations.store import Engine
 from detox_core.models.loaders import load_samples
-from detox_core.models.loading import Model, open_backbone, read_model, require_pictures
+from detox_core.models.loading import Model, opened, read_model, require_pictures
 from detox_core.spec import MODEL_OPTIONS, Spec
 
 
@@ -35,10 +35,7 @@ def pictures_and_model(spec: Spec, device: str | None = None) -> tuple[Pictures,
     # An untraceable model's key includes its head's shape.
     n_classes = len(samples.classes) if samples.task else 2
     loaded = read_model(spec, n_classes, samples.classes if samples.task else ())
-    model = open_backbone(
-        spec.model, pictures, spec.image_size, spec.arch, n_classes, device=device, spec=spec, loaded=loaded
-    )
-    return pictures, samples.intake, model
+    return pictures, samples.intake, opened(loaded, spec, pictures, device, n_classes=None)
 
 
 def embed_pictures(model: Model, count: int, engine: Engine | None = None) -> int:

@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from detox_core.base.failures import blaming
 from detox_core.base.questions import Unanswered
 from detox_core.data.pictures.images import FilePictures
 from detox_core.data.samples import Samples
-from detox_core.errors import Choice, DetoxError, Question
+from detox_core.errors import Choice, Question
 from detox_core.models.predictor import Model, Predictor
+from detox_core.models.saved_model.bundle import MANIFEST
 
 KEY = "detox_learnt"  # In a safetensors file's metadata, and as an attribute of a corrected module.
 BESIDE = "detox-learnt.json"  # In a folder for `from_pretrained`.
-_MANIFEST = "detox.json"
 Record = dict[str, str]
 
 
@@ -32,7 +33,7 @@ def _manifest(path: Path) -> dict[str, Any] | None:
         entries = {
             entry.key: entry.value for entry in onnx.load(path, load_external_data=False).metadata_props
         }
-        return json.loads(entries.get(_MANIFEST, "null"))
+        return json.loads(entries.get(MANIFEST, "null"))
     if path.is_file() and path.suffix.lower() == ".safetensors":
         from safetensors import safe_open
 
@@ -41,13 +42,13 @@ def _manifest(path: Path) -> dict[str, Any] | None:
                 return {"learnt": json.loads(text)}
     elif zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if name.rpartition("/")[2] == _MANIFEST]
+            names = [name for name in archive.namelist() if name.rpartition("/")[2] == MANIFEST]
             return json.loads(archive.read(names[0])) if names else None
     elif (path / BESIDE).is_file():
         return {"learnt": json.loads((path / BESIDE).read_bytes())}
     for folder in (path, *path.parents[:2]):  # The export itself, or weights that lie in one.
-        if (folder / _MANIFEST).is_file():
-            manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if (folder / MANIFEST).is_file():
+            manifest = json.loads((folder / MANIFEST).read_bytes())
             if any((folder / name).is_relative_to(path) for name in manifest["files"]):
                 return manifest
     return None
@@ -59,13 +60,9 @@ def _told(samples: Samples, predictor: Predictor) -> dict[str, Any] | None:
         return next(({"learnt": vars(module)[KEY]} for module in modules if KEY in vars(module)), None)
     if not (path := Path(samples.spec.model).expanduser()).exists():
         return None
-    try:
+    with blaming(f"The list of pictures that {path} learnt from is damaged", "Copy it again."):
         if (told := _manifest(path.resolve())) and told.get("learnt"):
             _decoded(told["learnt"])
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile) as error:
-        raise DetoxError(
-            f"The list of pictures that {path} learnt from is damaged. Copy it again."
-        ) from error
     return told
 
 

@@ -63,7 +63,8 @@ def check_size(size: Size | None) -> None:
         )
 
 
-def _opened(loaded: LoadedModule, spec: Spec, pictures: Pictures, device: str | None, **task: Any) -> Model:
+def opened(loaded: LoadedModule, spec: Spec, pictures: Pictures, device: str | None, **task: Any) -> Model:
+    """`task` holds the options of `Network`."""
     check_size(spec.image_size)
     preprocessing, output = loaded.preprocessing.under(spec), spec.output or loaded.output
     read_from(loaded.module, output)
@@ -104,15 +105,14 @@ def open_backbone(
     *,
     device: str | None = None,
     spec: Spec | None = None,
-    loaded: LoadedModule | None = None,
 ) -> Model:
     """A hub backbone or a checkpoint on any pictures, with no target: features are in `store.pooled`.
 
     A checkpoint's logits are all of its own outputs. A backbone's head is blank, so its logits mean nothing.
-    `spec` supplies the model's other options, and `loaded` a module that is at hand.
+    `spec` supplies the model's other options.
     """
     spec = replace(spec or Spec(second_hand=True), model=name, scores=None, arch=arch, image_size=image_size)
-    return _opened(loaded or read_model(spec, n_classes), spec, pictures, device, n_classes=None)
+    return opened(read_model(spec, n_classes), spec, pictures, device, n_classes=None)
 
 
 def load_model(samples: Samples, device: str | None = None, loaded: LoadedModule | None = None) -> Model:
@@ -120,7 +120,7 @@ def load_model(samples: Samples, device: str | None = None, loaded: LoadedModule
     spec, n_classes, pictures = samples.spec, len(samples.classes), require_pictures(samples)
     loaded = loaded or read_model(spec, n_classes, samples.classes)
     outputs = None if loaded.blank_head else spec.outputs or loaded.outputs
-    model = _opened(
+    model = opened(
         loaded, spec, pictures, device, n_classes=n_classes, positive=spoken_for(samples), outputs=outputs
     )
     if loaded.blank_head:

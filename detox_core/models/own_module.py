@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from detox_core.base.failures import blaming
 from detox_core.data.dataset import load_dataset
 from detox_core.data.pictures.tensors import TensorInputs
 from detox_core.data.samples import Samples
@@ -59,14 +60,11 @@ def with_own(
     samples = load_dataset(spec, needs_train=module is None and not spec.scores, source=source)
     inputs = TensorInputs(tensors, samples.table.index.to_numpy())
     if tensors.are_embeddings:
-        return samples, load_and_check(
-            samples, partial(_on_embeddings, inputs=inputs, module=module, device=device)
-        )
-    assert module is not None
-    whose = f"your own {type(module).__name__}"
-    return samples, load_and_check(
-        samples, lambda own: _on_tensors(Model, own, inputs, module, whose, device)
-    )
+        load = partial(_on_embeddings, inputs=inputs, module=module, device=device)
+    else:
+        assert module is not None
+        load = partial(_on_tensors, inputs=inputs, module=module, device=device)
+    return samples, load_and_check(samples, load)
 
 
 def _refuse(spec: Spec, *fields: str) -> None:
@@ -100,14 +98,7 @@ def _with_table(
     )
 
 
-def _on_tensors(
-    kind: type[Model],
-    samples: Samples,
-    inputs: TensorInputs,
-    module: nn.Module,
-    description: str,
-    device: str | None,
-) -> Model:
+def _on_tensors(samples: Samples, inputs: TensorInputs, module: nn.Module, device: str | None) -> Model:
     """Activations lie beside the tensors, and go when those do."""
     spec, tensors, n_classes = samples.spec, inputs.tensors, len(samples.classes)
     output = part_with_scores(returned(module, tensors.shape), spec, n_classes)
@@ -124,9 +115,9 @@ def _on_tensors(
     store = ActivationStore(
         network, inputs, tensors.folder / "activations", device=device, key=uuid.uuid4().hex
     )
-    return kind(
-        store, description, output=output, outputs=spec.outputs or tuple(range(network.head.out_features))
-    )
+    kind = Head if tensors.are_embeddings else Model
+    outputs = spec.outputs or tuple(range(network.head.out_features))
+    return kind(store, f"your own {type(module).__name__}", output=output, outputs=outputs)
 
 
 def _on_embeddings(
@@ -136,31 +127,25 @@ def _on_embeddings(
     width = inputs.tensors.shape[0]
     on = f"on embeddings of {width:,} numbers"
     if module is not None:
-        try:
-            with torch.no_grad():
-                module.float().cpu().eval()(torch.zeros(3, width))
-        except Exception as error:  # A user's forward code can fail in any way.
-            raise DetoxError(
-                f"The module does not run {on}: {str(error).strip()[:200]} Give only the model's head."
-            ) from error
+        with blaming(f"The module does not run {on}", "Give only the model's head."), torch.no_grad():
+            module.float().cpu().eval()(torch.zeros(3, width))
         # A lone layer gets a place in a chain, where it can be found as the head.
         chain = nn.Sequential(module) if isinstance(module, nn.Linear) else module
-        return _on_tensors(Head, samples, inputs, chain, f"your own {type(module).__name__} {on}", device)
+        model = _on_tensors(samples, inputs, chain, device)
+        return replace(model, description=f"your own {type(module).__name__} {on}")
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         head = nn.Linear(width, len(samples.classes))
     if samples.logits is not None:
         for own, values in zip(head.parameters(), _recovered(samples, inputs), strict=True):
             own.data = torch.from_numpy(values).float().contiguous()
-    model = _on_tensors(
-        Head, samples, inputs, nn.Sequential(head), f"the linear head that gives your scores {on}", device
-    )
+    model = replace(_on_tensors(samples, inputs, nn.Sequential(head), device), outputs=())
     if samples.logits is not None:
-        return replace(model, outputs=())
+        return replace(model, description=f"the linear head that gives your scores {on}")
     fitted = f"a head that Detox fitted {on}, from {len(samples.rows('train')):,} training rows"
     remedy = "To audit your own, give it as `module`, or its outputs as `scores`."
     notes = Notice("head-fitted", f"These figures are of {fitted}.", remedy), *fit_head(model.store, samples)
-    return replace(model, description=fitted, fitted_head=True, notes=notes, outputs=())
+    return replace(model, description=fitted, fitted_head=True, notes=notes)
 
 
 def _recovered(samples: Samples, inputs: TensorInputs) -> tuple[np.ndarray, np.ndarray]:

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detox_core.correction import OVERFLOW, Correction
+from detox_core.correction import Correction, finite
 from detox_core.data.samples import Samples
-from detox_core.errors import DetoxError, Notice
+from detox_core.errors import Notice
 from detox_core.metrics.decisions import decide
-from detox_core.models.network.cuts import HEAD
-from detox_core.models.network.outline import Outline
+from detox_core.models.network.cuts import HEAD, Outline
 
 if TYPE_CHECKING:
     from detox_core.models.activations.store import ActivationStore
@@ -102,14 +101,13 @@ class Model(Predictor):
 
     def corrected_logits(self, correction: Correction, strength: float, rows: np.ndarray) -> np.ndarray:
         """Class logits before any threshold, from running only what follows the corrected layer."""
-        if self.outline.cut(correction.layer or HEAD).name != HEAD:
+        if self.outline.cut(correction.layer or HEAD).name == HEAD:
+            logits = self.store.through(*self.outline.corrected_head(correction, strength), rows)
+        else:
             from detox_core.models.corrected import Corrected
 
-            return Corrected(self.network, correction, strength).logits(self.store, rows)
-        logits = self.store.through(*self.outline.corrected_head(correction, strength), rows)
-        if not (abs(logits) < np.finfo(np.float32).max).all():
-            raise DetoxError(*OVERFLOW)
-        return logits
+            logits = Corrected(self.network, correction, strength).outputs(self.store, rows)
+        return finite(logits)
 
 
 @dataclass(frozen=True)
@@ -123,19 +121,15 @@ class ScoreColumn(Predictor):
 
     @cached_property
     def _logits(self) -> np.ndarray:
-        samples = self.samples
-        assert samples.logits is not None
-        if samples.hard_predictions and len(samples.classes) == 2:
-            return drawn_logits(samples.logits, samples.positive, samples.spec.seed)
-        return samples.logits
+        """Two predicted classes each get a random distance of up to 1 from the bar.
 
-
-def drawn_logits(logits: np.ndarray, positive: int, seed: int) -> np.ndarray:
-    """Two-class logits with the same predictions, each at a random distance of up to 1 from the bar.
-
-    A threshold t then flips a share t of the positive answers, or −t of the negative ones.
-    """
-    distances = 1 - np.random.default_rng([seed, 3]).random(len(logits))
-    drawn = np.zeros_like(logits)
-    drawn[:, positive] = np.where(decide(logits, positive) == positive, distances, -distances)
-    return drawn
+        A threshold t then flips a share t of the positive answers, or −t of the negative ones.
+        """
+        logits, positive = self.samples.logits, self.samples.positive
+        assert logits is not None
+        if not self.samples.hard_predictions or len(self.samples.classes) != 2:
+            return logits
+        distances = 1 - np.random.default_rng([self.samples.spec.seed, 3]).random(len(logits))
+        drawn = np.zeros_like(logits)
+        drawn[:, positive] = np.where(decide(logits, positive) == positive, distances, -distances)
+        return drawn

@@ -22,8 +22,7 @@ from detox_core.errors import DetoxError, Notice
 from detox_core.models.activations.store import ActivationStore, Deferred
 from detox_core.models.choice import is_published
 from detox_core.models.formats.hub_files import at_hand, refresh
-from detox_core.models.network.cuts import Cut
-from detox_core.models.network.outline import HeadValues
+from detox_core.models.network.cuts import Cut, HeadValues
 from detox_core.models.predictor import Model
 from detox_core.models.preprocessing import PictureInputs, Preprocessing
 from detox_core.spec import DEMO, Spec, own_class

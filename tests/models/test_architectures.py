@@ -93,7 +93,7 @@ def test_guessing_cutting_editing_and_grad_cam(arch, tmp_path):
     edit = Edit(left=np.diag(half), right=np.eye(cut.channels), centre=np.zeros(cut.channels))
     correction = Correction(layer=cut.name, edit=edit)
     for _ in ("computed", "read back"):
-        assert_close(Corrected(model.network, correction, 0.5).logits(model.store, ROWS), after.detach())
+        assert_close(Corrected(model.network, correction, 0.5).outputs(model.store, ROWS), after.detach())
     assert_close(model.store.whole(layer, ROWS), seen["edited"])
 
     corrected = Corrected(network, correction, 0.5)

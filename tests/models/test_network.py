@@ -63,7 +63,7 @@ def test_every_kind_of_model_can_be_edited_at_every_cut(name):
         untouched, result = (study.debias(layer=layer, strength=strength) for strength in (0, 1))
         np.testing.assert_allclose(plain_forward(untouched.model, study, rows), original, atol=1e-5)
         corrected = result.corrected()
-        plain = plain_forward(corrected.classifier(1), study, rows)
+        plain = plain_forward(corrected.segment(None, None), study, rows)
         np.testing.assert_allclose(result.trial.logits("tune", 1), plain, atol=1e-5)
         assert np.abs(plain - study.logits(rows)).max() > 1e-5
         assert grad_cam(corrected, study.model.store.whole(first_layer_needed(corrected), rows[:2]), 1).any()

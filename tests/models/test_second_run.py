@@ -157,6 +157,6 @@ def test_a_new_file_takes_a_name_that_was_found_in_another_folder(spec, tmp_path
 def test_a_correction_at_the_head_gives_in_numpy_what_it_gives_in_torch(method, n_classes):
     study = planted_study(n_classes=n_classes)
     correction, rows = study.debias(method).trial.correction, study.rows("test")
-    expected = Corrected(study.model.network, correction, 0.7).logits(study.model.store, rows)
+    expected = Corrected(study.model.network, correction, 0.7).outputs(study.model.store, rows)
     np.testing.assert_allclose(study.model.corrected_logits(correction, 0.7, rows), expected, atol=2e-3)
     assert not np.allclose(study.logits(rows), expected, atol=0.1)

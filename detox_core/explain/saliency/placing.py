@@ -1,6 +1,5 @@
 """Maps drawn on the study's device."""
 
-import copy
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from detox_core.base.device import chosen_device, using
+from detox_core.base.device import chosen_device, on_device, using
 from detox_core.errors import DetoxError
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected import Corrected
@@ -26,7 +25,7 @@ class Placed(Corrected):
 
     def segment(self, start: str | None, stop: str | None) -> nn.Sequential:
         if (start, stop) not in self._segments:
-            self._segments[start, stop] = copy.deepcopy(super().segment(start, stop)).to(self.device)
+            self._segments[start, stop] = on_device(super().segment(start, stop), self.device)
         return self._segments[start, stop]
 
 

@@ -18,6 +18,7 @@ from PIL import Image
 
 from detox_core.base import jobs
 from detox_core.base.device import wanted_device
+from detox_core.base.failures import blaming
 from detox_core.data.pictures.decoding import decode
 from detox_core.data.pictures.images import FilePictures, Pictures
 from detox_core.errors import DetoxError
@@ -133,19 +134,7 @@ def connected(address: str | None) -> Iterator[Any]:
             yield ray
             return
         try:
-            try:
-                _join(ray, address) if address else _start(ray)
-            except Exception as error:  # Ray raises a bare one when its start times out.
-                cause = str(error).strip().partition("\n")[0][:300]
-                failed, remedy = (
-                    (f"Cannot join Ray at {address}", "Check the address, and that the Ray versions match")
-                    if address
-                    else (
-                        "Ray did not start",
-                        "Try again when the machine is less busy, or set {engine} to local",
-                    )
-                )
-                raise DetoxError(f"{failed} ({cause}).", f"{remedy}.") from error
+            _join(ray, address) if address else _start(ray)
             yield ray
         finally:
             ray.shutdown()
@@ -156,6 +145,7 @@ def connected(address: str | None) -> Iterator[Any]:
 
 def _start(ray: Any) -> None:
     with (
+        blaming("Ray did not start", "Try again when the machine is less busy, or set {engine} to local."),
         # Even with no dashboard and no statistics, this server asks the clouds' metadata addresses
         # where it runs. Tasks do not need it.
         patch("ray._private.node.Node.start_api_server"),
@@ -172,10 +162,11 @@ def _start(ray: Any) -> None:
 
 
 def _join(ray: Any, address: str) -> None:
-    own_address = ray._private.services.node_ip_address_from_perspective
-    # This machine's address as the cluster sees it, and not as a public DNS server would.
-    with patch(
-        "ray._private.services.node_ip_address_from_perspective",
-        lambda seen=None: own_address(seen or address),
-    ):
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    with blaming(f"Cannot join Ray at {address}", "Check the address, and that the Ray versions match."):
+        own_address = ray._private.services.node_ip_address_from_perspective
+        # This machine's address as the cluster sees it, and not as a public DNS server would.
+        with patch(
+            "ray._private.services.node_ip_address_from_perspective",
+            lambda seen=None: own_address(seen or address),
+        ):
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)

@@ -71,6 +71,11 @@ class ShardFolder:
             with contextlib.suppress(FileNotFoundError):  # Another process may have evicted it already.
                 self._index(shard, digests)
 
+    def lookup(self, digests: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each digest, and the places of the rows that are still to be filled."""
+        values = np.empty(len(digests), self._record["values"])
+        return values, np.flatnonzero(~self.read(digests, values))
+
     def read(
         self, digests: Sequence[str], out: np.ndarray, columns: slice | EllipsisType = ...
     ) -> np.ndarray:

@@ -1,15 +1,14 @@
 """Run the network once: pooled features of every cut, and whole maps of the cuts in use."""
 
-import copy
 import hashlib
 import math
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,11 +16,10 @@ import numpy as np
 
 from detox_core.base import jobs
 from detox_core.base.cache_space import Space, cap
-from detox_core.base.device import chosen_device, inference
+from detox_core.base.device import chosen_device, inference, on_device
 from detox_core.data.pictures.images import Rows
 from detox_core.models.activations.shards import ShardFolder
-from detox_core.models.network.cuts import HEAD
-from detox_core.models.network.outline import Outline
+from detox_core.models.network.cuts import HEAD, Outline
 from detox_core.models.preprocessing import Inputs
 
 if TYPE_CHECKING:
@@ -38,19 +36,12 @@ _STORE_VERSION = 1
 _BATCH_PIXELS = 32 * 128 * 128
 _HELD_FEATURES = 2**23
 PASS_STEP = "Showing the pictures to the model"
-
-
 _sparing = ContextVar("sparing", default=False)
 
 
-@contextmanager
-def sparing_the_cache() -> Iterator[None]:
+def sparing_the_cache() -> AbstractContextManager[None]:
     """For work on many layers, whose maps together could push everything else out of the cache."""
-    token = _sparing.set(True)
-    try:
-        yield
-    finally:
-        _sparing.reset(token)
+    return jobs.setting(_sparing, True)
 
 
 class Deferred(Outline):
@@ -80,13 +71,12 @@ class ActivationStore:
         self._columns = {
             cut.name: slice(end - cut.channels, end) for cut, end in zip(network.cuts, ends, strict=True)
         }
-        self._width = ends[-1]
-        self._pooled = ShardFolder(folder / "pooled", (self._width,))
+        self._pooled = ShardFolder(folder / "pooled", (ends[-1],))
         self._maps = {
             cut.name: ShardFolder(folder / f"maps-{index}", cut.shape)
             for index, cut in enumerate(network.cuts)
         }
-        self._answers: dict[str, ShardFolder] = {}
+        self._logits: dict[str, ShardFolder] = {}
         self._recent: dict[int, np.ndarray] = {}  # The head's input by row, which methods read many times.
         self.batch_size = int(np.clip(_BATCH_PIXELS // math.prod(network.input_shape[1:]), 4, 128))
         self._computing = threading.Lock()
@@ -130,27 +120,40 @@ class ActivationStore:
 
     def logits(self, rows: Rows) -> np.ndarray:
         """The network's class logits. They are stored too, as they are far quicker to read than features."""
-        rows, (weight, bias), digest = (
-            np.asarray(rows, dtype=int),
-            self.outline.class_head(),
-            self.outline.digest,
+        name, through = (
+            f"answers-{self.outline.digest[:16]}",
+            partial(self.through, *self.outline.class_head()),
         )
-        if digest not in self._answers:
-            self._answers[digest] = ShardFolder(
-                self._folder / f"answers-{digest[:16]}", bias.shape, np.float64
-            )
-        shards, values = self._answers[digest], np.empty((len(rows), len(bias)))
-        if len(missing := np.flatnonzero(~shards.read(self._digests(rows), values))):
-            values[missing] = self.through(weight, bias, rows[missing])
-            self._keep(shards, rows[missing], values[missing])
+        return self._stored_logits(name, np.float64, np.asarray(rows, dtype=int), through)
+
+    def logits_of(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        """Class logits on the same pictures, prepared in another way. Only these are stored."""
+        network = self.network
+
+        def run(missing: np.ndarray) -> np.ndarray:
+            with inference(device := chosen_device(self.device)):
+                model = on_device(network.model, device)
+                batches = map(inputs.tensor, np.array_split(missing, math.ceil(len(missing) / 8)))
+                return np.concatenate([network.whole_logits(model, batch.to(device)) for batch in batches])
+
+        name = hashlib.sha256(f"{network.digest} {inputs.recipe}".encode()).hexdigest()[:16]
+        return self._stored_logits(f"logits-{name}", np.float32, rows, run)
+
+    def _stored_logits(
+        self, name: str, dtype: type, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        if name not in self._logits:
+            self._logits[name] = ShardFolder(self._folder / name, self.outline.class_head()[1].shape, dtype)
+        values, missing = self._logits[name].lookup(self._digests(rows))
+        if len(missing):
+            values[missing] = compute(rows[missing])
+            self._keep(self._logits[name], rows[missing], values[missing])
         return values
 
     def through(self, weight: np.ndarray, bias: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """A linear layer's outputs on the head's input, which is never all in memory."""
-        parts, found = (
-            np.array_split(rows, max(math.ceil(len(rows) * weight.shape[1] / _HELD_FEATURES), 1)),
-            [],
-        )
+        parts = np.array_split(rows, max(math.ceil(len(rows) * weight.shape[1] / _HELD_FEATURES), 1))
+        found = []
         for done, part in enumerate(parts):
             with jobs.part(PASS_STEP, done, len(parts)) if len(parts) > 1 else nullcontext():
                 found.append(self.pooled(HEAD, part) @ weight.T + bias)
@@ -179,10 +182,10 @@ class ActivationStore:
             for number, rows in enumerate(batches):
                 jobs.report(PASS_STEP, number, len(batches))
                 decoded, ahead = ahead, None
-                values = np.empty((len(rows), self._width), np.float32)
                 with jobs.holding(self._computing):
                     # Another job may have done this batch while we waited.
-                    if not self._pooled.read(self._digests(rows), values).all():
+                    values, missing = self._pooled.lookup(self._digests(rows))
+                    if len(missing):
                         pictures = decoded.result() if decoded else self.inputs.tensor(rows)
                         if number + 1 < len(batches):
                             ahead = decoder.submit(self.inputs.tensor, batches[number + 1])
@@ -190,18 +193,17 @@ class ActivationStore:
                         self._keep(self._pooled, rows, values)
                 yield values
 
-    def whole(self, layer: str, rows: Rows, *, keep: bool = True) -> "torch.Tensor":
-        """Whole activations at a layer. New ones are stored if `keep` and the cache's cap allow."""
+    def whole(self, layer: str, rows: Rows) -> "torch.Tensor":
+        """Whole activations at a layer. New ones are stored if the cache's cap allows."""
         import torch
 
         cut, rows = self.network.cut(layer), np.asarray(rows, dtype=int)
         if cut.positions == 1:
             return torch.from_numpy(self.pooled(layer, rows)).reshape(len(rows), *cut.shape)
-        shards, values = self._maps[cut.name], np.empty((len(rows), *cut.shape), np.float32)
-        for places in self._split(np.flatnonzero(~shards.read(self._digests(rows), values))):
+        values, missing = self._maps[cut.name].lookup(self._digests(rows))
+        for places in self._split(missing):
             values[places] = self._extractor.whole(self.inputs.tensor(rows[places]), cut)
-            if keep:
-                self._keep(shards, rows[places], values[places])
+            self._keep(self._maps[cut.name], rows[places], values[places])
         return self.network.prepare(torch.from_numpy(values))
 
     def batches(self, layer: str, rows: Rows, step: str) -> Iterator["torch.Tensor"]:
@@ -210,22 +212,6 @@ class ActivationStore:
         for start in range(0, len(rows), size):
             jobs.report(step, start, len(rows))
             yield self.whole(layer, rows[start : start + size])
-
-    def logits_of(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        """Class logits on the same pictures, prepared in another way. Only these are stored."""
-        network, width = self.network, self.network.readout.matrix.shape[1]
-        name = hashlib.sha256(f"{network.digest} {inputs.recipe}".encode()).hexdigest()[:16]
-        shards, values = (
-            ShardFolder(self._folder / f"logits-{name}", (width,)),
-            np.empty((len(rows), width), np.float32),
-        )
-        if len(missing := np.flatnonzero(~shards.read(self._digests(rows), values))):
-            with inference(device := chosen_device(self.device)):
-                model = network.model if device.type == "cpu" else copy.deepcopy(network.model).to(device)
-                for places in np.array_split(missing, math.ceil(len(missing) / 8)):
-                    values[places] = network.whole_logits(model, inputs.tensor(rows[places]).to(device))
-            self._keep(shards, rows[missing], values[missing])
-        return values
 
     def _keep(self, shards: ShardFolder, rows: np.ndarray, values: np.ndarray) -> None:
         size, maps = len(rows) * shards.row_bytes, self._maps.values()

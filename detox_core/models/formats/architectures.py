@@ -1,5 +1,6 @@
 """Build torchvision and timm architectures, and fill them strictly with a checkpoint's weights."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Mapping
@@ -58,6 +59,8 @@ def twin_of(guessed: str) -> str | None:
 
 def _spellings(arch: str) -> list[str]:
     """The library-qualified names that a name can mean. torchvision comes first where both have it."""
+    if arch == DEMO_ARCH:
+        return [arch]
     library, _, name = arch.strip().lower().rpartition("/")
     found = []
     if library in ("", "torchvision"):
@@ -130,6 +133,8 @@ def _trained_size(name: str, state: State) -> int | None:
 
 def _build(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:
     """The architecture with its class layers as wide as the checkpoint's."""
+    if arch == DEMO_ARCH:
+        return DemoNet(), PREPROCESSING
     library, name = arch.split("/")
     image_size = image_size or _trained_size(name, state)
     model: Any
@@ -168,8 +173,13 @@ def _build(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module,
     return model, preprocessing
 
 
+def tensors(model: nn.Module) -> State:
+    """Its state dict, which may also hold other things."""
+    return {key: value for key, value in model.state_dict().items() if torch.is_tensor(value)}
+
+
 def mismatches(model: nn.Module, state: State) -> list[str]:
-    expected = {plain_name(key): value for key, value in model.state_dict().items() if torch.is_tensor(value)}
+    expected = {plain_name(key): value for key, value in tensors(model).items()}
     problems = []
     for key, value in expected.items():
         if key not in state:
@@ -183,15 +193,20 @@ def mismatches(model: nn.Module, state: State) -> list[str]:
     ]
 
 
+def _blank(arch: str, state: State, image_size: Size | None) -> nn.Module:
+    """As `_build`, where only its shapes are of use."""
+    with jobs.hushing():
+        # A few architectures compute with real numbers while they are built.
+        with contextlib.suppress(RuntimeError, DetoxError), torch.device("meta"):
+            return _build(arch, state, image_size)[0]
+        return _build(arch, state, image_size)[0]
+
+
 def _misfit(arch: str, state: State, image_size: Size | None) -> list[str]:
-    with torch.device("meta"), jobs.hushing():
-        try:
-            return mismatches(_build(arch, state, image_size)[0], state)
-        except (RuntimeError, NotImplementedError):
-            pass  # A few architectures compute with real numbers while they are built.
-        except AssertionError as error:
-            return [f"it cannot take pictures of {image_size} pixels ({error})"]
-    return mismatches(_build(arch, state, image_size)[0], state)
+    try:
+        return mismatches(_blank(arch, state, image_size), state)
+    except AssertionError as error:
+        return [f"it cannot take pictures of {image_size} pixels ({error})"]
 
 
 def anchors(arch: str | None) -> list[str]:
@@ -203,15 +218,7 @@ def anchors(arch: str | None) -> list[str]:
 
 def blanks(arch: str) -> list[nn.Module]:
     """Each architecture that the name can mean, as its library builds it. Only its shapes are of use."""
-    found = []
-    for name in [arch] if arch == DEMO_ARCH else _spellings(arch):
-        with jobs.hushing():
-            try:
-                with torch.device("meta"):
-                    found.append(DemoNet() if name == DEMO_ARCH else _build(name, {}, None)[0])
-            except (RuntimeError, NotImplementedError, DetoxError):
-                found.append(_build(name, {}, None)[0])
-    return found
+    return [_blank(name, {}, None) for name in _spellings(arch)]
 
 
 def knows_size(arch: str, state: State) -> bool:
@@ -224,10 +231,6 @@ def knows_size(arch: str, state: State) -> bool:
 
 def identify(state: State, arch: str | None, image_size: Size | None) -> str:
     """The library-qualified architecture that the weights fit exactly."""
-    if arch == DEMO_ARCH:
-        if problems := mismatches(DemoNet(), state):
-            raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}.", "Correct {arch}.")
-        return arch
     misfits = []
     likely = [name for key, family in _FAMILIES.items() if key in state for name in family]
     for candidate in _spellings(arch) if arch else likely:
@@ -250,7 +253,13 @@ def identify(state: State, arch: str | None, image_size: Size | None) -> str:
 
 def restore(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:
     """An identified architecture holding exactly these weights, and its own preprocessing."""
-    model, preprocessing = _unfilled(arch, state, image_size)
+    if arch.startswith(("torchvision/resnet", "torchvision/vgg", "torchvision/vit")):
+        # Skips the random start, seconds for a large model, where the weights will replace all of it.
+        with torch.device("meta"):
+            model, preprocessing = _build(arch, state, image_size)
+        model.to_empty(device="cpu")
+    else:
+        model, preprocessing = _build(arch, state, image_size)
     if problems := mismatches(model, state):
         raise DetoxError(f"The checkpoint does not fit {arch}: {problems[0]}.", "Correct {arch}.")
     return filled(model, state), preprocessing
@@ -275,18 +284,7 @@ def rebuild(description: Mapping[str, Any], state: State) -> nn.Module:
 def filled(model: nn.Module, state: State) -> nn.Module:
     """With weights that have no `mismatches`."""
     own = model.state_dict()  # It also carries the versions of its layers.
-    for key in [key for key, value in own.items() if torch.is_tensor(value)]:
+    for key in tensors(model):
         own[key] = state.get(plain_name(key), torch.tensor(0))
     model.load_state_dict(own)
     return model
-
-
-def _unfilled(arch: str, state: State, image_size: Size | None) -> tuple[nn.Module, Preprocessing]:
-    """Skips the random start, seconds for a large model, where the weights will replace all of it."""
-    if arch == DEMO_ARCH:
-        return DemoNet(), PREPROCESSING
-    if arch.startswith(("torchvision/resnet", "torchvision/vgg", "torchvision/vit")):
-        with torch.device("meta"):
-            model, preprocessing = _build(arch, state, image_size)
-        return model.to_empty(device="cpu"), preprocessing
-    return _build(arch, state, image_size)

@@ -111,22 +111,20 @@ def find_weights(
             f"{path.name} holds {len(names)} different sets of weights: which is the model that you use?",
             *(Choice(f"The weights in '{name}'", {"weights_key": name}) for name in names.values()),
         )
-    unused = {
-        (home, name): value
+    unused = (
+        (home, name, value.ndim)
         for home, tensors in homes.items()
         for name, value in tensors.items()
         if not any(home == at and name.startswith(prefix) for at, prefix in fitting)
         and not is_bookkeeping(name)
-    }
-    # A layer anywhere, or any array beside the network, may be a part of the model that was trained.
-    left = listing(
-        (
-            home + name
-            for (home, name), value in unused.items()
-            if (value.ndim > 1 and name.endswith("weight")) or (home == chosen[0] and value.ndim)
-        ),
-        4,
     )
+    # A layer anywhere, or any array beside the network, may be a part of the model that was trained.
+    suspects = (
+        home + name
+        for home, name, axes in unused
+        if (axes > 1 and name.endswith("weight")) or (home == chosen[0] and axes)
+    )
+    left = listing(suspects, 4)
     if left and not key:
         ask(
             "weights-left-out",
@@ -198,6 +196,8 @@ def _refuse_other_kinds(path: Path) -> None:
     if maker := maker or ("TensorFlow" if (path / "saved_model.pb").is_file() else None):
         remedy = "Export it to ONNX, and give that file as {model}. Or audit a column of its {scores}."
         raise DetoxError(f"{path.name} is a {maker} model, which Detox cannot run.", remedy)
+    if model_format(str(path)) == "torchscript":
+        raise DetoxError(f"{path.name} is a TorchScript program, not weights. {_RE_EXPORT}")
     if start.startswith(b"version https://git-lfs"):
         raise DetoxError(f"{path.name} is only a Git LFS pointer to the weights. Run `git lfs pull`.")
     if suffix in (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"):
@@ -220,8 +220,6 @@ def _read(path: Path) -> Any:
     try:
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
-        if model_format(str(path)) == "torchscript":
-            raise DetoxError(f"{path.name} is a TorchScript program, not weights. {_RE_EXPORT}")
         # torch keeps one list of safe values for the process.
         with jobs.holding(_reading), jobs.hushing():
             return _unpickled(path)

@@ -4,18 +4,21 @@ import contextlib
 import errno
 import json
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from detox_core.base import jobs
+from detox_core.base.failures import blaming
 from detox_core.errors import DetoxError
 
 ANSWER_SECONDS = 10
-NO_SUCH_FILE = "hub-no-such-file"
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS)
 _RETRY_SECONDS = 60
 _unanswered: dict[str, float] = {}  # When the hub last failed to answer for a model.
+
+
+class NoSuchFile(DetoxError):
+    """Another file may serve in its place."""
 
 
 def _folder(name: str) -> Path | None:
@@ -55,29 +58,29 @@ def refresh(name: str) -> None:
         _unanswered[name] = time.monotonic() + _RETRY_SECONDS
 
 
-@contextlib.contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Turns a library's failure on a model's files into advice."""
-    try:
-        yield
-    except DetoxError:
-        raise
-    except Exception as error:  # The libraries' errors for damaged files are of many kinds.
-        raise DetoxError(
-            f"The files of “{name}” do not make a usable model ({' '.join(str(error).split())[:200]}).",
-            "Save or download them again, or upgrade the library that wrote them.",
-        ) from error
+def blaming_files(name: str) -> contextlib.AbstractContextManager[None]:
+    remedy = "Save or download them again, or upgrade the library that wrote them."
+    return blaming(f"The files of “{name}” do not make a usable model", remedy)
 
 
-def hub_file(repository: str, filename: str) -> Path:
-    """A file from a model's folder, or from the local hub cache, downloaded first if need be."""
-    if found := at_hand(repository, filename):
+def hub_file(name: str, *filenames: str) -> Path:
+    """From a model's folder or the local hub cache, downloaded first if need be. Any of the files serves."""
+    if found := next(filter(None, (at_hand(name, filename) for filename in filenames)), None):
         return found
+    absent = []
+    for filename in filenames:
+        try:
+            return _download(name, filename)
+        except NoSuchFile as error:
+            absent.append(error)
+    raise absent[0]
+
+
+def _download(repository: str, filename: str) -> Path:
     if _folder(repository):
-        raise DetoxError(
+        raise NoSuchFile(
             f"The folder {repository} has no {filename}.",
             "Save the model into it again, with save_pretrained or timm's save_for_hf.",
-            code=NO_SUCH_FILE,
         )
     import huggingface_hub as hub
 
@@ -90,23 +93,8 @@ def hub_file(repository: str, filename: str) -> Path:
         raise _refusal(repository, filename, error) from error
 
 
-def first_file(name: str, *filenames: str) -> Path:
-    """One of several files that serve alike, such as weights in two formats."""
-    if found := next(filter(None, (at_hand(name, filename) for filename in filenames)), None):
-        return found
-    absent = []
-    for filename in filenames:
-        try:
-            return hub_file(name, filename)
-        except DetoxError as error:
-            if error.notice.code != NO_SUCH_FILE:
-                raise
-            absent.append(error)
-    raise absent[0]
-
-
 def settings(name: str, *filenames: str) -> dict[str, Any]:
-    path = first_file(name, *filenames)
+    path = hub_file(name, *filenames)
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError, TypeError) as error:
@@ -145,21 +133,19 @@ def _refusal(repository: str, filename: str, error: Exception) -> DetoxError:
     if status == 401 and "credentials" in headers.get("X-Error-Message", ""):
         cause = f"{failed}: the Hugging Face hub does not accept your token."
         return DetoxError(cause, "Log in again with `hf auth login`, or unset HF_TOKEN.")
-    if status == 403:
-        return DetoxError(
+    if status == 403:  # Mirrors answer so for files that they lack.
+        return NoSuchFile(
             f"{failed}: access is forbidden (HTTP 403), by the hub or by a proxy on the way.",
             "Check that your token may read it, or download it elsewhere and give its folder as {model}.",
-            code=NO_SUCH_FILE,  # Mirrors answer so for files that they lack.
         )
     if reason == "EntryNotFound":
         cause = f"“{repository}” on the Hugging Face hub has no file {filename}."
-        return DetoxError(cause, "Choose another {model}, such as timm/resnet18.a1_in1k.", code=NO_SUCH_FILE)
+        return NoSuchFile(cause, "Choose another {model}, such as timm/resnet18.a1_in1k.")
     if status in (401, 404) or isinstance(error, errors.HFValidationError):
-        return DetoxError(
+        return NoSuchFile(
             f"The Hugging Face hub has no public model “{repository}” with a file {filename}.",
             "Check the name (for example timm/resnet18.a1_in1k), or give the path of a checkpoint. "
             "For a private model, log in with `hf auth login`.",
-            code=NO_SUCH_FILE,
         )
     if disk := next((c for c in causes if isinstance(c, OSError) and c.errno in _DISK_FAULTS), None):
         cause = f"{failed}: the Hugging Face cache cannot be written ({disk.strerror})."

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor, jit, nn
 
+from detox_core.base.failures import blaming
 from detox_core.errors import DetoxError, Notice
 from detox_core.models.preprocessing import Preprocessing
 
@@ -42,13 +43,9 @@ def private_copy(model: nn.Module) -> nn.Module:
         raise DetoxError("A TorchScript model cannot be cut into layers. Give the module it was made from.")
     if any(parameter.is_meta for parameter in model.parameters()):
         raise DetoxError("The model is on the meta device, so it has no weights. Load them first.")
-    try:
+    remedy = "Detox never changes the original. Build a fresh instance and load the state dict into it."
+    with blaming("The model cannot be copied", remedy):
         copied = copy.deepcopy(_unwrapped(model))
-    except Exception as error:  # Copying runs the user's own code, which can fail in any way.
-        raise DetoxError(
-            f"The model cannot be copied ({error}), and Detox never changes the original. "
-            "Build a fresh instance and load the state dict into it."
-        ) from error
     _unwrap_children(copied)
     copied.zero_grad()
     given = model.state_dict().items()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from detox_core.base.failures import blaming
 from detox_core.base.questions import ask
 from detox_core.base.text import listing
 from detox_core.data.columns.categories import value_key
@@ -28,7 +29,7 @@ class Head:
 
 def labels_in(config: Mapping[str, Any]) -> list[str]:
     """The name of each output in a transformers or timm configuration; none for a model with no head."""
-    try:
+    with blaming("The labels in the model's config.json are damaged", "Save it again."):
         if "architecture" in config:
             own = {**config.get("pretrained_cfg", {}), **config}  # As in timm, the root has the last word.
             names, width = own.get("label_names"), own.get("num_classes", 0)
@@ -40,8 +41,6 @@ def labels_in(config: Mapping[str, Any]) -> list[str]:
         if isinstance(names, Mapping):
             names = [names[number] for number in sorted(names, key=int)]
         return [str(name) for name in names or (f"LABEL_{number}" for number in range(width))]
-    except (TypeError, ValueError) as error:
-        raise DetoxError("The labels in the model's config.json are damaged.", "Save it again.") from error
 
 
 def _key(name: str) -> str:
@@ -103,8 +102,11 @@ def _mismatch(labels: Sequence[str], classes: Sequence[str]) -> str:
     return f"The model's labels ({listing(labels, 6)}) are not the target's classes ({listing(classes, 6)})"
 
 
-def unmatched(labels: Sequence[str], classes: Sequence[str]) -> DetoxError:
-    return DetoxError(
+def required(labels: Sequence[str], classes: Sequence[str], spec: Spec) -> Head:
+    """For a model that cannot get a new head."""
+    if head := match(labels, classes, spec):
+        return head
+    raise DetoxError(
         f"{_mismatch(labels, classes)}.",
         "Give the output for each class in {outputs}, counting from 0, or rename the classes with {merge}. "
         "Leaving an output out hides the errors that the model makes with it.",

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import inspect
+import re
 import sys
 import sysconfig
 import threading
@@ -22,15 +23,7 @@ from detox_core.models.formats.loaded_module import private_copy
 from detox_core.spec import Spec, own_class
 
 _PACKAGE = "detox_own_code"
-_CLASS_COUNTS = (
-    "num_classes",
-    "n_classes",
-    "nb_classes",
-    "num_labels",
-    "num_outputs",
-    "n_outputs",
-    "classes",
-)
+_CLASS_COUNT = re.compile(r"(num|n|nb)_(classes|labels|outputs)|classes")
 _INSTALLED = [
     *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),
     Path(__file__).resolve().parents[2],
@@ -122,7 +115,8 @@ def _instances(namespace: dict[str, Any], name: str, path: Path, n_classes: int)
     if isinstance(maker, nn.Module):
         return [private_copy(maker)]
     signature, modules = inspect.signature(maker), []
-    for arguments in ({}, *({count: n_classes} for count in _CLASS_COUNTS if count in signature.parameters)):
+    counts = filter(_CLASS_COUNT.fullmatch, signature.parameters)
+    for arguments in ({}, *({count: n_classes} for count in counts)):
         try:
             signature.bind(**arguments)
         except TypeError:

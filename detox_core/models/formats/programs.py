@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from detox_core.base import jobs
+from detox_core.base.failures import blaming
 from detox_core.errors import DetoxError
 from detox_core.models.choice import PROGRAMS, model_format
 
@@ -47,16 +48,9 @@ def open_program(path: Path) -> Program:
     if not path.is_file() or kind not in PROGRAMS:
         raise DetoxError(f"There is no program file {path}.", "Check the path in {model}.")
     jobs.report("Loading the model", 0, 1)
-    try:
-        with jobs.hushing():
-            return {"onnx": _onnx, "pt2": _exported, "torchscript": _scripted}[kind](path)
-    except DetoxError:
-        raise
-    except Exception as error:  # Each library has errors of its own for a file that it cannot read.
-        raise DetoxError(
-            f"{path.name} cannot be read as {PROGRAMS[kind]} ({' '.join(str(error).split())[:200]}).",
-            "Copy it again with any files that belong to it, or use the library version that wrote it.",
-        ) from error
+    remedy = "Copy it again with any files that belong to it, or use the library version that wrote it."
+    with blaming(f"{path.name} cannot be read as {PROGRAMS[kind]}", remedy), jobs.hushing():
+        return {"onnx": _onnx, "pt2": _exported, "torchscript": _scripted}[kind](path)
 
 
 def _only(inputs: Sequence[Any], path: Path) -> Any:

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from detox_core.base import jobs
+from detox_core.base.failures import blaming
 from detox_core.base.questions import Unanswered
 from detox_core.base.text import counted, listing
 from detox_core.errors import DetoxError
@@ -103,9 +104,9 @@ def _from_timm(spec: Spec, config: Config, new_head: int | None) -> LoadedModule
     import timm
 
     name, arch = str(spec.model), str(config["architecture"])
-    with hub_files.blaming(name):
+    with hub_files.blaming_files(name):
         options = architectures.timm_options(config)
-        weights = hub_files.first_file(name, "model.safetensors", "pytorch_model.bin")
+        weights = hub_files.hub_file(name, "model.safetensors", "pytorch_model.bin")
         stored = {key for state in read_weights(weights).values() for key in state}
         # With the head that it was saved with, timm loads strictly. With another, it would skip any weight.
         model: Any = timm.create_model(
@@ -134,16 +135,12 @@ def _from_torchvision(name: str, n_classes: int) -> LoadedModule:
         )
     weights = models.get_model_weights(name).DEFAULT
     jobs.report(f"Downloading {name}", 0, 1)
-    try:
+    remedy = "Check the network and try again, or use a checkpoint file. The demo needs no network."
+    with blaming(f"torchvision's weights for {name} could not be downloaded", remedy):
         if not Path(torch.hub.get_dir(), "checkpoints", Path(weights.url).name).is_file():
             # torchvision's own download would wait for ever on a silent network.
             urlopen(Request(weights.url, method="HEAD"), timeout=hub_files.ANSWER_SECONDS).close()
         model = models.get_model(name, weights=weights, progress=False)
-    except (OSError, RuntimeError) as error:
-        raise DetoxError(
-            f"torchvision's weights for {name} could not be downloaded ({error}).",
-            "Check the network and try again, or use a checkpoint file. The demo needs no network.",
-        ) from error
     linear = [(path, part) for path, part in model.named_modules() if isinstance(part, nn.Linear)]
     if not linear:
         raise DetoxError(f"{name} has no linear head to fit.", "Use another backbone, such as resnet18.")

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from detox_core.base.questions import Pending, ask
-from detox_core.errors import Choice, DetoxError
+from detox_core.base.questions import Unanswered, ask
+from detox_core.errors import Choice, DetoxError, Question
 from detox_core.models.choice import assuming
 from detox_core.models.formats import architectures, own_code, refitting
 from detox_core.models.formats.checkpoints import Found, State, find_weights, plain_name
@@ -27,22 +27,21 @@ def read_trained(spec: Spec, n_classes: int) -> LoadedModule:
     path = Path(str(spec.model)).expanduser()
     if own_class(spec.arch):
         return inspected(_of_own_class(path, spec, n_classes), spec, n_classes)
-    found, pending = _of_library(path, spec), Pending()
+    found, questions = _of_library(path, spec), []
     arch = found.fit
     module, preprocessing = architectures.restore(arch, found.state, spec.image_size)
-    with pending.step():
-        if not spec.arch and (twin := architectures.twin_of(arch)):
-            text = f"The weights in {path.name} fit two architectures: which was it trained as?"
-            ask("architecture", text, *(Choice(name, {"arch": name}) for name in (arch, twin)))
-    with pending.step():
-        if refitting.assumes_activation(module) and not spec.assumes("relu"):
-            ask(
-                "activation",
-                f"The head in {path.name} has hidden layers, and any activation but a ReLU needs a class of "
-                "your own: is it a ReLU?",
-                Choice("Yes, a ReLU", assuming(spec, "relu")),
-            )
-    pending.ask()
+    if not spec.arch and (twin := architectures.twin_of(arch)):
+        text = f"The weights in {path.name} fit two architectures: which was it trained as?"
+        choices = [Choice(name, {"arch": name}) for name in (arch, twin)]
+        questions.append(Question("architecture", text, choices))
+    if refitting.assumes_activation(module) and not spec.assumes("relu"):
+        text = (
+            f"The head in {path.name} has hidden layers, and any activation but a ReLU needs a class of "
+            "your own: is it a ReLU?"
+        )
+        questions.append(Question("activation", text, [Choice("Yes, a ReLU", assuming(spec, "relu"))]))
+    if questions:
+        raise Unanswered(*questions)
     guessed = ("usual-colours",) + ("size",) * (not architectures.knows_size(arch, found.state))
     return LoadedModule(
         module, preprocessing, f"{path.name}, read as {arch}", arch, notes=found.notes, guessed=guessed

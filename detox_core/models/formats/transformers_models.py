@@ -16,7 +16,7 @@ from torch import nn
 
 from detox_core.base.text import listing
 from detox_core.errors import DetoxError
-from detox_core.models.formats.hub_files import NO_SUCH_FILE, at_hand, blaming, first_file, hub_file, settings
+from detox_core.models.formats.hub_files import NoSuchFile, at_hand, blaming_files, hub_file, settings
 from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.preprocessing import Preprocessing, sides
 from detox_core.spec import Spec
@@ -78,7 +78,7 @@ def _library(name: str) -> Iterator[Any]:
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        with blaming(name):
+        with blaming_files(name):
             yield transformers
     finally:
         log.set_verbosity(level)
@@ -117,7 +117,7 @@ def _built_in(library: Any, name: str, config: Config) -> Any:
 
 def _fetched(name: str) -> str:
     """The folder of the weights, with every shard in it."""
-    weights = first_file(name, *_WEIGHTS)
+    weights = hub_file(name, *_WEIGHTS)
     if weights.suffix == ".json":
         for shard in set(settings(name, weights.name)["weight_map"].values()):
             hub_file(name, shard)
@@ -171,10 +171,8 @@ def _preprocessing(library: Any, config: Any, spec: Spec) -> Preprocessing:
     if spec.mean and spec.std and spec.image_size:
         return Preprocessing(size, grey=grey)
     try:
-        folder = first_file(name, "preprocessor_config.json", "processor_config.json").parent
-    except DetoxError as error:
-        if error.notice.code != NO_SUCH_FILE:
-            raise
+        folder = hub_file(name, "preprocessor_config.json", "processor_config.json").parent
+    except NoSuchFile as error:
         raise DetoxError(error.notice.text, f"Save its image processor beside it. Or: {remedy}") from error
     processor = library.AutoImageProcessor.from_pretrained(folder, use_fast=False, trust_remote_code=False)
     if own := _measured(processor, sides(size if isinstance(size, int) else tuple(size)), grey):
@@ -243,12 +241,9 @@ def classifier(spec: Spec, config: Config, new_head: int | None) -> LoadedModule
 def _tokens(library: Any, name: str, phrases: Sequence[str], length: int) -> Any:
     if not any(at_hand(name, filename) for filename in _VOCABULARIES):
         for filename in (*_WITH_VOCABULARY, *reversed(_VOCABULARIES)):
-            try:
+            with contextlib.suppress(NoSuchFile):
                 hub_file(name, filename)
-            except DetoxError as error:
-                if error.notice.code != NO_SUCH_FILE:
-                    raise
-    folder = first_file(name, *_VOCABULARIES).parent
+    folder = hub_file(name, *_VOCABULARIES).parent
     tokenizer = library.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     if long := [phrase for phrase in phrases if len(tokenizer(phrase)["input_ids"]) > length]:
         raise DetoxError(f"{listing(long, 1)} is over the model's {length} tokens.", "Shorten {phrases}.")

@@ -1,6 +1,6 @@
 """Parts of a network on the chosen device: its body, made fast for the pass, or any segment."""
 
-import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,9 @@ import torch
 from torch import fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from detox_core.base.device import chosen_device, inference, layout_on, using
+from detox_core.base.device import chosen_device, inference, laid_out, on_device, using
 from detox_core.errors import DetoxError
 from detox_core.models.network.cuts import Cut, twin
-
-_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -31,19 +29,15 @@ class Extractor:
     def __init__(self, body: Body, device: str | None = None) -> None:
         self.device, self._cuts, self._layout = chosen_device(device), body.cuts, body.layout
         with inference(self.device):
-            # Moving a module moves its tensors in place, so only on the CPU can they be shared.
-            stages = twin(body.stages) if self.device.type == "cpu" else copy.deepcopy(body.stages)
+            stages = twin(body.stages)
             for graph in [part for part in stages.modules() if isinstance(part, fx.GraphModule)]:
                 _fold_normalisation(graph)
-            self.stages = stages.to(self.device)
+            self.stages = on_device(stages, self.device)
 
     def pooled(self, pictures: torch.Tensor) -> np.ndarray:
         """Every cut's channel means side by side."""
         with inference(self.device):
-            h, means = self._placed(pictures), []
-            for cut, stage in zip(self._cuts, self.stages, strict=True):
-                h = stage(h)
-                means.append(cut.pool(h))
+            means = [cut.pool(h) for cut, h in self._passing(pictures)]
             values = torch.cat(means, dim=1).cpu().numpy()
         if not np.isfinite(values).all():
             raise DetoxError("The model overflows on these pictures. Check its weights and scaling.")
@@ -51,14 +45,13 @@ class Extractor:
 
     def whole(self, pictures: torch.Tensor, cut: Cut) -> np.ndarray:
         with inference(self.device):
-            h = self._placed(pictures)
-            for stage in list(self.stages)[: self._cuts.index(cut) + 1]:
-                h = stage(h)
-            return h.cpu().numpy()
+            return next(h for reached, h in self._passing(pictures) if reached == cut).cpu().numpy()
 
-    def _placed(self, pictures: torch.Tensor) -> torch.Tensor:
-        pictures = pictures.to(self.device)
-        return pictures.contiguous(memory_format=self._layout) if pictures.ndim == 4 else pictures
+    def _passing(self, pictures: torch.Tensor) -> Iterator[tuple[Cut, torch.Tensor]]:
+        h = laid_out(pictures.to(self.device), self._layout)
+        for cut, stage in zip(self._cuts, self.stages, strict=True):
+            h = stage(h)
+            yield cut, h
 
 
 def _fold_normalisation(stage: fx.GraphModule) -> None:
@@ -91,25 +84,13 @@ class Placed:
     """Takes and gives tensors on the CPU, and gradients pass through. Take those within `using(device)`."""
 
     def __init__(self, segment: nn.Module, layout: torch.memory_format, device: str | None) -> None:
-        self.device, self._segment = chosen_device(device), segment
-        self._layout, self._copies = layout_on(self.device, layout), dict[int, Any]()
-        if self.device != _CPU:
-            # Moving a module moves its tensors in place, and the network's are shared.
-            with using(self.device):
-                self._segment = copy.deepcopy(segment, self._copies).to(self.device)
-                set_layout(self._segment, self._layout)
+        self.device, self._layout, self._copies = chosen_device(device), layout, dict[int, Any]()
+        self._segment = on_device(segment, self.device, self._copies)
 
     def __call__(self, h: torch.Tensor) -> torch.Tensor:
         with using(self.device):
-            h = h.to(self.device)
-            return self._segment(h.contiguous(memory_format=self._layout) if h.ndim == 4 else h).cpu()
+            return self._segment(laid_out(h.to(self.device), self._layout)).cpu()
 
     def own(self, parameter: nn.Parameter) -> nn.Parameter:
         """What stands for one of the given segment's parameters here."""
         return self._copies.get(id(parameter), parameter)
-
-
-def set_layout(model: nn.Module, layout: torch.memory_format) -> None:
-    for module in model.modules():
-        if isinstance(module, nn.Conv2d):
-            module.weight.data = module.weight.data.contiguous(memory_format=layout)

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from detox_core.base.failures import blaming
 from detox_core.base.questions import ask
 from detox_core.errors import Choice, DetoxError
 from detox_core.models.choice import regression
@@ -51,12 +52,10 @@ def chosen_part(widths: Mapping[str, int], spec: Spec, n_classes: int) -> str:
     """Which of the rows that a model returns holds its class scores."""
     if spec.output is not None or "logits" in widths:
         return spec.output or "logits"
-    enough = max(spec.outputs or (0,))
-    fitting = [
-        name
-        for name, width in widths.items()
-        if (width > enough if spec.outputs else width in (1, n_classes))
-    ]
+    if spec.outputs:
+        fitting = [name for name, width in widths.items() if width > max(spec.outputs)]
+    else:
+        fitting = [name for name, width in widths.items() if width in (1, n_classes)]
     if len(fitting) > 1:
         choices = (Choice(f"Its part '{name}'", {"output": name}) for name in fitting)
         ask("output", "The model returns several things: which holds its class scores?", *choices)
@@ -113,21 +112,29 @@ def read_from(model: nn.Module, output: str | None, undone: str | None = None) -
         model.register_forward_hook(Undo(undone))
 
 
-class _LastSquashing(TorchFunctionMode):
-    last: tuple[str, torch.Tensor] | None = None
+class Watching(TorchFunctionMode):
+    """On this thread, a torch function's result is replaced by what `watch` gives for its name and result."""
+
+    def __init__(self, watch: Callable[[str, Any], Any]) -> None:
+        super().__init__()
+        self._watch = watch
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if (name := getattr(func, "__name__", "").strip("_")) in ("softmax", "sigmoid"):
-            self.last = name, result.flatten()
-        return result
+        return self._watch(getattr(func, "__name__", ""), func(*args, **(kwargs or {})))
 
 
 def final_squashing(model: nn.Module, probe: torch.Tensor) -> str | None:
     """The softmax or sigmoid that ends a model with no linear head, such as one with a cosine head."""
-    with _LastSquashing() as watch:
+    seen = []
+
+    def watch(name: str, result: Any) -> Any:
+        if name.strip("_") in ("softmax", "sigmoid"):
+            seen.append((name.strip("_"), result.flatten()))
+        return result
+
+    with Watching(watch):
         output = logits_of(model(probe.clone()))
-    return watch.last[0] if watch.last and agree(watch.last[1], output.flatten()) else None
+    return seen[-1][0] if seen and agree(seen[-1][1], output.flatten()) else None
 
 
 def agree(first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -144,16 +151,9 @@ def find_head(model: nn.Module, probe: torch.Tensor) -> tuple[str | None, str, t
     for name, module in watched.named_modules():
         if isinstance(module, nn.Linear):
             module.register_forward_hook(lambda _, __, out, name=name: seen.append((name, out.clone())))
-    try:
+    cause = f"The model does not run on inputs of {' × '.join(map(str, probe.shape[1:]))}"
+    with blaming(cause, "Set {image_size} to the size that it was trained on."):
         output = logits_of(watched(probe.clone()))
-    except DetoxError:
-        raise
-    except Exception as error:  # A user's forward code can fail in any way.
-        size = " × ".join(map(str, probe.shape[1:]))
-        raise DetoxError(
-            f"The model does not run on inputs of {size}: {str(error).strip()[:200]}",
-            "Set {image_size} to the size that it was trained on.",
-        ) from error
     if not isinstance(output, torch.Tensor) or output.ndim not in (1, 2) or len(output) != len(probe):
         raise DetoxError("The model must return one row of class scores per picture. Use a classifier.")
     if not output.isfinite().all():

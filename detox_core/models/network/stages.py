@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from detox_core.base.device import laid_out
 from detox_core.errors import DetoxError
 from detox_core.models.network import hooking, tracing
-from detox_core.models.network.cuts import HEAD, Cut, measured, twin
-from detox_core.models.network.extraction import Body, Placed, set_layout
+from detox_core.models.network.cuts import HEAD, Cut, HeadValues, Outline, measured, twin
+from detox_core.models.network.extraction import Body, Placed
 from detox_core.models.network.heads import (
     FINISHES,
     Readout,
@@ -23,7 +24,6 @@ from detox_core.models.network.heads import (
     logits_of,
     readout,
 )
-from detox_core.models.network.outline import HeadValues, Outline
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -89,10 +89,10 @@ class Network(Outline):
         Each layout rounds differently, so the cuts are checked against the output in the chosen one.
         """
         try:
-            set_layout(self.model, torch.channels_last)
+            _set_layout(self.model, torch.channels_last)
             fast = self.model(self._probe.contiguous(memory_format=torch.channels_last).clone())
         except RuntimeError:
-            set_layout(self.model, torch.contiguous_format)
+            _set_layout(self.model, torch.contiguous_format)
             return torch.contiguous_format, output
         return torch.channels_last, logits_of(fast)
 
@@ -144,19 +144,17 @@ class Network(Outline):
             return self.whole_logits(self.model, self._probe.clone()).half().numpy().tobytes().hex()
 
     def prepare(self, h: torch.Tensor) -> torch.Tensor:
-        return h.contiguous(memory_format=self._layout) if h.ndim == 4 else h
+        return laid_out(h, self._layout)
 
     def segment(self, start: str | None, stop: str | None, weights: Weights | None = None) -> nn.Sequential:
         """From the output of `start` (None: the picture) to that of `stop` (None: class logits)."""
         parts = [*self._stages, self.head, self.readout]
         parts = parts[self.position(start) : None if stop is None else self.position(stop)]
         replaced = {id(self.parameters[name]): _parameter(value) for name, value in (weights or {}).items()}
-        return nn.Sequential(
-            *(
-                twin(part, replaced) if any(id(own) in replaced for own in part.parameters()) else part
-                for part in parts
-            )
-        )
+        for place, part in enumerate(parts):
+            if any(id(own) in replaced for own in part.parameters()):
+                parts[place] = twin(part, replaced)
+        return nn.Sequential(*parts)
 
     def placed(self, segment: nn.Module, device: str | None) -> Placed:
         return Placed(segment, self._layout, device)
@@ -207,6 +205,12 @@ class Network(Outline):
             if isinstance(tensor, torch.Tensor) and id(tensor) not in of_head:
                 digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def _set_layout(model: nn.Module, layout: torch.memory_format) -> None:
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d):
+            module.weight.data = module.weight.data.contiguous(memory_format=layout)
 
 
 def _own_head(model: nn.Module, name: str | None, width: int) -> tuple[nn.Linear, dict[str, nn.Parameter]]:

@@ -30,13 +30,12 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         )
     if (recipe := manifest["network"]["preprocessing"]) is None:
         raise DetoxError(f"{path.name} learnt from a data loader, so its preprocessing is unknown.")
-    if (head := output_names.match(saved.classes, samples.classes, spec)) is None:
-        raise output_names.unmatched(saved.classes, samples.classes)
+    head = output_names.required(saved.classes, samples.classes, spec)
     matrix = readout(len(saved.classes), head.outputs, len(samples.classes), samples.positive)
     thresholds, fallbacks = saved.thresholds(samples.table, len(samples))
     notes = [*head.notes, *fallbacks]
     common, positive, point = (saved.common_offsets, manifest["positive"], manifest.get("operating_point"))
-    bar = point["bar"] if point and spec.threshold is None and spec.sensitivity is None else None
+    bar = point["bar"] if point and not spec.has_operating_point else None
     if point and bar is not None:
         text = f"The export's own threshold of {point['threshold']:.6g} is built into its scores."
         notes.append(Notice("export-threshold", text, "{threshold} sets another."))

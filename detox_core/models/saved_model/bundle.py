@@ -23,7 +23,8 @@ WEIGHTS, ADDITIONS = "weights.safetensors", "additions.safetensors"
 DROP_IN, DROP_IN_FOLDER = "drop-in.safetensors", "drop-in"
 # What Finder, Explorer and Dolphin leave in a folder that was only looked at.
 _FILE_MANAGERS = re.compile(r"(^|/)(\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini|\.directory)$", re.IGNORECASE)
-_UNREADABLE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, OverflowError)
+_UNREADABLE = (*_MALFORMED, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 Files = Mapping[str, bytes]
 _Threshold = float | list[float]
@@ -75,10 +76,6 @@ def zipped(files: Files) -> bytes:
     return buffer.getvalue()
 
 
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip"
-
-
 def is_onnx(place: Place) -> bool:
     return Path(place).suffix.lower() == ".onnx"
 
@@ -93,7 +90,7 @@ def destination(place: Place, inputs: Iterable[Place] = ()) -> Output:
     """A zip or an ONNX file if the name ends so, or else a folder."""
     if is_onnx(place) and (reason := lacks_onnx()):
         raise DetoxError(reason)
-    is_folder = not (_is_zip(Path(place)) or is_onnx(place))
+    is_folder = Path(place).suffix.lower() not in (".zip", ".onnx")
     return Output(place, "a saved model", inputs, folder=is_folder, intact=_is_intact)
 
 
@@ -102,7 +99,7 @@ def _is_intact(path: Path) -> bool:
     try:
         listed = _checked_manifest(json.loads(_read(path, MANIFEST)), path)["files"]
         return all(_checksum(_read(path, name)) == listed[name] for name in _names(path) if name != MANIFEST)
-    except (*_UNREADABLE, TypeError, AttributeError):
+    except _UNREADABLE:
         return False
 
 
@@ -150,9 +147,7 @@ def read(place: Place) -> tuple[dict[str, Any], dict[str, bytes]]:
             files[reading] = _read(path, prefix + reading)
             if _checksum(files[reading]) != manifest["files"][reading]:
                 raise ValueError(reading)
-    except DetoxError:
-        raise
-    except (*_UNREADABLE, TypeError, AttributeError, OverflowError) as error:
+    except _UNREADABLE as error:
         raise damaged(path, reading) from error
     return manifest, files
 
@@ -193,11 +188,11 @@ def is_sound(manifest: Mapping[str, Any]) -> bool:
         and ("operating_point" not in manifest or fits(manifest["operating_point"], _POINT))
         and all(len(one) == classes for one in thresholds if isinstance(one, list))
         and all(0 < len(entry["group"]) == len(manifest["groups"]) for entry in rule["by_group"])
-        and (_scores_are_sound(manifest.get("scores")) if network is None else _is_network(network, classes))
+        and (_is_scores(manifest.get("scores")) if network is None else _is_network(network, classes))
     )
 
 
-def _scores_are_sound(scores: Any) -> bool:
+def _is_scores(scores: Any) -> bool:
     return fits(scores, _SCORES) and len(scores.get("range") or (0, 1)) == 2
 
 

@@ -10,20 +10,21 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
 from safetensors import torch as safetensors
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
-from detox_core.correction import Correction
+from detox_core.base.failures import blaming
+from detox_core.correction import Correction, Edit, finite
 from detox_core.errors import DetoxError
-from detox_core.models.corrected import ChannelEdit, Corrected, finite
+from detox_core.models.corrected import ChannelEdit, Corrected
 from detox_core.models.formats import architectures, own_code, transformers_models
 from detox_core.models.formats.loaded_module import private_copy
 from detox_core.models.network.cuts import HEAD, twin
-from detox_core.models.network.heads import agree, logits_of, read_from
+from detox_core.models.network.heads import Watching, agree, logits_of, read_from
 from detox_core.models.network.stages import Network
 from detox_core.models.predictor import Model
 from detox_core.models.saved_model.bundle import ADDITIONS, WEIGHTS, Files
@@ -48,16 +49,6 @@ class Site:
 
 
 Visitor = Callable[[Site, torch.Tensor], torch.Tensor]
-Passing = Callable[[str, str, Any], Any]
-
-
-class _Functions(TorchFunctionMode):
-    def __init__(self, passing: Passing) -> None:
-        super().__init__()
-        self._passing = passing
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._passing("function", getattr(func, "__name__", ""), func(*args, **(kwargs or {})))
 
 
 @contextlib.contextmanager
@@ -88,7 +79,7 @@ def visiting(model: nn.Module, visit: Visitor, modules: Collection[str], functio
             hooks.enter_context(module.register_forward_pre_hook(partial(before, name)))
             hooks.enter_context(module.register_forward_hook(partial(after, name)))
         if functions:
-            hooks.enter_context(_Functions(passing))
+            hooks.enter_context(Watching(partial(passing, "function")))
         yield
 
 
@@ -96,7 +87,7 @@ class Portable(nn.Module):
     """Pictures (n, channels, height, width) to class logits (n, classes), before any threshold.
 
     The outputs of the module `head` go through `class_weight` and `class_bias`. An edit at `site` is
-    h − left·right·(h − centre) along `channel_axis`, with its strength already in `left`.
+    given by `left`, `right` and `centre`, with its strength already in `left`.
     """
 
     def __init__(
@@ -109,15 +100,17 @@ class Portable(nn.Module):
     ) -> None:
         super().__init__()
         self.model, self.head, self.site, self.channel_axis = model, head, site, channel_axis
-        for name, values in additions.items():
-            self.register_buffer(name, values)
+        for name in ("class_weight", "class_bias"):
+            self.register_buffer(name, additions[name])
+        edit = [additions[name].numpy() for name in ("left", "right", "centre") if name in additions]
+        self.edit = ChannelEdit(Edit(*edit), 1.0, channel_axis) if edit else nn.Identity()
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         outputs = []
 
         def visit(site: Site, h: torch.Tensor) -> torch.Tensor:
             if site == self.site:
-                h = self._edited(h)
+                h = self.edit(_rows(h)).reshape(h.shape)
             if (site.kind, site.name) == ("output", self.head):
                 outputs.append(h.clone())
             return h
@@ -127,11 +120,6 @@ class Portable(nn.Module):
         with visiting(self.model, visit, modules, in_function):
             self.model(pictures.clone())
         return _rows(outputs[-1]) @ self.get_buffer("class_weight").T + self.get_buffer("class_bias")
-
-    def _edited(self, h: torch.Tensor) -> torch.Tensor:
-        left, right, centre = map(self.get_buffer, ("left", "right", "centre"))
-        removed = (_rows(h).movedim(self.channel_axis, -1) - centre) @ right.T @ left.T
-        return h - removed.movedim(-1, self.channel_axis).reshape(h.shape)
 
 
 def _rows(h: torch.Tensor) -> torch.Tensor:
@@ -167,8 +155,8 @@ def pack(
     network = model.network
     corrected = Corrected(network, correction, strength)
     with torch.no_grad():
-        expected = finite(corrected.segment(None, None)(network.prepare(probe(network.input_shape))))
-    portable = _portable(corrected, expected)
+        expected = corrected.segment(None, None)(network.prepare(probe(network.input_shape)))
+    probe_logits, portable = finite(expected.numpy()).tolist(), _portable(corrected, expected)
     description = {
         "architecture": model.arch,
         "image_size": image_size,
@@ -177,13 +165,15 @@ def pack(
         "head": portable.head,
         "edit": asdict(portable.site) if portable.site else None,
         "channel_axis": portable.channel_axis,
-        "probe_logits": expected.tolist(),
+        "probe_logits": probe_logits,
     }
     later = {"config": model.config, "output": model.output}
     description |= {name: value for name, value in (later | {"undone": network.undone}).items() if value}
     files = {
-        WEIGHTS: _serialised({key + _OWN: value for key, value in portable.model.state_dict().items()}),
-        ADDITIONS: _serialised(dict(portable.named_buffers(recurse=False))),
+        WEIGHTS: serialised({key + _OWN: value for key, value in portable.model.state_dict().items()}),
+        ADDITIONS: serialised(
+            dict(chain(portable.named_buffers(recurse=False), portable.edit.named_buffers()))
+        ),
     }
     if model.arch is not None:
         try:
@@ -196,9 +186,10 @@ def pack(
     return description, files
 
 
-def _serialised(tensors: Mapping[str, torch.Tensor]) -> bytes:
+def serialised(tensors: Mapping[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
     # Cloned, because safetensors refuses tied weights.
-    return safetensors.save({name: values.detach().contiguous().clone() for name, values in tensors.items()})
+    cloned = {name: values.detach().contiguous().clone() for name, values in tensors.items()}
+    return safetensors.save(cloned, metadata)
 
 
 def _portable(corrected: Corrected, expected: torch.Tensor) -> Portable:
@@ -286,11 +277,7 @@ def _filled(module: nn.Module, state: Mapping[str, torch.Tensor]) -> nn.Module:
     module = private_copy(nn.Sequential(module) if isinstance(module, nn.Linear) else module).float().cpu()
     for weight in module.parameters():  # torch.export.save expects the usual memory layout.
         weight.data = weight.data.contiguous()
-    try:
+    remedy = "Pass one of the class and size that they were saved from."
+    with blaming("The saved weights do not fit this module", remedy):
         module.load_state_dict(state)
-    except RuntimeError as error:
-        raise DetoxError(
-            f"The saved weights do not fit this module: {' '.join(str(error).split())[:300]} "
-            "Pass one of the class and size that they were saved from."
-        ) from error
     return module

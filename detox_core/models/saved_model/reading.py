@@ -1,9 +1,8 @@
 """A saved model, opened again."""
 
 import contextlib
-import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,7 +12,8 @@ import pandas as pd
 
 from detox_core.base import jobs
 from detox_core.base.arguments import typed
-from detox_core.base.device import chosen_device, inference
+from detox_core.base.device import chosen_device, inference, on_device
+from detox_core.base.failures import blaming
 from detox_core.base.text import counted, find_column
 from detox_core.correction import Threshold, class_offsets
 from detox_core.data.columns.categories import MISSING, clean
@@ -24,8 +24,8 @@ from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError, Notice
 from detox_core.metrics.decisions import barred, decide, score_columns
+from detox_core.models.preprocessing import PictureInputs, Preprocessing
 from detox_core.models.saved_model import bundle, rule_scores
-from detox_core.models.saved_model.bundle import is_sound
 from detox_core.spec import Spec, own_class
 
 if TYPE_CHECKING:
@@ -66,20 +66,17 @@ def load(
     A rule on a closed program needs that program's path as `module`.
     """
     manifest, files = bundle.read(path)
-    if not is_sound(manifest):
+    if not bundle.is_sound(manifest):
         raise bundle.damaged(path)
     if (network := manifest["network"]) is None:
         return SavedModel(manifest, None)
-    from detox_core.models.preprocessing import Preprocessing
-
     with _blaming(path):
         recipe = network["preprocessing"]
         if recipe is not None and list(Preprocessing(**recipe).shape) != network["input_shape"]:
             raise ValueError(recipe)
-    if "program" in network:
-        from detox_core.models.closed import reopen
+        if "program" in network:
+            from detox_core.models.closed import reopen
 
-        with _blaming(path):
             return SavedModel(manifest, reopen(network["program"], module), "cpu")
     given = os.fspath(module) if isinstance(module, str | os.PathLike) else module
     if isinstance(given, str) and not own_class(given):
@@ -92,17 +89,10 @@ def load(
         return SavedModel(manifest, unpack(network, files, given), device)
 
 
-@contextlib.contextmanager
-def _blaming(path: bundle.Place) -> Iterator[None]:
+def _blaming(path: bundle.Place) -> contextlib.AbstractContextManager[None]:
     """For the parts of a manifest that libraries read."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise DetoxError(
-            f"The model that {path} describes cannot be built ({type(error).__name__}: {cause}). Install the "
-            f"library versions that its {bundle.MANIFEST} lists, or save the model again."
-        ) from error
+    remedy = f"Install the library versions that its {bundle.MANIFEST} lists, or save the model again."
+    return blaming(f"The model that {path} describes cannot be built", remedy)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,28 +131,25 @@ class SavedModel:
         if not isinstance(data, Spec):
             table = pd.DataFrame({} if groups is None else groups).astype("string").fillna("").astype(str)
             names, logits, intake = np.arange(len(data)), self.logits(data), Intake(len(data))
-            thresholds = self.thresholds(table, len(names))
         elif groups is not None:
             raise DetoxError("`groups` goes with a batch of tensors. For files, put the groups in the table.")
-        elif self.network is None:
-            names, logits, table, intake = self._of_scores(data)
-            thresholds = self.thresholds(table, len(names))
         else:
-            names, logits, thresholds, intake = self._of_pictures(data)
-        positive, logits = self.manifest["positive"], logits - thresholds[0]
+            read = self._of_scores if self.network is None else self._of_pictures
+            names, logits, table, intake = read(data)
+        offsets, fallbacks = self.thresholds(table, len(names))
+        positive, logits = self.manifest["positive"], logits - offsets
         point = self.manifest.get("operating_point", {})
         shown = score_columns(logits, self.classes, positive, point.get("scale", "probability"))
-        predicted = np.array(self.classes, object)[
-            decide(barred(logits, positive, point.get("bar")), positive)
-        ]
+        answers = decide(barred(logits, positive, point.get("bar")), positive)
+        predicted = np.array(self.classes, object)[answers]
         columns = {"file": names, "score": shown["score"], "prediction": predicted} | shown
-        return Predictions(pd.DataFrame(columns), intake, thresholds[1])
+        return Predictions(pd.DataFrame(columns), intake, fallbacks)
 
     @cached_property
     def _on_device(self) -> "tuple[nn.Module, torch.device]":
         assert self.network is not None
         device = chosen_device(self.device)
-        return self.network if device.type == "cpu" else copy.deepcopy(self.network).to(device), device
+        return on_device(self.network, device), device
 
     def logits(self, batch: "torch.Tensor") -> np.ndarray:
         """Class logits of a prepared batch, before any threshold."""
@@ -182,11 +169,7 @@ class SavedModel:
             raise DetoxError("The model overflows on these pictures. Check their scaling.")
         return logits
 
-    def _of_pictures(
-        self, spec: Spec
-    ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, list[Notice]], Intake]:
-        from detox_core.models.preprocessing import PictureInputs, Preprocessing
-
+    def _of_pictures(self, spec: Spec) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
         if (recipe := self.manifest["network"]["preprocessing"]) is None:
             raise DetoxError(
                 "This model learnt from your own loader, whose transforms are unknown. Pass `predict` a "
@@ -194,12 +177,12 @@ class SavedModel:
             )
         white = spec.white or self.manifest.get("white")
         names, pictures, table, intake = load_pictures(replace(spec, white=white))
-        thresholds = self.thresholds(table, len(names))
+        self.thresholds(table, len(names))  # A table without the groups is refused before the long pass.
         inputs, logits = PictureInputs(pictures, Preprocessing(**recipe)), []
         for start in range(0, len(names), _BATCH):
             jobs.report("Predicting", start, len(names))
             logits.append(self.logits(inputs.tensor(range(start, min(start + _BATCH, len(names))))))
-        return names, np.concatenate(logits), thresholds, intake
+        return names, np.concatenate(logits), table, intake
 
     def _of_scores(self, spec: Spec) -> tuple[np.ndarray, np.ndarray, pd.DataFrame, Intake]:
         source, positive = open_source(spec), self.manifest["positive"]
@@ -225,18 +208,16 @@ class SavedModel:
         given, known = [], []
         for place, (name, edges) in enumerate(self.manifest["groups"].items()):
             column = find_column(name, list(table.columns), "a group, which this model needs to decide")
-            merges, own_names = (
-                self.manifest.get("merges", {}).get(name, {}),
-                {e["group"][place] for e in listed},
-            )
-            studied = sorted({*merges, *(own_names - set(merges.values()))} - {MISSING, ""})
+            merges = self.manifest.get("merges", {}).get(name, {})
+            own_names = [entry["group"][place] for entry in listed]
+            studied = sorted({*merges, *(set(own_names) - set(merges.values()))} - {MISSING, ""})
             cleaned = clean(table[column], edges=edges, bin_numbers=False)
             # What a word such as NA means depends on the values beside it, and a few new rows may lack them.
             absent = [value for value in studied if value not in cleaned.names]
             cleaned = replace(cleaned, values=cleaned.values.add_categories(absent))
             merged = merge(without_marks(cleaned, column, keep=studied, target=False), merges, column)
             given.append(portable_keys(list(merged.values), edges))
-            known.append(portable_keys([entry["group"][place] for entry in listed], edges))
+            known.append(portable_keys(own_names, edges))
         if len(table) != n:
             raise DetoxError(f"There are {len(table)} groups for {n} pictures. Give one for each.")
         own = {

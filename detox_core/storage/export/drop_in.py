@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import torch as safetensors
 from torch import nn
 
@@ -23,6 +22,7 @@ from detox_core.models.formats.checkpoints import State, plain_name, stored_weig
 from detox_core.models.formats.hub_files import at_hand, hub_file
 from detox_core.models.formats.loaded_module import GIVEN_KEYS
 from detox_core.models.saved_model.bundle import DROP_IN, DROP_IN_FOLDER, Files
+from detox_core.models.saved_model.packing import serialised
 
 _PICTURES, _TOLERANCE = 4, 2e-3
 _PROCESSORS = ("preprocessor_config.json", "processor_config.json")
@@ -49,15 +49,11 @@ def drop_in(
     raise DetoxError("Loaded again, the file did not predict as the corrected model does.")
 
 
-def _tensors(module: nn.Module) -> dict[str, torch.Tensor]:
-    return {name: value for name, value in module.state_dict().items() if isinstance(value, torch.Tensor)}
-
-
 def _state_dict(
     evaluator: Evaluator, folded: nn.Module, widened: bool, record: str
 ) -> tuple[Files, nn.Module, str]:
     model, name = evaluator.require_model(), evaluator.spec.model
-    old, new = _tensors(model.network.model), _tensors(folded)
+    old, new = architectures.tensors(model.network.model), architectures.tensors(folded)
     if len(old) < len(folded.state_dict()):
         raise DetoxError("The model's state dict holds more than tensors, which safetensors cannot store.")
     if name is not None and model_kind(name) == "checkpoint" and not model_format(name):
@@ -71,10 +67,7 @@ def _state_dict(
     for key, own in names.items():
         if not new[own].equal(old[own]):
             state[key] = new[own] if widened else new[own].to(theirs[key].dtype)
-    # Cloned, because safetensors refuses tied weights.
-    content = safetensors.save(
-        {key: value.detach().contiguous().clone() for key, value in state.items()}, {learnt.KEY: record}
-    )
+    content = serialised(state, {learnt.KEY: record})
     written = safetensors.load(content)
     reloaded = architectures.filled(
         copy.deepcopy(folded), {plain_name(own): written[key] for key, own in names.items()}

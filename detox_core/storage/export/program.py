@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from detox_core.base import jobs
+from detox_core.base.failures import blaming
 from detox_core.base.outputs import SEAL
 from detox_core.errors import DetoxError
 from detox_core.models import consent
@@ -26,6 +27,7 @@ from detox_core.spec import own_class
 from detox_core.storage.export.writing import Subject, parts, program_obstacle, saved_files
 
 _POLL_SECONDS = 0.2
+_INSTEAD = "Use the saved folder."
 
 
 class _Barred(nn.Module):
@@ -84,7 +86,7 @@ def _exported(saved: SavedModel, onnx: bool) -> bytes:
     model = nn.Sequential(cast(nn.Module, saved.network), Shift(shift)).eval()
     if point := manifest.get("operating_point"):
         model.append(_Barred(manifest["positive"], point["bar"], len(saved.classes)))
-    try:
+    with blaming("torch.export cannot trace this model", _INSTEAD):
         program = torch.export.export(
             model,
             (probe(shape)[:2].clone(),),
@@ -93,36 +95,30 @@ def _exported(saved: SavedModel, onnx: bool) -> bytes:
         )
         if not onnx:
             torch.export.save(program, buffer, extra_files={"detox.json": json.dumps(manifest)})
-    except Exception as error:  # A model's forward code can defeat tracing in any way.
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise DetoxError(f"torch.export cannot trace this model ({cause}). Use the saved folder.") from error
     if not reproduces(program.module(), shape, model(probe(shape)), 1e-4):
-        raise DetoxError("torch.export changes this model's results. Use the saved folder.")
+        raise DetoxError("torch.export changes this model's results.", _INSTEAD)
     return _as_onnx(program, manifest, model(probe(shape))) if onnx else buffer.getvalue()
 
 
 def _as_onnx(
     program: torch.export.ExportedProgram, manifest: dict[str, Any], expected: torch.Tensor
 ) -> bytes:
-    try:
-        with jobs.hushing():
-            converted: Any = torch.onnx.export(
-                program, input_names=["pictures"], output_names=["logits"], dynamo=True, verbose=False
-            )
+    # An operation may have no counterpart, or the file may pass 2 GB.
+    with blaming("ONNX cannot hold this model", _INSTEAD), jobs.hushing():
+        converted: Any = torch.onnx.export(
+            program, input_names=["pictures"], output_names=["logits"], dynamo=True, verbose=False
+        )
         proto = converted.model_proto
         for node in proto.graph.node:  # Their stack traces name this machine's files.
             del node.metadata_props[:]
         proto.metadata_props.add(key=bundle.MANIFEST, value=json.dumps(manifest))
         proto.metadata_props.add(key="seal", value=SEAL)
         content: bytes = proto.SerializeToString()
-    except Exception as error:  # An operation may have no counterpart, or the file may pass 2 GB.
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise DetoxError(f"ONNX cannot hold this model ({cause}). Use the saved folder.") from error
     with tempfile.TemporaryDirectory(prefix="detox-") as folder:
         (path := Path(folder) / "model.onnx").write_bytes(content)
         run = open_program(path).run
     if not reproduces(lambda batch: run(batch)["logits"], manifest["network"]["input_shape"], expected, 1e-3):
-        raise DetoxError("ONNX Runtime changes this model's results. Use the saved folder.")
+        raise DetoxError("ONNX Runtime changes this model's results.", _INSTEAD)
     return content
 
 

@@ -195,10 +195,7 @@ def _account(subject: Subject) -> dict[str, Any]:
     if isinstance(subject, Evaluator):
         audit = subject.audit("test")
         settings = {"method": "original", "layer": None, "strength": 0.0, "needs_groups": False}
-        metrics, notes = (
-            {"before": audit.to_dict(), "after": audit.to_dict()},
-            list[str](subject.warnings("test", audit)),
-        )
+        metrics, notes = {"before": audit.to_dict(), "after": audit.to_dict()}, list[str](audit.warnings)
     else:
         settings, metrics = subject.settings(), subject.change().to_dict()
         notes = subject.trial.notes("test") + list(subject.trial.evaluator.audit("test").warnings)

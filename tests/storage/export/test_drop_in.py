@@ -147,6 +147,11 @@ class Headless(TinyNet):
         return self.fc(self.block3(self.block2(self.block1(pictures)))).mean((1, 2, 3))
 
 
+def thresholded(corrected, pictures):
+    offsets = corrected.strength * torch.tensor(corrected.correction.thresholds.common)
+    return corrected.segment(None, None)(pictures) - offsets
+
+
 def random_edit(network, layer):
     random, width = np.random.default_rng(0), network.cut(layer).channels
     edit = Edit(*(random.normal(size=shape) / 2 for shape in ((width, 1), (1, width), width)))
@@ -166,7 +171,7 @@ def test_an_edit_folds_wherever_it_is_exact(build, refused, tmp_path):
             continue
         (tmp_path / layer).write_bytes(files[bundle.DROP_IN])
         served.load_state_dict(load_file(tmp_path / layer), strict=True)
-        found, wanted = served(pictures), Corrected(network, correction, 0.7).classifier(1)(pictures)
+        found, wanted = served(pictures), thresholded(Corrected(network, correction, 0.7), pictures)
         torch.testing.assert_close(
             found if found.ndim == 1 else found.diff()[:, 0], wanted.diff()[:, 0], atol=1e-4, rtol=1e-4
         )
@@ -228,7 +233,7 @@ def test_the_corrected_module_takes_and_returns_what_the_original_does(shape, la
     old, new = (model(pixel_values=pictures, note="mine") for model in (module, corrected.replacement(1)))
     assert (type(new), list(parts(new))) == (type(old), list(parts(old)))
     logits, colour, note = parts(new).values()
-    torch.testing.assert_close(logits, corrected.classifier(1)(pictures), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(logits, thresholded(corrected, pictures), atol=1e-4, rtol=1e-4)
     assert (note, colour.tolist()) == ("mine", pictures.mean((2, 3)).tolist())
 
 

@@ -1,5 +1,7 @@
 """A reloaded model predicts as the study did, for every kind of correction and network."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -184,3 +186,15 @@ def test_new_rows_keep_the_scale_and_bins_of_the_study(tmp_path):
     predictions = detox_core.load(result.save(tmp_path / "rule")).predict(tmp_path / "new.csv")
     np.testing.assert_allclose(predictions.table["score"], 1 / (1 + np.exp([young - 0.25, old - 0.5])))
     assert (predictions.fallbacks, len(predictions.intake.excluded)) == (0, 1)
+
+
+def test_a_file_of_thresholds_replaces_an_exports_own_as_one_threshold_does(tmp_path):
+    spec = replace(write_planted(tmp_path, range(1800, 1900)), model="demo")
+    export = detox_core.save(Study(replace(spec, threshold=0.9)), tmp_path / "export")
+    (tmp_path / "cuts.csv").write_text("name,threshold\nlabel,0.3\n")
+    own, given, from_file = (
+        Study(replace(spec, model=export, **point)).logits(np.arange(20))
+        for point in ({}, {"threshold": 0.3}, {"thresholds": tmp_path / "cuts.csv"})
+    )
+    np.testing.assert_array_equal(from_file, given)
+    assert not np.allclose(own, given)
