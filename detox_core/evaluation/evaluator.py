@@ -42,7 +42,8 @@ _FOR_LEARNING = ("train", "fit", "tune")
 class Evaluator:
     """The part of a `Study` that the layers below it build on.
 
-    `model` is the predictor where that is a network which can be cut, and otherwise None.
+    `model` is the predictor where that is a network which can be cut, and otherwise None. `learnt` marks the
+    rows that an export learnt from, and `taught` also those on which Detox fitted the head.
     """
 
     def __init__(self, samples: Samples, predictor: Predictor) -> None:
@@ -51,7 +52,7 @@ class Evaluator:
         only_test_is_fair = samples.has_named_test or predictor.fitted_head or self.spec.skew is not None
         picked = with_code(samples.intake.notes, PICKED)
         self.learnt = learnt_rows(samples, predictor)
-        self.taught = self.learnt | ((samples.splits == "train") & predictor.fitted_head)  # or its head did
+        self.taught = self.learnt | ((samples.splits == "train") & predictor.fitted_head)
         leaves_test = self.learnt.any() and (self.learnt | (samples.splits == "test")).all()
         self.default_split = "test" if only_test_is_fair or picked or leaves_test else "all"
         self.changes_since_saved: list[Notice] = []

@@ -198,14 +198,14 @@ class Trial:
 
     def curve(self, split: str, criterion: str, by: tuple[str, ...] | None = None) -> pd.DataFrame:
         """Accuracy and gap against strength, from what is known so far; `exact` marks the sure points."""
-        rows = self.evaluator.rows(split)
-        audits = [self.evaluator.audit_of(rows, self.estimate(split, at), by) for at in STRENGTHS]
-        first, counts = audits[0], np.stack([audit.counts for audit in audits])
+        evaluator, rows = self.evaluator, self.evaluator.rows(split)
+        samples, counted = evaluator.samples, evaluator.grouping(by).counted
+        counts = np.stack([evaluator.audit_of(rows, self.estimate(split, at), by).counts for at in STRENGTHS])
         return pd.DataFrame(
             {
                 "strength": STRENGTHS,
-                "accuracy": mean_cell_accuracy(counts, first.grouping.counted),
-                "gap": gap(counts, first.grouping.counted, criterion, first.positive, first.every_class),
+                "accuracy": mean_cell_accuracy(counts, counted),
+                "gap": gap(counts, counted, criterion, samples.positive, samples.every_class),
                 "exact": [self.is_exact(split, strength) for strength in STRENGTHS],
             }
         )
