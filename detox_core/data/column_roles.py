@@ -1,5 +1,6 @@
 """Guessing what each column of a table is for, from its name and a sample of its cells."""
 
+import itertools
 import re
 
 import pandas as pd
@@ -7,21 +8,23 @@ import pandas as pd
 from detox_core.base.text import fold, words
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.pictures.finder import Finder
-from detox_core.data.splits import are_splits
+from detox_core.data.splits import are_splits, usual_split
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
-_SAMPLE = 60
+_SAMPLE, _MOST_REPEATS = 60, 20
 _FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path|name|id)?|md5hash|hash")
 _SURELY_FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path)|image|img|picture")
 _SPLIT = re.compile(r"(data ?)?(split|partition)")
 _MAYBE_SPLIT = re.compile(r"(data ?)?(set|subset)|usage|phase|stage|fold|.* split")
+_SPLIT_FLAG = re.compile(r"(is|in|for) (train|training|test|val|valid|validation)( set| image)?")
 _IDENTITY = re.compile(r"identity( id)?|(person|subject|patient|celeb|individual|participant|lesion) ?(id)?")
 _SCORE = re.compile(
     r"(model |y |predicted )?(scores?|prob|proba|probability|logits?|confidence)( .*)?"
     r"|(model |y ?)?(pred|preds|predictions?|predicted|hat)( .*)?"
 )
 _PICTURE_ID = re.compile(r"(image|img|picture|photo|dicom) ?(id|name|index|uid)")
+_ROW_ID = re.compile(r"((sample|example|instance|item|case|row) ?)?(id|uid|uuid|idx|index|key)|sample")
 _TARGET = re.compile(r"target|label|class|y|y true|truth|ground truth|true label|outcome|diagnosis")
 _GROUP = re.compile(r"\b(gender|sex|race|ethnicity|skin|fitzpatrick|group|age)\b")
 _ID = re.compile(r"(.* )?(id|index|uuid)|row|\(column 1\)|unnamed: 0|index level 0")
@@ -62,23 +65,38 @@ def image_column(table: pd.DataFrame, finder: Finder) -> str:
 
 
 def split_column(table: pd.DataFrame) -> str:
-    likely = [
-        column
-        for column in _named(table, _MAYBE_SPLIT)
-        if (cells := sample(table[column])) and are_splits(cells)
-    ]
-    return next(iter(_named(table, _SPLIT) + likely), "")
+    """By its name, or under any name by its cells. A flag such as `is_train` leads to a question."""
+    likely = [column for column in _named(table, _MAYBE_SPLIT) if are_splits(sample(table[column]))]
+    evident = (column for column in table.columns if _holds_splits(table[column]))
+    return next(itertools.chain(_named(table, _SPLIT), likely, evident, _named(table, _SPLIT_FLAG)), "")
+
+
+def _holds_splits(cells: pd.Series) -> bool:
+    roles = {usual_split(cell) for cell in set(sample(cells)) if not cell.isdecimal()}
+    return "train" in roles and bool(roles & {"val", "test"})
 
 
 def identity_column(table: pd.DataFrame) -> str:
     """People, or else pictures that stand on several rows."""
     # A column `person` may also say whether a picture shows one.
     people = [column for column in _named(table, _IDENTITY) if table[column].nunique() > 3]
-    return next(iter(people + [name for name in _named(table, _PICTURE_ID) if _repeats(table[name])]), "")
+    pictures = [column for column in _named(table, _PICTURE_ID) if _repeats(table[column])]
+    keys = (column for column in _named(table, _ROW_ID) if _names_pictures(table, column))
+    return next(itertools.chain(people, pictures, keys), "")
 
 
 def _repeats(cells: pd.Series) -> bool:
     return cells.nunique() > 3 and not cells[cells != ""].is_unique
+
+
+def _names_pictures(table: pd.DataFrame, column: str) -> bool:
+    """Whether rows with one id agree, as in label and group. With a count that starts afresh they do not."""
+    ids = table[column]
+    if not _repeats(ids) or ids.nunique() * _MOST_REPEATS < len(ids):
+        return False
+    rows = table[ids.duplicated(keep=False) & (ids != "")]
+    agreeing = (rows.groupby(column).nunique().max() == 1) & (rows.drop(columns=column).nunique() > 1)
+    return bool(agreeing.sum() >= 2)
 
 
 def picture_keys(table: pd.DataFrame) -> list[str]:

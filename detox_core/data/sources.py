@@ -157,6 +157,7 @@ class Source:
             image = column_roles.image_column(self.table, self.found.finder(spec)) if folder else ""
         if split is None:
             split = column_roles.split_column(self.table)
+            split = "" if split == spec.target else split
         if identity is None:
             identity = column_roles.identity_column(self.table)
             identity = "" if identity == spec.target else identity

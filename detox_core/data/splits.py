@@ -85,7 +85,7 @@ class TableSplits:
         self.codes = named.values.codes
         sizes = np.bincount(self.codes[ledger.kept], minlength=len(named.names))
         rows = dict(zip(named.names, sizes.tolist(), strict=False))
-        self.plan, notes = plan_roles(rows, spec.split_roles, needs_train=needs_train)
+        self.plan, notes = plan_roles(rows, spec, needs_train=needs_train)
         unused = self._where(lambda _, roles: not roles)
         ledger.exclude(unused, "the filter on splits gives it no role", CHOSEN)
         ledger.exclude(np.asarray(named.values == MISSING), "the split is empty", NO_SPLIT)
@@ -126,11 +126,9 @@ class TableSplits:
         return np.array([*itertools.starmap(holds, self.plan.items()), False])[self.codes]
 
 
-def plan_roles(
-    rows: Mapping[str, int], overrides: Mapping[str, str], *, needs_train: bool
-) -> tuple[Plan, list[Notice]]:
+def plan_roles(rows: Mapping[str, int], spec: Spec, *, needs_train: bool) -> tuple[Plan, list[Notice]]:
     """The roles among which each of a table's splits is dealt, and notes. `rows` has their sizes."""
-    chosen = _chosen_roles(values := list(rows), overrides)
+    chosen = _chosen_roles(values := list(rows), spec.split_roles)
     if len(values) == 1 and not chosen:
         note = f"Every row is in the split '{values[0]}', so Detox made splits of its own."
         return {values[0]: all_roles(needs_train=needs_train)}, [Notice("splits-dealt", note)]
@@ -139,7 +137,7 @@ def plan_roles(
     present = {usual[value] for value in values if chosen.get(value) != ()}
     if unclear := [value for value in values if not usual[value] and value not in chosen]:
         tested = present & {"test", "val"} or any("test" in roles for roles in chosen.values())
-        _ask_roles({value: rows[value] for value in unclear}, has_test=bool(tested), untouched=not overrides)
+        _ask_roles({value: rows[value] for value in unclear}, spec, has_test=bool(tested))
     # A split that the user calls test frees `val` from standing in for one.
     if any(roles == ("test",) and usual[value] != "val" for value, roles in chosen.items()):
         present.add("test")
@@ -190,7 +188,7 @@ def _usual_splits(values: Sequence[str]) -> dict[str, str | None]:
     return {v: name if names.count(name) == 1 or value_key(v) == name else None for v, name in usual.items()}
 
 
-def _ask_roles(rows: Mapping[str, int], *, has_test: bool, untouched: bool) -> None:
+def _ask_roles(rows: Mapping[str, int], spec: Spec, *, has_test: bool) -> None:
     labels = {
         "test": "Testing: report results on it",
         "fit+tune": "Validation: fit and tune corrections on it",
@@ -201,9 +199,10 @@ def _ask_roles(rows: Mapping[str, int], *, has_test: bool, untouched: bool) -> N
     for value, size in list(rows.items())[:_MOST_ASKED]:
         roles = list(labels) if has_test or len(rows) > 1 else ["test"]
         choices = [Choice(labels[role], {"split_roles": {value: role}}) for role in roles]
-        choices += [Choice("This column does not hold splits", {"split_column": ""})] * untouched
+        choices += [Choice("This column does not hold splits", {"split_column": ""})] * (not spec.split_roles)
         with pending.step():
-            ask("split-role", f"What is the split '{value}', with {counted(size, 'row')}, for?", *choices)
+            text = f"What is the split '{value}' of '{spec.split_column}', with {counted(size, 'row')}, for?"
+            ask("split-role", text, *choices)
     pending.ask()
 
 

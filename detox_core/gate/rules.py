@@ -126,8 +126,11 @@ class Gate:
     def _allowing_for(lost: dict[str, unjudged.Tally], ruling: Ruling, audit: Audit) -> Ruling:
         """A model must not pass by keeping silent on the pictures that it would get wrong."""
         rows: unjudged.Tally = sum(lost.values(), Counter())
-        if ruling.status != "passed" or not rows or (share := unjudged.share(audit, rows)) <= ruling.room():
+        if ruling.status != "passed" or not rows:
             return ruling
+        if (share := unjudged.share(audit, rows)) <= ruling.room():
+            holds = f"That holds whatever the answers on the {counted(rows.total(), 'row')} left out."
+            return replace(ruling, reason=f"{ruling.reason} {holds}")
         reason = (
             f"It passes on the pictures that were judged, but the {counted(rows.total(), 'row')} left out "
             f"could be {share:.1%} of one group's pictures of a class, enough to cross the limit. Mend "

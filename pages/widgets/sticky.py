@@ -63,16 +63,15 @@ def one(
     **more: Any,
 ) -> T:
     """A select box, radio, select slider or segmented control. A mapping gives each option its label."""
-    if isinstance(options, Mapping):
-        options, format_func = list(options), options.__getitem__
-    first = default if default in options else options[0]
-    start: dict[str, Any] = {"index": list(options).index(first)}  # type: ignore[arg-type]
+    values, format_func = list(options), options.__getitem__ if isinstance(options, Mapping) else format_func
+    first = default if default in values else values[0]
+    start: dict[str, Any] = {"index": values.index(first)}  # type: ignore[arg-type]
     if widget.__name__ == "select_slider":
         start = {"value": first}
     elif widget.__name__ in ("segmented_control", "pills"):
         start = {"default": first, "required": True}
-    draw = partial(widget, label, options, format_func=format_func, **start, **more)
-    chosen: T = control(key, One(first, Options.of(options, format_func)), draw)
+    draw = partial(widget, label, values, format_func=format_func, **start, **more)
+    chosen: T = control(key, One(first, Options.of(values, format_func)), draw)
     return chosen
 
 

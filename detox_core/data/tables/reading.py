@@ -172,7 +172,7 @@ def _header_position(sample: Sequence[list[str]]) -> int:
         return next(at for at, cells in enumerate(filled) if len(cells) >= usual)
     # A header may leave a column unnamed, as pandas does with its index.
     above = filled[first - 1] if first else []
-    unnamed = len(above) >= max(2, usual - 2) and above[-1] >= filled[first][-1]
+    unnamed = (len(above) >= max(2, usual - 2) or above == [1]) and above[-1] >= filled[first][-1]
     # But a row of words over rows with numbers is the header, and the one above only groups the columns.
     numbered = [any(map(_NUMBER.fullmatch, row)) for row in sample[first : first + 2]]
     return first - 1 if unnamed and numbered != [False, True] else first
