@@ -65,7 +65,7 @@ def one(
     """A select box, radio, select slider or segmented control. A mapping gives each option its label."""
     values, format_func = list(options), options.__getitem__ if isinstance(options, Mapping) else format_func
     first = default if default in values else values[0]
-    start: dict[str, Any] = {"index": values.index(first)}  # type: ignore[arg-type]
+    start: dict[str, Any] = {"index": values.index(first)}
     if widget.__name__ == "select_slider":
         start = {"value": first}
     elif widget.__name__ in ("segmented_control", "pills"):
