@@ -1,25 +1,31 @@
 """Audits of the same pictures, by label or by column, in order and with allowance for their number."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
 
 from detox_core.base import jobs
 from detox_core.base.text import counted
+from detox_core.data.samples import Samples
 from detox_core.data.shaping import unmerged
 from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.claims import Claim, ranked, supported
-from detox_core.evaluation.columns import unusable
+from detox_core.evaluation.columns import MOST_VALUES, unusable
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.words import summary
 from detox_core.evaluation.words.sentences import listing
 from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, check_criterion
 from detox_core.metrics.figures import Figures
+from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.intervals import as_json
+
+_SURELY = 0.001  # So small that trying both readings adds next to no false findings.
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +116,28 @@ def rank_columns(evaluator: Evaluator, split: str | None, criterion: str) -> Ran
         audit = audits[name] = evaluator.audit_of(rows, logits, name, split=split)
         if name in spec.groups:
             continue
+        if name in samples.table and unmerged(samples.table, name, spec).may_be_codes:
+            if coded := _as_codes(audit, samples, rows, name):
+                audit = audits[name] = coded
+            how = "value by value, as its errors differ within its bins" if coded else "in bins"
+            notes.append(f"“{name}” is ranked {how}.")
         if audit.cells[1][~audit.grouping.counted].sum() >= SMALL:
             audits[name] = audit.with_ungrouped()
             notes.append(f"In “{name}”, rows with no value are ranked as a group too.")
-        if name in samples.table and unmerged(samples.table, name, spec).may_be_codes:
-            notes.append(f"“{name}” is ranked in bins. If its numbers are codes, slice by it and say so.")
     return RankedColumns(audits, criterion, notes)
+
+
+def _as_codes(binned: Audit, samples: Samples, rows: np.ndarray, name: str) -> Audit | None:
+    """The audit by each of a column's numbers, if bins would hide how they differ (a χ² test within them)."""
+    spec = replace(samples.spec, read_as={name: "codes"})
+    values = pd.DataFrame({name: unmerged(samples.table, name, spec).values[rows]})
+    if values[name].nunique() > MOST_VALUES:
+        return None
+    grouping, wrong = group_rows(values, [name]), pd.Series(binned.predictions != binned.labels, dtype=float)
+    expected = wrong.groupby([binned.grouping.codes, binned.labels]).transform("mean")
+    excess, spread = (
+        np.bincount(grouping.codes, own) for own in (wrong - expected, expected * (1 - expected))
+    )
+    statistic = (excess[spread > 0] ** 2 / spread[spread > 0]).sum()
+    differs = chdtrc(max((spread > 0).sum() - 1, 1), statistic) < _SURELY
+    return replace(binned, grouping=grouping) if differs else None
