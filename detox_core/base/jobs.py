@@ -9,11 +9,13 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from detox_core.errors import DetoxError, Notice
 
+T = TypeVar("T")
 Listener = Callable[[str, float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -77,6 +79,22 @@ def holding(lock: "threading.Lock | threading.RLock | threading.Semaphore") -> I
         yield
     finally:
         lock.release()
+
+
+def awaiting(step: str, work: Callable[[], T], fraction: Callable[[], float] = lambda: 0) -> T:
+    """For a library's call that cannot report or stop. After a cancellation it ends by itself, unawaited."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([outcome], _POLL_SECONDS).done:
+        report(step, fraction(), 1)
+    return outcome.result()
 
 
 class _AsksTheThread(type):

@@ -29,6 +29,7 @@ def hub(tmp_path, monkeypatch, hub_file):
         def do_GET(self):
             server.asked.append(self.path)
             self.do_HEAD()
+            server.released.wait(60)
             self.wfile.write(whole[: server.sent])
 
         def log_message(self, *_):
@@ -37,6 +38,8 @@ def hub(tmp_path, monkeypatch, hub_file):
     whole = hub_file().read_bytes()
     server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
     server.asked, server.status, server.sent = [], 200, None
+    server.released = threading.Event()
+    server.released.set()
     endpoint, constants = f"http://127.0.0.1:{server.server_port}", huggingface_hub.constants
     template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -75,6 +78,19 @@ def test_a_failed_download_leaves_nothing(hub, fault, value, cause):
     with pytest.raises(DetoxError, match=cause):
         open_source("fairface")
     assert not fairface.local_path().exists()
+
+
+def test_a_stalled_download_can_be_cancelled_and_taken_up_again(hub):
+    def cancel(*_):
+        if hub.asked:
+            raise jobs.Cancelled
+
+    hub.released.clear()
+    with jobs.listening(cancel), pytest.raises(jobs.Cancelled):
+        fairface.fetch()
+    assert not fairface.local_path().exists()
+    hub.released.set()
+    assert len(load_dataset(fairface.spec())) == 12
 
 
 def test_a_local_folder_of_that_name_comes_first(hub, draw):

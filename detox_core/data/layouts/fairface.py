@@ -1,6 +1,8 @@
 """FairFace: its authors' two tables beside `train/` and `val/`, or a download of its validation faces."""
 
+import contextlib
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,12 +106,18 @@ def _is_whole(path: Path) -> bool:
 def _download(path: Path) -> None:
     import huggingface_hub as hub
 
-    jobs.report("Downloading FairFace", 0, 1)
+    def arrived() -> float:
+        with contextlib.suppress(FileNotFoundError):  # It has just been renamed.
+            return sum(part.stat().st_size for part in path.parent.rglob("*.incomplete")) / (SIZE_MB * 1e6)
+        return 1
+
+    jobs.report(step := "Downloading FairFace", 0, 1)
     source: dict[str, Any] = {"repo_type": "dataset", "revision": _REVISION}
     try:
         # One plain request first: the download itself would retry a dead network for a long time.
         hub.get_hf_file_metadata(hub.hf_hub_url(_REPOSITORY, _FILE, **source), timeout=_ANSWER_SECONDS)
-        Path(hub.hf_hub_download(_REPOSITORY, _FILE, local_dir=path.parent, **source)).replace(path)
+        download = partial(hub.hf_hub_download, _REPOSITORY, _FILE, local_dir=path.parent, **source)
+        Path(jobs.awaiting(step, download, arrived)).replace(path)
     except Exception as error:  # The HTTP library, and so its errors, differ between hub versions.
         raise _failure(str(error).partition("\n")[0][:200].rstrip(".") or type(error).__name__) from error
 

@@ -84,11 +84,11 @@ def _download(repository: str, filename: str) -> Path:
         )
     import huggingface_hub as hub
 
-    jobs.report(f"Fetching {repository}", 0, 1)
+    jobs.report(step := f"Fetching {repository}", 0, 1)
     try:
         # One plain request first: the download itself would retry a dead network for a long time.
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), timeout=ANSWER_SECONDS)
-        return Path(hub.hf_hub_download(repository, filename))
+        return Path(jobs.awaiting(step, lambda: hub.hf_hub_download(repository, filename)))
     except Exception as error:  # The HTTP library, and so its errors, differ between hub versions.
         raise _refusal(repository, filename, error) from error
 
