@@ -72,7 +72,7 @@ def split_column(table: pd.DataFrame) -> str:
 
 
 def _holds_splits(cells: pd.Series) -> bool:
-    roles = {usual_split(cell) for cell in set(sample(cells)) if not cell.isdecimal()}
+    roles = {usual_split(cell) for cell in set(sample(cells)) if cell[0].isalpha()}
     return "train" in roles and bool(roles & {"val", "test"})
 
 

@@ -196,13 +196,13 @@ def _ask_roles(rows: Mapping[str, int], spec: Spec, *, has_test: bool) -> None:
         NO_ROLE: "Nothing: leave it out",
     }
     pending = Pending()
+    none = Choice(f"The column '{spec.split_column}' holds no splits", {"split_column": ""})
     for value, size in list(rows.items())[:_MOST_ASKED]:
         roles = list(labels) if has_test or len(rows) > 1 else ["test"]
         choices = [Choice(labels[role], {"split_roles": {value: role}}) for role in roles]
-        choices += [Choice("This column does not hold splits", {"split_column": ""})] * (not spec.split_roles)
+        choices += [none] * (not spec.split_roles)
         with pending.step():
-            text = f"What is the split '{value}' of '{spec.split_column}', with {counted(size, 'row')}, for?"
-            ask("split-role", text, *choices)
+            ask("split-role", f"What is the split '{value}', with {counted(size, 'row')}, for?", *choices)
     pending.ask()
 
 

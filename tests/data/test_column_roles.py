@@ -33,7 +33,7 @@ def test_training_rows_cannot_pass_a_model_whatever_their_column_is_called(spec_
 
 @pytest.mark.parametrize("column, flags", [("is_train", TRAINING), ("is_valid", ~TRAINING * 1)])
 def test_a_flag_of_training_rows_asks(spec_of, column, flags):
-    assert f"'{column}'" in asked(spec_of(TABLE.assign(**{column: flags})))["split-role"].text
+    assert f"'{column}'" in asked(spec_of(TABLE.assign(**{column: flags})))["split-role"].choices[-1].label
 
 
 @pytest.mark.parametrize("column", ["id", "uid", "sample_id"])
