@@ -1,7 +1,6 @@
 """The four roles of a row, and dealing rows among them."""
 
 import hashlib
-import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -105,12 +104,12 @@ class TableSplits:
     @property
     def training(self) -> np.ndarray:
         """Whether each row is in a split for training, by its name or its role, and not for the test."""
-        return self._where(lambda name, roles: "train" in (usual_split(name), *roles) and "test" not in roles)
+        return self._where(lambda usual, roles: "train" in (usual, *roles) and "test" not in roles)
 
     @property
     def borrowed(self) -> np.ndarray:
         """Whether the table calls each row a training row, though its split has other roles."""
-        return self._where(lambda name, roles: usual_split(name) == "train" and roles != ("train",))
+        return self._where(lambda usual, roles: usual == "train" and roles != ("train",))
 
     def deal(self, kept: np.ndarray, strata: np.ndarray, seed: int, units: np.ndarray) -> np.ndarray:
         """The role of each row of the table, or "" unless it is `kept`. `strata` cover the kept rows."""
@@ -121,9 +120,12 @@ class TableSplits:
             splits[kept[own]] = deal(strata[own], shares, seed, units[kept[own]])
         return splits
 
-    def _where(self, holds: Callable[[str, tuple[str, ...]], bool]) -> np.ndarray:
-        """For each row, whether this `holds` of its split's name and roles. False if it has no split."""
-        return np.array([*itertools.starmap(holds, self.plan.items()), False])[self.codes]
+    def _where(self, holds: Callable[[str | None, tuple[str, ...]], bool]) -> np.ndarray:
+        """For each row, whether this `holds` of its split's usual name and roles; with none, False."""
+        usual = _usual_splits(list(self.plan))
+        return np.array([*(holds(usual[name], roles) for name, roles in self.plan.items()), False])[
+            self.codes
+        ]
 
 
 def plan_roles(rows: Mapping[str, int], spec: Spec, *, needs_train: bool) -> tuple[Plan, list[Notice]]:

@@ -36,6 +36,11 @@ def test_a_flag_of_training_rows_asks(spec_of, column, flags):
     assert f"'{column}'" in asked(spec_of(TABLE.assign(**{column: flags})))["split-role"].choices[-1].label
 
 
+def test_0_means_training_only_among_0_1_and_2(spec_of):
+    roles = {"1": "train", "0": "test"}
+    assert Study(spec_of(TABLE.assign(is_train=TRAINING * 1), split_roles=roles)).check(min_worst=0.3)
+
+
 @pytest.mark.parametrize("column", ["id", "uid", "sample_id"])
 def test_rows_with_one_id_count_as_one_picture(spec_of, column):
     def width(table):

@@ -41,10 +41,10 @@ def choose_colours(fields: Fields, start: Spec, *, of_file: bool) -> Spec:
         changes["bgr"] = start.bgr if blue == bool(start.bgr) else blue or None
         if of_file:
             hint = "If the model returns a dict or a tuple: the key, or the position from 0, of its logits."
-            changes["output"] = fields.text("Part of the output", start.output, "the first", hint) or None
+            changes["output"] = fields.text("Part of the output", start.output, "Automatic", hint) or None
             hint = "If the checkpoint holds several state dicts: the key of one, such as state_dict_ema."
             changes["weights_key"] = (
-                fields.text("Set of weights", start.weights_key, "the usual", hint) or None
+                fields.text("Set of weights", start.weights_key, "Automatic", hint) or None
             )
     return replace(start, **changes)
 
