@@ -26,6 +26,7 @@ from detox_core.data.runs import (
     run_files,
     run_specs,
     thresholds_file,
+    within_folds,
 )
 from detox_core.data.samples import Origin, Samples, Task
 from detox_core.data.scores.reading import Scores
@@ -308,7 +309,8 @@ def _deal(
     roles = given.deal(reader.kept, strata, spec.seed, units)
     # A model has learnt from its training split, whichever of those rows are left out here.
     pretrained = given.training & ~reader.other_runs & (not needs_train and spec.unseen != "all")
-    trained = np.isin(units, units[pretrained | (roles == "train")])
+    own = within_folds(reader.table, spec, units, given.training)
+    trained = np.isin(own, own[pretrained]) | np.isin(units, units[roles == "train"])
     taught = trained | np.isin(units, units[np.isin(roles, ("fit", "tune"))])
     settle_overlap(reader, roles == "test", taught, spec.overlap)
     reader.note_losses(given.tested)

@@ -26,6 +26,7 @@ _RUN = re.compile(
     r"(random |model |training )?(model|run|seed|checkpoint|ckpt|epoch|method|arch|architecture|backbone"
     r"|experiment|trial|repeat|replicate|version)( ?(id|name|no|number|index|idx))?"
 )
+_FOLD = re.compile(r"((cv|k) ?)?fold( ?(id|no|number|index|idx))?|cv")
 _MOST_RUNS, _MOST_CHOICES = 100, 5
 _FILES = re.compile(r"[*\\/]|\.(csv|tsv|txt|xlsx|parquet|jsonl?)\b", re.IGNORECASE)
 
@@ -48,12 +49,26 @@ def run_column(table: pd.DataFrame, spec: Spec) -> Cleaned | None:
 
 
 def of_other_runs(table: pd.DataFrame, spec: Spec) -> np.ndarray:
-    """Whether a filter removes each row as another run's or fold's, which may be split in its own way."""
+    """Whether a filter removes each row as another run's, which may be split in its own way."""
     others = np.zeros(len(table), bool)
     for column in spec.filters:
-        if _RUN.fullmatch(words(column)) or words(column) == "fold":
+        if _RUN.fullmatch(words(column)):
             others |= ~shaping.passes_filter(shaping.shaped(table, column, spec), column, spec)
     return others
+
+
+def within_folds(table: pd.DataFrame, spec: Spec, units: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """`units`, told apart by fold where each fold has `training` rows, and so a model, of its own."""
+    for column in (name for name in table.columns if _FOLD.fullmatch(words(name))):
+        folds, names = pd.factorize(table[column])
+        apart = units.astype(np.int64) * len(names) + folds
+        # Only scores can come from several models. Their table lists each picture under every fold.
+        stacked = spec.scores and len(np.unique(apart)) >= 0.9 * len(names) * len(np.unique(units))
+        if len(np.unique(folds[training])) == len(names) and (
+            stacked or len(spec.filters.get(column, ())) == 1
+        ):
+            return apart
+    return units
 
 
 def run_specs(table: pd.DataFrame, spec: Spec) -> dict[str, Spec]:
@@ -98,10 +113,26 @@ def ask_of_stacking(table: pd.DataFrame, spec: Spec) -> None:
             classes = pd.crosstab(table[column], table[targets[0]])
             stacked = bool(classes.nunique().max() == 1 or (not key and sizes.min() >= 0.8 * sizes.max()))
         if stacked:
-            _ask(spec, column, sizes, key if repeats else None, surely=named and shared > 1.05)
+            identity = (spec.identity_column or key) if repeats else spec.identity_column
+            if (
+                identity == key
+                and column == spec.split_column
+                and _counts_afresh(table, key, column, targets[0])
+            ):
+                identity = ""
+            _ask(spec, column, sizes, identity, surely=named and shared > 1.05)
 
 
-def _ask(spec: Spec, column: str, sizes: pd.Series, key: str | None, *, surely: bool) -> None:
+def _counts_afresh(table: pd.DataFrame, key: str | None, split: str, target: str) -> bool:
+    """Whether the ids only number each split's rows, so that equal ones are not of one picture."""
+    if not key:
+        return False
+    steps = pd.to_numeric(table[key], errors="coerce").astype(float).groupby(table[split]).diff()
+    counted = (steps == 1).sum() == len(table) - table[split].nunique()
+    return bool(counted and (table.groupby(key)[target].nunique() > 1).mean() > 0.01)
+
+
+def _ask(spec: Spec, column: str, sizes: pd.Series, identity: str | None, *, surely: bool) -> None:
     choices = [Choice("Audit each run apart", {"runs": column}, f"{len(sizes)} runs")] * (not spec.runs)
     choices += [
         Choice(f"Only '{name}'", {"filters": {column: (name,)}}, f"{size:,} rows")
@@ -109,7 +140,7 @@ def _ask(spec: Spec, column: str, sizes: pd.Series, key: str | None, *, surely: 
         if name and column not in spec.filters
     ]
     if not surely:
-        tied = {"identity_column": key} if key and not spec.identity_column else {}
+        tied = {"identity_column": identity} if identity != spec.identity_column else {}
         choices.append(Choice("No, they are different pictures", {"read_as": {column: "codes"}} | tied))
     if not choices:
         raise DetoxError(

@@ -72,15 +72,44 @@ def test_training_rows_count_although_they_are_left_out(spec_of, settings):
         assert len(load_dataset(replace(spec, unseen="all")).rows("test")) == KNOWN + NEW
 
 
-@pytest.mark.parametrize("settings", [{"runs": "round"}, {"filters": {"fold": "0"}}])
-def test_each_fold_may_be_split_in_its_own_way(spec_of, settings):
-    halves, column = (range(200), range(200, 400)), settings.get("runs", "fold")
+@pytest.mark.parametrize(
+    ("column", "settings", "tested"),
+    [
+        ("round", {"runs": "round"}, 200),
+        ("fold", {"filters": {"fold": "0"}}, 200),
+        ("cv_fold", {"filters": {"cv_fold": "0"}}, 200),
+        ("kfold", {"filters": {"split": "test"}}, 400),
+    ],
+)
+def test_each_fold_may_be_split_in_its_own_way(spec_of, column, settings, tested):
+    halves = range(200), range(200, 400)
     folds = [
         rows(split, people).assign(**{column: fold})
         for fold in (0, 1)
         for split, people in (("train", halves[fold]), ("test", halves[1 - fold]))
     ]
-    assert len(load_dataset(spec_of(*folds, **settings)).rows("test")) == 200
+    assert len(load_dataset(spec_of(*folds, **settings)).rows("test")) == tested
+
+    leak = rows("train", range(200, 210)).assign(**{column: 0})
+    assert "splits-overlap" in asked(spec_of(*folds, leak, **settings), load_dataset)
+
+
+@pytest.mark.parametrize("filters", [{"fold": "0"}, {"split": "test"}])
+def test_folds_that_only_name_the_splits_hide_no_overlap(spec_of, filters):
+    parts = rows("test", range(200)).assign(fold=0), rows("train", range(200)).assign(fold=1)
+    assert "splits-overlap" in asked(spec_of(*parts, filters=filters), load_dataset)
+
+
+@pytest.mark.parametrize("key", ["id", "image_id"])
+@pytest.mark.parametrize("same_pictures", [False, True])
+def test_ids_that_start_afresh_in_each_split_tie_nothing(spec_of, key, same_pictures):
+    train, test = (rows(split, range(400)).rename(columns={"patient": key}) for split in ("train", "test"))
+    spec = spec_of(train, test if same_pictures else test.assign(y=test["y"].to_numpy()[::-1]))
+    spec = spec.answered(asked(spec, load_dataset)["stacked-rows"].choices[-1])
+    if same_pictures:
+        assert "splits-overlap" in asked(spec, load_dataset)
+    else:
+        assert len(load_dataset(spec).rows("test")) == 400
 
 
 def test_a_test_split_with_nobody_new_cannot_be_dropped(spec_of):
