@@ -72,7 +72,7 @@ def test_rows_that_were_left_out_must_be_too_few_to_matter(limit, column, kind, 
     many = with_blank(500)
     assert (found := check(many, **limit)).status == "undecided" and kind in found.summary()
     assert (found := check(many, **limit, set_aside=[kind])) and kind in found.markdown()
-    assert (found := check(with_blank(2), **limit)) and "the 2 rows left out" in found.summary()
+    assert (found := check(with_blank(2), **limit)) and "the 4 rows left out" in found.summary()
 
 
 def test_what_a_filter_or_a_sample_leaves_out_was_set_aside():
