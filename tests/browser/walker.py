@@ -78,10 +78,7 @@ def _work(page, control):
     if kind == "slider":
         part.press("ArrowRight" if part.input_value() == part.get_attribute("min") else "ArrowLeft")
     elif part.get_attribute("role") == "combobox":
-        _open_list(page, part)
-        others = page.locator("[role=option]:not([aria-selected=true], [aria-disabled=true])")
-        if (others := others.filter(has_not_text=re.compile("^(Select all|No results|No options)"))).count():
-            others.first.click()
+        _choose_another(page, part)
         page.keyboard.press("Escape")
     else:
         part.dispatch_event("click")
@@ -89,17 +86,23 @@ def _work(page, control):
     _errors(page)
 
 
-def _open_list(page, part):
+def _choose_another(page, part):
     """A scroll closes the list, as when pictures that load move the page. So it gets a few tries."""
     from playwright.sync_api import TimeoutError as BrowserTimeout
 
+    others = page.locator("[role=option]:not([aria-selected=true], [aria-disabled=true])")
+    others = others.filter(has_not_text=re.compile("^(Select all|No results|No options)"))
     for _ in range(_TRIES):
         part.evaluate(_SCROLL_TO)
         part.click()
         page.wait_for_timeout(50)
         with contextlib.suppress(BrowserTimeout):
-            return page.get_by_role("listbox").wait_for(timeout=3000)
-    raise AssertionError("The list does not open.")
+            page.get_by_role("listbox").wait_for(timeout=3000)
+            if others.count():
+                others.first.click(timeout=3000)
+            return
+        page.keyboard.press("Escape")
+    raise AssertionError("The list does not stay open.")
 
 
 def _type(page, part, text):

@@ -52,14 +52,15 @@ def test_ray_gives_the_local_features_once_each_though_a_worker_is_killed(tmp_pa
     monkeypatch.setattr(ray_engine, "_pooled", dying_once(tmp_path / "killed"))
     monkeypatch.setattr(ray, "init", functools.partial(ray.init, num_cpus=1, object_store_memory=80 << 20))
     others = set(psutil.Process().children(recursive=True))
+    earlier = {(link.laddr, link.raddr) for link in psutil.Process().net_connections()}  # Other tests' own.
     with ray_engine.connected(None):
         assert remote.fill([*ROWS, *ROWS[:5]], ray_engine.RayEngine()) == len(ROWS)
         hosts, commands = set(), ""
         for process in {psutil.Process(), *psutil.Process().children(recursive=True)} - others:
             with contextlib.suppress(psutil.NoSuchProcess):
                 commands += " ".join(process.cmdline())
-                for link in process.net_connections():
-                    hosts |= {end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end}
+                for ends in {(link.laddr, link.raddr) for link in process.net_connections()} - earlier:
+                    hosts |= {end.ip.removeprefix("::ffff:") for end in ends if end}
     assert (tmp_path / "killed").exists()
     assert hosts - {"::1"} == {"127.0.0.1"}
     assert "raylet" in commands

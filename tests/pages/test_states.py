@@ -48,10 +48,11 @@ def test_a_cancelled_preview_promises_no_exact_result(monkeypatch):
 def test_given_labels_become_the_groups_at_the_same_threshold():
     sheet = Sheet(samples := load_dataset(SMALL), "scarf")
     sheet.offer(["yes", "no"])
+    Sheet(samples, "hat").offer(["yes", "no"])
     for row in range(40):
         sheet.put(row, "yes" if row % 2 else "no")
     app = start(SMALL, "audit")
-    app.query_params["threshold"] = "0.3"
+    app.query_params.update(threshold="0.3", attribute="scarf")
     del app.session_state["view"]
     study = study_of(press(visit(app, "label"), "Use as the study's groups"))
     assert (study.spec.groups, study.spec.threshold, len(study.dataset)) == (("scarf",), 0.3, len(samples))
