@@ -57,6 +57,8 @@ def overall(study: Study) -> Step:
         task = f"says “{audit.spoken[audit.positive]}” or “{audit.spoken[1 - audit.positive]}”"
     rate = sentences.of_every_100(accuracy.value)
     unweighed = f"Counted one by one, {sentences.of_every_100(audit.accuracy.value)} are right."
+    unknown = audit.n - accuracy.n
+    who = "Every group counts the same" + f"; {unknown:,} with no group are left out" * bool(unknown)
     good = accuracy.value >= LOOKS_GOOD and not audit.near_constant
     return Step(
         "The model looks good" if good else "How good is the model?",
@@ -64,7 +66,7 @@ def overall(study: Study) -> Step:
         f"it is right for {'an estimated ' * audit.estimated}{rate}"
         + (", but does no better than always giving one answer." if audit.near_constant else ".")
         + f" That is an average, though. What if we split the pictures by {' and '.join(spec.groups)}?",
-        dots([Dots("Everyone", "Every group counts the same", 0, accuracy.n, accuracy.value)]),
+        dots([Dots("Everyone", who, 0, accuracy.n, accuracy.value)]),
         _strip(study, taking_turns(rows, study.samples.labels[rows])[:6]),
         (
             Headline("Right answers", "≈" * audit.estimated + rate, unweighed),

@@ -57,6 +57,16 @@ def test_confounding_adjusts_away_and_a_real_gap_survives(harm):
     assert "goes with “site”" in audit.findings()[0] and "site" not in audit.summary()
 
 
+def test_a_rate_that_leaves_a_small_group_out_says_so():
+    children = clinic(1, n=400).assign(age="child", patient_id=lambda own: "c" + own["patient_id"])
+    few_sick = pd.concat([children.query("y == 0"), children.query("y == 1").head(10).assign(score=0.1)])
+    told, whole = (
+        study(pd.concat([clinic(0), own], ignore_index=True)).audit().at_the_same_mix(["site"])
+        for own in (few_sick, children)
+    )
+    assert told.count("among only 2 of the 3 groups") == 1 and "among only" not in whole
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("copies", [1, 4])
 def test_intervals_cover_also_with_repeated_people(copies):

@@ -111,13 +111,15 @@ def if_mixed_alike(adjusted: Adjusted) -> str:
     rates = sorted(adjusted.shown, key=lambda pair: -np.ptp(pair[0].rates))
     if not any(strata.shared_rows for _, strata in rates):
         return f"The groups have no value of {names} in common, so they cannot be compared at the same mix."
-    parts = []
+    parts, groups = [], adjusted.audit.compared_cells.any(axis=1).sum()
     for crude, strata in rates:
         left, crude_gap = spread(strata), points(float(np.ptp(crude.rates)))
         told = f"cannot be adjusted, and stays at {crude_gap}"
         if left.defined:
             told = f"would be {points(left.value)} ({likely(left, 0)}), against {crude_gap} as counted"
-        parts.append(f"the gap in {rate_name(adjusted.audit, crude)} {told}")
+        # Without a small group, the counted gap may be far narrower than the audit's.
+        among = f", among only {len(crude.codes)} of the {groups} groups," * bool(len(crude.codes) < groups)
+        parts.append(f"the gap in {rate_name(adjusted.audit, crude)}{among} {told}")
     thin = " The groups hardly overlap in it, so this rests on few pictures." * adjusted.hardly_overlap
     if adjusted.left_out:
         thin += f" It leaves out {counted(adjusted.left_out, 'picture')} of small groups or unmatched values."

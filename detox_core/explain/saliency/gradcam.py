@@ -78,12 +78,12 @@ def average(cut: Cut, h: torch.Tensor) -> torch.Tensor:
     return as_grid(cut, h).mean(dim=0) if is_coarse(cut) else cut.pool(h).mean(dim=0).view(-1, 1, 1)
 
 
-def views(corrected: Corrected, pictures: torch.Tensor) -> torch.Tensor:
-    """Activations at `map_layer`, (n, views, …). The first view is the picture as it is.
+def views(corrected: Corrected, pictures: torch.Tensor, cut: Cut) -> torch.Tensor:
+    """Activations at `cut`, (n, views, …). The first view is the picture as it is.
 
     A coarse grid gets three more, moved by half a place, which see what lies between its places.
     """
-    cut, moved = map_layer(corrected.network), [pictures]
+    moved = [pictures]
     if is_coarse(cut):
         height, width = pictures.shape[2:]
         rows, columns = as_grid(cut, torch.empty(0, *cut.shape)).shape[2:]
@@ -95,12 +95,13 @@ def views(corrected: Corrected, pictures: torch.Tensor) -> torch.Tensor:
         return torch.stack([body(corrected.network.prepare(view)) for view in moved], dim=1)
 
 
-def from_views(corrected: Corrected, seen: torch.Tensor, about: About, centre: torch.Tensor) -> torch.Tensor:
+def from_views(
+    corrected: Corrected, seen: torch.Tensor, about: About, centre: torch.Tensor, cut: Cut
+) -> torch.Tensor:
     """(Activation − `centre`) × gradient, summed over the channels.
 
     Under a linear head on their mean, a map's mean is exactly the evidence beyond that of `centre`.
     """
-    cut = map_layer(corrected.network)
     h = corrected.network.prepare(seen.flatten(0, 1))
     slopes = _slopes(corrected.segment(cut.name, None), cut, h, about)
     each = ((as_grid(cut, h) - centre.to(h)) * slopes).sum(dim=1).unflatten(0, seen.shape[:2])
@@ -112,7 +113,6 @@ def from_views(corrected: Corrected, seen: torch.Tensor, about: About, centre: t
 
 def activation_map(corrected: Corrected, pictures: torch.Tensor, about: About) -> torch.Tensor:
     """Measured from a blank picture. A study measures from its average one: see `Shown`."""
-    blank = views(corrected, torch.zeros_like(pictures[:1]))[:, 0]
-    return from_views(
-        corrected, views(corrected, pictures), about, average(map_layer(corrected.network), blank)
-    )
+    cut = map_layer(corrected.network)
+    blank = views(corrected, torch.zeros_like(pictures[:1]), cut)[:, 0]
+    return from_views(corrected, views(corrected, pictures, cut), about, average(cut, blank), cut)

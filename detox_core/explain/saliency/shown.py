@@ -24,6 +24,7 @@ from detox_core.explain.saliency.gradcam import About, average, from_views, is_c
 from detox_core.explain.saliency.placing import Explainable, placed, where_placed
 from detox_core.models.closed import ClosedModel
 from detox_core.models.corrected import Corrected
+from detox_core.models.network.cuts import Cut
 from detox_core.result import Result
 
 KEPT_SIDE = 64
@@ -155,39 +156,50 @@ class Shown:
         if new := [place for place, key in enumerate(keys) if key not in known]:
             model, explainer = self._model(result), EXPLAINERS[self.kind]
             size = max(1, at_once(self.tensor(np.array(new[:1])).shape) // (32 if explainer.slow else 1))
-            centre = self._centre(model) if self.kind == USUAL_KIND else None
+            cut = _cut_of(model, result) if self.kind == USUAL_KIND else None
+            centre = cut and self._centre(model, cut)
             while new:
                 with jobs.part("Drawing maps", len(keys) - len(new), len(keys)):
                     about = self.about[new[0]]
                     part = np.array([place for place in new if self.about[place] == about][:size])
-                    if centre is None:
+                    if cut is None:
                         maps = where_placed(model, self.tensor(part), partial(explainer.maps, about=about))
                     else:
-                        draw = partial(from_views, about=about, centre=centre)
-                        maps = where_placed(model, self._seen(model, part), draw)
-                if max(maps.shape[1:]) > KEPT_SIDE:
+                        draw = partial(from_views, about=about, centre=centre, cut=cut)
+                        maps = where_placed(model, self._seen(model, part, cut), draw)
+                if cut and cut is not _cut_of(model, None):
+                    maps = adaptive_avg_pool2d(maps, self._drawn(None).shape[1:])
+                elif max(maps.shape[1:]) > KEPT_SIDE:
                     maps = adaptive_avg_pool2d(maps, KEPT_SIDE)
                 known |= {keys[place]: found for place, found in zip(part, maps.numpy(), strict=True)}
                 new = [place for place in new if place not in part]
         return np.array([known[key] for key in keys])
 
-    def _centre(self, model: Any) -> torch.Tensor:
-        store, cut = self.evaluator.require_model().store, map_layer(model.network)
+    def _centre(self, model: Any, cut: Cut) -> torch.Tensor:
+        store = self.evaluator.require_model().store
         if not _shares_views(model):
             return average(cut, torch.from_numpy(model.outputs(store, self._typical, cut.name)))
         if is_coarse(cut):
             return average(cut, torch.cat(list(store.batches(cut.name, self._typical, "Drawing maps"))))
         return torch.from_numpy(store.pooled(cut.name, self._typical)).mean(dim=0).view(-1, 1, 1)
 
-    def _seen(self, model: Any, places: np.ndarray) -> torch.Tensor:
+    def _seen(self, model: Any, places: np.ndarray, cut: Cut) -> torch.Tensor:
         """Corrections after the map's layer share one pass through the network."""
         known = dict(_views.get(self.evaluator, {})) if _shares_views(model) else {}
         if new := [place for place in places.tolist() if self.keys[place] not in known]:
-            seen = where_placed(model, self.tensor(np.array(new)), views)
+            seen = where_placed(model, self.tensor(np.array(new)), partial(views, cut=cut))
             known |= {self.keys[place]: own for place, own in zip(new, seen, strict=True)}
         if _shares_views(model):
             _views[self.evaluator] = dict(list(known.items())[-REMEMBERED_VIEWS:])
         return torch.stack([known[self.keys[place]] for place in places])
+
+
+def _cut_of(model: Any, result: Result | None) -> Cut:
+    """Bypassed layers smear each place over the whole picture, so the map is then drawn before them."""
+    if result and result.trial.settings.bypass and not _shares_views(model):
+        cut: Cut = model.network.cut(model.correction.layer)
+        return cut
+    return map_layer(model.network)
 
 
 def _shares_views(model: Corrected) -> bool:

@@ -32,6 +32,17 @@ def test_a_threshold_that_changes_answers_changes_no_map(misled):
     np.testing.assert_array_equal(shown.maps(rule), shown.maps())
 
 
+def test_bypassed_layers_do_not_wash_a_map_out(misled):
+    result, shown = misled.study.debias("erase-retrain", layer="layer3", bypass=True), misled.shown
+    before, after = shown.maps(), shown.maps(result)
+    assert after.shape == before.shape and np.median(after.std(axis=(1, 2))) > 1.5
+    leads = -np.diff(result.trial.logits_of(shown.rows, 1.0))[:, 0]
+    assert np.corrcoef(after.mean(axis=(1, 2)), leads)[0, 1] > 0.99
+    smeared = copy.copy(result.trial)
+    smeared.settings = smeared.settings.but(bypass=False)
+    assert np.median(shown.maps(Result(smeared, 1.0)).std(axis=(1, 2))) < 1.5
+
+
 def test_shuffled_weights_change_the_map(misled):
     """By the same likeness as on the demo. One shuffle is noisy, as all these pictures share one feature."""
     random, head = np.random.default_rng(0), misled.study.model.outline.head_values().parameters

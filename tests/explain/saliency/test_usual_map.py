@@ -28,8 +28,8 @@ usual = EXPLAINERS[USUAL_KIND].maps
 
 def centred(corrected, pictures, positive):
     """As a study draws it: from the average picture."""
-    seen = views(corrected, pictures)
-    return from_views(corrected, seen, positive, average(map_layer(corrected.network), seen[:, 0]))
+    seen = views(corrected, pictures, cut := map_layer(corrected.network))
+    return from_views(corrected, seen, positive, average(cut, seen[:, 0]), cut)
 
 
 def edges(corrected, pictures, positive):
