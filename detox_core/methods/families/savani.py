@@ -32,16 +32,20 @@ class _Weights:
     """The original weights after a layer, and what others in their place would make of the pictures."""
 
     def __init__(self, problem: Problem, layer: str) -> None:
-        self.problem, outline = problem, problem.outline
+        self.problem, self.layer, outline = problem, layer, problem.outline
         after = {} if layer == HEAD else problem.network.body_parameters(layer)
         self.body = {name: own.numpy() for name, own in after.items()}
         self.head, self.bias = outline.class_head()
         work = outline.cut(layer).positions * len(problem.rows) * sum(own.size for own in self.body.values())
         self.passes = int(np.clip(_WORK / work, _FEWEST_PASSES, _MOST_PASSES)) if work else 0
 
+    def features(self, body: Weights) -> np.ndarray:
+        """In the network's own precision, since the search reads them a thousand times."""
+        return self.problem.head_inputs(self.layer, body).astype(np.float32)
+
     def offer(self, best: BestSoFar, body: Weights, features: np.ndarray, head: np.ndarray) -> float:
-        # einsum keeps so small a product on one thread, where it is quicker.
-        logits = np.einsum("nd,kd->nk", features, head) + self.bias
+        # vecdot keeps so small a product on one thread, where it is quicker.
+        logits = np.vecdot(features[:, None], head.astype(np.float32)).astype(float) + self.bias
         return best.offer(logits, lambda: {**body, **self.problem.outline.head_weights(head, self.bias)})
 
 
@@ -57,7 +61,7 @@ def _fit_perturbation(problem: Problem, layer: str, settings: Settings) -> Corre
     for done in range(bodies):
         # The first round leaves the body alone.
         body = {name: _perturbed(own, _BODY_NOISE, random) for name, own in original.body.items() if done}
-        features = problem.head_inputs(layer, body)
+        features = original.features(body)
         for trial in range(heads):
             jobs.report("Trying random weights", done * heads + trial, bodies * heads)
             noise = _HEAD_NOISES[trial % len(_HEAD_NOISES)]
@@ -85,11 +89,9 @@ def _fit_layerwise(problem: Problem, layer: str, settings: Settings) -> Correcti
     random = problem.random()
 
     def with_tensor(name: str, values: np.ndarray) -> float:
-        return original.offer(best, {name: values}, problem.head_inputs(layer, {name: values}), original.head)
+        return original.offer(best, {name: values}, original.features({name: values}), original.head)
 
-    climb(
-        original.head, partial(original.offer, best, {}, problem.head_inputs(layer, {})), _HEAD_TRIALS, random
-    )
+    climb(original.head, partial(original.offer, best, {}, original.features({})), _HEAD_TRIALS, random)
     of_head, names = best.value, [name for name, own in original.body.items() if own.std()][-_BODY_TENSORS:]
     for name in names:
         climb(original.body[name], partial(with_tensor, name), original.passes // len(names), random)
