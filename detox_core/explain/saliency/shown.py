@@ -195,10 +195,11 @@ class Shown:
 
 
 def _cut_of(model: Any, result: Result | None) -> Cut:
-    """Bypassed layers smear each place over the whole picture, so the map is then drawn before them."""
+    """Bypassed convolutions smear each place over the whole picture, so the map is then drawn before them."""
     if result and result.trial.settings.bypass and not _shares_views(model):
         cut: Cut = model.network.cut(model.correction.layer)
-        return cut
+        if len(cut.shape) == 3:
+            return cut
     return map_layer(model.network)
 
 
