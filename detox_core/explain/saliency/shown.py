@@ -157,12 +157,12 @@ class Shown:
             model, explainer = self._model(result), EXPLAINERS[self.kind]
             size = max(1, at_once(self.tensor(np.array(new[:1])).shape) // (32 if explainer.slow else 1))
             cut = _cut_of(model, result) if self.kind == USUAL_KIND else None
-            centre = cut and self._centre(model, cut)
+            centre = self._centre(model, cut) if cut else None
             while new:
                 with jobs.part("Drawing maps", len(keys) - len(new), len(keys)):
                     about = self.about[new[0]]
                     part = np.array([place for place in new if self.about[place] == about][:size])
-                    if cut is None:
+                    if cut is None or centre is None:
                         maps = where_placed(model, self.tensor(part), partial(explainer.maps, about=about))
                     else:
                         draw = partial(from_views, about=about, centre=centre, cut=cut)
