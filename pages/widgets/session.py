@@ -172,12 +172,13 @@ def follow_loading() -> None:
             patience=0.1,
             answer=lambda choice: load(spec.answered(choice), correction),
         ):
-            del st.session_state[_LOADING]
             choose(spec)
             study_job(spec, this_tab())
             scheduler.vacate(this_tab(), _LOADING)
             if correction:
                 _open_debias_on(job.result, *correction)
+            # Last, since a newer run can end this one at any Streamlit call, and must then find it.
+            del st.session_state[_LOADING]
             st.rerun()
         if is_awaited(job):
             st.caption("A new set-up is loading. The current study stays until it is ready.")
