@@ -1,46 +1,20 @@
 """What a user does in the dashboard, for tests and benchmarks. Controls are found by their labels."""
 
 import re
+from pathlib import Path
 
 from tests.browser.launch import VIEWPORT
 
 RESEARCH = ("Representations", "Reconstruction", "Portraits")
 PATIENCE_MS = 120_000
-_QUIET_MS = 120
-
-_WATCH = """
-window.exceptionsShown = new Set();
-new MutationObserver(() => {
-  for (const box of document.querySelectorAll('[data-testid=stException]'))
-    window.exceptionsShown.add(box.textContent);
-}).observe(document, {childList: true, subtree: true});
-
-// Busy until the server answers a request, and while a slider holds back a value that was typed.
-window.busyUntil = 0;
-const busyFor = time => window.busyUntil = performance.now() + time, send = WebSocket.prototype.send;
-addEventListener('keydown', () => window.typedAt = performance.now(), true);
-WebSocket.prototype.send = function (message) {
-  const RERUN = 0x5a;
-  if (message[0] === RERUN) busyFor(10000);
-  this.heard ??= this.addEventListener('message', () => { busyFor(0); window.quietSince = 0 }) ?? true;
-  return send.call(this, message);
-};
-"""
-_QUIET_FOR = """quiet => {
-  const now = performance.now(), busy = now < window.busyUntil || now < window.typedAt + 200
-    || !document.querySelector('[data-testid=stApp][data-test-script-state=notRunning]')
-    || !document.querySelector('[data-testid=stMain] h1, [data-testid=stException]')
-    || document.querySelector('[data-testid=stProgress], [data-testid=stSkeleton]')
-    || document.querySelector('[data-stale=true], [data-ahead]');
-  if (busy || !window.quietSince) window.quietSince = now;
-  return now - window.quietSince >= quiet;
-}"""
+_WATCH = Path(__file__).with_name("watch.js")
+_QUIET_LOOKS = 6
 
 
 def new_profile(browser, *, color_scheme="light", viewport=VIEWPORT):
     context = browser.new_context(viewport=viewport, color_scheme=color_scheme, reduced_motion="reduce")
     context.set_default_timeout(30_000)
-    context.add_init_script(_WATCH)
+    context.add_init_script(path=_WATCH)
     return context
 
 
@@ -55,9 +29,9 @@ def exceptions(page):
 
 
 def settle(page):
-    """Wait until no script runs and no progress bar shows."""
-    page.evaluate("window.quietSince = 0")
-    page.wait_for_function(_QUIET_FOR, arg=_QUIET_MS, polling=25, timeout=PATIENCE_MS)
+    """Wait until the server has answered, no script runs and no progress bar shows."""
+    page.evaluate("window.looksAtRest(true)")
+    page.wait_for_function(f"window.looksAtRest() >= {_QUIET_LOOKS}", polling=25, timeout=PATIENCE_MS)
     assert not exceptions(page), exceptions(page)
 
 
@@ -89,6 +63,12 @@ def go_back(page):
 
 def main_text(page):
     return page.get_by_test_id("stMain").inner_text()
+
+
+def drawn_text(part, awaited):
+    """The text of a chart or table, once it holds `awaited`. These are drawn after the page is at rest."""
+    part.filter(has_text=awaited).wait_for()
+    return part.text_content()
 
 
 def widget(page, kind, label):

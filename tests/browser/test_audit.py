@@ -8,6 +8,7 @@ from detox_core.spec import Spec
 from tests.browser.driver import (
     add_choice,
     choose,
+    drawn_text,
     main_text,
     metric,
     move_slider,
@@ -62,7 +63,7 @@ def test_a_click_on_a_ranked_column_slices_by_it_and_a_gap_can_be_adjusted(page,
     open_page(page, server, at("audit", Spec(data=tmp_path / "t.csv", target="y", groups="age")))
     assert "Part of the gap goes with “site”" in main_text(page)
     press(page, "Same mix")
-    assert "At the same mix" in page.get_by_test_id("stVegaLiteChart").text_content()
+    assert drawn_text(page.get_by_test_id("stVegaLiteChart"), "At the same mix")
     press(page, "What hurts it")
     page.locator(".mark-rect.role-mark path").first.click(position={"x": 5, "y": 3})
     page.wait_for_url("**=site**")
@@ -113,10 +114,10 @@ def test_many_classes_and_many_labels(page, server, tmp_path):
     open_page(page, server, at("audit", Spec(**spec)))
     assert "Of the pictures labelled “kinde”" in main_text(page)
     press(page, "Classes")
-    assert "kinde" in page.get_by_test_id("stVegaLiteChart").text_content()
+    assert drawn_text(page.get_by_test_id("stVegaLiteChart"), "kinde")
     press(page, "Scores")
     choose(page, "Class", "kindb")
-    assert "not kindb" in page.get_by_test_id("stVegaLiteChart").last.text_content()
+    assert drawn_text(page.get_by_test_id("stVegaLiteChart").last, "not kindb")
 
     present = random.random((900, 2)) < 0.4
     scores = expit(3 * present - 1.5 + random.normal(size=(900, 2)) - np.outer(group == "y", [0, 2]))

@@ -1,17 +1,10 @@
-from tests.browser.driver import PATIENCE_MS, chosen, main_text, metric, navigate, open_page, press, settle
-
-
-def hide_the_necktie(page):
-    """A busy server can look idle for a moment after the click, so this waits for the button to go."""
-    press(page, label := "Hide the necktie column")
-    page.get_by_text(label).wait_for(state="detached", timeout=PATIENCE_MS)
-    settle(page)
+from tests.browser.driver import chosen, main_text, metric, navigate, open_page, press, settle
 
 
 def test_the_hidden_necktie_is_found_named_audited_and_kept_in_the_address(page, server):
     open_page(page, server, "discover")
     assert "“with necktie”" in main_text(page)
-    hide_the_necktie(page)
+    press(page, "Hide the necktie column")
     assert "“look-alikes 1”" in main_text(page)
     navigate(page, "Audit")
     assert "the study has none yet" in main_text(page)
@@ -36,7 +29,7 @@ def test_the_hidden_necktie_is_found_named_audited_and_kept_in_the_address(page,
 
 def test_one_click_leads_from_a_finding_to_a_corrected_model(page, server):
     open_page(page, server, "discover")
-    hide_the_necktie(page)
+    press(page, "Hide the necktie column")
     assert page.locator(".dx-many img").count() >= 40
     press(page, "Correct the model for this")
     page.reload()

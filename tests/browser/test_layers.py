@@ -10,6 +10,7 @@ def test_a_click_in_the_picture_of_every_pair_sets_both_sliders(page, server):
     page.locator(GRID).wait_for(timeout=driver.PATIENCE_MS)
     driver.settle(page)
     numbers = page.locator(f"{GRID} .mark-text.role-mark text")
+    numbers.first.wait_for()
     texts = numbers.all_text_contents()
     assert texts and not any("?" in text for text in texts)
     before = driver.slider_text(page, "Layer")

@@ -1,7 +1,7 @@
 import html
 import re
 
-from tests.browser.driver import choose, main_text, open_page, press, settle, type_into, widget
+from tests.browser.driver import choose, drawn_text, main_text, open_page, press, settle, type_into, widget
 
 
 def maps(page):
@@ -17,8 +17,7 @@ def test_words_tables_and_download_agree_and_other_pictures_outlast_a_reload(pag
     assert "expression" in widget(page, "stMultiSelect", "Groups").inner_text()
     assert re.search(r"“necktie” goes from .*? just before the answer \(head\)", main_text(page))
     assert "“expression” can be read just before the answer (head)" in main_text(page)
-    compared = page.get_by_test_id("stDataFrame").first.text_content()
-    assert "(head)" in compared and "block3" not in compared
+    assert "block3" not in drawn_text(page.get_by_test_id("stDataFrame").first, "(head)")
 
     press(page, "Errors", wait=False)
     choose(page, "Layer to look into", "block3")

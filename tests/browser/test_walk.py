@@ -12,6 +12,7 @@ from tests.browser.driver import (
     await_frames,
     choose,
     chosen,
+    drawn_text,
     hold,
     main_text,
     metric,
@@ -176,7 +177,7 @@ def test_a_first_deep_link_large_tables_markup_and_an_edit_on_disk(page, fresh_s
     assert not page.evaluate("window.listedFiles")
     assert page.get_by_test_id("stTopNavLink").filter(visible=True).count() >= 4
     assert metric(page, "Plain accuracy") == "100.0%"
-    chart = page.get_by_test_id("stVegaLiteChart").text_content()
+    chart = drawn_text(page.get_by_test_id("stVegaLiteChart"), "skin.tone[0]")
     assert all(name in chart for name in ("skin.tone[0]", "<b>x</b>", "*a*", "=1+1"))
     press(page, "Answers")
     page.get_by_text("Every group's table").click()
