@@ -14,7 +14,7 @@ from detox_core.base.questions import ask
 from detox_core.base.text import find_column, listing, words
 from detox_core.data import column_roles, shaping
 from detox_core.data.columns.categories import MISSING, YES_LIKE, Cleaned, value_key
-from detox_core.data.columns.names import name_keys, named_in, says_scores, split_names
+from detox_core.data.columns.names import chosen_columns, name_keys, named_in, says_scores, split_names
 from detox_core.data.columns.numbers import parse_numbers
 from detox_core.data.files import absolute
 from detox_core.data.tables.reading import read_table
@@ -121,6 +121,29 @@ def ask_of_stacking(table: pd.DataFrame, spec: Spec) -> None:
             ):
                 identity = ""
             _ask(spec, column, sizes, identity, surely=named and shared > 1.05)
+    if key and repeats and key not in (*targets, *spec.groups, *(spec.read_as or ())):
+        _ask_of_unnamed_runs(table, spec, key, targets[0])
+
+
+def _ask_of_unnamed_runs(table: pd.DataFrame, spec: Spec, key: str, target: str) -> None:
+    """Runs that no column names still give each id equally many rows, of one class and with other answers."""
+    answers = chosen_columns(table, spec) or column_roles.score_columns(table)
+    by_id = table[table[key] != ""].groupby(key)
+    times = int((sizes := by_id.size()).mode().iloc[0])
+    # A group, or a column that the user has explained, may tell an id's pictures apart.
+    telling = table.columns.intersection([target, *spec.groups, *(spec.read_as or ())]).difference(answers)
+    alike = (sizes == times) & (by_id[telling].nunique() == 1).all(axis=1)
+    differ = answers and (by_id[answers[0]].nunique() > 1).any()
+    if 2 <= times <= _MOST_RUNS and len(sizes) > times and alike.mean() >= 0.8 and differ:
+        ask(
+            "stacked-rows",
+            f"Each value of '{key}' has {times} rows, with different answers. If these are {times} models' "
+            "or seeds', add a column that names each row's run. Are they all one model's?",
+            Choice(
+                "Yes, on several pictures of one person or case",
+                {"read_as": {key: "codes"}, "identity_column": spec.identity_column or key},
+            ),
+        )
 
 
 def _counts_afresh(table: pd.DataFrame, key: str | None, split: str, target: str) -> bool:

@@ -30,7 +30,8 @@ def widest(audit: Assessment, criterion: str, times: int = 1) -> Claim[Contrast]
     contrast, rates = found
     order = np.argsort(-contrast.n, kind="stable")  # Ties go to the larger group.
     pair = contrast.only(order[[rates[order].argmax(), rates[order].argmin()]])
-    return _claim(audit, criterion, pairs.tested([pair], surest.among)[0])
+    is_surest = pair.key == surest.groups.key
+    return _claim(audit, criterion, surest if is_surest else pairs.tested([pair], surest.among)[0])
 
 
 def _claim(audit: Assessment, criterion: str, pair: pairs.Pair) -> Claim[Contrast]:

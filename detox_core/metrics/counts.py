@@ -185,6 +185,11 @@ class Contrast:
         )
 
     @property
+    def key(self) -> tuple[object, ...]:
+        """Equal where two contrasts are of the same rate and groups."""
+        return self.rate, self.about, *self.codes.tolist()
+
+    @property
     def rates(self) -> np.ndarray:
         return self.hits / self.n
 

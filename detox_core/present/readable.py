@@ -131,10 +131,14 @@ def _badged(found: Headline, audit: Audit, criterion: str) -> Headline:
     claim, surest = differences.widest(audit, criterion), differences.headline(audit, criterion)
     if claim is None or surest is None:
         return found
+    gap = audit.shown.gap(criterion)
+    # The sentence gives its own pair's range, which would otherwise seem a second range of this figure.
+    if surest.beyond_chance and not audit.estimated and gap.high > claim.figure.high + 0.005:
+        found = replace(found, detail=f"{found.detail}\nthe upper end is another gap's, which is less sure")
     if claim.beyond_chance:
         return replace(found, beside="more than chance", tone="bad")
     if surest.beyond_chance:
-        sure = np.floor(100 * audit.shown.gap(criterion).low) / 100
+        sure = np.floor(100 * gap.low) / 100
         return replace(found, beside=f"at least {points(sure)}" if sure else "partly luck", tone="bad")
     return replace(
         found, beside="unsure by itself" if audit.chance(criterion).exceeded else "could be chance"

@@ -45,6 +45,53 @@ def test_two_models_opposite_gaps_do_not_cancel(stacked, column, drop):
     assert Study(spec.answered(question.choices[1])).check(max_gap=0.1).status == "failed"
 
 
+@pytest.mark.parametrize("key", ["image_id", "id", "file"])
+def test_two_models_that_no_column_names_ask_too(tmp_path, key):
+    def spec(*runs):
+        pd.concat(runs).rename(columns={"image_id": key}).to_csv(tmp_path / "t.csv", index=False)
+        return Spec(data=tmp_path / "t.csv", target="y", groups="g")
+
+    both = spec(run("a", 0.4), run("b", 0.4)[10:])
+    question = asked(both)["stacked-rows"]
+    assert f"'{key}' has 2 rows" in question.text
+    assert Study(both.answered(question.choices[0])).audit().clusters.max() + 1 == N
+    # Plain copies hide no other model, and neither do a few people with a second picture.
+    assert Study(spec(run("a", 0.4), run("a", 0.4))).audit().gap(ODDS).value == pytest.approx(0.4)
+    assert Study(spec(run("a", 0.4), run("b", 0.4)[:100])).audit().n == N + 100
+    assert Study(spec(run("a", 0.4), run("b", 0.4).assign(g="c"))).audit().n == 2 * N
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "offered"),
+    [
+        ("threshold", 0.1, [0.1, 0.5]),
+        ("bestThresh", 0.95, [0.95, 0.5]),
+        ("cut_off", np.resize([0.1, 0.1, 0.95, 0.95], N), [0.5]),
+        ("threshold", 0.5, None),
+        ("above_threshold", np.arange(N) % 2, None),
+        ("otsu_threshold", np.linspace(0.1, 0.9, N), None),
+    ],
+)
+def test_a_threshold_in_the_table_is_not_ignored(tmp_path, column, cells, offered):
+    run("a", 0).assign(**{column: cells}).to_csv(tmp_path / "t.csv", index=False)
+    spec = Spec(data=tmp_path / "t.csv", target="y", groups="g")
+    if not offered:
+        assert Study(spec).audit().threshold == 0.5
+        return
+    choices = asked(spec)["threshold-unknown"].choices
+    audits = [Study(spec.answered(choice)).audit() for choice in choices]
+    assert [audit.threshold for audit in audits] == offered
+    assert [choice.evidence for choice in choices] == [f"{own.accuracy.value:.0%} right" for own in audits]
+
+
+def test_a_stated_threshold_is_of_the_column_as_it_is_written(tmp_path):
+    rows = run("a", 0).assign(y=lambda own: np.where(own["y"], "ill", "well"), threshold=0.85)
+    rows.assign(prob_well=1 - rows.pop("score")).to_csv(tmp_path / "t.csv", index=False)
+    spec = Spec(data=tmp_path / "t.csv", target="y", positive="ill", groups="g", scores="prob_well")
+    audit = Study(spec.answered(asked(spec)["threshold-unknown"].choices[0])).audit()
+    assert audit.threshold == 0.15 and audit.confusion()[:, audit.positive].sum() == N
+
+
 def test_seeds_never_count_as_more_pictures(stacked, tmp_path, detox):
     missed = [0.1, 0.2, 0.3, 0.4, 0.5]
     spec = stacked("seed", {seed: run("a", share) for seed, share in enumerate(missed)})

@@ -5,15 +5,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from detox_core.base.questions import ask
 from detox_core.base.text import listing
 from detox_core.data.columns.categories import YES_LIKE, value_key
 from detox_core.data.columns.names import says_scores, sole_class, tokens
-from detox_core.data.columns.numbers import number_text
+from detox_core.data.columns.numbers import number_text, parse_numbers
 from detox_core.data.scores import evidence
 from detox_core.data.scores.reading import Scores, hard_scores, read_scores
 from detox_core.errors import Choice, DetoxError, Notice
@@ -22,6 +24,7 @@ from detox_core.spec import Spec
 
 _FEWEST_TO_JUDGE, _MOST_CHOICES = 20, 30
 _CONFIDENCE = {"conf", "confidence", "certainty", "max", "top"}
+_THRESHOLD = re.compile(r"\b(thr|thresh|thresholds?|cut ?off)\b")
 _RANK = re.compile(
     r"(pred |predicted |class )?(index|idx|top|class|label|rank) ?\d+( (index|idx|class|label))?"
 )
@@ -122,7 +125,7 @@ def settled(answers: Answers) -> Scores:
         )
     if scores.margins is not None and len(answers.classes) > 2 and answers.spec.positive is None:
         _ask_which_class(answers)
-    if scores.scale == "other" and not answers.spec.has_operating_point:
+    if not (scores.hard or answers.spec.has_operating_point):
         _ask_for_threshold(answers)
     if said or answers.column in answers.spec.merges:
         return scores
@@ -198,8 +201,54 @@ def _ask_which_class(answers: Answers) -> None:
     )
 
 
+def _stated_thresholds(answers: Answers) -> dict[str, np.ndarray]:
+    """What each column that says where the scores are cut gives for the positive class's score."""
+    found, probabilities = {}, answers.scores.scale == "probability"
+    for name in answers.table.columns.difference([answers.spec.target, *answers.chosen.columns], sort=False):
+        if not _THRESHOLD.search(" ".join(tokens(name))):
+            continue
+        cuts = parse_numbers(answers.table[name].iloc[answers.rows].unique(), name)
+        cuts = np.unique(cuts[np.isfinite(cuts)])
+        possible = not probabilities or ((cuts > 0) & (cuts < 1)).all()
+        if possible and len(cuts) <= _MOST_CHOICES and set(cuts) - {0, 1}:
+            found[name] = np.round(probabilities - cuts, 12) if answers.scores.is_reversed else cuts
+    return found
+
+
 def _ask_for_threshold(answers: Answers) -> None:
-    low, high = answers.margins.min(), answers.margins.max()
+    """Unless the scale has a usual one, and no column states another."""
+    scale, spec = answers.scores.scale, answers.spec
+    if answers.scores.margins is None and len(answers.classes) > 2:
+        return
+    stated, usual = _stated_thresholds(answers), 0.5 if scale == "probability" else 0.0
+    cuts = {float(cut) for own in stated.values() for cut in own}
+    if scale != "other" and cuts <= {usual}:
+        return
+    # One threshold would be given to every run.
+    named = {"As the table says": cuts.pop()} if len(cuts) == 1 and not spec.runs else {}
+    if scale == "other":
+        scores, named = answers.margins, named | _cuts_by_scale(answers.margins)
+        doubt = f"'{answers.column}' runs from {scores.min():.4g} to {scores.max():.4g}"
+    else:
+        scores = expit(answers.margins) if scale == "probability" else answers.margins
+        doubt = f"The table states a threshold in {listing(stated, 3)}"
+        doubt += ", which only a file of thresholds or a column of predictions can apply" * (not named)
+        named["The usual one"] = usual
+    reverse: dict[str, Any] = {"read_as": {answers.column: "negative"}} if answers.scores.is_reversed else {}
+    choices = [
+        Choice(
+            f"{name}: above {number_text(cut)}",
+            {"threshold": cut} | reverse,
+            f"{((scores > cut) == answers.positives).mean():.0%} right",
+        )
+        for name, cut in named.items()
+    ]
+    text = f"{doubt}: above which score is the answer '{answers.classes[answers.positive]}'?"
+    ask("threshold-unknown", text, *choices)
+
+
+def _cuts_by_scale(scores: np.ndarray) -> dict[str, float]:
+    low, high = scores.min(), scores.max()
     scales = {
         "Percentages": (50.0, low >= 0 and 10 < high <= 100),
         "Log-probabilities": (-0.693, high <= 0),
@@ -208,18 +257,7 @@ def _ask_for_threshold(answers: Answers) -> None:
     }
     middle = float(f"{(low + high) / 2:.3g}")
     scales["Another scale"] = (middle, (middle, True) not in scales.values())
-    choices = [
-        Choice(
-            f"{name}: above {number_text(cut)}",
-            {"threshold": cut},
-            f"{((answers.margins > cut) == answers.positives).mean():.0%} right",
-        )
-        for name, (cut, fits) in scales.items()
-        if fits
-    ]
-    span = f"'{answers.column}' runs from {low:.4g} to {high:.4g}"
-    text = f"{span}: above which score is the answer '{answers.classes[answers.positive]}'?"
-    ask("threshold-unknown", text, *choices)
+    return {name: cut for name, (cut, fits) in scales.items() if fits}
 
 
 def _ask_of_direction(answers: Answers) -> None:

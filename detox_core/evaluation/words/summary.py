@@ -92,11 +92,11 @@ def difference(audit: Assessment, claim: Claim[Contrast], in_right_answers: bool
 
 def _widest(audit: Assessment, criterion: str, headline: Claim[Contrast], times: int) -> str:
     """The gap that the figures beside the sentence give, where that is not the headline's."""
-    gap, claim = audit.shown.gap(criterion), differences.widest(audit, criterion, times)
-    if claim is None or points(gap.value) == points(headline.figure.value):
+    if points((gap := audit.shown.gap(criterion)).value) == points(headline.figure.value):
         return ""
-    pair, told = claim.subject, headline.subject
-    if (pair.rate, pair.about, *pair.codes) == (told.rate, told.about, *told.codes):
+    if (claim := differences.widest(audit, criterion, times)) is None:
+        return ""
+    if (pair := claim.subject).key == headline.subject.key:
         return f"Allowing for luck in small groups, it is {_gap(audit, gap)}."
     if gap.value < headline.figure.value:
         return f"Allowing for luck in small groups, the widest gap is {_gap(audit, gap)}."

@@ -124,6 +124,7 @@ def mix_view(shown: Shown) -> None:
         placeholder="Choose a column that may go with the groups",
         help="Compares the groups as if, for each label, they had the same mix of these (direct "
         "standardisation). The gap as counted stays the finding.",
+        width=480,  # Clear of the chart's toolbar.
         key=shown.key("equal"),
     )
     if names and (adjusted := audit.adjusted(names)).shown:
