@@ -21,13 +21,13 @@ _RESAMPLES = 60
 _NEARLY_WORST = 0.03
 
 
-def lowest_found(audit: Audit) -> Estimate:
-    """The share of positives found in the group where that is lowest."""
-    shown = audit.cell_accuracies[:, audit.positive]
-    if not (kept := np.isfinite(shown)).any():
-        return UNDEFINED
-    if not audit.estimated:
+def lowest_found(audit: Audit, estimated: bool | None = None) -> Estimate:
+    """The share of positives found in the group where that is lowest. As the audit shows it, unless told."""
+    if not (audit.estimated if estimated is None else estimated):
+        kept = audit.compared_cells[:, audit.positive]
         return lowest_rate(*(part[kept, audit.positive] for part in (*audit.cells, audit.cell_effects)))
+    if not np.isfinite(shown := audit.pooled.leading[:, audit.positive]).any():
+        return UNDEFINED
     at = int(np.nanargmin(shown)), audit.positive
     value, low, high = (float(part[at]) for part in audit.pooled.cells)
     return Estimate(value, low, high, int(audit.cells[1][at]))
@@ -43,13 +43,14 @@ class Headlines:
     found: float
 
     @classmethod
-    def of(cls, audit: Audit, criterion: str) -> "Headlines":
-        shown = audit.shown
+    def of(cls, audit: Audit, criterion: str, estimated: bool) -> "Headlines":
+        """Two that are compared must both be `estimated`, or both counted."""
+        shown = audit.pooled if estimated else audit
         return cls(
             accuracy=shown.mean_cell_accuracy.value,
             gap=float(np.nan_to_num(shown.gap(criterion).value)),
             worst=shown.worst_cell_accuracy.value,
-            found=float(np.nan_to_num(lowest_found(audit).value)),
+            found=float(np.nan_to_num(lowest_found(audit, estimated).value)),
         )
 
 
@@ -70,6 +71,7 @@ class Evidence:
     clearness: float
     near_constant: bool
     guessed: bool = False  # whether some rows' groups were
+    gap_was_measured: bool = True
     gap_was_real: bool  # the original's gap is more than chance gives
 
     @property
@@ -100,7 +102,7 @@ class Judge:
     ) -> None:
         self._evaluator, self._rows, self._goal = evaluator, rows, goal
         self.audit = audit = evaluator.audit_of(rows, original := evaluator.logits(rows))
-        self.before: Headlines = Headlines.of(audit, goal.criterion)
+        self.before: Headlines = Headlines.of(audit, goal.criterion, audit.estimated)
         # Fewer rows may show the original as worse than it is, which must not count as a gain.
         self._to_beat = max(self._merit(side.before) for side in (self, fuller or self))
         self._lowest = audit.cell_accuracies[audit.grouping.counted] <= self.before.worst + _NEARLY_WORST
@@ -112,15 +114,15 @@ class Judge:
 
     def weigh(self, logits: np.ndarray) -> Evidence:
         audit, goal = self._evaluator.audit_of(self._rows, logits), self._goal
-        after = Headlines.of(audit, goal.criterion)
+        after = Headlines.of(audit, goal.criterion, estimated := self.audit.estimated)
         accuracy, unevenness, _, lowest, _ = (self._tallied(logits, self._weights) - self._original).T
         gains = goal.merit(accuracy=accuracy, gap=unevenness, worst=lowest)
         signs = [gains, -unevenness] if goal.closes_gap else [gains]
         # A counted gap below what chance gives is luck. Estimates have had that taken out.
-        luck = 0.0 if audit.estimated else float(np.nan_to_num(audit.chance(goal.criterion).typical))
+        luck = 0.0 if estimated else float(np.nan_to_num(audit.chance(goal.criterion).typical))
         return Evidence(
             n=len(logits),
-            estimated=audit.estimated or self.audit.estimated,
+            estimated=estimated,
             before=self.before,
             after=after,
             gain=self._merit(after, min(luck, self.before.gap)) - self._to_beat,
@@ -128,6 +130,7 @@ class Judge:
             clearness=max(float(sign[0] / max(sign[1:].std(), 1e-9)) for sign in signs),
             near_constant=audit.near_constant,
             guessed=self._evaluator.is_regrouped,
+            gap_was_measured=bool(self.audit.contrasts(goal.criterion)),
             gap_was_real=self.audit.chance(goal.criterion).exceeded,
         )
 

@@ -14,7 +14,7 @@ from detox_core.evaluation.change import Change
 from detox_core.evaluation.claims import Claim, from_interval
 from detox_core.evaluation.words import advice, changes
 from detox_core.evaluation.words.glossary import ACCURACY
-from detox_core.evaluation.words.sentences import NAMED
+from detox_core.evaluation.words.sentences import NAMED, listing
 from detox_core.methods import METHODS
 from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.intervals import Estimate, difference
@@ -91,18 +91,23 @@ def _figures(entry: Entry, goal: Goal, split: str | None) -> str:
     assert evidence is not None
     old, new, estimated = evidence.before, evidence.after, evidence.estimated
     pictures = "fit and tuning pictures, by cross-validation," if entry.settings.refit else "tuning pictures"
-    lead, doubt = f"On {evidence.n:,} {pictures}", ""
+    lead, doubt, measured = f"On {evidence.n:,} {pictures}", "", bool(goal.floor) or evidence.gap_was_measured
     if split:
         change = entry.change(split)
         if not change.before.compared_cells.any():
             return changes.short_summary(change, goal.criterion)
-        old, new = (Headlines.of(side, goal.criterion) for side in (change.before, change.after))
+        old, new = (
+            Headlines.of(side, goal.criterion, change.estimated) for side in (change.before, change.after)
+        )
         lead, estimated = f"On the {change.before.n:,} pictures shown,", change.estimated
-        doubt = changes.doubt(change.shown_gap_change(goal.criterion))
-    if goal.floor:
-        first = f"the lowest share found in a group goes from {old.found:.1%} to {new.found:.1%}"
+        doubt = changes.doubt(gap := change.shown_gap_change(goal.criterion))
+        measured = lowest_found(change.before).defined if goal.floor else gap.defined
+    title = "lowest share found in a group" if goal.floor else CRITERIA[goal.criterion].title.lower()
+    if not measured:
+        first = f"the {title} cannot be measured"
+    elif goal.floor:
+        first = f"the {title} goes from {old.found:.1%} to {new.found:.1%}"
     else:
-        title = CRITERIA[goal.criterion].title.lower()
         first = f"the {title} goes from {100 * old.gap:.1f} to {100 * new.gap:.1f} points{doubt}"
     return (
         f"{lead} {first}. {ACCURACY} goes from {old.accuracy:.1%} to {new.accuracy:.1%}, and the "
@@ -116,7 +121,9 @@ def _why_the_original(entries: Sequence[Entry], goal: Goal, judge: Judge, split:
     start, audit = f"Nothing beats the original model ({_tried(entries)})", judge.audit
     judged = f"on {audit.n:,} fit and tuning pictures"
     if goal.floor and judge.before.found >= goal.floor:
-        return f"{start}: {judged} it already finds at least {100 * goal.floor:.3g}% in every group."
+        return f"{start}: {judged} {_meets_the_floor(audit, goal.floor)}"
+    if goal.closes_gap and not audit.gap(goal.criterion).defined:
+        return f"{start}: {judged} the {_measure(goal)} cannot be measured. Too few groups have the pictures."
     if goal.closes_gap and not audit.chance(goal.criterion).exceeded:
         text = f"{start}: {judged} its {CRITERIA[goal.criterion].title.lower()} is no more than chance gives."
         if needed := int(advice.more_pictures(audit, goal.criterion).sum()):
@@ -133,6 +140,21 @@ def _why_the_original(entries: Sequence[Entry], goal: Goal, judge: Judge, split:
     if (costly := recommend(entries, replace(goal, accuracy_loss=1))).evidence:
         return f"{text} {_named(costly)} would, if you gave up more. {_figures(costly, goal, split)}"
     return f"{text} {_wanted_pictures(audit)}"
+
+
+def _meets_the_floor(audit: Audit, floor: float) -> str:
+    """An estimate may reach it where the count does not, and a group may have too few positives for one."""
+    found, n = (part[:, audit.positive] for part in audit.cells)
+    occupied = audit.compared_cells.any(axis=1)
+    short = [
+        f"“{audit.grouping.labels[code]}” ({found[code]:,} of {n[code]:,})"
+        for code in np.flatnonzero(occupied & ((found < floor * n) | (n == 0)))
+    ]
+    said = f"it already finds at least {100 * floor:.3g}%"
+    if not short:
+        return f"{said} in every group."
+    how = ", by estimate" * audit.estimated
+    return f"{said} wherever that can be judged{how}. The counts do not show it for {listing(short)}."
 
 
 def _wanted_pictures(audit: Audit) -> str:

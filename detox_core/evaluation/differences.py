@@ -93,7 +93,7 @@ def behind(audit: Assessment) -> list[Claim[Behind]]:
 class WorstServed:
     """The lowest cell with its own range, and the `rivals` that are not clearly above it, lowest first.
 
-    It is `named` only where the groups differ by more than chance.
+    It is `named` only where the groups differ by more than chance, and in that very class.
     """
 
     cell: Cell
@@ -128,5 +128,12 @@ def worst_served(audit: Assessment, estimated: bool | None = None) -> WorstServe
         cell,
         Estimate.of((limits[0][cell], limits[1][cell], limits[2][cell]), audit.cells[1][cell]),
         [(code, label) for code, label in near if (code, label) != cell],
-        audit.over_every_class.chance(ODDS).exceeded,
+        audit.over_every_class.chance(ODDS).exceeded and _differ_in(audit, cell[1]),
     )
+
+
+def _differ_in(audit: Assessment, label: int) -> bool:
+    claim = headline(audit.over_every_class, ODDS)
+    if claim and claim.beyond_chance and audit.label_of(claim.subject.rate, claim.subject.about) == label:
+        return True
+    return audit.of_class(label).chance("equal_opportunity").exceeded

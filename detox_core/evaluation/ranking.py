@@ -17,6 +17,7 @@ from detox_core.errors import DetoxError
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.claims import Claim, ranked, supported
 from detox_core.evaluation.columns import MOST_VALUES, unusable
+from detox_core.evaluation.differences import headline
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.words import summary
 from detox_core.evaluation.words.sentences import listing
@@ -24,6 +25,7 @@ from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, check_criterion
 from detox_core.metrics.figures import Figures
 from detox_core.metrics.grouping import group_rows
 from detox_core.metrics.intervals import as_json
+from detox_core.metrics.repeats import design_effects
 
 _SURELY = 0.001  # So small that trying both readings adds next to no false findings.
 
@@ -63,6 +65,9 @@ class Ranking:
         count, first = len(self.audits), self.worst_first[0]
         names = listing([f"“{name}”" for name in self.worst_first if name in self.differing])
         told = summary.summary(self.audits[first], self.criterion, count)
+        claim = headline(self.audits[first], self.criterion, count)
+        if count > 1 and claim and claim.beyond_chance:
+            told += f" The range is widened for the number of {noun}s."
         return f"{len(self.differing)} of {counted(count, noun)}: {names}. {lead} “{first}”: {told}"
 
 
@@ -138,6 +143,7 @@ def _as_codes(binned: Audit, samples: Samples, rows: np.ndarray, name: str) -> A
     excess, spread = (
         np.bincount(grouping.codes, own) for own in (wrong - expected, expected * (1 - expected))
     )
+    spread *= design_effects((wrong - expected).to_numpy(), grouping.codes, binned.clusters, len(spread))
     statistic = (excess[spread > 0] ** 2 / spread[spread > 0]).sum()
     differs = chdtrc(max((spread > 0).sum() - 1, 1), statistic) < _SURELY
     return replace(binned, grouping=grouping) if differs else None

@@ -16,7 +16,7 @@ from detox_core.evaluation.words.changes import fixed_and_broken
 from detox_core.evaluation.words.glossary import GLOSSARY
 from detox_core.evaluation.words.sentences import listing, points
 from detox_core.methods import METHODS
-from detox_core.metrics.counts import CRITERIA
+from detox_core.metrics.counts import CRITERIA, ODDS
 from detox_core.metrics.intervals import Estimate
 
 SPLIT_NAMES = {
@@ -104,6 +104,8 @@ def _worst_headline(audit: Audit, worst: differences.WorstServed, estimated: boo
     """One cell, its own range, and who else could be last."""
     about, (right, n) = GLOSSARY["worst_cell_accuracy"], (part[worst.cell] for part in audit.cells)
     lines = [f"{right:,} of {n:,} right", f"likely {interval(worst.figure)}", "no group is clearly behind"]
+    if audit.over_every_class.chance(ODDS).exceeded:
+        lines[2] += f" on “{audit.spoken[worst.cell[1]]}”"
     if worst.named:
         rivals = [f"“{cell_name(audit, *cell)}”" for cell in worst.rivals]
         lines[0] = f"“{cell_name(audit, *worst.cell)}”: {lines[0]}"

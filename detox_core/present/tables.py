@@ -259,7 +259,9 @@ def labels_table(labels: Labels) -> Table:
     ]
     gaps = [audit.shown.gap(labels.criterion) for audit in audits]
     who = [
-        audit.grouping.labels[audit.worst_cell[0]] if label in labels.differing and audit.worst_cell else ""
+        audit.grouping.labels[worst.cell[0]]
+        if label in labels.differing and (worst := differences.worst_served(audit)) and worst.named
+        else ""
         for label, audit in zip(labels.worst_first, audits, strict=True)
     ]
     return Table(

@@ -146,6 +146,16 @@ def test_the_headline_can_be_held_to_one_kind_of_error():
     ]
 
 
+def test_no_group_is_worst_served_on_the_evidence_of_the_other_class():
+    """All do badly on the first class, and only the second tells the groups apart."""
+
+    def worst(first_class):
+        return differences.worst_served(audit_cells(np.column_stack([first_class, [950, 800]]), 1000))
+
+    assert (worst([490, 510]).cell, worst([490, 510]).named) == ((0, 0), False)
+    assert worst([430, 510]).named
+
+
 def test_one_of_very_many_labels_can_differ():
     """Shuffles give no p-value under 0.001, which alone could never pass among 60."""
     audits = {f"l{k}": audit_cells([[180, 180 if k else 100], [180, 180]], 200) for k in range(60)}

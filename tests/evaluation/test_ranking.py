@@ -24,3 +24,12 @@ def test_bins_do_not_hide_one_bad_ward():
 
 def test_idle_numbers_stay_in_bins():
     assert all(ranked(seed).notes == ["“ward” is ranked in bins."] for seed in range(10))
+
+
+def test_one_persons_many_pictures_do_not_make_idle_numbers_differ():
+    random, person = np.random.default_rng(0), np.arange(3_000) // 10
+    own = pd.DataFrame({"y": random.integers(2, size=300), "foo": random.integers(1, 40, 300)})
+    rows = own.assign(g=random.choice(["f", "m"], 300), luck=random.normal(size=300)).iloc[person]
+    score = 2 * rows["y"] - 1 + rows.pop("luck") + random.normal(0, 0.5, len(rows))
+    study = Study(rows.assign(patient=person, logit=score), target="y", groups="g", scores="logit")
+    assert "“foo” is ranked in bins." in study.rank().notes

@@ -131,10 +131,13 @@ def _accuracy(change: Paired, title: str = ACCURACY) -> str:
     old, new = (side.mean_cell_accuracy.value for side in change.shown)
     title = ("estimated " * change.estimated + title).capitalize()
     fixed, broken = fixed_and_broken(change, digits := digits_for((new, old), change.weighed))
+    moved = _movement(old, new, digits, "rose", "fell")
+    # Estimates also read the scores, so they can drift where no answer moved that way.
+    if new != old and not (change.fixed if new > old else change.broken):
+        moved = f"stayed at about {100 * new:.0f}"
     return (
-        f"{title} {_movement(old, new, digits, 'rose', 'fell')} of every 100"
-        f"{doubt(change.shown_accuracy_change)}: weighed that way, about {fixed:.{digits}f} of every 100 "
-        f"answers were fixed and {broken:.{digits}f} broken."
+        f"{title} {moved} of every 100{doubt(change.shown_accuracy_change)}: weighed that way, about "
+        f"{fixed:.{digits}f} of every 100 answers were fixed and {broken:.{digits}f} broken."
     )
 
 

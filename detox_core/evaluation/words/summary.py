@@ -48,7 +48,7 @@ def summary(audit: Assessment, criterion: str, times: int = 1, *, in_right_answe
         gap = audit.shown.gap(criterion)
         said = [
             "Taken together, the groups differ more than chance explains, but no difference between two of "
-            f"them is clear by itself. The widest is {_gap(audit, gap)} ({likely(gap, 0)})."
+            f"them is clear by itself. The widest is {_gap(audit, gap)}, and could be {points(gap.high)}."
         ]
     else:
         said = [_within_chance(audit, criterion)]
