@@ -17,7 +17,9 @@ def check(
     min_worst: Annotated[
         float | None, option("A", "The share of each class that every group must get right.")
     ] = None,
-    baseline: Annotated[Path | None, option("FILE.json", "Answers from which no group may fall.")] = None,
+    baseline: Annotated[
+        list[Path] | None, option("FILE.json", "Answers from which no group may fall.")
+    ] = None,
     max_drop: Annotated[
         float | None, option("D", "How far a group may fall from the baseline.  [default: no sure fall]")
     ] = None,
@@ -40,12 +42,14 @@ def check(
     from detox_core.gate.check import judged
     from detox_core.gate.rules import Gate
 
-    gate, limits = None, (max_gap, min_worst, baseline, max_drop)
+    if len(set(baseline or ())) > 1:
+        raise DetoxError("There are several baselines.", "Run one check for each {baseline}.")
+    gate, limits = None, (max_gap, min_worst, baseline or None, max_drop)
     if not save_baseline or set_aside or criterion != "equalized_odds" or limits != (None,) * 4:
         gate = Gate(
             max_gap=max_gap,
             min_worst=min_worst,
-            baseline=None if baseline is None else baselines.read(baseline),
+            baseline=baselines.read(baseline[0]) if baseline else None,
             max_drop=max_drop,
             criterion=criterion,
             set_aside=comma_separated(set_aside),
@@ -66,5 +70,5 @@ def check(
         output.show_json(found.to_dict())
     else:
         told = [*found.lines(), f"{found.verdict}."] if len(found.rulings) > 1 else [found.summary()]
-        output.show(found.subject(), *told)
+        output.show(found.subject(), *told, *output.at_the_same_mix(found.candidate.audit))
     raise typer.Exit(found.exit_code)

@@ -43,4 +43,5 @@ def debias(
         tables.changed_figures_table(change).text(),
         tables.changed_cells_table(change.cell_table()).text(),
         result.summary(),
+        *output.at_the_same_mix(change.before, change.after),
     )

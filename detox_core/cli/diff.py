@@ -53,4 +53,5 @@ def diff(
         *[f"They disagree on {len(pictures):,} pictures, which --out lists. The first:\n{some}"]
         * (len(pictures) > 0),
         found.summary(),
+        *output.at_the_same_mix(found.before, found.change.after),
     )

@@ -80,7 +80,8 @@ def _spec(
         option("COL[,COL...]", "Scores to use instead of a model: one column, or one a class."),
     ] = None,
     runs: Annotated[
-        str | None, option("COL|FILES", "The column that tells runs apart, or their files: 'run*/preds.csv'.")
+        list[str] | None,
+        option("COL|FILES", "The column that tells runs apart, or their files: 'run*/preds.csv'."),
     ] = None,
     thresholds: Annotated[str | None, option("FILE", "A table with a threshold for each label.")] = None,
     threshold: Annotated[
@@ -171,7 +172,7 @@ def _spec(
         phrases=None if phrases is None else tuple(comma_separated(phrases)),
         outputs=None if outputs is None else _numbers(outputs, int, "--outputs 0,1"),
         scores=",".join(filter(None, scores)) if scores and scores[-1] else None,
-        runs=runs,
+        runs=",".join(dict.fromkeys(runs)) if runs and runs[-1] else None,
         thresholds=thresholds,
         threshold=threshold,
         sensitivity=sensitivity,

@@ -143,3 +143,9 @@ def subject(study: "Study", split: str, audit: "Audit") -> str:
         f"Target {study.spec.target} ({focus}) by {' × '.join(audit.grouping.columns)}, on {audit.n:,} rows "
         f"of {rows}. Brackets hold 95% intervals.{view}\n{operating_point(study)}"
     ).rstrip()
+
+
+def at_the_same_mix(*audits: "Audit") -> list[str]:
+    """What --adjust-for asks for: of one audit, or of one before and one after."""
+    leads = ("Before: ", "After: ") if len(audits) > 1 else ("",)
+    return [lead + own.at_the_same_mix() for lead, own in zip(leads, audits, strict=True) if own.adjust_for]

@@ -14,6 +14,7 @@ from detox_core.spec import Spec
 @with_study()
 def report(
     spec: Spec,
+    context: typer.Context,
     out: Annotated[Path, option("FILE.html", "Where to write the report.")],
     correction: Correction,
     by: Annotated[str | None, option("COL[,COL...]", "Also slice the results by these columns.")] = None,
@@ -33,6 +34,11 @@ def report(
     from detox_core.present.report import blocks, study_report
     from detox_core.present.report.first_page import no_help
 
+    typed = (name for name in ("method", "layer", "strength") if context.params.get(name) is not None)
+    if no_correction and (idle := next(typed, None)):
+        raise DetoxError(
+            "The report is to have no correction.", f"Leave out {{{idle}}} or {{no_correction}}."
+        )
     blocks.destination(out)
     study = output.open_study(spec)
     if probes:

@@ -6,6 +6,7 @@ import re
 import pandas as pd
 
 from detox_core.base.text import fold, words
+from detox_core.data.columns.categories import YES_LIKE, value_key
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.pictures.finder import Finder
 from detox_core.data.splits import are_splits, usual_split
@@ -18,7 +19,11 @@ _SURELY_FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|fi
 _SPLIT = re.compile(r"(data ?)?(split|partition)")
 _MAYBE_SPLIT = re.compile(r"(data ?)?(set|subset)|usage|phase|stage|fold|.* split")
 _SPLIT_FLAG = re.compile(r"(is|in|for) (train|training|test|val|valid|validation)( set| image)?")
-_IDENTITY = re.compile(r"identity( id)?|(person|subject|patient|celeb|individual|participant|lesion) ?(id)?")
+_BARE_FLAG = re.compile(r"(train|training|test|val|validation)( set)?")
+_IDENTITY = re.compile(
+    r"identity( id)?|(person|subject|patient|celeb|individual|participant|lesion)"
+    r" ?(id|uid|no|nbr|num|number|code)?"
+)
 _SCORE = re.compile(
     r"(model |y |predicted )?(scores?|prob|proba|probability|logits?|confidence)( .*)?"
     r"|(model |y ?)?(pred|preds|predictions?|predicted|hat)( .*)?"
@@ -28,6 +33,8 @@ _ROW_ID = re.compile(r"((sample|example|instance|item|case|row) ?)?(id|uid|uuid|
 _TARGET = re.compile(r"target|label|class|y|y true|truth|ground truth|true label|outcome|diagnosis")
 _GROUP = re.compile(r"\b(gender|sex|race|ethnicity|skin|fitzpatrick|group|age)\b")
 _ID = re.compile(r"(.* )?(id|index|uuid)|row|\(column 1\)|unnamed: 0|index level 0")
+_SPLIT_FOLDER = re.compile(r"(?i)^(?:.*[/\\])?(train|training|val|valid|validation|test|testing)[/\\]")
+_OF_A_FILE = re.compile(r" \(.+\.[a-z]+\)$")  # What a join adds where two tables' cells differ.
 
 
 def check_readings(spec: Spec) -> None:
@@ -42,7 +49,7 @@ def check_readings(spec: Spec) -> None:
 
 
 def _named(table: pd.DataFrame, pattern: re.Pattern[str]) -> list[str]:
-    return [column for column in table.columns if pattern.fullmatch(words(column))]
+    return [column for column in table.columns if pattern.fullmatch(words(_OF_A_FILE.sub("", column)))]
 
 
 def sample(cells: pd.Series) -> list[str]:
@@ -68,18 +75,34 @@ def split_column(table: pd.DataFrame) -> str:
     """By its name, or under any name by its cells. A flag such as `is_train` leads to a question."""
     likely = [column for column in _named(table, _MAYBE_SPLIT) if are_splits(sample(table[column]))]
     evident = (column for column in table.columns if _holds_splits(table[column]))
-    return next(itertools.chain(_named(table, _SPLIT), likely, evident, _named(table, _SPLIT_FLAG)), "")
+    bare = (column for column in _named(table, _BARE_FLAG) if _is_flag(table[column]))
+    return next(itertools.chain(_named(table, _SPLIT), likely, evident, _named(table, _SPLIT_FLAG), bare), "")
+
+
+def _is_flag(cells: pd.Series) -> bool:
+    return cells.nunique() == 2 and any(value_key(cell) in YES_LIKE for cell in cells.unique())
+
+
+def folder_splits(table: pd.DataFrame) -> pd.Series | None:
+    """Each row's split, where the pictures' paths lead through folders such as `train` and `test`."""
+    for column in _named(table, _FILE):
+        if any(_SPLIT_FOLDER.search(cell) for cell in sample(table[column])):
+            splits = table[column].str.extract(_SPLIT_FOLDER, expand=False).fillna("").str.lower()
+            return splits if _holds_splits(splits) and (splits != "").mean() > 0.5 else None
+    return None
 
 
 def _holds_splits(cells: pd.Series) -> bool:
-    roles = {usual_split(cell) for cell in set(sample(cells)) if cell[0].isalpha()}
+    # A sample only rules a column out: it may miss a small split, or one on every fifth row.
+    values = cells.unique() if any(map(usual_split, set(sample(cells)))) else ()
+    roles = {usual_split(cell) for cell in values if cell[:1].isalpha()}
     return "train" in roles and bool(roles & {"val", "test"})
 
 
 def identity_column(table: pd.DataFrame) -> str:
     """People, or else pictures that stand on several rows."""
     # A column `person` may also say whether a picture shows one.
-    people = [column for column in _named(table, _IDENTITY) if table[column].nunique() > 3]
+    people = [column for column in people_columns(table) if table[column].nunique() > 3]
     pictures = [column for column in _named(table, _PICTURE_ID) if _repeats(table[column])]
     keys = (column for column in _named(table, _ROW_ID) if _names_pictures(table, column))
     return next(itertools.chain(people, pictures, keys), "")
@@ -99,10 +122,15 @@ def _names_pictures(table: pd.DataFrame, column: str) -> bool:
     return bool(agreeing.sum() >= 2)
 
 
+def people_columns(table: pd.DataFrame) -> list[str]:
+    return _named(table, _IDENTITY)
+
+
 def picture_keys(table: pd.DataFrame) -> list[str]:
     """Columns that may say which picture a row is about: its file or its id first, then any other id."""
-    others = [column for column in _named(table, _ID) if not _IDENTITY.fullmatch(words(column))]
-    return list(dict.fromkeys(_named(table, _SURELY_FILE) + _named(table, _PICTURE_ID) + others))
+    others = [column for column in _named(table, _ID) if column not in people_columns(table)]
+    sure = _named(table, _SURELY_FILE) + _named(table, _PICTURE_ID)
+    return list(dict.fromkeys(sure + others + _named(table, _ROW_ID)))
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:

@@ -9,6 +9,7 @@ from detox_core.base.questions import ask
 from detox_core.base.text import counted, listing, words
 from detox_core.data.intake import CHOSEN, Ledger, Notes
 from detox_core.errors import Choice, DetoxError, Notice
+from detox_core.spec import Spec
 
 _MOST_LOOKED_AT = 200
 _NUMBER, _LIST = r"\d+(?:\.\d+)?", r"\d[\])\"]*(?:[,;|]| +\d)"
@@ -72,7 +73,9 @@ def refuse_parts(table: pd.DataFrame, files: pd.Series) -> None:
         )
 
 
-def settle_overlap(ledger: Ledger, test: np.ndarray, tied: np.ndarray, answer: str | None) -> None:
+def settle_overlap(
+    ledger: Ledger, table: pd.DataFrame, spec: Spec, test: np.ndarray, tied: np.ndarray
+) -> None:
     """Ask about the `test` rows that are `tied` to rows which teach. Both are masks over the table."""
     if not (size := int((rows := test & tied).sum())):
         return
@@ -81,18 +84,31 @@ def settle_overlap(ledger: Ledger, test: np.ndarray, tied: np.ndarray, answer: s
         f"teach the model or its corrections: {listing(ledger.names[rows], 4)}."
     )
     others = int((test & ~tied).sum())
-    if answer == "keep":
+    if spec.overlap == "keep":
         remedy = "To leave them out, set {overlap} to drop."
         ledger.notes.append(Notice("splits-overlap", f"{text} They flatter the test results.", remedy))
-    elif answer is None:
+    elif spec.overlap is None:
         drop = Choice("Leave them out", {"overlap": "drop"}, f"{counted(others, 'test row')} left")
         keep = Choice("Keep them", {"overlap": "keep"}, "the figures may flatter, and no check can pass")
-        ask("splits-overlap", f"{text} Should they count?", *([drop, keep] if others else [keep]))
+        choices = [drop, keep] if others else [keep, *_if_numbered_afresh(table, spec, test)]
+        ask("splits-overlap", f"{text} Should they count?", *choices)
     elif others:
         ledger.exclude(rows, "it is a test row whose picture or identity is in another split too", CHOSEN)
     else:
         remedy = "Give new pictures. If {identity_column} or {image_column} ties unrelated rows, empty it."
         raise DetoxError(f"{text} Without them, no test row is left.", remedy)
+
+
+def _if_numbered_afresh(table: pd.DataFrame, spec: Spec, test: np.ndarray) -> list[Choice]:
+    """Where no picture is read, names alone tie the rows, and each split may count from the start."""
+    ties = {name: getattr(spec, name) for name in ("image_column", "identity_column")}
+    shared = {
+        name: column
+        for name, column in ties.items()
+        if column and spec.scores and {*table[column][test]} & {*table[column][~test]} - {""}
+    }
+    label = f"They are others: each split counts {listing(shared.values())} afresh"
+    return [Choice(label, dict.fromkeys(shared, ""))] if shared else []
 
 
 def _first_equal(cells: pd.Series) -> np.ndarray:

@@ -23,11 +23,16 @@ from detox_core.errors import Choice, DetoxError
 from detox_core.spec import Spec
 
 _RUN = re.compile(
-    r"(random |model |training )?(model|run|seed|checkpoint|ckpt|epoch|method|arch|architecture|backbone"
-    r"|experiment|trial|repeat|replicate|version)( ?(id|name|no|number|index|idx))?"
+    r"(random |model |training |pred )?(model|run|seed|checkpoint|ckpt|epoch|method|arch|architecture"
+    r"|backbone|experiment|trial|repeat|replicate|version|classifier|learner|algorithm|config)"
+    r"( ?(id|name|type|no|number|index|idx))?"
 )
 _FOLD = re.compile(r"((cv|k) ?)?fold( ?(id|no|number|index|idx))?|cv")
 _MOST_RUNS, _MOST_CHOICES = 100, 5
+_FEWEST_KEYS, _MOST_UNNAMED = 100, 20
+_METRIC = re.compile(
+    r"(?!.*(thr|cut)).*\b(auc|auroc|ap|f1|acc\w*|prec\w*|recall|sens\w*|spec\w*|n)\b.*|.* at .*"
+)
 _FILES = re.compile(r"[*\\/]|\.(csv|tsv|txt|xlsx|parquet|jsonl?)\b", re.IGNORECASE)
 
 
@@ -61,14 +66,21 @@ def within_folds(table: pd.DataFrame, spec: Spec, units: np.ndarray, training: n
     """`units`, told apart by fold where each fold has `training` rows, and so a model, of its own."""
     for column in (name for name in table.columns if _FOLD.fullmatch(words(name))):
         folds, names = pd.factorize(table[column])
-        apart = units.astype(np.int64) * len(names) + folds
-        # Only scores can come from several models. Their table lists each picture under every fold.
-        stacked = spec.scores and len(np.unique(apart)) >= 0.9 * len(names) * len(np.unique(units))
-        if len(np.unique(folds[training])) == len(names) and (
-            stacked or len(spec.filters.get(column, ())) == 1
-        ):
-            return apart
+        # Only scores can come from several models at once.
+        several = spec.scores or len(spec.filters.get(column, ())) == 1
+        if several and len(np.unique(folds[training])) == len(names) <= _MOST_RUNS:
+            # Their table lists each picture under every fold. A person's pictures may just be spread out.
+            key = _picture_key(table, spec)
+            is_row_number = key and table[key].is_unique and table[key].str.isdecimal().all()
+            pictures = pd.factorize(table[key])[0] if key and not is_row_number else units
+            sizes = pd.Series(0, [pictures, folds]).groupby(level=[0, 1]).size().unstack(fill_value=0)
+            if (sizes.min(axis=1) == sizes.max(axis=1)).mean() >= 0.9:
+                return units.astype(np.int64) * len(names) + folds
     return units
+
+
+def _picture_key(table: pd.DataFrame, spec: Spec) -> str | None:
+    return spec.image_column or next(iter(column_roles.picture_keys(table)), None)
 
 
 def run_specs(table: pd.DataFrame, spec: Spec) -> dict[str, Spec]:
@@ -94,12 +106,12 @@ def run_specs(table: pd.DataFrame, spec: Spec) -> dict[str, Spec]:
 
 def ask_of_stacking(table: pd.DataFrame, spec: Spec) -> None:
     """Ask if these rows may be several runs. Pooled, opposite gaps would cancel and intervals shrink."""
-    keys = [name for name in dict.fromkeys([spec.image_column, *column_roles.picture_keys(table)]) if name]
-    key = keys[0] if keys else None
-    repeats = key is not None and table[key].nunique() < 0.95 * (table[key] != "").sum()
-    targets = target_columns(table, spec)
+    targets, known = target_columns(table, spec), _picture_key(table, spec)
+    key = known if known and _repeats(table[known]) else _unnamed_key(table, spec, targets[0]) or known
+    repeats = key is not None and _repeats(table[key])
     taken = {key, *targets, *spec.groups, *(spec.read_as or ())}
-    columns = [name for name in table.columns if name not in taken and not says_scores(name)]
+    free = [name for name in table.columns if name not in taken]
+    columns = [name for name in free if not says_scores(name) or _RUN.fullmatch(words(name))]
     for column in sorted(columns, key=lambda name: not _RUN.fullmatch(words(name))):
         named = bool(_RUN.fullmatch(words(column)))
         if (
@@ -119,10 +131,27 @@ def ask_of_stacking(table: pd.DataFrame, spec: Spec) -> None:
                 and column == spec.split_column
                 and _counts_afresh(table, key, column, targets[0])
             ):
+                if not spec.identity_column and key != spec.image_column:
+                    continue  # A saved index, which ties nothing.
                 identity = ""
             _ask(spec, column, sizes, identity, surely=named and shared > 1.05)
-    if key and repeats and key not in (*targets, *spec.groups, *(spec.read_as or ())):
+    told = key in (*targets, *spec.groups, *(spec.read_as or ())) or (key == "index" and spec.identity_column)
+    if key and key == known and repeats and not told:
         _ask_of_unnamed_runs(table, spec, key, targets[0])
+
+
+def _repeats(cells: pd.Series) -> bool:
+    return bool(cells.nunique() < 0.95 * (cells != "").sum())
+
+
+def _unnamed_key(table: pd.DataFrame, spec: Spec, target: str) -> str | None:
+    """A column of any name whose many values each have equally many rows, all of one class."""
+    for column in table.columns.difference([*column_roles.people_columns(table), *spec.groups], sort=False):
+        sizes = pd.Series() if says_scores(column) else table[column].value_counts()
+        even = len(sizes) >= _FEWEST_KEYS and 2 <= sizes.min() == sizes.max() <= _MOST_UNNAMED
+        if even and table.groupby(column)[target].nunique().max() == 1:
+            return str(column)
+    return None
 
 
 def _ask_of_unnamed_runs(table: pd.DataFrame, spec: Spec, key: str, target: str) -> None:
@@ -238,6 +267,7 @@ def read_threshold(path: str, spec: Spec, labels: Sequence[str], run: str | None
         for by in table.columns:
             if not found and (rows := [_is_for(text, keys) for text in table[by]]).count(True):
                 others = [column for column in numeric if column != by and not column.startswith("(column")]
+                others = [column for column in others if not _METRIC.fullmatch(words(column))]
                 called = [column for column in others if re.search("thr|cut", column, re.IGNORECASE)]
                 found = [table[column][rows] for column in called or others]
         values = {number for cells in found for number in parse_numbers(cells, name) if not np.isnan(number)}

@@ -16,7 +16,7 @@ import pandas as pd
 from detox_core.base.text import find_column, listing
 from detox_core.data import column_roles, limits, shaping
 from detox_core.data.columns.categories import MISSING, Cleaned, clean, positive_class, value_key
-from detox_core.data.columns.names import join_columns, split_columns
+from detox_core.data.columns.names import join_columns, says_scores, split_columns, split_names
 from detox_core.data.files import absolute, stamp, unchanged, visible_files
 from detox_core.data.intake import Notes
 from detox_core.data.layouts import LAYOUTS, Layout, fairface, read_demo
@@ -157,7 +157,7 @@ class Source:
             image = column_roles.image_column(self.table, self.found.finder(spec)) if folder else ""
         if split is None:
             split = column_roles.split_column(self.table)
-            split = "" if split == spec.target else split
+            split = "" if split in (spec.target, *split_names(spec.target or "")) else split
         if identity is None:
             identity = column_roles.identity_column(self.table)
             identity = "" if identity == spec.target else identity
@@ -322,12 +322,25 @@ def _joined(source: Source, spec: Spec) -> Source:
         raise DetoxError(
             f"No sheet {listing(sorted(absent))} was read.", "Name one of each workbook in {sheet}."
         )
-    table, rows = join(Part(Path(source.path).name, found.table), files, spec.join_on or (), notes)
+    table = found.table
+    if runs and source.path not in runs and (stale := _answers_beside(table, files[-1][1], spec)):
+        table = table.drop(columns=stale)
+        notes.add("scores-replaced", f"The runs' answers take the place of {listing(stale)}.")
+    has_splits = any(map(column_roles.split_column, [table, *dict(files).values()]))
+    table, rows = join(Part(Path(source.path).name, table), files, spec.join_on or (), notes, has_splits)
     pictures = found.own_pictures and found.own_pictures.take(rows)
     found = dataclasses.replace(
         found, table=table, notes=notes, stamps=found.stamps | stamps, own_pictures=pictures
     )
     return Source(source.path, found, opening)
+
+
+def _answers_beside(table: pd.DataFrame, run: pd.DataFrame, spec: Spec) -> list[str]:
+    """The data's own answers, which could be taken for every run's."""
+    if not (answers := [name for name in run if says_scores(name)]):
+        return []
+    found = {*answers, *column_roles.score_columns(table)} - {spec.target, *spec.groups}
+    return [name for name in table if name in found]
 
 
 def open_source(path: str | Spec) -> Source:

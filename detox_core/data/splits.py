@@ -11,7 +11,7 @@ import pandas as pd
 
 from detox_core.base.questions import Pending, ask
 from detox_core.base.text import counted, listing, words
-from detox_core.data.columns.categories import MISSING, Cleaned, value_key
+from detox_core.data.columns.categories import MISSING, YES_LIKE, Cleaned, value_key
 from detox_core.data.intake import CHOSEN, NO_SPLIT, Ledger, Notes
 from detox_core.data.samples import ROLES, Samples
 from detox_core.errors import Choice, DetoxError, Notice
@@ -24,6 +24,7 @@ NO_ROLE = "none"
 Plan = dict[str, tuple[str, ...]]
 
 _MOST_ASKED = 12
+_TRAINING_FLAG = re.compile(r"((is|in|for) )?(train|training)( set| image)?")
 _SPELLINGS = {
     "train": ("train", "training", "trn", "0"),
     "val": ("val", "valid", "validation", "validate", "dev", "1"),
@@ -35,7 +36,8 @@ _SPELLINGS = {
 
 def usual_split(value: str) -> str | None:
     """Which of train, val, test, fit and tune a table's split name stands for."""
-    return next((name for name, spellings in _SPELLINGS.items() if value_key(value) in spellings), None)
+    key = re.sub(r"(?<=[a-z])[ _-]?(set|data|split)$", "", value_key(value))
+    return next((name for name, spellings in _SPELLINGS.items() if key in spellings), None)
 
 
 def speaks_of_split(name: str) -> bool:
@@ -70,6 +72,7 @@ class TableSplits:
     """
 
     def __init__(self, named: Cleaned | None, spec: Spec, ledger: Ledger, *, needs_train: bool) -> None:
+        self._spec = spec
         if named is None or not named.names:
             if spec.split_roles:
                 raise DetoxError(
@@ -84,6 +87,8 @@ class TableSplits:
         self.codes = named.values.codes
         sizes = np.bincount(self.codes[ledger.kept], minlength=len(named.names))
         rows = dict(zip(named.names, sizes.tolist(), strict=False))
+        if len(rows) == 1 and (unmarked := len(ledger.kept) - sum(rows.values())) and not spec.split_roles:
+            _ask_of_unmarked(named.names[0], unmarked, spec)
         self.plan, notes = plan_roles(rows, spec, needs_train=needs_train)
         unused = self._where(lambda _, roles: not roles)
         ledger.exclude(unused, "the filter on splits gives it no role", CHOSEN)
@@ -111,6 +116,13 @@ class TableSplits:
         """Whether the table calls each row a training row, though its split has other roles."""
         return self._where(lambda usual, roles: usual == "train" and roles != ("train",))
 
+    def ask_of_left_out(self, tied: np.ndarray) -> None:
+        """A split that a filter removes needs no role, unless some of its rows are `tied` to test rows."""
+        told = _chosen_roles(names := list(self.plan), self._spec.split_roles)
+        unknown = tied & self._where(lambda usual, roles: not (usual or roles))
+        sizes = {names[code]: int((self.codes == code).sum()) for code in np.unique(self.codes[unknown])}
+        _ask_roles({name: n for name, n in sizes.items() if name not in told}, self._spec, has_test=True)
+
     def deal(self, kept: np.ndarray, strata: np.ndarray, seed: int, units: np.ndarray) -> np.ndarray:
         """The role of each row of the table, or "" unless it is `kept`. `strata` cover the kept rows."""
         splits = np.full(len(self.codes), "", "U5")
@@ -122,7 +134,7 @@ class TableSplits:
 
     def _where(self, holds: Callable[[str | None, tuple[str, ...]], bool]) -> np.ndarray:
         """For each row, whether this `holds` of its split's usual name and roles; with none, False."""
-        usual = _usual_splits(list(self.plan))
+        usual = _usual_splits(list(self.plan), self._spec)
         return np.array([*(holds(usual[name], roles) for name, roles in self.plan.items()), False])[
             self.codes
         ]
@@ -134,7 +146,7 @@ def plan_roles(rows: Mapping[str, int], spec: Spec, *, needs_train: bool) -> tup
     if len(values) == 1 and not chosen:
         note = f"Every row is in the split '{values[0]}', so Detox made splits of its own."
         return {values[0]: all_roles(needs_train=needs_train)}, [Notice("splits-dealt", note)]
-    usual = _usual_splits(values)
+    usual = _usual_splits(values, spec)
     chosen = {value: () for value in values if not usual[value] and not rows[value]} | chosen
     present = {usual[value] for value in values if chosen.get(value) != ()}
     if unclear := [value for value in values if not usual[value] and value not in chosen]:
@@ -181,13 +193,34 @@ def plan_roles(rows: Mapping[str, int], spec: Spec, *, needs_train: bool) -> tup
     return plan, notes
 
 
-def _usual_splits(values: Sequence[str]) -> dict[str, str | None]:
+def _usual_splits(values: Sequence[str], spec: Spec) -> dict[str, str | None]:
     """Like `usual_split`, but None for numbers other than 0, 1 and 2, and for two names of one split."""
+    if _TRAINING_FLAG.fullmatch(words(spec.split_column or "")) and not are_splits(values):
+        return {value: "train" if value_key(value) in YES_LIKE else None for value in values}
     numbers = {key for value in values if (key := value_key(value)).isdigit()}
     numbered = "2" in numbers and numbers <= {"0", "1", "2"}
     usual = {value: usual_split(value) if numbered or not value[:1].isdigit() else None for value in values}
     names = list(usual.values())
     return {v: name if names.count(name) == 1 or value_key(v) == name else None for v, name in usual.items()}
+
+
+def _ask_of_unmarked(value: str, unmarked: int, spec: Spec) -> None:
+    """A column that marks one split may leave the other's cells empty."""
+    if _usual_splits([value], spec)[value] in ("val", "test"):
+        return
+
+    def marking(role: str, other: str) -> dict[str, object]:
+        roles = {value: role, "unmarked": other}
+        return {"merges": {spec.split_column: {"": "unmarked"}}, "split_roles": roles}
+
+    ask(
+        "split-role",
+        f"'{spec.split_column}' is '{value}', or else empty on {counted(unmarked, 'row')}. What are those?",
+        Choice("The test rows: the others are for training", marking("train", "test")),
+        Choice("Training rows: the others are for testing", marking("test", "train")),
+        Choice("Rows of unknown split: leave them out", {"split_roles": {value: "fit+tune+test"}}),
+        Choice(f"The column '{spec.split_column}' holds no splits", {"split_column": ""}),
+    )
 
 
 def _ask_roles(rows: Mapping[str, int], spec: Spec, *, has_test: bool) -> None:

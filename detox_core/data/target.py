@@ -16,6 +16,7 @@ from detox_core.data.columns.categories import MISSING, Cleaned, as_target, posi
 from detox_core.data.columns.label_cells import NO_LABEL, from_flags, label_names, presence, split_cells
 from detox_core.data.columns.names import split_columns
 from detox_core.data.columns.unknowns import ask_of_doubtful
+from detox_core.data.columns.unlabelled_classes import unlabelled_classes
 from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.spec import Spec
 
@@ -95,6 +96,16 @@ def shaped_target(table: pd.DataFrame, spec: Spec) -> Cleaned:
     cells, parts = label_cells(table, spec)
     if parts:
         return _one_label(cells, parts, spec)
+    target = _one_class(table, column, spec)
+    written = shaping.unmerged(table, column, spec).names if spec.merges.get(column) else target.names
+    if not (more := unlabelled_classes(table, spec, written)) or not more.are_sure:
+        return target
+    text = f"The model also scores {listing(more.others)}, which no row has. Such an answer counts as wrong."
+    values = target.values.set_categories([*dict.fromkeys([*target.names, *more.others]), MISSING])
+    return replace(target, values=values, notes=[*target.notes, Notice("classes-unlabelled", text)])
+
+
+def _one_class(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:
     cleaned, codes = shaping.shaped(table, column, spec), spec.reading(column) == "classes"
     kept = shaping.filtered(cleaned, column, spec)
     if not spec.merges.get(column):

@@ -94,6 +94,8 @@ def load_rival(
         spec = first.spec.answered(Choice("", by_column))
         spec = replace(spec, **(blank | inherited | own), saved_digests={}, second_hand=True)
         if _names_columns(first.samples, against):
+            if idle := sorted(own.keys() - {"outputs", *_OPERATING_POINT}):
+                raise DetoxError("A column of scores needs no model's options.", f"Leave out {{{idle[0]}}}.")
             rival = _of_scores(first.samples, replace(spec, scores=against), bool(inherited))
         else:
             rival = _of_model(first, replace(spec, model=against), device)

@@ -8,9 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from detox_core.base.questions import ask
 from detox_core.base.text import counted
 from detox_core.base.text import listing as quoted
-from detox_core.errors import DetoxError, with_code
+from detox_core.data.columns.categories import YES_LIKE, value_key
+from detox_core.errors import Choice, DetoxError, with_code
 from detox_core.evaluation.audit import Audit
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.evaluation.words.sentences import listing
@@ -19,6 +21,8 @@ from detox_core.gate.baseline import Baseline, baseline_ruling
 from detox_core.gate.bounds import Ruling
 from detox_core.metrics.counts import ODDS, check_criterion, rates_of
 from detox_core.metrics.intervals import ALPHA
+
+_OF_ONE_CLASS = ("equal_opportunity", "predictive_equality")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +94,8 @@ class Gate:
     def rulings(self, candidate: Candidate) -> list[Ruling]:
         """The rules share the risk of a wrong failure. The guards have a ruling only where they object."""
         check_criterion(self.criterion, candidate.audit.every_class)
+        if self.criterion in _OF_ONE_CLASS:
+            _ask_for_the_positive_class(candidate.audit)
         audit, lost = candidate.audit, unjudged.lost(candidate.audit, self.set_aside)
         found = [self._allowing_for(lost, ruling, audit) for ruling in self._on(audit, candidate.names)]
         if unjudged.UNKNOWN_GROUP not in self.set_aside and (ungrouped := unjudged.ungrouped(audit)):
@@ -137,6 +143,18 @@ class Gate:
             f"those rows, or set them aside as {quoted(lost)}."
         )
         return replace(ruling, status="undecided", reason=reason)
+
+
+def _ask_for_the_positive_class(audit: Audit) -> None:
+    """Misses of one class are false alarms of the other, so the verdict would rest on the guess."""
+    guessed = with_code(audit.intake.notes if audit.intake else (), "positive-guessed")
+    if guessed and value_key(audit.classes[audit.positive]) not in YES_LIKE:
+        choices = (Choice(name, {"positive": name}) for name in audit.classes)
+        ask(
+            "positive-class",
+            "This limit is on one kind of error. Which class is the one to be found?",
+            *choices,
+        )
 
 
 def _with_ungrouped(known: Ruling, whole: Ruling, share: float, n: int) -> Ruling:

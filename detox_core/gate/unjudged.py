@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from detox_core.base.text import counted
+from detox_core.base.text import counted, words
 from detox_core.data.intake import NO_ANSWER, NO_LABEL, NO_SPLIT, Intake
 from detox_core.errors import with_code
 from detox_core.evaluation.audit import Audit
@@ -27,7 +27,11 @@ def lost(audit: Audit, set_aside: Collection[str]) -> dict[str, Tally]:
     found: dict[str, Tally] = {}
     # A joined table of truth may hold pictures for which the data has no row, and so no answer.
     for note in with_code(audit.intake.notes if audit.intake else (), "table-joined"):
-        if audit.target in note.values["brings"] and note.values["spare"] and NO_ANSWER not in set_aside:
+        if (
+            words(audit.target or "") in note.values["brings"]
+            and note.values["spare"]
+            and NO_ANSWER not in set_aside
+        ):
             found[NO_ANSWER] = Counter({((MISSING,) * len(audit.grouping.columns), -1): note.values["spare"]})
     if (rows := audit.intake and audit.intake.lost) is None:
         return found

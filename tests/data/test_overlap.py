@@ -114,7 +114,8 @@ def test_ids_that_start_afresh_in_each_split_tie_nothing(spec_of, key, same_pict
 
 def test_a_test_split_with_nobody_new_cannot_be_dropped(spec_of):
     spec = spec_of(*leaking()[:2])
-    assert [choice.settings for choice in asked(spec)["splits-overlap"].choices] == [{"overlap": "keep"}]
+    offered = [choice.settings for choice in asked(spec)["splits-overlap"].choices]
+    assert offered == [{"overlap": "keep"}, {"identity_column": ""}]
     with pytest.raises(DetoxError, match="no test row is left"):
         load_dataset(replace(spec, overlap="drop"))
     assert len(load_dataset(replace(spec, identity_column=""))) == 2 * KNOWN

@@ -124,3 +124,11 @@ def bin_names(edges: Sequence[float], *, whole: bool) -> list[str]:
 
     inner = itertools.starmap(between, itertools.pairwise(edges))
     return [f"under {number_text(edges[0])}", *inner, f"{number_text(edges[-1])} and over"]
+
+
+def adds_up(rows: np.ndarray) -> bool:
+    """To 1 or to 100. Scores that were rounded to two places may be off by half a hundredth each."""
+    slack = min(0.005 * rows.shape[1] + 0.001, 0.1)
+    return bool(rows.min() >= 0) and any(
+        np.mean(abs(rows.sum(1) / total - 1) <= slack) > 0.95 for total in (1, 100)
+    )

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy.special import expit
 
 from detox_core.base.questions import ask
-from detox_core.base.text import listing
-from detox_core.data.columns.categories import YES_LIKE, value_key
+from detox_core.base.text import counted, listing
+from detox_core.data.columns.categories import MISSING, YES_LIKE, value_key
 from detox_core.data.columns.names import says_scores, sole_class, tokens
 from detox_core.data.columns.numbers import number_text, parse_numbers
 from detox_core.data.scores import evidence
@@ -116,6 +116,8 @@ def _ranks(columns: Iterable[str]) -> list[str]:
 def settled(answers: Answers) -> Scores:
     """The scores, once nothing about them is in doubt. `outputs` and `read_as` are the user's word on it."""
     scores, said = answers.scores, answers.spec.outputs or answers.spec.reading(answers.column)
+    if scores.is_graded and not (said or answers.spec.has_operating_point):
+        _ask_of_strays(answers)
     if scores.scale == "other" and not said:
         _ask_of_numbering(answers)
     if not said and answers.is_confidence():
@@ -164,6 +166,23 @@ def _ask_for_predictions(answers: Answers, doubt: str, how: str, otherwise: str)
         *choices,
         answers.choice(otherwise, read_as={column: how}),
     )
+
+
+def _ask_of_strays(answers: Answers) -> None:
+    """A number beside the classes' own, such as -1, may stand for no answer."""
+    column, classes = answers.column, set(map(value_key, answers.classes))
+    cells = answers.chosen[column].iloc[answers.rows]
+    if cells.nunique() > len(classes) + 2:
+        return
+    strays = [text for text in cells.unique() if value_key(text) not in classes]
+    if classes <= set(map(value_key, cells.unique())) and not (parse_numbers(strays, column) % 1).any():
+        rows = counted(int(cells.isin(strays).sum()), "row")
+        ask(
+            "predictions-numbered",
+            f"'{column}' holds the classes, and also {listing(strays)}: what is that?",
+            Choice("No answer", {"merges": {column: dict.fromkeys(strays, MISSING)}}, f"{rows} left out"),
+            Choice("A score, as the others are", {"read_as": {column: "positive"}}),
+        )
 
 
 def _ask_of_numbering(answers: Answers) -> None:

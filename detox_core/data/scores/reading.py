@@ -10,7 +10,7 @@ import pandas as pd
 from detox_core.base.text import listing
 from detox_core.data.columns.categories import clean, value_key
 from detox_core.data.columns.names import name_keys, named_in, sole_class, tokens
-from detox_core.data.columns.numbers import number_text, parse_numbers
+from detox_core.data.columns.numbers import adds_up, number_text, parse_numbers
 from detox_core.data.samples import Scale
 from detox_core.data.shaping import merge
 from detox_core.errors import DetoxError, Notice, with_code
@@ -257,7 +257,7 @@ def _each_class(
     absent = np.isnan(numbers).any(axis=1)
     if not len(known := numbers[~absent]):
         raise DetoxError(f"No row has a score in each of {listing(columns)}.", _ONE_MODEL)
-    whole, called_logits = _adds_up(known), all("logit" in column.lower() for column in columns)
+    whole, called_logits = adds_up(known), all("logit" in column.lower() for column in columns)
     joined = len(set(merges.values())) < len(merges)
     if lists and (len(columns) != len(classes) or joined or not (whole or called_logits or known.min() < 0)):
         raise DetoxError(
@@ -273,7 +273,7 @@ def _each_class(
     if outputs or lists:
         places, named = np.argsort(outputs or range(len(columns))), False
     else:
-        in_order = whole or called_logits or (known.max() <= 0 and _adds_up(np.exp(known)))
+        in_order = whole or called_logits or (known.max() <= 0 and adds_up(np.exp(known)))
         places, named = _places(columns, classes, merges, in_order=in_order)
     vouched = whole or called_logits or logits is not None
     if len(columns) == 2 and not vouched and np.cov(known.T, ddof=0)[0, 1] >= 0:
@@ -295,14 +295,6 @@ def _each_class(
         notes.append(Notice("scores-in-lists" if lists else "scores-in-order", f"Read {pairs}."))
     order = tuple(np.argsort(places).tolist()) if len(columns) == len(classes) else None
     return Scores(absent, False, notes, matrix=matrix, outputs=order, named=named)
-
-
-def _adds_up(rows: np.ndarray) -> bool:
-    """To 1 or to 100. Scores that were rounded to two places may be off by half a hundredth each."""
-    slack = min(0.005 * rows.shape[1] + 0.001, 0.1)
-    return bool(rows.min() >= 0) and any(
-        np.mean(abs(rows.sum(1) / total - 1) <= slack) > 0.95 for total in (1, 100)
-    )
 
 
 def _places(

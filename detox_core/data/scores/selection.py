@@ -24,6 +24,7 @@ from detox_core.data.columns.names import (
     sole_class,
 )
 from detox_core.data.columns.numbers import parse_numbers
+from detox_core.data.columns.unlabelled_classes import unlabelled_classes
 from detox_core.data.scores.doubts import Answers, settled
 from detox_core.data.scores.evidence import best_order, confusion
 from detox_core.data.scores.reading import Scores, holds_lists, read_scores
@@ -150,6 +151,12 @@ def _for_classes(table: pd.DataFrame, spec: Spec) -> list[Choice]:
     """One choice for each different set of answers, the fullest form of each."""
     target = shaped_target(table, spec)
     classes = tuple(target.names)
+    if (more := unlabelled_classes(table, spec, classes)) and not more.are_sure:
+        every, others = [*more.own, *more.others.values()], listing(more.others)
+        return [
+            Choice(f"With {others}, as classes that no row has", {"scores": join_columns(every)}),
+            Choice(f"Only {listing(more.own, 3)}", {"scores": join_columns(more.own)}),
+        ]
     positive = positive_class(classes, spec.positive, str(spec.target))
     # Rows from all over a long table, at an odd step, so that alternating rows are both met.
     step = len(table) // _CHECKED_ROWS | 1

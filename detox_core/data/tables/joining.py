@@ -1,5 +1,6 @@
 """More columns from other tables, matched to the rows by a key."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from detox_core.base.text import counted, listing, words
 from detox_core.data import limits
 from detox_core.data.intake import Notes
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
+from detox_core.data.splits import speaks_of_split, split_names
 from detox_core.data.tables.reading import TEXT
 from detox_core.errors import Choice, DetoxError
 
@@ -62,7 +64,11 @@ class Match(NamedTuple):
 
 
 def join(
-    data: Part, files: Sequence[tuple[Path, pd.DataFrame]], keys: Sequence[str], notes: Notes
+    data: Part,
+    files: Sequence[tuple[Path, pd.DataFrame]],
+    keys: Sequence[str],
+    notes: Notes,
+    has_splits: bool,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The table with the files' columns, and for each of its rows the place in `data` that it comes from.
 
@@ -74,7 +80,7 @@ def join(
         if words(key) not in known and not set(map(words, key.split("="))) <= known:
             raise DetoxError(f"None of the tables has a column '{key}'.", "Correct {join_on}.")
     settled: dict[int, Match] = {}
-    for members, part in _stacked(files):
+    for members, part in _stacked(files, has_splits):
         own = keys[members[0] + 1 : members[0] + 2]
         match = _named(table, part, own, keys) or _found(table, part, members, settled)
         settled |= dict.fromkeys(members, match)
@@ -83,13 +89,23 @@ def join(
     return table, places
 
 
-def _stacked(files: Sequence[tuple[Path, pd.DataFrame]]) -> Iterator[tuple[list[int], Part]]:
-    """Files with the same columns are parts of one table. Each comes with its files' places."""
+def _stacked(
+    files: Sequence[tuple[Path, pd.DataFrame]], has_splits: bool
+) -> Iterator[tuple[list[int], Part]]:
+    """Files with the same columns are parts of one table. Each comes with its files' places.
+
+    Unless some table `has_splits`, names such as `train_preds` and `test_preds` give them.
+    """
     alike = defaultdict(list)
     for at, (_, table) in enumerate(files):
         alike[frozenset(table.columns)].append(at)
     for members in alike.values():
         paths, tables = zip(*(files[at] for at in members), strict=True)
+        shared = os.path.commonpath([path.parent for path in paths])
+        splits = split_names([path.relative_to(shared).with_suffix("") for path in paths])
+        if not has_splits and len(set(splits)) > 1 and all(map(speaks_of_split, splits)):
+            named = zip(tables, splits, strict=True)
+            tables = tuple(own.assign(split=pd.array([name] * len(own), TEXT)) for own, name in named)
         yield members, Part(" with ".join(dict.fromkeys(p.name for p in paths)), pd.concat(tables), paths)
 
 
@@ -128,6 +144,7 @@ def _found(table: pd.DataFrame, part: Part, members: list[int], settled: dict[in
     evident = [match for match in matches if _is_evident(match)]
     # A key for each row outranks one that several rows share, such as the patient.
     evident = [match for match in evident if ours[match.left].unique] or evident
+    evident += [match for match in matches if evident and _is_as_likely(match, evident[0])]
     if evident and all((match.partners == evident[0].partners).all() for match in evident):
         return evident[0]
     if not matches:
@@ -167,6 +184,16 @@ def _is_evident(match: Match) -> bool:
     if not shared.str.fullmatch(r"-?\d+").all():
         return True
     return words(match.left) == words(match.right) and not _ROW_NUMBERS.fullmatch(words(match.left))
+
+
+def _is_as_likely(match: Match, named: Match) -> bool:
+    """A bare `id` numbers each table's own rows, so a column such as `patient_id` may be what meets it."""
+    if words(named.left) != "id" or not named.ours.str.fullmatch(r"-?\d*").all():
+        return False
+    other = {words(match.left), words(match.right)} - {"id"}
+    covers = [(own.found.sum(), own.ours[own.found].nunique()) for own in (match, named)]
+    is_id = len(other) == 1 and words(match.left) != words(match.right) and other.pop().endswith("id")
+    return bool(is_id and covers[0][0] >= covers[1][0] and covers[0][1] >= 0.8 * covers[1][1])
 
 
 def _match(table: pd.DataFrame, other: pd.DataFrame, left: str, right: str) -> Match:
@@ -228,10 +255,8 @@ def _attached(data: Part, part: Part, match: Match, notes: Notes) -> tuple[pd.Da
         said += f" The data has no row for {(~used).sum():,} of its own: {spare}."
     said += f" Skipped {counted(int(copies.sum()), 'exact repeat')} of a row." * bool(copies.any())
     unmatched = [*table[match.left][~found].unique()[:3], *part.table[match.right][~used].unique()[:3]]
-    own = [column for column in added if _column(table, [column]) is None]
-    notes.add(
-        "table-joined", said, named=unmatched, brings=own, spare=part.table[match.right][~used].nunique()
-    )
+    spares = part.table[match.right][~used].nunique()
+    notes.add("table-joined", said, named=unmatched, brings=[*map(words, added)], spare=spares)
 
     for column in list(added):
         if (twin := _column(table, [column])) is None:

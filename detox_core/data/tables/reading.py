@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ TEXT = pd.StringDtype("pyarrow")
 _CHUNK_ROWS = 500  # More rows at once would keep the garbage collector busy.
 _MODEL_SUFFIXES = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".safetensors", ".onnx", ".h5", ".keras")
 _NUMBER = re.compile(r" *-?\d+([.,]\d+)? *")
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _PLAIN = Spec()
 
 # openpyxl warns of styles and extensions that it cannot keep, and Detox reads only values.
@@ -120,9 +121,14 @@ def _sheet_rows(content: bytes, name: str, spec: Spec, notes: Notes) -> Iterator
         sheet = _chosen_sheet(sheets, name, spec.sheet or ())
         if len(sheets) > 1 or sheet.title in (spec.sheet or ()):
             notes.add("sheet-read", f"Read the sheet '{sheet.title}' of {name}.", sheet=sheet.title)
-        size = 0
-        for number, row in enumerate(sheet.iter_rows()):
+        size, merged, above = 0, _merged_downwards(content, sheet), dict[int, tuple[int, str]]()
+        for number, row in enumerate(sheet.iter_rows(), 1):
             cells = [_cell_text(cell.value, cell.number_format) for cell in row]
+            above = {at: own for at, own in above.items() if own[0] >= number}
+            above |= {at: (last, cells[at]) for at, last in merged.get(number, ()) if at < len(cells)}
+            for at, (_, text) in above.items():
+                cells += [""] * (at + 1 - len(cells))
+                cells[at] = text
             check_table(name, size := size + sum(map(len, cells)), number, len(content))
             yield cells
     except DetoxError:
@@ -132,6 +138,21 @@ def _sheet_rows(content: bytes, name: str, spec: Spec, notes: Notes) -> Iterator
             f"{name} is not an xlsx workbook that can be read. If it is a zip, end its name in .zip; "
             "otherwise save it again as xlsx or CSV."
         ) from error
+
+
+def _merged_downwards(content: bytes, sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By its first row, the column and last row of each cell that stands for several rows.
+
+    openpyxl tells of these only by making every cell of a range, however large.
+    """
+    from openpyxl.utils import range_boundaries
+
+    found = defaultdict(list)
+    for span in _MERGED.findall(zipfile.ZipFile(io.BytesIO(content)).read(sheet._worksheet_path)):
+        left, first, right, last = range_boundaries(span.decode())
+        if left == right:
+            found[first].append((left - 1, last))
+    return found
 
 
 def _chosen_sheet(sheets: list[Any], name: str, named: tuple[str, ...]) -> Any:
@@ -175,6 +196,8 @@ def _header_position(sample: Sequence[list[str]]) -> int:
     unnamed = (len(above) >= max(2, usual - 2) or above == [1]) and above[-1] >= filled[first][-1]
     # But a row of words over rows with numbers is the header, and the one above only groups the columns.
     numbered = [any(map(_NUMBER.fullmatch, row)) for row in sample[first : first + 2]]
+    # R leaves out the cell over its row names. The refusal of the longer rows then says what to do.
+    unnamed |= first == 1 and len(above) == usual - 1 > 1 and numbered == [True, True]
     return first - 1 if unnamed and numbered != [False, True] else first
 
 

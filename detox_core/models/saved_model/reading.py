@@ -18,8 +18,9 @@ from detox_core.base.text import counted, find_column
 from detox_core.correction import Threshold, class_offsets
 from detox_core.data.columns.categories import MISSING, clean
 from detox_core.data.columns.unknowns import without_marks
-from detox_core.data.dataset import Reader, load_pictures
+from detox_core.data.dataset import load_pictures
 from detox_core.data.intake import Intake
+from detox_core.data.reader import Reader
 from detox_core.data.shaping import merge, portable_keys
 from detox_core.data.sources import open_source
 from detox_core.errors import DetoxError, Notice

@@ -15,9 +15,9 @@ from detox_core.base.text import counted, find_column, fold, listing
 from detox_core.data.columns.categories import clean, without_unused
 from detox_core.data.columns.numbers import parse_numbers
 from detox_core.data.columns.ranges import repair_dates
-from detox_core.data.dataset import Reader
 from detox_core.data.intake import Ledger
 from detox_core.data.pictures.images import Pictures
+from detox_core.data.reader import Reader
 from detox_core.data.samples import Samples
 from detox_core.data.sources import Source
 from detox_core.errors import Choice, DetoxError

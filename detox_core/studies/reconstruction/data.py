@@ -13,9 +13,9 @@ from detox_core.base import jobs
 from detox_core.base.text import find_column, listing, words
 from detox_core.data import shaping
 from detox_core.data.columns.categories import MISSING, value_key
-from detox_core.data.dataset import Reader
 from detox_core.data.intake import Intake
 from detox_core.data.pictures.images import Pictures, Rows
+from detox_core.data.reader import Reader
 from detox_core.data.sources import Source, open_source
 from detox_core.errors import DetoxError
 from detox_core.present.report.privacy import row_names
