@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -24,6 +25,7 @@ _IDENTITY = re.compile(
     r"identity( id)?|(person|subject|patient|celeb|individual|participant|lesion)"
     r" ?(id|uid|no|nbr|num|number|code)?"
 )
+_COUNT = re.compile(r"(no|nbr|num|number|code)\b")
 _SCORE = re.compile(
     r"(model |y |predicted )?(scores?|prob|proba|probability|logits?|confidence)( .*)?"
     r"|(model |y ?)?(pred|preds|predictions?|predicted|hat)( .*)?"
@@ -71,16 +73,21 @@ def image_column(table: pd.DataFrame, finder: Finder) -> str:
     return next(found, None) or next(iter(with_suffix + _named(table, _SURELY_FILE)), "")
 
 
-def split_column(table: pd.DataFrame) -> str:
+def split_column(table: pd.DataFrame, groups: Sequence[str] = ()) -> str:
     """By its name, or under any name by its cells. A flag such as `is_train` leads to a question."""
     likely = [column for column in _named(table, _MAYBE_SPLIT) if are_splits(sample(table[column]))]
     evident = (column for column in table.columns if _holds_splits(table[column]))
-    bare = (column for column in _named(table, _BARE_FLAG) if _is_flag(table[column]))
+    bare = (
+        column for column in _named(table, _BARE_FLAG) if column not in groups and _is_flag(table[column])
+    )
     return next(itertools.chain(_named(table, _SPLIT), likely, evident, _named(table, _SPLIT_FLAG), bare), "")
 
 
 def _is_flag(cells: pd.Series) -> bool:
-    return cells.nunique() == 2 and any(value_key(cell) in YES_LIKE for cell in cells.unique())
+    """A `train` that marks few rows is rather a class."""
+    shares = cells.value_counts(normalize=True)
+    marked = sum(share for cell, share in shares.items() if len(shares) == 2 and value_key(cell) in YES_LIKE)
+    return marked > 0.4 * ("train" in words(str(cells.name)))
 
 
 def folder_splits(table: pd.DataFrame) -> pd.Series | None:
@@ -94,7 +101,7 @@ def folder_splits(table: pd.DataFrame) -> pd.Series | None:
 
 def _holds_splits(cells: pd.Series) -> bool:
     # A sample only rules a column out: it may miss a small split, or one on every fifth row.
-    values = cells.unique() if any(map(usual_split, set(sample(cells)))) else ()
+    values = cells.unique() if any(cell[0].isalpha() and usual_split(cell) for cell in sample(cells)) else ()
     roles = {usual_split(cell) for cell in values if cell[:1].isalpha()}
     return "train" in roles and bool(roles & {"val", "test"})
 
@@ -102,7 +109,9 @@ def _holds_splits(cells: pd.Series) -> bool:
 def identity_column(table: pd.DataFrame) -> str:
     """People, or else pictures that stand on several rows."""
     # A column `person` may also say whether a picture shows one.
-    people = [column for column in people_columns(table) if table[column].nunique() > 3]
+    # And a `lesion_number` may count only within a patient.
+    fewest = {name: 30 if _COUNT.search(words(name)) else 3 for name in people_columns(table)}
+    people = [name for name in sorted(fewest, key=fewest.__getitem__) if table[name].nunique() > fewest[name]]
     pictures = [column for column in _named(table, _PICTURE_ID) if _repeats(table[column])]
     keys = (column for column in _named(table, _ROW_ID) if _names_pictures(table, column))
     return next(itertools.chain(people, pictures, keys), "")

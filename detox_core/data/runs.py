@@ -24,8 +24,8 @@ from detox_core.spec import Spec
 
 _RUN = re.compile(
     r"(random |model |training |pred )?(model|run|seed|checkpoint|ckpt|epoch|method|arch|architecture"
-    r"|backbone|experiment|trial|repeat|replicate|version|classifier|learner|algorithm|config)"
-    r"( ?(id|name|type|no|number|index|idx))?"
+    r"|backbone|experiment|trial|repeat|replicate|version|classifier|learner|algorithm|config|model type)"
+    r"( ?(id|name|no|number|index|idx))?"
 )
 _FOLD = re.compile(r"((cv|k) ?)?fold( ?(id|no|number|index|idx))?|cv")
 _MOST_RUNS, _MOST_CHOICES = 100, 5
@@ -146,7 +146,10 @@ def _repeats(cells: pd.Series) -> bool:
 
 def _unnamed_key(table: pd.DataFrame, spec: Spec, target: str) -> str | None:
     """A column of any name whose many values each have equally many rows, all of one class."""
-    for column in table.columns.difference([*column_roles.people_columns(table), *spec.groups], sort=False):
+    if spec.image_column or any(words(name).endswith("id") for name in column_roles.id_columns(table)):
+        return None
+    told = [*column_roles.people_columns(table), spec.identity_column, *spec.groups]
+    for column in table.columns.difference(told, sort=False):
         sizes = pd.Series() if says_scores(column) else table[column].value_counts()
         even = len(sizes) >= _FEWEST_KEYS and 2 <= sizes.min() == sizes.max() <= _MOST_UNNAMED
         if even and table.groupby(column)[target].nunique().max() == 1:

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import pandas as pd
 
-from detox_core.base.text import find_column, listing
+from detox_core.base.text import find_column, listing, words
 from detox_core.data import column_roles, limits, shaping
 from detox_core.data.columns.categories import MISSING, Cleaned, clean, positive_class, value_key
 from detox_core.data.columns.names import join_columns, says_scores, split_columns, split_names
@@ -156,7 +156,7 @@ class Source:
         if image is None:
             image = column_roles.image_column(self.table, self.found.finder(spec)) if folder else ""
         if split is None:
-            split = column_roles.split_column(self.table)
+            split = column_roles.split_column(self.table, spec.groups)
             split = "" if split in (spec.target, *split_names(spec.target or "")) else split
         if identity is None:
             identity = column_roles.identity_column(self.table)
@@ -339,8 +339,21 @@ def _answers_beside(table: pd.DataFrame, run: pd.DataFrame, spec: Spec) -> list[
     """The data's own answers, which could be taken for every run's."""
     if not (answers := [name for name in run if says_scores(name)]):
         return []
-    found = {*answers, *column_roles.score_columns(table)} - {spec.target, *spec.groups}
-    return [name for name in table if name in found]
+    used = {str(spec.target), *spec.groups, *spec.filters, *spec.bins, *(spec.adjust_for or ())}
+    found = {*answers, *column_roles.score_columns(table)}
+    return [name for name in table if name in found and words(name) not in map(words, used)]
+
+
+def _with_folder_splits(source: Source, spec: Spec) -> Source:
+    """A set-up that has settled on no splits, or on another column, keeps its table as it is."""
+    found = source.found
+    if spec.split_column not in (None, "split") or found.task or is_held(source.path):
+        return source
+    if (splits := column_roles.folder_splits(found.table)) is None or column_roles.split_column(found.table):
+        return source
+    note = Notice("splits-from-folders", "The folders in the pictures' paths give the column 'split'.")
+    found = dataclasses.replace(found, table=found.table.assign(split=splits), notes=[*found.notes, note])
+    return Source(source.path, found, source.opened_with)
 
 
 def open_source(path: str | Spec) -> Source:
@@ -350,7 +363,7 @@ def open_source(path: str | Spec) -> Source:
     """
     spec = path if isinstance(path, Spec) else Spec(data=path)
     if source := _find(spec):
-        return _joined(source, spec)
+        return _with_folder_splits(_joined(source, spec), spec)
     if (locate(spec.data) / "config.json").is_file():
         raise DetoxError(f"{spec.data} holds a model.", "Give it as {model}, and a label table as {data}.")
     if spec.join:

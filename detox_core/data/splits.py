@@ -211,7 +211,7 @@ def _ask_of_unmarked(value: str, unmarked: int, spec: Spec) -> None:
 
     def marking(role: str, other: str) -> dict[str, object]:
         roles = {value: role, "unmarked": other}
-        return {"merges": {spec.split_column: {"": "unmarked"}}, "split_roles": roles}
+        return {"merges": {spec.split_column: {MISSING: "unmarked"}}, "split_roles": roles}
 
     ask(
         "split-role",

@@ -16,7 +16,7 @@ from detox_core.data.columns.categories import MISSING, Cleaned, as_target, posi
 from detox_core.data.columns.label_cells import NO_LABEL, from_flags, label_names, presence, split_cells
 from detox_core.data.columns.names import split_columns
 from detox_core.data.columns.unknowns import ask_of_doubtful
-from detox_core.data.columns.unlabelled_classes import unlabelled_classes
+from detox_core.data.columns.unlabelled_classes import Unlabelled, unlabelled_classes
 from detox_core.errors import Choice, DetoxError, Notice
 from detox_core.spec import Spec
 
@@ -97,12 +97,23 @@ def shaped_target(table: pd.DataFrame, spec: Spec) -> Cleaned:
     if parts:
         return _one_label(cells, parts, spec)
     target = _one_class(table, column, spec)
-    written = shaping.unmerged(table, column, spec).names if spec.merges.get(column) else target.names
-    if not (more := unlabelled_classes(table, spec, written)) or not more.are_sure:
+    if not (more := unlabelled_in(table, spec, target)) or not more.are_sure:
         return target
     text = f"The model also scores {listing(more.others)}, which no row has. Such an answer counts as wrong."
-    values = target.values.set_categories([*dict.fromkeys([*target.names, *more.others]), MISSING])
-    return replace(target, values=values, notes=[*target.notes, Notice("classes-unlabelled", text)])
+    added = [name for name in more.others if name not in target.names]
+    values = target.values.set_categories([*target.names, *added, MISSING])
+    return replace(
+        target, values=values, notes=[*target.notes, Notice("classes-unlabelled", text, added=added)]
+    )
+
+
+def unlabelled_in(table: pd.DataFrame, spec: Spec, target: Cleaned | None = None) -> Unlabelled | None:
+    """Columns of scores are named for the classes as the table writes them, before any merge."""
+    if (column := str(spec.target)) not in table or (not target and labels_in_cells(table, spec)):
+        return None
+    if spec.merges.get(column):
+        target = shaping.unmerged(table, column, spec)
+    return unlabelled_classes(table, spec, (target or _one_class(table, column, spec)).names)
 
 
 def _one_class(table: pd.DataFrame, column: str, spec: Spec) -> Cleaned:

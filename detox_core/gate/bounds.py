@@ -57,8 +57,8 @@ def with_interval(figure: Estimate, unit: str) -> str:
     return f"{100 * figure.value:.1f}{unit} ({100 * figure.low:.1f} to {100 * figure.high:.1f})"
 
 
-def worst_ruling(audit: Figures, least: float, risk: float) -> Ruling:
-    """Every group must get at least this share of each class right."""
+def worst_ruling(audit: Figures, least: float, risk: float, wanted: np.ndarray | bool = True) -> Ruling:
+    """Every group must get at least this share of each class right. `wanted` (classes,) need pictures."""
     ruled = partial(Ruling, "min_worst", GLOSSARY["worst_cell_accuracy"].title, limit=least)
     kept = audit.compared_cells
     if not kept.any():
@@ -80,7 +80,7 @@ def worst_ruling(audit: Figures, least: float, risk: float) -> Ruling:
     if figure.low < least:
         reason = f"{worst}, which may be either side of the limit of {limit}: {counted(lows.argmin())}."
         return ruled("undecided", reason, figure)
-    if len(empty := np.argwhere(audit.compared_cells.any(axis=1, keepdims=True) & ~kept)):
+    if len(empty := np.argwhere(audit.compared_cells.any(axis=1, keepdims=True) & ~kept & wanted)):
         lacking = listing([cell_name(audit, *at) for at in empty], "or")
         return ruled("undecided", f"There are no {lacking}, so the worst-served group is unknown.", figure)
     return ruled("passed", f"{worst}, surely over the limit of {limit}.", figure)
@@ -110,9 +110,10 @@ def _pair(audit: Figures, contrast: Contrast) -> str:
     return f"{what.format(audit.spoken[contrast.about])} {counts}"
 
 
-def _unmeasured(audit: Figures, criterion: str) -> list[str]:
+def _unmeasured(audit: Figures, criterion: str, wanted: np.ndarray) -> list[str]:
     """The pictures that a gap needs and a group lacks."""
-    classes, present = audit.classes_of(criterion), audit.compared_cells.any(axis=1, keepdims=True)
+    classes = [about for about in audit.classes_of(criterion) if wanted[about]]
+    present = audit.compared_cells.any(axis=1, keepdims=True)
     return [
         f"“{audit.grouping.labels[code]}” pictures {'not ' * (rate == 'false_positive_rate')}labelled "
         f"“{audit.spoken[classes[place]]}”"
@@ -121,7 +122,7 @@ def _unmeasured(audit: Figures, criterion: str) -> list[str]:
     ]
 
 
-def gap_ruling(audit: Figures, criterion: str, most: float, risk: float) -> Ruling:
+def gap_ruling(audit: Figures, criterion: str, most: float, risk: float, wanted: np.ndarray) -> Ruling:
     """No two groups may be further apart than this."""
     contrasts, title = audit.contrasts(criterion), CRITERIA[criterion].title
     ruled = partial(Ruling, "max_gap", title, limit=most)
@@ -141,7 +142,7 @@ def gap_ruling(audit: Figures, criterion: str, most: float, risk: float) -> Ruli
         return ruled(
             "undecided", f"{gap}, which may be either side of {limit}: {_pair(audit, vaguest)}.", figure
         )
-    if lacking := _unmeasured(audit, criterion):
+    if lacking := _unmeasured(audit, criterion, wanted):
         return ruled(
             "undecided", f"There are no {listing(lacking, 'or')}, so the whole gap is unknown.", figure
         )

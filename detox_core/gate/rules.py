@@ -119,10 +119,13 @@ class Gate:
 
     def _on(self, audit: Audit, names: np.ndarray | None) -> list[Ruling]:
         risk, found = ALPHA / self._rules, []
+        # A class that only the scores name has no picture to be judged on.
+        scored = with_code(audit.intake.notes if audit.intake else (), "classes-unlabelled")
+        wanted = ~np.isin(audit.classes, [name for note in scored for name in note.values["added"]])
         if self.max_gap is not None:
-            found.append(bounds.gap_ruling(audit, self.criterion, self.max_gap, risk))
+            found.append(bounds.gap_ruling(audit, self.criterion, self.max_gap, risk, wanted))
         if self.min_worst is not None:
-            found.append(bounds.worst_ruling(audit, self.min_worst, risk))
+            found.append(bounds.worst_ruling(audit, self.min_worst, risk, wanted))
         if self.baseline is not None:
             now, judge_new = Baseline.of(audit, names), self.min_worst is None
             found.append(baseline_ruling(audit, now, self.baseline, self.max_drop, risk, judge_new))

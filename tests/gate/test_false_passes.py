@@ -79,8 +79,11 @@ def test_a_split_on_every_fifth_row_is_seen(spec_of):
     "flag",
     [{"is_train": np.where(TAUGHT, "1", "")}, {"train": TAUGHT}, {"split": np.where(TAUGHT, "train", "")}],
 )
-def test_the_rows_that_a_flag_does_not_mark_are_asked_about(spec_of, flag):
+def test_the_rows_that_a_flag_does_not_mark_are_asked_about(spec_of, flag, detox):  # noqa: F811
     spec = spec_of(BOTH.assign(**flag))
+    command = ("audit", "--data", spec.data, "--target", "y", "--groups", "sex", "--json")
+    pasted = detox(*command).json()["questions"][0]["choices"][0]["options"]
+    assert detox(*command, *pasted).json()["equalized_odds_gap"] == gap_of(TEST)
     assert gap(spec.answered(asked(spec)["split-role"].choices[0])) == gap_of(TEST)
 
 
@@ -162,6 +165,40 @@ def test_a_class_that_no_row_has_is_still_a_wrong_answer(spec_of, scores):
     table = rows.join(pd.DataFrame(softmax(logits, axis=1), columns=logits.columns).add_prefix("p_"))
     assert gap(spec_of(table, scores=scores)) == gap_of(rows, rows["pred"] == rows["y"])
     assert Study(spec_of(table, scores="p_cat,p_dog")).audit().classes == ("cat", "dog")
+
+
+def test_a_class_that_no_row_has_survives_a_merge_and_holds_up_no_fair_model(spec_of):
+    rows, logits = three_classes()
+    chances = pd.DataFrame(softmax(logits, axis=1), columns=logits.columns).add_prefix("p_")
+    spec = spec_of(rows.drop(columns="pred").join(chances), merges={"y": {"dog": "canid"}})
+    assert gap(spec) == gap_of(rows, rows["pred"] == rows["y"])
+    fair = FAIR.assign(p_0=0.98 * (1 - FAIR["score"]), p_1=0.98 * FAIR["score"], p_2=0.02).drop(
+        columns="score"
+    )
+    assert Study(spec_of(fair)).check(max_gap=0.1, min_worst=0.9)
+
+
+def test_a_joined_column_of_splits_comes_before_the_folders(spec_of):
+    rows = BOTH.assign(path=np.where(TAUGHT, "test/", "train/") + BOTH["image_id"] + ".png")
+    stated = BOTH[["image_id"]].assign(split=np.where(TAUGHT, "train", "test"))
+    assert gap(spec_of(rows, {"splits": stated})) == gap_of(TEST)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"train": (TEST.index % 20 == 0) * 1},
+        {"lesion_number": TEST.index % 4 + 1, "patient_id": TEST.index},
+        {"age_cutoff": "1,000"},
+        {
+            "accession": TEST.groupby("y").cumcount() // 2 * 2 + TEST["y"],
+            "view": TEST.groupby("y").cumcount() % 2,
+        },
+    ],
+)
+def test_columns_that_only_look_alike_change_nothing(spec_of, columns):
+    audit = Study(spec_of(TEST.assign(**columns))).audit()
+    assert audit.gap(ODDS).value == gap_of(TEST) and audit.clusters is None
 
 
 def test_a_logit_for_no_rows_class_is_asked_about(spec_of):

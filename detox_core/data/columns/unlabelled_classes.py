@@ -26,13 +26,17 @@ def unlabelled_classes(table: pd.DataFrame, spec: Spec, classes: Sequence[str]) 
     if not 2 <= len(classes) < len(scored):
         return None
     chosen = chosen_columns(table, spec)
-    for family in families(scored, classes):
-        own, others = [*family.values()], _named_alike([*family.values()], scored)
+    whole = [[*family.values()] for family in families(scored, classes) if len(family) == len(classes)]
+    free = [name for name in scored if not any(name in own for own in whole)]
+    for own in whole:
+        others = _named_alike(own, free)
+        if all(map(str.isdecimal, classes)):
+            others = {name: column for name, column in others.items() if name.isdecimal()}
         if named := set(own).intersection(chosen):
             others = {name: column for name, column in others.items() if column in chosen}
         elif chosen and not (len(chosen) == 1 and others.keys() & set(table[chosen[0]].unique())):
             continue  # Other answers are audited, which name none of these classes.
-        if len(own) < len(classes) or not others:
+        if not others:
             continue
         numbers = np.column_stack([parse_numbers(table[name], name) for name in (*own, *others.values())])
         numbers = numbers[~np.isnan(numbers).any(axis=1)]

@@ -95,17 +95,7 @@ def read_label_table(path: Path, spec: Spec) -> Layout | None:
         Layout(name="Label table", table=table, notes=notes + table_notes, folder=path.parent, stamps=stamps),
         path,
     )
-    # A set-up that has settled on no splits, or on another column, keeps its table as it is.
-    if spec.split_column in (None, "split") and not (found.task or column_roles.split_column(found.table)):
-        found = _with_folder_splits(found)
     return found if folder == path else _class_folders_instead(found, folder, path) or found
-
-
-def _with_folder_splits(found: Layout) -> Layout:
-    if (splits := column_roles.folder_splits(found.table)) is None:
-        return found
-    note = Notice("splits-from-folders", "The folders in the pictures' paths give the column 'split'.")
-    return dataclasses.replace(found, table=found.table.assign(split=splits), notes=[*found.notes, note])
 
 
 def _class_folders_instead(found: Layout, folder: Path, path: Path) -> Layout | None:

@@ -226,9 +226,12 @@ def _stated_thresholds(answers: Answers) -> dict[str, np.ndarray]:
     for name in answers.table.columns.difference([answers.spec.target, *answers.chosen.columns], sort=False):
         if not _THRESHOLD.search(" ".join(tokens(name))):
             continue
-        cuts = parse_numbers(answers.table[name].iloc[answers.rows].unique(), name)
+        cuts = np.zeros(0)
+        with contextlib.suppress(DetoxError):  # A column that is not used must not end the audit.
+            cuts = parse_numbers(answers.table[name].iloc[answers.rows].unique(), name)
         cuts = np.unique(cuts[np.isfinite(cuts)])
-        possible = not probabilities or ((cuts > 0) & (cuts < 1)).all()
+        reach = (0, 1) if probabilities else (-(far := abs(answers.margins).max()), far)
+        possible = ((cuts > reach[0]) & (cuts < reach[1])).all()
         if possible and len(cuts) <= _MOST_CHOICES and set(cuts) - {0, 1}:
             found[name] = np.round(probabilities - cuts, 12) if answers.scores.is_reversed else cuts
     return found

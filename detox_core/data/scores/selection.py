@@ -24,11 +24,10 @@ from detox_core.data.columns.names import (
     sole_class,
 )
 from detox_core.data.columns.numbers import parse_numbers
-from detox_core.data.columns.unlabelled_classes import unlabelled_classes
 from detox_core.data.scores.doubts import Answers, settled
 from detox_core.data.scores.evidence import best_order, confusion
 from detox_core.data.scores.reading import Scores, holds_lists, read_scores
-from detox_core.data.target import labels_in_cells, several_labels, shaped_target
+from detox_core.data.target import labels_in_cells, several_labels, shaped_target, unlabelled_in
 from detox_core.errors import Choice, DetoxError
 from detox_core.spec import Spec
 
@@ -113,7 +112,7 @@ def read_chosen(
 
 def find_scores(table: pd.DataFrame, spec: Spec) -> str | None:
     """What `spec.scores` must be, if the table has any. It asks where columns give different answers."""
-    choices = _for_labels(table, spec) or _for_classes(table, spec)
+    choices = _for_labels(table, spec) or [*_with_unlabelled(table, spec), *_for_classes(table, spec)]
     if len(choices) > 1:
         ask("scores-which", "Which columns hold the answers of the model to audit?", *choices)
     return choices[0].settings["scores"] if choices else None
@@ -142,6 +141,13 @@ def _for_labels(table: pd.DataFrame, spec: Spec) -> list[Choice]:
     return [Choice(listing(own, 3), {"scores": join_columns(own)}) for own in found]
 
 
+def _with_unlabelled(table: pd.DataFrame, spec: Spec) -> list[Choice]:
+    if not (more := unlabelled_in(table, spec)) or more.are_sure:
+        return []
+    every = join_columns([*more.own, *more.others.values()])
+    return [Choice(f"With {listing(more.others)}, as classes that no row has", {"scores": every})]
+
+
 def _graded(table: pd.DataFrame, columns: Iterable[str]) -> bool:
     """Columns of 0 and 1 that are named only for the classes are the target again."""
     return any(says_scores(column) or table[column].nunique() > 3 for column in columns)
@@ -151,19 +157,13 @@ def _for_classes(table: pd.DataFrame, spec: Spec) -> list[Choice]:
     """One choice for each different set of answers, the fullest form of each."""
     target = shaped_target(table, spec)
     classes = tuple(target.names)
-    if (more := unlabelled_classes(table, spec, classes)) and not more.are_sure:
-        every, others = [*more.own, *more.others.values()], listing(more.others)
-        return [
-            Choice(f"With {others}, as classes that no row has", {"scores": join_columns(every)}),
-            Choice(f"Only {listing(more.own, 3)}", {"scores": join_columns(more.own)}),
-        ]
     positive = positive_class(classes, spec.positive, str(spec.target))
     # Rows from all over a long table, at an odd step, so that alternating rows are both met.
     step = len(table) // _CHECKED_ROWS | 1
     few, labels = table.iloc[::step], target.values.codes[::step].astype(np.int64)
     options, doubtful = _options(table, spec, classes, positive)
     if len(options) + len(doubtful) < 2 or not options:
-        return [Choice("", {"scores": join_columns(columns)}) for columns in options]
+        return [Choice(listing(columns, 3), {"scores": join_columns(columns)}) for columns in options]
     read = []
     for columns in options + doubtful:
         own = replace(spec, scores=join_columns(columns), model=None, outputs=None)
@@ -203,6 +203,8 @@ def _options(
     """Sets with a column for every class and columns named as scores; then those that only may be scores."""
     free = [column for column in table.columns if column not in (spec.target, *spec.groups)]
     unmerged = shaping.unmerged(table, str(spec.target), spec).names if spec.target in spec.merges else []
+    if unmerged and (more := unlabelled_in(table, spec)) and more.are_sure:
+        unmerged = [*unmerged, *more.others]
     numbers = [[str(first + place) for place in range(len(classes))] for first in (0, 1)]
     sets: dict[frozenset[str], list[str]] = {}
     for names in (classes, unmerged, *numbers):

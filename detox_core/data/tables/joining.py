@@ -103,7 +103,8 @@ def _stacked(
         paths, tables = zip(*(files[at] for at in members), strict=True)
         shared = os.path.commonpath([path.parent for path in paths])
         splits = split_names([path.relative_to(shared).with_suffix("") for path in paths])
-        if not has_splits and len(set(splits)) > 1 and all(map(speaks_of_split, splits)):
+        differ = len({re.sub(r"\d", "", name) for name in splits}) > 1  # Unlike test1 and test2.
+        if not has_splits and differ and all(map(speaks_of_split, splits)):
             named = zip(tables, splits, strict=True)
             tables = tuple(own.assign(split=pd.array([name] * len(own), TEXT)) for own, name in named)
         yield members, Part(" with ".join(dict.fromkeys(p.name for p in paths)), pd.concat(tables), paths)
