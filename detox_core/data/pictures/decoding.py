@@ -53,7 +53,7 @@ class Depth(NamedTuple):
 
 def decode(content: bytes, name: str, white: float | None = None) -> Image.Image:
     """The picture in RGB. With more than 8 bits, `white` and any higher value become white."""
-    with _opened(content, name) as image:
+    with _opened(content, name, white) as image:
         deep_colour = _is_deep_colour(image)
         image.load()
         if deep_colour and white:
@@ -79,7 +79,7 @@ def examine(content: bytes, name: str) -> Depth | None:
             return Depth(256 * int(np.asarray(image)[..., :3].max()) + 255, SIXTEEN_BITS)
         if (white := _implied_white(image)) is None:
             _rgb(image.crop((0, 0, 1, 1)), name, None)
-            return None
+            return depth if isinstance(depth := image.info.get("depth"), Depth) else None
         return Depth(max(float(_values(strip, name).max()) for _, strip in _strips(image)), white)
 
 
@@ -110,14 +110,14 @@ def _low_bytes(content: bytes, name: str) -> np.ndarray:
 
 
 @contextlib.contextmanager
-def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
+def _opened(content: bytes, name: str, white: float | None = None) -> Iterator[Image.Image]:
     too_large = f"the picture has more than the limit of {limits.MAX_PIXELS:,} pixels"
     Image.init()
     try:
         with jobs.hushing(Image.DecompressionBombWarning):
             if content[128:132] == b"DICM":
                 with jobs.hushing(UserWarning):  # pydicom remarks on each tag that breaks the standard.
-                    image = Image.fromarray(_dicom_pixels(content, name))
+                    image = _dicom(content, name, white)
             else:
                 image = Image.open(io.BytesIO(content), formats=[f for f in _FORMATS if f in Image.OPEN])
             if (pixels := image.width * image.height) > limits.MAX_PIXELS:
@@ -179,8 +179,8 @@ def _rgb(image: Image.Image, name: str, white: float | None) -> Image.Image:
     return image.convert("RGB")
 
 
-def _dicom_pixels(content: bytes, name: str) -> np.ndarray:
-    """Bytes, as a viewer shows them: rescaled, windowed, and with white for the dense parts."""
+def _dicom(content: bytes, name: str, white: float | None) -> Image.Image:
+    """As a viewer shows it: rescaled, windowed, and with white for the dense parts."""
     try:
         import pydicom
         from pydicom import pixels
@@ -202,32 +202,52 @@ def _dicom_pixels(content: bytes, name: str) -> np.ndarray:
             f"'{name}' is compressed as {syntax.name}, for which pydicom has no decoder here.",
             "Install one with `pip install pylibjpeg[all]`.",
         )
-    stored, kind = file.pixel_array, file.PhotometricInterpretation
+    stored, kind, depth = file.pixel_array, file.PhotometricInterpretation, None
     if kind == "PALETTE COLOR":
         colours = pixels.apply_color_lut(stored, file)[..., :3]
         shades = colours / (255 if colours.max() < 256 else 65535)
     elif stored.ndim == 3:
         shades = stored / (2**file.BitsStored - 1)
     else:
-        shades = _dicom_greys(stored, file)
-    return np.round(255 * (1 - shades if kind == "MONOCHROME1" else shades).clip(0, 1)).astype(np.uint8)
+        shades, depth = _dicom_greys(stored, _with_plain_tags(file), white)
+    shades = (1 - shades if kind == "MONOCHROME1" else shades).clip(0, 1)
+    image = Image.fromarray(np.round(255 * shades).astype(np.uint8))
+    image.info["depth"] = depth
+    return image
 
 
-def _dicom_greys(stored: np.ndarray, file: Any) -> np.ndarray:
+def _with_plain_tags(file: Any) -> Any:
+    """An enhanced file keeps its rescaling and window in groups. An empty tag counts as absent."""
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for part in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+            for group in file.get(groups) or ():
+                file.update(next(iter(group.get(part) or ()), {}))
+    for tag in ("RescaleSlope", "RescaleIntercept", "VOILUTFunction"):
+        if tag in file and file[tag].is_empty:
+            del file[tag]
+    if file.get("WindowWidth") and np.ravel(file.WindowWidth)[0] < 1 and "VOILUTFunction" not in file:
+        file.VOILUTFunction = "LINEAR_EXACT"  # The usual function has no width under 1.
+    return file
+
+
+def _dicom_greys(stored: np.ndarray, file: Any, white: float | None) -> tuple[np.ndarray, Depth | None]:
     """From 0 to 1, through the file's first window. Without one, the stored range, or the picture's own."""
     from pydicom import pixels
 
-    values = pixels.apply_modality_lut(stored, file)
+    values, found = pixels.apply_modality_lut(stored, file), None
     if file.get("VOILUTSequence"):
         depth = file.VOILUTSequence[0].LUTDescriptor[2]
-        return pixels.apply_voi(values.round().astype(np.int64), file) / (2**depth - 1)
+        return pixels.apply_voi(values.round().astype(np.int64), file) / (2**depth - 1), None
     if file.get("WindowCenter") is not None and file.get("WindowWidth"):
         with np.errstate(over="ignore"):
             ends = pixels.apply_windowing(np.array([-1e12, 1e12]), file)
             values = pixels.apply_windowing(values, file)
     elif file.get("BitsStored", 16) < 16 and not file.get("PixelRepresentation"):
-        ends = pixels.apply_modality_lut(np.array([0, 2**file.BitsStored - 1]), file)
+        # The values need not fill their bits, so these count as any picture of more than 8 does.
+        top = 2**file.BitsStored - 1
+        found = Depth(float(stored.max()), top) if top > 255 else None
+        ends = pixels.apply_modality_lut(np.array([0, round(white) if white and found else top]), file)
     else:
         ends = np.array([values.min(), values.max()])
     low, high = float(ends.min()), float(ends.max())
-    return (values.astype(float) - low) / (high - low or 1)
+    return (values.astype(float) - low) / (high - low or 1), found

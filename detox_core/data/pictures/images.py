@@ -20,7 +20,7 @@ from detox_core.data.archives import stored_file
 from detox_core.data.demo import sitters
 from detox_core.data.files import Stamp, stamp, unchanged
 from detox_core.data.pictures.check_record import EarlierCheck, Seen
-from detox_core.data.pictures.decoding import ORIENTATION, SIXTEEN_BITS, BadPicture, Depth, decode, examine
+from detox_core.data.pictures.decoding import ORIENTATION, BadPicture, Depth, decode, examine
 from detox_core.data.pictures.finder import SEVERAL, Finder
 from detox_core.errors import Choice, DetoxError, Notice
 
@@ -137,7 +137,7 @@ class EncodedPictures(Pictures):
         if not depths:
             return []
         peaks, implied = np.array(list(depths.values())).T
-        dim = (peaks < implied / 4) & (implied == SIXTEEN_BITS)
+        dim = (peaks < implied / 4) & (implied > 1)
         unfilled = dim.mean() > _FEW or peaks.max() < implied.max() / 2
         if self.white is None and (unfilled or (peaks > implied).any()):
             tops = [peaks.max(), *([peaks[dim].max()] if dim.any() else [])]

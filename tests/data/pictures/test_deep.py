@@ -132,3 +132,31 @@ def test_dicom_files_are_found_and_bad_ones_are_listed(tmp_path, write):
     assert (list(names), list(intake.excluded["name"])) == (["1.2.3"], ["cut"])
     with pytest.raises(BadPicture, match="several frames"):
         decode(dicom(np.stack([RAMP, RAMP])), "a")
+
+
+def test_an_enhanced_dicom_file_has_its_window_in_groups_and_an_empty_tag_is_none():
+    from pydicom import Dataset
+
+    def inside(**tags):
+        (part := Dataset()).update(tags)
+        return [part]
+
+    window = inside(WindowCenter=40, WindowWidth=1500)
+    rescale = inside(RescaleSlope=0.5, RescaleIntercept=-1024)
+    groups = inside(FrameVOILUTSequence=window, PixelValueTransformationSequence=rescale)
+    enhanced = dicom(RAMP, SharedFunctionalGroupsSequence=groups)
+    assert greys(decode(enhanced, "a")) == windowed(RAMP * 0.5 - 1024, 40, 1500)
+    blank = dicom(RAMP, RescaleSlope=None, RescaleIntercept=None, VOILUTFunction=None)
+    assert greys(decode(blank, "a")) == [0, 62, 125, 187, 255]
+    assert greys(decode(dicom(RAMP, WindowCenter=1500, WindowWidth=0.5), "a")) == [0, 0, 255, 255, 255]
+
+
+def test_dicom_values_that_do_not_fill_their_bits_ask_for_white(tmp_path, spec):
+    def saved(bits):
+        for n in (1, 2):
+            (tmp_path / f"{n}.png").write_bytes(dicom(RAMP, bits=bits))
+        return spec
+
+    choice = asked(saved(15), load_dataset)["white"].choices[0]
+    assert greys(load_dataset(spec.answered(choice)).pictures.open(0)) == [0, 62, 125, 187, 255]
+    assert greys(load_dataset(saved(12)).pictures.open(0)) == [0, 62, 125, 187, 255]
