@@ -51,6 +51,8 @@ def load_and_check(samples: Samples, load: Callable[[Samples], AnyPredictor]) ->
         model = load(samples)
     except Unanswered as asked:
         raise _with_evidence(asked, samples, load) from None
+    if len(model.outputs) > 1 and samples.spec.assumes("negative-output"):
+        raise DetoxError("The model has an output for each class.", "Change {assume}, and use {outputs}.")
     if len(model.outputs) == 1 and not samples.spec.assumes("logits"):
         _refuse_amounts(samples, model)
     subject = _Subject(samples, model)

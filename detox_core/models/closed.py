@@ -47,6 +47,16 @@ class Wiring:
     output: str | None = None
     scale: str = "logits"  # or "probabilities" that sum to 1, or "chances" that are each a yes or no
     matrix: tuple[tuple[float, ...], ...] = ()  # (outputs, classes)
+    bar: tuple[int, float] | None = None  # An export's output, and its built-in threshold, to take out again.
+
+    def to_dict(self) -> dict[str, Any]:
+        """Saved studies hold a digest of this, so a new field appears only where it is set."""
+        return {name: value for name, value in asdict(self).items() if name != "bar" or value}
+
+
+def own_threshold_note(point: dict[str, float]) -> Notice:
+    text = f"The export's own threshold of {point['threshold']:.6g} is built into its scores."
+    return Notice("export-threshold", text, "{threshold} sets another.")
 
 
 class Wired(nn.Module):
@@ -74,6 +84,10 @@ class Wired(nn.Module):
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         values, matrix = self.outputs(pictures), torch.tensor(self.wiring.matrix).double()
+        if self.wiring.bar:
+            positive, bar = self.wiring.bar
+            others = values[:, torch.arange(values.shape[1]) != positive]
+            values[:, positive] += bar + others.logsumexp(1) - others.amax(1)
         if self.wiring.scale != "logits":
             if not _within_one(values):
                 cause = "The model's outputs were taken for probabilities, but some lie outside 0 to 1."
@@ -244,16 +258,20 @@ def load_program(samples: Samples) -> ClosedModel:
     if (scale := "logits" if names else _scale(Wired(program, wiring), pictures)) != "logits":
         text = "The model's outputs never leave 0 to 1, so they are read as probabilities."
         notes.append(Notice("outputs-are-probabilities", text))
+    if (point := program.manifest.get("operating_point")) and spec.has_operating_point:
+        wiring = replace(wiring, bar=(program.manifest["positive"], point["bar"]))
+    elif point:
+        notes.append(own_threshold_note(point))
     wiring, digest = replace(wiring, scale=scale, matrix=tuple(map(tuple, matrix))), program.digest()
     model = ClosedModel(
         Wired(program, wiring),
         samples,
         preprocessing,
-        key=json.dumps([digest, asdict(wiring)]),
+        key=json.dumps([digest, wiring.to_dict()]),
         description=f"{path.name}, {PROGRAMS[kind]}",
         kind=PROGRAMS[kind],
         notes=tuple(notes),
-        portable={"path": str(path), "format": kind, "digest": digest, "wiring": asdict(wiring)},
+        portable={"path": str(path), "format": kind, "digest": digest, "wiring": wiring.to_dict()},
     )
     if not program.manifest:
         model.outputs = outputs or tuple(range(width))

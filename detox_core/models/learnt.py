@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import safe_open
 
 from detox_core.base.failures import blaming
 from detox_core.base.questions import Unanswered
@@ -21,7 +22,6 @@ from detox_core.models.predictor import Model, Predictor
 from detox_core.models.saved_model.bundle import MANIFEST
 
 KEY = "detox_learnt"  # In a safetensors file's metadata, and as an attribute of a corrected module.
-BESIDE = "detox-learnt.json"  # In a folder for `from_pretrained`.
 Record = dict[str, str]
 
 
@@ -34,18 +34,16 @@ def _manifest(path: Path) -> dict[str, Any] | None:
             entry.key: entry.value for entry in onnx.load(path, load_external_data=False).metadata_props
         }
         return json.loads(entries.get(MANIFEST, "null"))
-    if path.is_file() and path.suffix.lower() == ".safetensors":
-        from safetensors import safe_open
-
-        with safe_open(path, "numpy") as file:
-            if text := (file.metadata() or {}).get(KEY):
-                return {"learnt": json.loads(text)}
-    elif zipfile.is_zipfile(path):
+    if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             names = [name for name in archive.namelist() if name.rpartition("/")[2] == MANIFEST]
             return json.loads(archive.read(names[0])) if names else None
-    elif (path / BESIDE).is_file():
-        return {"learnt": json.loads((path / BESIDE).read_bytes())}
+    # The record travels in the weights, also when they are copied into the original's folder.
+    for weights in path.glob("model*.safetensors") if path.is_dir() else [path]:
+        if weights.suffix.lower() == ".safetensors":
+            with safe_open(weights, "numpy") as file:
+                if text := (file.metadata() or {}).get(KEY):
+                    return {"learnt": json.loads(text)}
     for folder in (path, *path.parents[:2]):  # The export itself, or weights that lie in one.
         if (folder / MANIFEST).is_file():
             manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -70,9 +68,12 @@ def _decoded(record: Record) -> np.ndarray:
     return np.frombuffer(base64.b64decode(record["pictures"], validate=True), ">u8")
 
 
-def _prints(predictor: Predictor, rows: np.ndarray) -> np.ndarray:
-    assert predictor.inputs is not None
-    return np.array([int(predictor.inputs.digest(row)[:16], 16) for row in rows], ">u8")
+def _prints(samples: Samples, predictor: Predictor, rows: np.ndarray) -> np.ndarray:
+    """A picture is the same one whichever of its values is taken for white."""
+    pictures = samples.pictures
+    source = pictures.with_white(None) if pictures and pictures.white else predictor.inputs
+    assert source is not None
+    return np.array([int(source.digest(row)[:16], 16) for row in rows], ">u8")
 
 
 def _form(samples: Samples) -> str:
@@ -87,7 +88,9 @@ def learnt_rows(samples: Samples, predictor: Predictor) -> np.ndarray:
     if (told := _told(samples, predictor)) is None:
         return said
     if record := told.get("learnt"):
-        said |= np.isin(_prints(predictor, np.arange(len(samples))), _decoded(record))
+        said |= np.isin(_prints(samples, predictor, np.arange(len(samples))), _decoded(record))
+        if samples.units is not None and samples.spec.overlap != "keep":  # It knows those people too.
+            said |= np.isin(samples.units, samples.units[said])
     if unseen or (record and record.get("form") == _form(samples)):
         return said
     if told.get("digests", {}).get("data") == samples.digest:  # The very same rows, dealt alike.
@@ -108,5 +111,5 @@ def record(samples: Samples, predictor: Predictor, rows: np.ndarray) -> Record |
     if predictor.inputs is None:
         return None
     earlier = (_told(samples, predictor) or {}).get("learnt") or {"pictures": ""}
-    prints = np.union1d(_prints(predictor, rows), _decoded(earlier)).astype(">u8")
+    prints = np.union1d(_prints(samples, predictor, rows), _decoded(earlier)).astype(">u8")
     return {"form": _form(samples), "pictures": base64.b64encode(prints.tobytes()).decode()}

@@ -40,6 +40,10 @@ def load_predictor(samples: Samples, device: str | None = None) -> Predictor:
         return ScoreColumn(samples)
     if samples.spec.model is None:
         raise DetoxError("There is nothing to audit yet.", "Give {model}, or a column of its {scores}.")
+    if samples.spec.assumes("new-head") and not is_published(samples.spec.model):
+        raise DetoxError(
+            "Only a model from the hub, or a folder like one, gets a new head.", "Change {assume}."
+        )
     if (kind := model_format(samples.spec.model)) == "export":
         from detox_core.models.saved_model.as_model import load_export
 

@@ -105,7 +105,7 @@ def find_weights(
     names = {place: "".join(place).rstrip(".") or "top" for place in sorted(fitting, key=_preference)}
     chosen = _chosen(names, key, path)
     weights, fitted = fitting[chosen]
-    if not key and any(_differ(weights, other) for other, _ in fitting.values()):
+    if not key and any(_differ(weights, other) for other, _ in fitting.values() if other is not weights):
         ask(
             "weights",
             f"{path.name} holds {len(names)} different sets of weights: which is the model that you use?",

@@ -175,6 +175,9 @@ def _preprocessing(library: Any, config: Any, spec: Spec) -> Preprocessing:
     except NoSuchFile as error:
         raise DetoxError(error.notice.text, f"Save its image processor beside it. Or: {remedy}") from error
     processor = library.AutoImageProcessor.from_pretrained(folder, use_fast=False, trust_remote_code=False)
+    if not (processor.do_resize or spec.image_size):
+        cause = f"The processor of “{name}” leaves each picture at its own size, and Detox needs one for all."
+        raise DetoxError(cause, "Set {image_size} to that of your pictures.")
     if own := _measured(processor, sides(size if isinstance(size, int) else tuple(size)), grey):
         return own
     raise DetoxError(f"Detox cannot repeat what the {type(processor).__name__} of “{name}” does.", remedy)

@@ -6,10 +6,11 @@ from pathlib import Path
 import torch
 
 from detox_core.data.samples import Samples
-from detox_core.errors import DetoxError, Notice
+from detox_core.errors import DetoxError
 from detox_core.metrics.decisions import barred
 from detox_core.models import consent
-from detox_core.models.closed import ClosedModel
+from detox_core.models.choice import refuse_options
+from detox_core.models.closed import ClosedModel, own_threshold_note
 from detox_core.models.formats import output_names, own_code
 from detox_core.models.network.heads import readout
 from detox_core.models.preprocessing import Preprocessing
@@ -21,6 +22,8 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
     spec, path = samples.spec, Path(str(samples.spec.model)).expanduser()
     if code := own_class(spec.arch):
         consent.require(spec, "arch")
+    idle = ["weights_key", "phrases", "output", "assume", *["arch"] * (not code)]
+    refuse_options(spec, f"{path.name} is a Detox export, which says itself how it is built", *idle)
     saved = load(path, spec.arch if code else None, device=device)
     manifest = saved.manifest
     if saved.network is None:
@@ -30,6 +33,10 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
         )
     if (recipe := manifest["network"]["preprocessing"]) is None:
         raise DetoxError(f"{path.name} learnt from a data loader, so its preprocessing is unknown.")
+    if (preprocessing := Preprocessing(**recipe).under(spec)).shape != Preprocessing(**recipe).shape:
+        refuse_options(
+            spec, f"{path.name} takes pictures only at the size that it was made for", "image_size"
+        )
     head = output_names.required(saved.classes, samples.classes, spec)
     matrix = readout(len(saved.classes), head.outputs, len(samples.classes), samples.positive)
     thresholds, fallbacks = saved.thresholds(samples.table, len(samples))
@@ -37,8 +44,7 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
     common, positive, point = (saved.common_offsets, manifest["positive"], manifest.get("operating_point"))
     bar = point["bar"] if point and not spec.has_operating_point else None
     if point and bar is not None:
-        text = f"The export's own threshold of {point['threshold']:.6g} is built into its scores."
-        notes.append(Notice("export-threshold", text, "{threshold} sets another."))
+        notes.append(own_threshold_note(point))
 
     key = [*(manifest[part] for part in ("files", "network", "thresholds")), bar, matrix.tolist()]
     if code:  # An edit to it may leave the export's own check of three inputs unmoved.
@@ -51,7 +57,7 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
     return ClosedModel(
         classifier,
         samples,
-        Preprocessing(**recipe).under(spec),
+        preprocessing,
         key=json.dumps(key),
         description=f"{path.name}, a Detox export ({manifest['settings']['method']})",
         kind="a Detox export",

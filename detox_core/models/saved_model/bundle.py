@@ -131,6 +131,9 @@ def read(place: Place) -> tuple[dict[str, Any], dict[str, bytes]]:
     recover(path := Path(place).expanduser())
     if not path.exists():
         raise DetoxError(f"There is nothing at {path}. Give the folder or zip of a saved model.")
+    if path.suffix.lower() in (".onnx", ".pt2"):
+        cause = f"{path.name} is a program for your own serving code, and not the folder or zip of an export."
+        raise DetoxError(cause, "Give that instead. To audit this file, name it as {model}.")
     reading = "the archive"
     try:
         # Zipping a saved folder by hand puts its files one level down.

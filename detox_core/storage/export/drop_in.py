@@ -121,8 +121,9 @@ def _pretrained(
         reloaded = transformers_models.resaved(folded, folder, precision, labels, model.network.input_shape)
         for processor in (file for file in _PROCESSORS if at_hand(name, file)):
             shutil.copyfile(hub_file(name, processor), folder / processor)
-        (folder / learnt.BESIDE).write_text(record)
         files = {f"{DROP_IN_FOLDER}/{file.name}": file.read_bytes() for file in sorted(folder.iterdir())}
+    for weights in [file for file in files if file.endswith(".safetensors")]:
+        files[weights] = serialised(safetensors.load(files[weights]), {"format": "pt", learnt.KEY: record})
     use = f"The folder `{DROP_IN_FOLDER}` is the corrected model, for `from_pretrained`."
     if given := [option for option in ("image_size", "mean", "std") if getattr(evaluator.spec, option)]:
         use += f" Its processor is the original's, and lacks this study's {', '.join(given)}."

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from safetensors import torch as safetensors
 
 import detox_core
 from detox_core import DetoxError, Study
+from detox_core.models import learnt
 from tests.builders import PREPROCESSING, biased_module, write_planted
 from tests.questions import asked
 
@@ -137,3 +139,55 @@ def test_version_3_opens_with_its_record(planted_files):
     ramps = torch.linspace(-2, 2, 3 * 3 * 64 * 64).reshape(3, 3, 64, 64)
     np.testing.assert_allclose(saved.predict(ramps).table["score"], RAMP_SCORES, rtol=1e-3)
     assert Study(replace(planted_files, model=path)).audit("test").n == 200
+
+
+def test_other_pictures_of_the_people_that_it_learnt_from_do_not_count(made):
+    _, spec, folder, test = made
+    table = pd.read_csv(spec.data)
+    new = table[spec.image_column].isin(test).to_numpy()
+    people = np.arange(len(table))
+    people[np.flatnonzero(new)[:20]] = np.flatnonzero(~new)[:20]
+    table.assign(patient=people).to_csv(path := Path(spec.data).with_name("people.csv"), index=False)
+    own = replace(spec, data=path, model=folder / "out", identity_column="patient")
+    assert judged(Study(own), "all") == set(table[spec.image_column][new][20:])
+
+
+def test_another_white_makes_no_picture_new(made):
+    _, spec, folder, test = made
+    table, deep = pd.read_csv(spec.data), Path(spec.data).with_name("deep.png")
+    Image.fromarray(np.full((16, 16), 4000, np.uint16)).save(deep)
+    table = pd.concat([table, table[:1].assign(**{spec.image_column: deep.name})])
+    table.to_csv(path := deep.with_suffix(".csv"), index=False)
+    assert judged(Study(replace(spec, data=path, model=folder / "out", white=4095)), "all") == {
+        *test,
+        deep.name,
+    }
+
+
+def test_weights_copied_into_a_models_folder_bring_their_record(made, tmp_path):
+    shutil.copy(made[2] / "out/drop-in.safetensors", tmp_path / "model.safetensors")
+    assert learnt._manifest(tmp_path) == learnt._manifest(tmp_path / "model.safetensors") is not None
+
+
+def test_an_export_is_paired_with_the_originals_baseline_on_the_pictures_that_are_new_to_it(made, tmp_path):
+    _, spec, folder, test = made
+    detox_core.save_baseline(Study(spec), path := tmp_path / "b.json")
+    (ruling,) = Study(replace(spec, model=folder / "out")).check(baseline=path).rulings[-1:]
+    assert "could not be matched" not in ruling.reason and "having gone" not in ruling.reason
+    assert ruling.figure.n < len(test)
+
+
+@pytest.mark.parametrize("idle", [{"weights_key": "ema"}, {"assume": "negative-output"}, {"image_size": 32}])
+def test_an_option_that_an_export_cannot_take_is_refused(made, idle):
+    _, spec, folder, _ = made
+    with pytest.raises(DetoxError, match="Leave"):
+        Study(replace(spec, model=folder / "out", **idle))
+
+
+@pytest.mark.slow
+def test_a_threshold_replaces_the_one_built_into_an_onnx_file(made):
+    _, spec, folder, _ = made
+    result = Study(replace(spec, threshold=0.9)).debias("dfr")
+    own = closed(spec, result.save(folder / "barred.onnx"))
+    counts = [Study(replace(own, threshold=cut)).audit().counts.tolist() for cut in (None, 0.9, 0.1)]
+    assert counts[0] == counts[1] == result.after.counts.tolist() != counts[2]
