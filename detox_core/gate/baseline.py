@@ -40,6 +40,7 @@ class Cell:
     ids: np.ndarray | None = None
     leads: np.ndarray | None = None
     signature: tuple[float, ...] | None = None  # the group's `SIGNATURE`, where only counts were stored
+    best_of: int = 1  # accepted results, which a moving baseline has picked this one from
 
     @property
     def rate(self) -> float:
@@ -101,10 +102,22 @@ class Baseline:
     def at_least(self, earlier: "Baseline") -> Self:
         """With the earlier cell wherever that was better, so that small falls add up."""
         old = earlier.in_order_of(self)
-        best = {
-            key: max(cell, old.get(key, cell), key=lambda one: one.rate) for key, cell in self.cells.items()
-        }
+        best = dict(self.cells)
+        for key in best.keys() & old.keys():
+            tried = old[key].best_of + (not np.array_equal(best[key].right, old[key].right))
+            best[key] = replace(max(best[key], old[key], key=lambda one: one.rate), best_of=tried)
         return replace(self, cells=best)
+
+    def without(self, names: Iterable[object]) -> Self:
+        """Less these pictures, on which the model cannot be judged since it learnt from them."""
+        ids, cells = _ids(names), {}
+        for key, cell in self.cells.items():
+            if cell.ids is None:
+                cells[key] = cell
+            elif (kept := ~np.isin(cell.ids, ids)).any():
+                leads = None if cell.leads is None else cell.leads[kept]
+                cells[key] = replace(cell, right=cell.right[kept], ids=cell.ids[kept], leads=leads)
+        return replace(self, cells=cells or self.cells)
 
 
 def _rows_by_cell(audit: Audit) -> dict[tuple[int, int], np.ndarray]:
@@ -184,9 +197,10 @@ def _changes(audit: Audit, matches: Sequence[_Match], failing_tail: float) -> np
     hits, n = np.transpose([(match.old.right.sum(), len(match.old.right)) for match in matches])
     old_effects = np.array([match.old.effect or own for match, own in zip(matches, effects, strict=True)])
     moves, paired = np.array([match.moves() for match in matches]), [m.places is not None for m in matches]
-    found = []
+    # The best of many results was partly lucky, and an equally good model would seem to fall from it.
+    found, picked_from = [], np.array([match.old.best_of for match in matches])
     # A picture that has gone might be right or wrong now, so each limit assumes the worse for itself.
-    for part, tail in enumerate((PASSING_TAIL, PASSING_TAIL, failing_tail)):
+    for part, tail in enumerate((PASSING_TAIL, PASSING_TAIL, failing_tail / picked_from)):
         moved = (intervals.exact(count / gain_effects, n / gain_effects, tail) for count in moves[:, part].T)
         now = intervals.exact(audit.effective_cells[0][at], audit.effective_cells[1][at], tail)
         apart = intervals.difference(now, intervals.exact(hits / old_effects, n / old_effects, tail))

@@ -27,6 +27,8 @@ def _text(baseline: Baseline) -> str:
             "right": int(cell.right.sum()),
             "design_effect": cell.effect and round(cell.effect, 4),
         }
+        if cell.best_of > 1:
+            values["best_of"] = cell.best_of
         if cell.ids is not None:
             values["answers"] = "".join(np.where(cell.right, "1", "0"))
             values["pictures"] = " ".join(cell.ids)
@@ -44,14 +46,15 @@ def _cell(values: dict[str, Any]) -> Cell:
     n, hits, effect = values["n"], values["right"], values.get("design_effect")
     if not (isinstance(n, int) and 0 <= hits <= n and 0 < n <= _MOST_ROWS and 1 <= (effect or 1) <= n):
         raise ValueError("impossible counts")
+    best_of = max(int(values.get("best_of", 1)), 1)
     if "answers" not in values:
         signature = tuple(np.array(values["signature"], float)) if "signature" in values else None
-        return Cell(np.arange(n) < hits, effect, signature=signature)
+        return Cell(np.arange(n) < hits, effect, signature=signature, best_of=best_of)
     right, ids = np.array(list(values["answers"])) == "1", np.array(values["pictures"].split())
     leads = np.array(values["leads"], float) if "leads" in values else None
     if right.sum() != hits or any(part.shape != (n,) for part in (right, ids, leads) if part is not None):
         raise ValueError("answers that do not match the counts")
-    return Cell(right, effect, ids, leads)
+    return Cell(right, effect, ids, leads, best_of=best_of)
 
 
 def _cells_of_audit(metrics: dict[str, Any]) -> list[dict[str, Any]]:

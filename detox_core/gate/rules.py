@@ -32,6 +32,7 @@ class Candidate:
     audit: Audit
     names: np.ndarray | None = None
     expected: np.ndarray | None = None
+    learnt: Sequence[object] = ()  # The names of the pictures that an export learnt from.
 
     def __post_init__(self) -> None:
         if several := with_code(
@@ -44,7 +45,8 @@ class Candidate:
     def of(cls, evaluator: Evaluator, audit: Audit) -> Self:
         grouping, rows = evaluator.grouping(), evaluator.rows(audit.split or "all")
         expected = np.bincount(grouping.codes, minlength=len(grouping.keys)) > 0
-        return cls(audit, evaluator.samples.names[rows], expected)
+        names = evaluator.samples.names
+        return cls(audit, names[rows], expected, names[evaluator.learnt].tolist())
 
     def as_baseline(self) -> Baseline:
         return Baseline.of(self.audit.with_ungrouped(), self.names)
@@ -97,10 +99,10 @@ class Gate:
         if self.criterion in _OF_ONE_CLASS:
             _ask_for_the_positive_class(candidate.audit)
         audit, lost = candidate.audit, unjudged.lost(candidate.audit, self.set_aside)
-        found = [self._allowing_for(lost, ruling, audit) for ruling in self._on(audit, candidate.names)]
+        found = [self._allowing_for(lost, ruling, audit) for ruling in self._on(audit, candidate)]
         if unjudged.UNKNOWN_GROUP not in self.set_aside and (ungrouped := unjudged.ungrouped(audit)):
             anywhere = unjudged.share(audit, sum(lost.values(), ungrouped))
-            whole = self._on(audit.with_ungrouped(), candidate.names)
+            whole = self._on(audit.with_ungrouped(), candidate)
             found = [
                 _with_ungrouped(known, self._allowing_for(lost, own, audit), anywhere, ungrouped.total())
                 for known, own in zip(found, whole, strict=True)
@@ -117,7 +119,7 @@ class Gate:
             [Ruling("unseen", "The pictures are new", "undecided", note) for note in trained] + guards + found
         )
 
-    def _on(self, audit: Audit, names: np.ndarray | None) -> list[Ruling]:
+    def _on(self, audit: Audit, candidate: Candidate) -> list[Ruling]:
         risk, found = ALPHA / self._rules, []
         # A class that only the scores name has no picture to be judged on.
         scored = with_code(audit.intake.notes if audit.intake else (), "classes-unlabelled")
@@ -127,8 +129,8 @@ class Gate:
         if self.min_worst is not None:
             found.append(bounds.worst_ruling(audit, self.min_worst, risk, wanted))
         if self.baseline is not None:
-            now, judge_new = Baseline.of(audit, names), self.min_worst is None
-            found.append(baseline_ruling(audit, now, self.baseline, self.max_drop, risk, judge_new))
+            now, old = Baseline.of(audit, candidate.names), self.baseline.without(candidate.learnt)
+            found.append(baseline_ruling(audit, now, old, self.max_drop, risk, self.min_worst is None))
         return found
 
     @staticmethod

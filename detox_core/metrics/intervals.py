@@ -79,7 +79,7 @@ def wilson(hits: np.ndarray, n: np.ndarray) -> Limits:
     return rate, np.where(rate == 0, 0.0, centre - half), np.where(rate == 1, 1.0, centre + half)
 
 
-def exact(hits: np.ndarray, n: np.ndarray, tail: float) -> Limits:
+def exact(hits: np.ndarray, n: np.ndarray, tail: Any) -> Limits:
     """Clopper–Pearson limits with `tail` beyond each. Wilson's are too short far out in the tails."""
     low = np.where(hits > 0, betaincinv(np.maximum(hits, 1e-9), n - hits + 1, tail), 0.0)
     high = np.where(hits < n, betaincinv(hits + 1, np.maximum(n - hits, 1e-9), 1 - tail), 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detox_core import DetoxError, Study, check, save_baseline
+from detox_core import DetoxError, Study, audit, check, save_baseline
 from tests.cli.conftest import detox  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -110,3 +110,22 @@ def test_small_falls_add_up_against_the_best_accepted(detox, baseline, tmp_path)
     assert [step(0.95 - 0.012 * falls) == 0 for falls in range(1, 5)] == [True, False, False, False]
     assert stored() == {0.95}
     assert check(study(right=0.98), baseline=baseline, save_baseline=baseline) and stored() == {0.98}
+
+
+def test_a_moving_baseline_does_not_fail_equally_good_models_for_its_own_luck(tmp_path):
+    random, path, failed = np.random.default_rng(0), tmp_path / "b.json", []
+    for _ in range(6):
+        labels, groups, hard = (
+            random.integers(2, size=8000),
+            random.integers(4, size=8000),
+            random.normal(size=8000),
+        )
+        path.unlink(missing_ok=True)
+        for release in range(21):
+            said = 1.2 * (2 * labels - 1) + hard + random.normal(0, 0.5, 8000) > 0
+            model = audit(labels=labels, predictions=said * 1, groups=groups)
+            if release:
+                failed.append(check(model, baseline=path, save_baseline=path).status == "failed")
+            else:
+                save_baseline(model, path)
+    assert np.mean(failed) <= 0.05 and json.loads(path.read_text())["cells"][0]["best_of"] > 5
