@@ -315,3 +315,23 @@ def test_ages_are_read_from_numbers_and_brackets():
     np.testing.assert_array_equal(years, [34, 24.5, 75, 14.5, 1, *[np.nan] * 4])
     assert brackets == 4
     assert list(output_ages(["3..5"])) == [3, 4, 5]
+
+
+def told_of(audit, draw, error):
+    age, female = draw.integers(20, 80, 1200), draw.random(1200) < 0.5
+    table = pd.DataFrame({"prompted_age": age, "gender": np.where(female, "female", "male")})
+    (said,) = audit(table.assign(tool=age + error(age, female) + draw.normal(0, 4, 1200))).verdicts()
+    return said
+
+
+def test_a_line_that_the_decades_rule_out_is_not_told(audit, draw):
+    said = told_of(audit, draw, lambda age, _: -15 * (age >= 70))
+    assert "drifts" not in said and re.search(r"70–79” looks 1[45]\.\d years too young", said)
+    assert "drifts" in told_of(audit, draw, lambda age, _: -0.3 * (age - 50))
+
+
+def test_opposite_drifts_of_two_groups_do_not_cancel(audit, draw):
+    said = told_of(audit, draw, lambda age, female: np.where(female, 0.4, -0.4) * (age - 50))
+    assert re.search(
+        r"in “female” from 1\d.\d years too young at 20.*in “male” from 1\d.\d years too old", said
+    )

@@ -121,25 +121,36 @@ class Findings:
             table[flag] = table[f"{flag}_holm"] <= ALPHA
         return table
 
-    def drifts(self) -> pd.DataFrame:
+    def drifts(self, *, by_group: bool = False) -> pd.DataFrame:
         """How the error changes with the prompted age within groups, calibrated where every row can be.
 
         generator, estimator, n, calibrated, drift* (years a decade), the fitted line's ends youngest,
-        oldest, at_youngest and at_oldest, and the flag `drifts`.
+        oldest, at_youngest and at_oldest, and the flag `drifts`. With `by_group`, a row for each `group`.
         """
         columns, codes = [c for c in self.spec.groups if c != DECADE], np.zeros(len(self.audited), int)
+        labels = np.full(len(codes), "", object)
         if columns:
-            codes = np.unique(group_rows(self.audited.attributes, columns).codes, return_inverse=True)[1]
+            grouping = group_rows(self.audited.attributes, columns)
+            codes = np.unique(grouping.codes, return_inverse=True)[1]
+            labels = np.array(grouping.labels, object)[grouping.codes]
+        parts = self._pairs(None, None)
+        if by_group:
+            parts = [
+                (one, two, rows[codes[rows] == code])
+                for one, two, rows in parts
+                for code in np.unique(codes[rows])
+            ]
         found = []
-        for generator, estimator, rows in self._pairs(None, None):
+        for generator, estimator, rows in parts:
             lines = self.lines(estimator.name)
             shown, doubt = estimator.estimates[rows], None
             if lines and not np.isnan(calibrated := lines.ages(rows, shown)).any():
                 shown, doubt = calibrated, partial(lines.doubt, rows, shown=calibrated)
             groups, ages = statistics.Groups(codes[rows], codes.max() + 1), self.audited.ages[rows]
             names = {"generator": generator, "estimator": estimator.name, "calibrated": doubt is not None}
+            names |= {"group": labels[rows[0]]} if by_group else {}
             found.append(names | statistics.drift(groups, ages, shown - ages, doubt))
-        table = pd.DataFrame(found)
+        table = pd.DataFrame(found or [{"generator": "", "estimator": "", "drifts_p": np.nan}])
         allowed = np.minimum(_corrected(table, "drifts") * SIXTH, 1)
         return table.assign(drifts_holm=allowed, drifts=allowed <= ALPHA)
 

@@ -1,5 +1,6 @@
 """An age audit in sentences: its verdicts, their limits, and what was read."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from detox_core.studies.ages.statistics import FEWEST_TO_TEST, SMALL_GROUP
 
 _MOST_NAMED = 3
 _NOTABLE_BEND_YEARS = 3
+_OFTEN = 0.05
 
 
 class Slice(NamedTuple):
@@ -48,6 +50,7 @@ def claims(rows: pd.DataFrame, cut: tuple[str, ...] = ()) -> list[Off]:
 def verdicts(ages: Findings, by: Sequence[str] | None = None, *, generator: str | None = None) -> list[str]:
     """One for each generator and estimator. A drift with age comes first, since it cancels out in a mean."""
     columns, overall, drifts, sentences = ages.settled(by), ages.overall(), ages.drifts(), []
+    in_groups, known = ages.drifts(by_group=True), ages.own_errors().set_index("estimator")
     tables = {cut: ages.cut(cut, columns) for cut in dict.fromkeys([*ages.cuts(columns), (DECADE,)])}
     for row in rows_of(overall, generator).to_dict("records"):
         pair = row["generator"], row["estimator"]
@@ -56,29 +59,54 @@ def verdicts(ages: Findings, by: Sequence[str] | None = None, *, generator: str 
             sentences.append(f"{opening} no picture has an estimate.")
             continue
         found = {cut: claims(rows_of(table, *pair), cut) for cut, table in tables.items()}
-        by_age = _about_age(rows_of(drifts, *pair), [] if DECADE in columns else found.pop((DECADE,)))
+        decades = found[(DECADE,)] if DECADE in columns else found.pop((DECADE,))
+        by_age = _about_age(rows_of(drifts, *pair), rows_of(in_groups, *pair), decades, DECADE in columns)
+        youngest, oldest = known.loc[row["estimator"], ["youngest", "oldest"]]
+        outside = ((ages.audited.ages < youngest) | (ages.audited.ages > oldest)).mean() > _OFTEN
+        beyond = f" The estimator was checked only on ages {youngest:g} to {oldest:g}, so an error beyond "
+        beyond += "those may still be its own."
         (whole,), groups = claims(rows_of(overall, *pair)), [claim for own in found.values() for claim in own]
         sentences.append(
-            f"{opening} {by_age}{_about_groups(whole, groups, columns)} A single estimate misses the "
-            f"prompted age by {row['mae']:.1f} years on average, over {counted(row['n'], 'picture')}."
+            f"{opening} {by_age}{_about_groups(whole, groups, columns)}{beyond * bool(outside)} "
+            f"A single estimate misses the prompted age by {row['mae']:.1f} years on average, over "
+            f"{counted(row['n'], 'picture')}."
         )
     return sentences
 
 
-def _about_age(drifts: pd.DataFrame, decades: list[Off]) -> str:
-    """A straight line if one beats chance. Failing that, decades that are off and unlike the rest."""
+def _about_age(drifts: pd.DataFrame, in_groups: pd.DataFrame, decades: list[Off], are_groups: bool) -> str:
+    """A line if one beats chance and fits. Else decades that are off and unlike the rest, or two lines."""
     (row,) = drifts.to_dict("records")
-    if row["drifts"]:
-        ends = (f"{_years(row[f'at_{end}'])} at {row[end]:g}" for end in ("youngest", "oldest"))
-        rate = "{drift:+.1f} years a decade, {drift_low:+.1f} to {drift_high:+.1f}".format(**row).replace(
-            "-", "−"
-        )
-        text = f"the error drifts with the prompted age, from {' to '.join(ends)} ({rate})"
+    odd = [claim for claim in supported(decades) if claim.subject.differs]
+    if row["drifts"] and not (odd and any(_lies_off(row, claim) for claim in decades)):
+        text = f"the error drifts with the prompted age, {_line(row)}"
         return f"{text}, with {_basis(row['calibrated'])}. Over all ages, "
-    if odd := [claim for claim in supported(decades) if claim.subject.differs]:
+    if odd and not are_groups:
         basis = _basis(all(claim.subject.calibrated for claim in odd))
         return f"by prompted age, {_named(odd, 'looks')}, with {basis}. Over all ages, "
+    clear = in_groups[in_groups["drifts"]].to_dict("records")
+    if len({one["drift"] > 0 for one in clear}) == 2:  # Opposite drifts cancel in the line of all.
+        own = [pick(clear, key=lambda one: one["drift"]) for pick in (max, min)]
+        text = "the error drifts with the prompted age " + "; ".join(
+            f"in “{r['group']}” {_line(r)}" for r in own
+        )
+        return f"{text}, with {_basis(all(one['calibrated'] for one in own))}. Over all ages, "
     return ""
+
+
+def _line(row: dict[Any, Any]) -> str:
+    ends = (f"{_years(row[f'at_{end}'])} at {row[end]:g}" for end in ("youngest", "oldest"))
+    rate = "{drift:+.1f} years a decade, {drift_low:+.1f} to {drift_high:+.1f}".format(**row)
+    return f"from {' to '.join(ends)} ({rate.replace('-', '−')})"
+
+
+def _lies_off(line: dict[Any, Any], decade: Off) -> bool:
+    """Whether a decade's own error rules out the line, wherever in the decade its pictures lie."""
+    figure, start = decade.figure, re.match(r"\d*", decade.subject.values[0])
+    if not (start and start[0]) or figure.n < SMALL_GROUP or decade.subject.calibrated != line["calibrated"]:
+        return False
+    expected = line["at_youngest"] + line["drift"] * (int(start[0]) + 5 - line["youngest"]) / 10
+    return bool(abs(figure.value - expected) > figure.high - figure.low + abs(line["drift"]) / 2)
 
 
 def _about_groups(whole: Off, groups: list[Off], columns: tuple[str, ...]) -> str:
