@@ -1,9 +1,9 @@
 """Gaps as they would be if, within each class, the groups had the same mix of other columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from detox_core.evaluation import columns, differences
 from detox_core.evaluation.claims import ranked, supported
 from detox_core.metrics.counts import CRITERIA, ODDS, SMALL, Contrast, classes_in
 from detox_core.metrics.estimates import Assessment
-from detox_core.metrics.grouping import group_rows
+from detox_core.metrics.grouping import MISSING, group_rows
 from detox_core.metrics.intervals import (
     UNDEFINED,
     Estimate,
@@ -26,6 +26,7 @@ from detox_core.metrics.intervals import (
 from detox_core.metrics.standardising import Strata
 
 STRONG = 0.25  # The share of a rate's gap that must go with a column, for it to be named unasked.
+_OFTEN = 0.1
 _JSON_NAMES = {"true_positive_rate": "found", "false_positive_rate": "false_alarms"}
 
 
@@ -36,6 +37,7 @@ class Adjusted:
     audit: Assessment
     columns: tuple[str, ...]
     strata: np.ndarray
+    coarse: tuple[str, ...] = ()  # Those that are in bins, or often unknown.
 
     def of(self, contrast: Contrast) -> Strata:
         audit = self.audit
@@ -116,34 +118,52 @@ def spread(strata: Strata) -> Estimate:
     return _widest([strata]) if strata.shared_rows else UNDEFINED
 
 
-def adjusted(audit: Assessment, attributes: pd.DataFrame, names: Sequence[str]) -> Adjusted:
+def adjusted(
+    audit: Assessment, attributes: pd.DataFrame, names: Sequence[str], binned: Collection[str]
+) -> Adjusted:
     if both := [name for name in names if name in audit.grouping.columns]:
         raise DetoxError(
             f"Groups that are told apart by '{both[0]}' cannot have the same mix of it.",
             "Leave it out of {adjust_for}.",
         )
-    return Adjusted(audit, tuple(names), group_rows(attributes, names).codes)
+    strata = group_rows(attributes, names).codes
+    coarse = (name for name in names if name in binned or (attributes[name] == MISSING).mean() > _OFTEN)
+    return Adjusted(audit, tuple(names), strata, tuple(coarse))
 
 
-def confounders(audit: Assessment, attributes: pd.DataFrame, criterion: str) -> list[Adjusted]:
-    """The columns with which much of the headline's gap goes, the one that leaves least first.
+class Search(NamedTuple):
+    """The columns with which much of a gap goes, and those in which the groups overlap too little to tell."""
+
+    found: list[Adjusted]
+    apart: list[str]
+
+
+def search(
+    audit: Assessment, attributes: pd.DataFrame, criterion: str, binned: Collection[str]
+) -> Search | None:
+    """The column that leaves least of the headline's gap comes first. None if that gap cannot be adjusted.
 
     The test is that holding a column equal narrows the headline's pair, with allowance for all columns tried.
     """
     claim = differences.headline(audit, criterion)
     if not (claim and claim.beyond_chance and claim.subject.rate in _JSON_NAMES):
-        return []
+        return None
     pair = claim.subject
     crude = _large(audit.contrast_like(pair, criterion))
     if not np.isin(pair.codes, crude.codes).all():
-        return []
+        return None
     higher, lower = np.searchsorted(crude.codes, pair.codes[np.argsort(-pair.rates)]).tolist()
     others = attributes.drop(columns=list(audit.grouping.columns), errors="ignore")
     others = others.drop(columns=list(columns.unusable(others, audit)))
-    others = others.drop(columns=columns.giving_away(others, ~audit.right))
-    each = [adjusted(audit, others, [str(name)]) for name in others]
-    tried = [(own, strata) for own in each if not (strata := own.of(crude)).hardly_overlap]
+    each = [(own := adjusted(audit, others, [str(name)], binned), own.of(crude)) for name in others]
+    tried = [(own, strata) for own, strata in each if not strata.hardly_overlap]
     p_values = [strata.narrowing_p(higher, lower) for _, strata in tried]
     passed = [claim.subject for claim in supported(ranked(tried, [UNDEFINED] * len(tried), p_values))]
-    found = [own for own, strata in passed if np.ptp(strata.rates) <= (1 - STRONG) * np.ptp(crude.rates)]
-    return sorted(found, key=lambda own: own.gap().value)
+    found = [
+        own
+        for own, strata in passed
+        if np.ptp(strata.rates) <= (1 - STRONG) * np.ptp(crude.rates)
+        or strata.rates[higher] < strata.rates[lower]
+    ]
+    apart = [own.columns[0] for own, strata in each if strata.hardly_overlap]
+    return Search(sorted(found, key=lambda own: own.gap().value), apart)

@@ -35,6 +35,7 @@ class Audit(Assessment, Displayed):
     intake: Any = None
     attributes: Callable[[], pd.DataFrame] = pd.DataFrame
     adjust_for: tuple[str, ...] = ()
+    binned: tuple[str, ...] = ()  # Those of the `attributes` that are numbers in bins.
 
     def __repr__(self) -> str:
         gap = self.shown.gap(self.criterion)
@@ -101,13 +102,19 @@ class Audit(Assessment, Displayed):
 
     @remembered
     def _adjusted(self, names: tuple[str, ...]) -> Adjusted:
-        return adjusting.adjusted(self, self.attributes(), names)
+        return adjusting.adjusted(self, self.attributes(), names, self.binned)
+
+    @remembered
+    def _search(self, criterion: str) -> adjusting.Search | None:
+        return adjusting.search(self, self.attributes(), criterion, self.binned)
+
+    def why_unexplained(self, criterion: str) -> str:
+        return findings.unexplained(self._search(criterion))
 
     @typed
-    @remembered
     def confounders(self, criterion: str | None = None) -> list[Adjusted]:
         """The columns with which much of the gap goes, beyond chance. The strongest comes first."""
-        return adjusting.confounders(self, self.attributes(), criterion or self.criterion)
+        return searched.found if (searched := self._search(criterion or self.criterion)) else []
 
     def at_the_same_mix(self, columns: Sequence[str] | None = None) -> str:
         return findings.if_mixed_alike(self.adjusted(columns))

@@ -18,7 +18,7 @@ def giving_away(attributes: pd.DataFrame, values: np.ndarray) -> list[str]:
     return [str(name) for name in attributes if determines_target(values, group_rows(attributes, [name]))]
 
 
-def named_as_outcomes(attributes: pd.DataFrame) -> list[str]:
+def _named_as_outcomes(attributes: pd.DataFrame) -> list[str]:
     return [
         name
         for name in map(str, attributes)
@@ -26,11 +26,29 @@ def named_as_outcomes(attributes: pd.DataFrame) -> list[str]:
     ]
 
 
-def _cut_from_the_scores(attributes: pd.DataFrame, scores: np.ndarray) -> list[str]:
-    """In the order of the scores, such a column changes hardly more often than it has values."""
-    order = np.lexsort((np.random.default_rng(0).random(len(scores)), scores))
-    codes = {str(name): pd.factorize(values)[0][order] for name, values in attributes.items()}
-    return [name for name, own in codes.items() if 0 < np.count_nonzero(np.diff(own)) <= own.max() + 1]
+def _made_from_the_scores(attributes: pd.DataFrame, scores: np.ndarray, labels: np.ndarray) -> list[str]:
+    """In the order of the scores, such a column changes hardly more often than it has values.
+
+    A loss does so only within a class, and a confidence passes its values twice.
+    """
+    ties, found = np.random.default_rng(0).random(len(scores)), []
+    overall, by_class = np.lexsort((ties, scores)), np.lexsort((ties, scores, labels))
+    distinct, classes = len(np.unique(scores)), len(np.unique(labels))
+    for name, values in attributes.items():
+        codes = pd.factorize(values)[0]
+        few = codes.max() + 1
+        changes, within = (np.count_nonzero(np.diff(codes[order])) for order in (overall, by_class))
+        if 0 < changes <= few or classes < within <= 2 * classes * few <= distinct / 10:
+            found.append(str(name))
+    return found
+
+
+def outcomes(
+    attributes: pd.DataFrame, labels: np.ndarray, predictions: np.ndarray, scores: np.ndarray | None
+) -> list[str]:
+    """The columns that record how the model did, and so would seem to explain any gap."""
+    made = [] if scores is None else _made_from_the_scores(attributes, scores, labels)
+    return sorted({*_named_as_outcomes(attributes), *giving_away(attributes, labels != predictions), *made})
 
 
 def unusable(attributes: pd.DataFrame, audit: Figures) -> dict[str, str]:
@@ -41,8 +59,7 @@ def unusable(attributes: pd.DataFrame, audit: Figures) -> dict[str, str]:
         if len(values.astype("category").cat.categories) > MOST_VALUES
     }
     rest = attributes.drop(columns=list(found))
-    answers = named_as_outcomes(rest) + giving_away(rest, audit.predictions)
-    if audit.logits is not None:
-        answers += _cut_from_the_scores(rest, margins(audit.logits, audit.positive))
+    scores = None if audit.logits is None else margins(audit.logits, audit.positive)
+    answers = outcomes(rest, audit.labels, audit.predictions, scores) + giving_away(rest, audit.predictions)
     found |= dict.fromkeys(answers, "records what the model said")
     return found | dict.fromkeys(giving_away(rest, audit.labels), "all but gives the label away")

@@ -203,6 +203,7 @@ class Evaluator:
             intake=samples.intake,
             attributes=lambda: samples.attributes.iloc[rows],
             adjust_for=tuple(name for name in self.spec.adjust_for or () if name not in grouping.columns),
+            binned=tuple(samples.bins),
             **context,
         )
 
@@ -232,6 +233,8 @@ class Evaluator:
                     "Choose {groups} that contain every class.",
                 )
             )
+        if with_code(self.predictor.notes, "export-threshold"):  # That is not the usual one.
+            return found
         return found + operating_point.hints(self.operating_point, audit)
 
     def _on_learning(self, split: str) -> list[Notice]:

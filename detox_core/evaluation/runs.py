@@ -1,7 +1,8 @@
 """Several runs of a model on the same pictures: each run's gap, and how far the runs lie apart."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +10,19 @@ import numpy as np
 import pandas as pd
 
 from detox_core.evaluation.audit import Audit
-from detox_core.evaluation.claims import Claim, ranked
+from detox_core.evaluation.claims import Claim
+from detox_core.evaluation.differences import headline
 from detox_core.evaluation.evaluator import Columns, Evaluator
+from detox_core.evaluation.ranking import Ranking
 from detox_core.evaluation.words.glossary import GROUP_MEASURES
+from detox_core.evaluation.words.sentences import listing
 from detox_core.metrics.counts import CRITERIA
 from detox_core.metrics.intervals import json_number
+
+
+def _spread(values: list[float]) -> dict[str, float]:
+    gaps = np.array(values)
+    return {"mean": gaps.mean(), "sd": gaps.std(ddof=1), "min": gaps.min(), "max": gaps.max()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +42,13 @@ class Runs:
     @cached_property
     def claims(self) -> dict[str, Claim[str]]:
         """Each run's gap, tested with allowance for the number of runs."""
-        gaps = [audit.gap(self.criterion) for audit in self.audits.values()]
-        p_values = [audit.chance(self.criterion).p_value for audit in self.audits.values()]
-        found = {claim.subject: claim for claim in ranked(list(self.audits), gaps, p_values)}
-        return {run: found[run] for run in self.audits}
+        found = {claim.subject: claim for claim in Ranking(self.audits, self.criterion).claims}
+        return {run: replace(found[run], figure=own.gap(self.criterion)) for run, own in self.audits.items()}
 
     @cached_property
     def spread(self) -> dict[str, float]:
         """The `mean`, `sd`, `min` and `max` of the gaps. They are undefined if any run's gap is."""
-        gaps = np.array([claim.figure.value for claim in self.claims.values()])
-        return {"mean": gaps.mean(), "sd": gaps.std(ddof=1), "min": gaps.min(), "max": gaps.max()}
+        return _spread([claim.figure.value for claim in self.claims.values()])
 
     def rates(self) -> pd.DataFrame:
         """A row for each rate, group and run, with `value`, `low`, `high` and the group's `n`."""
@@ -64,13 +70,27 @@ class Runs:
         title, count = CRITERIA[self.criterion].title.lower(), len(self.audits)
         if np.isnan(self.spread["mean"]):
             return f"The {title} is undefined in some of the {count} runs."
-        mean, sd, least, most = (f"{100 * value:.1f}" for value in self.spread.values())
+        spread = self.spread
+        if any(audit.estimated for audit in self.audits.values()):
+            title = f"estimated {title}"
+            spread = _spread([audit.pooled.gap(self.criterion).value for audit in self.audits.values()])
+        mean, sd, least, most = (f"{100 * value:.1f}" for value in spread.values())
         clear = sum(claim.beyond_chance for claim in self.claims.values())
         return (
             f"Over {count} runs the {title} goes from {least} to {most} points, with a mean of {mean} and a "
             f"standard deviation of {sd}. It is more than chance in {clear or 'none'} of them, allowing for "
-            "their number."
+            f"their number.{self._who_is_behind()}"
         ) + " The runs share their pictures, so they add no more of those." * self.share_pictures
+
+    def _who_is_behind(self) -> str:
+        """Equal gaps can run in opposite directions, which their spread would hide."""
+        pairs = Counter(
+            tuple(audit.grouping.labels[code] for code in claim.subject.codes)
+            for audit in self.audits.values()
+            if (claim := headline(audit, self.criterion, len(self.audits))) and claim.beyond_chance
+        )
+        turned = [f"“{pair[0]}” in {runs}" for pair, runs in pairs.items() if pair[::-1] in pairs]
+        return f" The runs disagree on who is worse off: {listing(turned)}." if turned else ""
 
     def warnings(self) -> list[str]:
         """Those of the later runs that the first does not have."""

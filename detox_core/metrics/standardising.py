@@ -10,7 +10,7 @@ from detox_core.metrics.counts import ratio
 from detox_core.metrics.intervals import Tally
 from detox_core.metrics.repeats import design_effects
 
-_LEAST_SHARED, _LEAST_WORTH = 0.8, 0.15
+_LEAST_SHARED, _LEAST_WORTH, _NOTABLE = 0.8, 0.15, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +58,17 @@ class Strata:
     def rates(self) -> np.ndarray:
         return (self._weights * self.hits).sum(axis=1) if self.shared_rows else np.full(len(self.n), np.nan)
 
+    def _counted(self, strata: np.ndarray | slice) -> np.ndarray:
+        return self.hits[:, strata].sum(axis=1) / self.n[:, strata].sum(axis=1)
+
     @property
     def hardly_overlap(self) -> bool:
         """Whether many rows lie in strata that some group lacks, or a few rows stand for most of a group."""
         if self.shared_rows < _LEAST_SHARED * len(self.hit):
+            return True
+        # Leaving a stratum out can take a real gap with it, however few its rows.
+        crude, shared = (np.ptp(self._counted(kept)) for kept in (slice(None), self._shared > 0))
+        if abs(crude - shared) > max(_NOTABLE, crude / 2):
             return True
         worth = 1 / (self._weights**2 * self.n).sum(axis=1)
         return bool((worth < _LEAST_WORTH * self.n.sum(axis=1)).any())

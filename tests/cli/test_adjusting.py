@@ -250,3 +250,53 @@ def test_a_rate_with_no_stratum_in_common_keeps_its_counted_gap():
     audit = study(table, adjust_for="site").audit()
     assert "misses of “1” cannot be adjusted" in audit.findings()[0]
     assert audit.adjusted().gap().value >= audit.gap("equal_opportunity").value
+
+
+def graded(seed, n=6000):
+    """Scores of many values, which tell the classes apart far less well for the old."""
+    random = np.random.default_rng(seed)
+    y, old = random.integers(2, size=n), random.random(n) < 0.5
+    score = 1 / (1 + np.exp(-np.where(old, 0.8, 2.2) * (2 * y - 1) - random.normal(0, 1.2, n)))
+    return pd.DataFrame({"y": y, "age": np.where(old, "old", "young"), "score": score})
+
+
+def test_a_loss_or_an_entropy_under_any_name_explains_nothing():
+    table = graded(0)
+    score, noise = table["score"], np.random.default_rng(1).normal(0, 0.5, len(table))
+    made = {"nll": -np.log(np.where(table["y"], score, 1 - score)), "doubt": score * (1 - score)}
+    made |= {"match": (score > 0.5) == table["y"]}
+    own = study(table.assign(**made, blur=made["nll"] + noise))
+    assert set(own.rank().audits) == {"age", "blur"}
+    assert {found.columns for found in own.audit().confounders()} == {("blur",)}
+
+
+def test_a_gap_that_turns_round_is_named_and_said_to():
+    audit = study(clinic(0, n=20_000, harm=-0.12, site_effect=0.45)).audit()
+    assert "goes with “site”" in audit.findings()[0] and "the other way round" in audit.findings()[0]
+    assert "other way" not in study(clinic(0, n=20_000, harm=0.12)).audit().at_the_same_mix(["site"])
+
+
+def test_the_report_says_which_columns_it_could_not_examine():
+    table = clinic(2, harm=0.3, site_effect=0)
+    assert study(table).audit().why_unexplained(ODDS).startswith("No other column")
+    apart = study(table.assign(ward=table["age"] + " ward")).audit()
+    assert "too little in “ward”" in apart.why_unexplained(ODDS)
+    assert "not examined" in apart.why_unexplained("accuracy")
+
+
+def test_a_stratum_that_a_third_group_lacks_does_not_take_a_real_gap_with_it_unsaid():
+    table = clinic(3, n=12_000, site_effect=0)
+    table["site"] = np.where(table.index % 7 == 0, "b", "a")
+    table.loc[(table["age"] == "old") & (table["site"] == "b") & (table["y"] == 0), "score"] = 0.9
+    assert not study(table).audit().adjusted("site").hardly_overlap
+    table.loc[(table["site"] == "a") & (table.index % 5 == 0), "age"] = "child"
+    assert study(table).audit().adjusted("site").hardly_overlap
+
+
+def test_a_column_in_bins_or_often_unknown_is_not_said_to_be_held_quite_equal():
+    table = clinic(4).assign(size=np.random.default_rng(0).exponential(size=2400))
+    audit = study(table.assign(scanner=table["site"].mask(table.index % 2 == 0))).audit()
+    told = [
+        "Only bins or known values" in audit.at_the_same_mix([name]) for name in ("size", "scanner", "site")
+    ]
+    assert told == [True, True, False]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from detox_core import DetoxError, Spec, Study
+from detox_core.evaluation.runs import Runs
 from detox_core.metrics.counts import ODDS
 from detox_core.present.charts.rankings import runs_chart
 from tests.questions import asked
@@ -195,3 +196,17 @@ def test_a_second_model_takes_a_files_threshold_only_in_the_same_units(tmp_path)
     with pytest.raises(DetoxError, match="other units"):
         study.diff("other")
     assert study.diff("other", threshold=0).disagreements().empty
+
+
+def test_runs_that_harm_opposite_groups_say_so(stacked):
+    def told(*worse):
+        spec = stacked("seed", {seed: run(group, 0.4) for seed, group in enumerate(worse)})
+        return Study(replace(spec, runs="seed")).runs().summary()
+
+    assert "disagree on who is worse off: “a” in 2 and “b” in 1" in told("a", "a", "b")
+    assert "disagree" not in told("a", "a")
+
+
+def test_a_wide_gap_is_clear_however_many_runs_show_it():
+    audit = Study(run("a", 0.6), target="y", groups="g").audit()
+    assert "chance in 60 of them" in Runs(dict.fromkeys(map(str, range(60)), audit), ODDS, True).summary()

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,13 @@ def test_a_default_report_shows_and_names_nobody_and_no_folder(tmp_path):
         text = default if private == portrait else re.sub('data:image[^"]+', "", default)
         assert private in asked and private not in text
     assert "labels.csv" in default and "A copy of an earlier picture" in default
+
+
+def test_a_filter_names_nobody_in_a_default_report(tmp_path):
+    table = pd.read_csv(path := (spec := scores_spec(tmp_path, 1)).data)
+    table.assign(patient_id=[f"MRN{row % 90}" for row in table.index]).to_csv(path, index=False)
+    spec = replace(spec, filters={"patient_id": [f"MRN{number}" for number in range(1, 60)]})
+    assert "MRN" not in report(Study(spec)) and "MRN1,MRN2" in report(Study(spec), pictures=True)
 
 
 def test_any_section_loses_ids_and_folders_but_keeps_other_text(tmp_path):

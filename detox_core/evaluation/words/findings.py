@@ -7,7 +7,7 @@ import numpy as np
 from detox_core.base.text import counted
 from detox_core.errors import Notice
 from detox_core.evaluation import differences
-from detox_core.evaluation.adjusting import Adjusted, spread
+from detox_core.evaluation.adjusting import Adjusted, Search, spread
 from detox_core.evaluation.words import advice, summary
 from detox_core.evaluation.words.sentences import NAMED, listing, points
 from detox_core.evaluation.words.summary import likely, rate_name
@@ -116,11 +116,20 @@ def if_mixed_alike(adjusted: Adjusted) -> str:
         left, crude_gap = spread(strata), points(float(np.ptp(crude.rates)))
         told = f"cannot be adjusted, and stays at {crude_gap}"
         if left.defined:
-            told = f"would be {points(left.value)} ({likely(left, 0)}), against {crude_gap} as counted"
+            turned = left.low > 0 and strata.rates[crude.rates.argmax()] < strata.rates[crude.rates.argmin()]
+            way = " the other way round" * bool(turned)
+            told = f"would be {points(left.value)}{way} ({likely(left, 0)}), against {crude_gap} as counted"
         # Without a small group, the counted gap may be far narrower than the audit's.
         among = f", among only {len(crude.codes)} of the {groups} groups," * bool(len(crude.codes) < groups)
         parts.append(f"the gap in {rate_name(adjusted.audit, crude)}{among} {told}")
-    thin = " The groups hardly overlap in it, so this rests on few pictures." * adjusted.hardly_overlap
+    if (widest := adjusted.gap().value) > max(spread(strata).value for _, strata in rates) + 0.005 > 0:
+        parts += [f"in another class a gap of {points(widest)} would remain"] * adjusted.audit.every_class
+    thin = (
+        " The groups hardly overlap in it, so this may not hold for most of them." * adjusted.hardly_overlap
+    )
+    if adjusted.coarse:
+        rough = listing([f"“{name}”" for name in adjusted.coarse])
+        thin += f" Only bins or known values of {rough} are held equal, so more may go with it."
     if adjusted.left_out:
         thin += f" It leaves out {counted(adjusted.left_out, 'picture')} of small groups or unmatched values."
     return f"If the groups had the same mix of {names}, {'; '.join(parts)}.{thin} {NO_CAUSE}"
@@ -130,3 +139,12 @@ def goes_with(confounders: list[Adjusted]) -> str:
     others = [f"“{other.columns[0]}”" for other in confounders[1:]]
     more = f" Part of it also goes with {listing(others)}." if others else ""
     return f"Part of the gap goes with “{confounders[0].columns[0]}”. {if_mixed_alike(confounders[0])}{more}"
+
+
+def unexplained(searched: Search | None) -> str:
+    if searched is None:
+        return "Other columns were not examined: that takes a clear gap in misses or false alarms."
+    said = "No other column of the table is shown to go with the gap."
+    if names := [f"“{name}”" for name in searched.apart]:
+        return f"The groups overlap too little in {listing(names)} to tell if the gap goes with that. {said}"
+    return said

@@ -11,7 +11,7 @@ from detox_core.base.text import counted, fold, listing
 from detox_core.data.added_attributes import PICKED
 from detox_core.data.splits import deal
 from detox_core.errors import LIMITING, DetoxError, Notice, with_code
-from detox_core.evaluation.columns import giving_away, named_as_outcomes
+from detox_core.evaluation.columns import giving_away, outcomes
 from detox_core.evaluation.evaluator import Evaluator
 from detox_core.explain.discovery import candidates as sources
 from detox_core.explain.discovery.candidates import FEWEST, Candidate
@@ -21,6 +21,7 @@ from detox_core.explain.discovery.findings import Discovery, Finding
 from detox_core.explain.discovery.measures import Measures
 from detox_core.explain.discovery.proposals import Proposal, short_list, weakest_test
 from detox_core.explain.discovery.words import WORDS_MODEL, from_words, phrase_scorer
+from detox_core.metrics.decisions import margins
 from detox_core.metrics.significance import holm
 
 _MOST_MISTAKES = 24
@@ -98,12 +99,12 @@ def _candidates(
         notes.append(
             Notice("label-columns", f"{listing(labels)} all but gives the label, so it was not tried.")
         )
-    wrong = evaluator.predictions(rows) != samples.labels[rows]
-    if outcomes := sorted({*named_as_outcomes(attributes), *giving_away(attributes, wrong)}):
-        text = f"{listing(outcomes)} seems to record how the model did, so it was not tried."
+    scores = margins(evaluator.logits(rows), samples.positive)
+    if made := outcomes(attributes, samples.labels[rows], evaluator.predictions(rows), scores):
+        text = f"{listing(made)} seems to record how the model did, so it was not tried."
         notes.append(Notice("outcome-columns", text, "To audit by it all the same, name it in {groups}."))
     columns = [
-        name for name in map(str, samples.attributes) if name not in (*labels, *outcomes, *(spec.added or ()))
+        name for name in map(str, samples.attributes) if name not in (*labels, *made, *(spec.added or ()))
     ]
     found = list(sources.from_columns(samples, columns, rows))
     found += measures.candidates(rows) if measures else ()

@@ -74,7 +74,7 @@ def _explanations(audit: Audit, criterion: str) -> list[str]:
     if not mixes and not audit.chance(criterion).exceeded:
         return []
     kinds = [note for note in audit.findings(criterion) if note.code.startswith(("cause-", "driver"))]
-    said = " ".join(mixes) or "No other column of the table is shown to go with the gap."
+    said = " ".join(mixes) or audit.why_unexplained(criterion)
     return [" ".join([said, *kinds[:1]])]
 
 

@@ -4,10 +4,12 @@ import html
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from detox_core.data.pictures.decoding import PICTURE_SUFFIXES
 from detox_core.data.samples import Samples
 from detox_core.errors import with_code
+from detox_core.spec import Spec
 
 _WITHHELD = "…"
 _SUFFIX = f"(?:{'|'.join(map(re.escape, sorted(PICTURE_SUFFIXES)))})"
@@ -26,6 +28,12 @@ def row_names(samples: Samples) -> set[str]:
     )
     names.update(samples.table[samples.spec.identity_column] if samples.spec.identity_column else ())
     return {name for name in names if not (name in values and name.isdecimal())}
+
+
+def without_people(spec: Spec) -> Spec:
+    """For the command that is shown: a filter may name people or their files."""
+    named = [column for column in spec.filters if column in (spec.identity_column, spec.image_column)]
+    return replace(spec, filters=spec.filters | dict.fromkeys(named, (_WITHHELD,)))
 
 
 def without_folders(text: str) -> str:

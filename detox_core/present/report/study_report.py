@@ -38,7 +38,7 @@ from detox_core.present.report.blocks import (
     table,
 )
 from detox_core.present.report.first_page import first_page
-from detox_core.present.report.privacy import row_names
+from detox_core.present.report.privacy import row_names, without_people
 from detox_core.present.tables import gaps_table
 from detox_core.result import Result
 
@@ -88,7 +88,9 @@ def report(
     if result:
         sections += [_correction(result, columns, criterion) for columns in slicings]
         sections.append(_saliency(result, shown))
-    again = study_flags(evaluator.spec) + (correction_flags(result) if result else ["--no-correction"])
+    again = study_flags(spec if pictures else without_people(spec)) + (
+        correction_flags(result) if result else ["--no-correction"]
+    )
     again += flags({"criterion": None if result or criterion == ODDS else criterion, "use": use or None})
     again += flags({"by": slicings[-1] if len(slicings) > 1 else None, "pictures": pictures})
     again += flags({"no_pictures": pictures is False})
