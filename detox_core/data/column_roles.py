@@ -14,7 +14,8 @@ from detox_core.data.splits import are_splits, usual_split
 from detox_core.errors import DetoxError
 from detox_core.spec import Spec
 
-_SAMPLE, _MOST_REPEATS = 60, 20
+_SAMPLE, _MOST_REPEATS, _FEW = 60, 20, 30
+_RARE, _MANY_FLAGS = 0.25, 5
 _FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path|name|id)?|md5hash|hash")
 _SURELY_FILE = re.compile(r"(image|img|picture|photo)? ?(file|path|file ?name|file ?path)|image|img|picture")
 _SPLIT = re.compile(r"(data ?)?(split|partition)")
@@ -78,16 +79,26 @@ def split_column(table: pd.DataFrame, groups: Sequence[str] = ()) -> str:
     likely = [column for column in _named(table, _MAYBE_SPLIT) if are_splits(sample(table[column]))]
     evident = (column for column in table.columns if _holds_splits(table[column]))
     bare = (
-        column for column in _named(table, _BARE_FLAG) if column not in groups and _is_flag(table[column])
+        column
+        for column in _named(table, _BARE_FLAG)
+        if column not in groups and _is_split_flag(table, column)
     )
     return next(itertools.chain(_named(table, _SPLIT), likely, evident, _named(table, _SPLIT_FLAG), bare), "")
 
 
-def _is_flag(cells: pd.Series) -> bool:
-    """A `train` that marks few rows is rather a class."""
+def _marked_share(cells: pd.Series) -> float:
+    """Of a column of yes and no; otherwise 0."""
     shares = cells.value_counts(normalize=True)
-    marked = sum(share for cell, share in shares.items() if len(shares) == 2 and value_key(cell) in YES_LIKE)
-    return marked > 0.4 * ("train" in words(str(cells.name)))
+    return (
+        sum(shares[cell] for cell in shares.index if value_key(cell) in YES_LIKE) if len(shares) == 2 else 0
+    )
+
+
+def _is_split_flag(table: pd.DataFrame, column: str) -> bool:
+    """Among many rare flags, such as `boat` and `bus`, a rare `train` is one more class."""
+    if not 0 < (share := _marked_share(table[column])) < _RARE or words(column) != "train":
+        return share > 0
+    return sum(0 < _marked_share(cells) < _RARE for _, cells in table.items()) < _MANY_FLAGS
 
 
 def folder_splits(table: pd.DataFrame) -> pd.Series | None:
@@ -109,9 +120,9 @@ def _holds_splits(cells: pd.Series) -> bool:
 def identity_column(table: pd.DataFrame) -> str:
     """People, or else pictures that stand on several rows."""
     # A column `person` may also say whether a picture shows one.
+    people = [column for column in people_columns(table) if table[column].nunique() > 3]
     # And a `lesion_number` may count only within a patient.
-    fewest = {name: 30 if _COUNT.search(words(name)) else 3 for name in people_columns(table)}
-    people = [name for name in sorted(fewest, key=fewest.__getitem__) if table[name].nunique() > fewest[name]]
+    people.sort(key=lambda column: bool(_COUNT.search(words(column))) and table[column].nunique() <= _FEW)
     pictures = [column for column in _named(table, _PICTURE_ID) if _repeats(table[column])]
     keys = (column for column in _named(table, _ROW_ID) if _names_pictures(table, column))
     return next(itertools.chain(people, pictures, keys), "")
@@ -135,11 +146,14 @@ def people_columns(table: pd.DataFrame) -> list[str]:
     return _named(table, _IDENTITY)
 
 
+def picture_names(table: pd.DataFrame) -> list[str]:
+    return _named(table, _SURELY_FILE) + _named(table, _PICTURE_ID)
+
+
 def picture_keys(table: pd.DataFrame) -> list[str]:
     """Columns that may say which picture a row is about: its file or its id first, then any other id."""
     others = [column for column in _named(table, _ID) if column not in people_columns(table)]
-    sure = _named(table, _SURELY_FILE) + _named(table, _PICTURE_ID)
-    return list(dict.fromkeys(sure + others + _named(table, _ROW_ID)))
+    return list(dict.fromkeys(picture_names(table) + others + _named(table, _ROW_ID)))
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:

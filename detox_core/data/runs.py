@@ -24,7 +24,8 @@ from detox_core.spec import Spec
 
 _RUN = re.compile(
     r"(random |model |training |pred )?(model|run|seed|checkpoint|ckpt|epoch|method|arch|architecture"
-    r"|backbone|experiment|trial|repeat|replicate|version|classifier|learner|algorithm|config|model type)"
+    r"|backbone|experiment|trial|repeat|replicate|version|classifier|learner|algorithm|config"
+    r"|(model|classifier|learner|algorithm|arch|architecture|backbone) type)"
     r"( ?(id|name|no|number|index|idx))?"
 )
 _FOLD = re.compile(r"((cv|k) ?)?fold( ?(id|no|number|index|idx))?|cv")
@@ -80,7 +81,9 @@ def within_folds(table: pd.DataFrame, spec: Spec, units: np.ndarray, training: n
 
 
 def _picture_key(table: pd.DataFrame, spec: Spec) -> str | None:
-    return spec.image_column or next(iter(column_roles.picture_keys(table)), None)
+    keys = column_roles.picture_keys(table)
+    tying = [name for name in keys if name == spec.identity_column]
+    return spec.image_column or next(iter([*column_roles.picture_names(table), *tying, *keys]), None)
 
 
 def run_specs(table: pd.DataFrame, spec: Spec) -> dict[str, Spec]:
@@ -146,7 +149,7 @@ def _repeats(cells: pd.Series) -> bool:
 
 def _unnamed_key(table: pd.DataFrame, spec: Spec, target: str) -> str | None:
     """A column of any name whose many values each have equally many rows, all of one class."""
-    if spec.image_column or any(words(name).endswith("id") for name in column_roles.id_columns(table)):
+    if any(table[name].is_unique for name in column_roles.picture_names(table)):
         return None
     told = [*column_roles.people_columns(table), spec.identity_column, *spec.groups]
     for column in table.columns.difference(told, sort=False):

@@ -38,7 +38,9 @@ def _made_from_the_scores(attributes: pd.DataFrame, scores: np.ndarray, labels: 
         codes = pd.factorize(values)[0]
         few = codes.max() + 1
         changes, within = (np.count_nonzero(np.diff(codes[order])) for order in (overall, by_class))
-        if 0 < changes <= few or classes < within <= 2 * classes * few <= distinct / 10:
+        # A strong shortcut with two values, or a rare flag, would change as seldom.
+        graded = few > 2 and 20 * within <= np.count_nonzero(np.diff(codes[np.lexsort((ties, labels))]))
+        if 0 < changes <= few or (graded and within <= 2 * classes * few <= distinct / 10):
             found.append(str(name))
     return found
 

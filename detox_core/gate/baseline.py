@@ -112,12 +112,11 @@ class Baseline:
         """Less these pictures, on which the model cannot be judged since it learnt from them."""
         ids, cells = _ids(names), {}
         for key, cell in self.cells.items():
-            if cell.ids is None:
-                cells[key] = cell
-            elif (kept := ~np.isin(cell.ids, ids)).any():
+            cells[key] = cell  # With no picture left it stays whole, and counts as gone.
+            if cell.ids is not None and (kept := ~np.isin(cell.ids, ids)).any():
                 leads = None if cell.leads is None else cell.leads[kept]
                 cells[key] = replace(cell, right=cell.right[kept], ids=cell.ids[kept], leads=leads)
-        return replace(self, cells=cells or self.cells)
+        return replace(self, cells=cells)
 
 
 def _rows_by_cell(audit: Audit) -> dict[tuple[int, int], np.ndarray]:

@@ -48,6 +48,12 @@ class Candidate:
         names = evaluator.samples.names
         return cls(audit, names[rows], expected, names[evaluator.learnt].tolist())
 
+    @property
+    def unlabelled(self) -> list[str]:
+        """The classes that only the scores name, and so have no picture to be judged on."""
+        notes = with_code(self.audit.intake.notes if self.audit.intake else (), "classes-unlabelled")
+        return [name for note in notes for name in note.values["added"]]
+
     def as_baseline(self) -> Baseline:
         return Baseline.of(self.audit.with_ungrouped(), self.names)
 
@@ -56,6 +62,8 @@ class Candidate:
         rows = unjudged.lost_rows(self.audit.intake) if self.audit.intake else []
         if unknown := unjudged.ungrouped(self.audit).total():
             rows.append(f"{counted(unknown, 'picture')} whose group is unknown")
+        if self.unlabelled:
+            rows.append(f"no picture labelled {quoted(self.unlabelled)}, so misses of that are not judged")
         return [f"The table has {listing(rows)}."] if rows else []
 
 
@@ -121,9 +129,8 @@ class Gate:
 
     def _on(self, audit: Audit, candidate: Candidate) -> list[Ruling]:
         risk, found = ALPHA / self._rules, []
-        # A class that only the scores name has no picture to be judged on.
-        scored = with_code(audit.intake.notes if audit.intake else (), "classes-unlabelled")
-        wanted = ~np.isin(audit.classes, [name for note in scored for name in note.values["added"]])
+        wanted = ~np.isin(audit.classes, candidate.unlabelled)
+        wanted[audit.positive] |= not audit.every_class
         if self.max_gap is not None:
             found.append(bounds.gap_ruling(audit, self.criterion, self.max_gap, risk, wanted))
         if self.min_worst is not None:

@@ -300,3 +300,10 @@ def test_a_column_in_bins_or_often_unknown_is_not_said_to_be_held_quite_equal():
         "Only bins or known values" in audit.at_the_same_mix([name]) for name in ("size", "scanner", "site")
     ]
     assert told == [True, True, False]
+
+
+def test_a_shortcut_that_moves_every_score_is_no_record_of_the_scores():
+    table = graded(1)
+    ruler = np.random.default_rng(2).random(len(table)) < np.where(table["age"] == "old", 0.7, 0.2)
+    table = table.assign(ruler=ruler, score=0.1 + 0.2 * table["score"] + 0.25 * ruler + 0.12 * table["y"])
+    assert "ruler" in study(table).rank().differing

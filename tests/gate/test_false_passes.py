@@ -87,6 +87,14 @@ def test_the_rows_that_a_flag_does_not_mark_are_asked_about(spec_of, flag, detox
     assert gap(spec.answered(asked(spec)["split-role"].choices[0])) == gap_of(TEST)
 
 
+def test_a_flag_on_few_training_rows_is_asked_about_too(spec_of):
+    assert "split-role" in asked(spec_of(FAIR.assign(train=FAIR.index % 10 == 0)))
+
+
+def test_a_few_numbered_subjects_are_still_people(spec_of):
+    assert Study(spec_of(TEST.assign(subject_no=TEST.index % 24))).audit().clusters.max() + 1 == 24
+
+
 def test_rows_that_are_all_flagged_as_training_pass_no_model(spec_of):
     assert Study(spec_of(FAIR.assign(is_train=1))).check(max_gap=0.1).status == "undecided"
     assert Study(spec_of(FAIR.assign(is_test=1))).check(max_gap=0.1)
@@ -175,7 +183,9 @@ def test_a_class_that_no_row_has_survives_a_merge_and_holds_up_no_fair_model(spe
     fair = FAIR.assign(p_0=0.98 * (1 - FAIR["score"]), p_1=0.98 * FAIR["score"], p_2=0.02).drop(
         columns="score"
     )
-    assert Study(spec_of(fair)).check(max_gap=0.1, min_worst=0.9)
+    found = Study(spec_of(fair)).check(max_gap=0.1, min_worst=0.9)
+    assert found and "no picture labelled '2'" in found.warnings[-1]
+    assert Study(spec_of(fair, positive="2")).check(max_gap=0.1).status == "undecided"
 
 
 def test_a_joined_column_of_splits_comes_before_the_folders(spec_of):
@@ -187,7 +197,7 @@ def test_a_joined_column_of_splits_comes_before_the_folders(spec_of):
 @pytest.mark.parametrize(
     "columns",
     [
-        {"train": (TEST.index % 20 == 0) * 1},
+        {name: (TEST.index % 20 == at) * 1 for at, name in enumerate(["train", "bus", "car", "boat", "cow"])},
         {"lesion_number": TEST.index % 4 + 1, "patient_id": TEST.index},
         {"age_cutoff": "1,000"},
         {
@@ -238,7 +248,7 @@ def test_a_limit_on_misses_asks_which_class_is_to_be_found(spec_of):
 )
 def test_stacked_models_are_told_by_a_key_of_any_name(spec_of, column, key):
     runs = [answers(600, worse=sex).assign(**{column: sex}) for sex in "FM"]
-    spec = spec_of(pd.concat(runs).rename(columns={"image_id": key}), scores="score")
+    spec = spec_of(pd.concat(runs).rename(columns={"image_id": key}).assign(id=range(1_200)), scores="score")
     assert gap(spec.answered(asked(spec)["stacked-rows"].choices[1])) == gap_of(runs[0])
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from detox_core import DetoxError, Study, audit, check, save_baseline
+from detox_core.gate import baseline_file
 from tests.cli.conftest import detox  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -129,3 +130,8 @@ def test_a_moving_baseline_does_not_fail_equally_good_models_for_its_own_luck(tm
             else:
                 save_baseline(model, path)
     assert np.mean(failed) <= 0.05 and json.loads(path.read_text())["cells"][0]["best_of"] > 5
+
+
+def test_a_cell_that_an_export_wholly_learnt_stays_in_the_baseline(baseline):
+    left = baseline_file.read(baseline).without(rows("south", 1500, 1)["id"][1000:]).cells
+    assert [len(left[("south",), label].right) for label in "01"] == [1000, 1500]

@@ -214,8 +214,7 @@ def test_incomplete_folders_are_refused(folder_of, planted_files, tmp_path):
 
 def test_a_processor_that_does_not_resize_needs_the_size(folder_of, planted_files, tmp_path):
     folder = edited(folder_of("vit"), tmp_path / "copy", "preprocessor_config.json", do_resize=False)
-    with pytest.raises(DetoxError, match=r"its own size.*--image-size"):
-        read_model(Spec(model=folder), 2)
+    assert "size-not-resized" in asked(Spec(model=folder), lambda spec: read_model(spec, 2))
     assert Study(replace(planted_files, model=folder, image_size=16)).model.preprocessing.shape == (3, 16, 16)
 
 

@@ -14,12 +14,13 @@ import torch
 from PIL import Image
 from torch import nn
 
+from detox_core.base.questions import ask
 from detox_core.base.text import listing
-from detox_core.errors import DetoxError
+from detox_core.errors import Choice, DetoxError
 from detox_core.models.formats.hub_files import NoSuchFile, at_hand, blaming_files, hub_file, settings
 from detox_core.models.formats.loaded_module import LoadedModule
 from detox_core.models.preprocessing import Preprocessing, sides
-from detox_core.spec import Spec
+from detox_core.spec import Spec, size_text
 
 ZERO_SHOT = ("clip", "siglip")
 _WEIGHTS = (
@@ -175,10 +176,15 @@ def _preprocessing(library: Any, config: Any, spec: Spec) -> Preprocessing:
     except NoSuchFile as error:
         raise DetoxError(error.notice.text, f"Save its image processor beside it. Or: {remedy}") from error
     processor = library.AutoImageProcessor.from_pretrained(folder, use_fast=False, trust_remote_code=False)
-    if not (processor.do_resize or spec.image_size):
-        cause = f"The processor of “{name}” leaves each picture at its own size, and Detox needs one for all."
-        raise DetoxError(cause, "Set {image_size} to that of your pictures.")
     if own := _measured(processor, sides(size if isinstance(size, int) else tuple(size)), grey):
+        if not (processor.do_resize or spec.image_size):
+            text = f"The processor of “{name}” does not resize, and Detox resizes each picture. To what size?"
+            usual = own.shape[1], own.shape[2]
+            ask(
+                "size-not-resized",
+                text,
+                Choice(f"The model's own, {size_text(usual)}", {"image_size": usual}),
+            )
         return own
     raise DetoxError(f"Detox cannot repeat what the {type(processor).__name__} of “{name}” does.", remedy)
 

@@ -23,7 +23,8 @@ def load_export(samples: Samples, device: str | None = None) -> ClosedModel:
     if code := own_class(spec.arch):
         consent.require(spec, "arch")
     idle = ["weights_key", "phrases", "output", "assume", *["arch"] * (not code)]
-    refuse_options(spec, f"{path.name} is a Detox export, which says itself how it is built", *idle)
+    if not spec.saved_digests:  # A saved study may hold them, and must open.
+        refuse_options(spec, f"{path.name} is a Detox export, which says itself how it is built", *idle)
     saved = load(path, spec.arch if code else None, device=device)
     manifest = saved.manifest
     if saved.network is None:
