@@ -25,7 +25,7 @@ from detox_core.data.runs import listed_files, names_files, run_files
 from detox_core.data.scores.selection import find_scores, spelt_scores
 from detox_core.data.tables.joining import Part, join
 from detox_core.data.tables.reading import read_table
-from detox_core.data.target import several_labels, shaped_target
+from detox_core.data.target import several_labels, shaped_target, unlabelled_in
 from detox_core.errors import DetoxError, Notice, with_code
 from detox_core.spec import DEMO, IN_MEMORY, Spec
 
@@ -86,6 +86,10 @@ class Source:
         """The labels of a target that gives a picture several, whichever is positive; else none."""
         return several_labels(self.table, dataclasses.replace(spec, positive=None)) if spec.target else []
 
+    def may_have_more_classes(self, spec: Spec) -> bool:
+        """Whether a picture has several labels, or the scores name a class that no row has."""
+        return bool(self.labels(spec) or unlabelled_in(self.table, dataclasses.replace(spec, scores=None)))
+
     def unchanged(self) -> bool:
         """Whether the tables on disk are still the ones that were read."""
         return unchanged(self.found.stamps)
@@ -115,7 +119,7 @@ class Source:
             try:
                 classes, usual = self.classes(spec.target, spec)
                 spec = dataclasses.replace(
-                    spec, positive=usual if len(classes) == 2 and not self.labels(spec) else None
+                    spec, positive=None if len(classes) != 2 or self.may_have_more_classes(spec) else usual
                 )
             except DetoxError:
                 spec = dataclasses.replace(spec, target=None)
@@ -128,9 +132,11 @@ class Source:
     def usual_scores(self, spec: Spec) -> str | None:
         """The table's scores for the target of `spec`, unless it has none, or loading would ask which."""
         with contextlib.suppress(DetoxError):
-            table = self.table.drop(columns=list(spec.hidden or ()))
-            return find_scores(table, spec) if spec.target else None
+            return self.find_scores(spec)
         return None
+
+    def find_scores(self, spec: Spec) -> str | None:
+        return find_scores(self.table.drop(columns=list(spec.hidden or ())), spec) if spec.target else None
 
     def has_pictures(self, spec: Spec, *, search: bool = True) -> bool:
         """Whether any of a sample of the named pictures exists; without `search`, where the table says."""

@@ -67,7 +67,7 @@ class Ranking:
         told = summary.summary(self.audits[first], self.criterion, count)
         claim = headline(self.audits[first], self.criterion, count)
         if count > 1 and claim and claim.beyond_chance:
-            told += f" The range is widened for the number of {noun}s."
+            told += f" That range is of those two groups, and allows for the number of {noun}s."
         return f"{len(self.differing)} of {counted(count, noun)}: {names}. {lead} “{first}”: {told}"
 
 

@@ -44,8 +44,15 @@ def telling_rows(evaluator: Evaluator, split: str, n: int) -> np.ndarray:
     rank = np.argsort(np.argsort(accuracy, kind="stable"))[cells]
     weaker = ~right & (accuracy[cells] <= np.median(accuracy))
     mistakes = np.concatenate([taking_turns(rows[part], rank[part]) for part in (weaker, ~right & ~weaker)])
-    mistakes = mistakes[: max(n // 2, n - right.sum())]
-    return np.concatenate([mistakes, taking_turns(rows[right], rank[right])[: n - len(mistakes)]])
+    mistakes = _of_each_class(evaluator, mistakes)[: max(n // 2, n - right.sum())]
+    sound = _of_each_class(evaluator, taking_turns(rows[right], rank[right]))
+    return np.concatenate([mistakes, sound[: n - len(mistakes)]])
+
+
+def _of_each_class(evaluator: Evaluator, rows: np.ndarray) -> np.ndarray:
+    """So that a rare class, which is often the one that matters, is seen too."""
+    _, first, classes = np.unique(evaluator.samples.labels[rows], return_index=True, return_inverse=True)
+    return taking_turns(rows, first[classes])
 
 
 def matching_rows(

@@ -19,7 +19,7 @@ from detox_core.data.shaping import portable_keys
 from detox_core.data.sources import Source, open_source
 from detox_core.data.splits import ROLES
 from detox_core.data.tables.reading import TABLE_SUFFIXES
-from detox_core.errors import DetoxError
+from detox_core.errors import DetoxError, Question
 from detox_core.models.choice import (
     CHECKPOINT_SUFFIXES,
     PRESET_BACKBONES,
@@ -49,6 +49,17 @@ class Draft:
         """A filling of the form: `spec` if it is a workable set-up of this data, else the suggestion."""
         start = self.source.starting_from(spec)
         return self.suggested if start is self.source.suggested else start
+
+
+def scores_or_question(source: Source, spec: Spec) -> tuple[str | None, list[Question]]:
+    """The table's scores, or the question of which. Its choices settle nothing else."""
+    try:
+        return source.find_scores(spec), []
+    except DetoxError as error:
+        return None, [
+            replace(own, choices=[choice for choice in own.choices if choice.settings.keys() == {"scores"}])
+            for own in error.questions
+        ]
 
 
 def draft_key(opening: Spec, folder: str) -> Hashable:

@@ -136,7 +136,7 @@ def _badged(found: Headline, audit: Audit, criterion: str) -> Headline:
     gap = audit.shown.gap(criterion)
     # The sentence gives its own pair's range, which would otherwise seem a second range of this figure.
     if surest.beyond_chance and not audit.estimated and gap.high > claim.figure.high + 0.005:
-        found = replace(found, detail=f"{found.detail}\nthe upper end is another gap's, which is less sure")
+        found = replace(found, detail=f"{found.detail}\nanother gap could reach {100 * gap.high:.0f}")
     if claim.beyond_chance:
         return replace(found, beside="more than chance", tone="bad")
     if surest.beyond_chance:

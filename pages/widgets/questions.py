@@ -21,7 +21,7 @@ def ask(questions: Sequence[Question], answer: Answer | None, place: str) -> Non
             st.markdown(f"**{plain(question.text)}**")
             row = st.container(horizontal=True)
             for order, choice in enumerate(question.choices):
-                with row.container(width=220, gap="xsmall"):
+                with row.container(width=200, gap="xsmall"):
                     key, label = f"choice-{place}-{number}-{order}", plain(choice.label)
                     st.button(
                         label, key, on_click=answer, args=(choice,), disabled=not answer, width="stretch"

@@ -19,6 +19,7 @@ from pages.widgets.text import plain
 from tests.release.test_addresses import live_sliders
 
 KINDS = ["cat", "dog", "fox"]
+WITH_FOX = "With 'fox', as classes that no row has"
 
 
 @pytest.fixture
@@ -240,3 +241,36 @@ def test_the_operating_point_is_set_on_setup(table):
     assert plain("one of “Threshold”, “File of thresholds” and “Sensitivity”") in app.error[0].value
     fill(app, "number_input", "Sensitivity", None)
     assert study_of(press(app, "Use this set-up")).audit().threshold == 0.3
+
+
+def own_table(tmp_path, **columns):
+    pd.DataFrame(columns | {"sex": np.resize(["f", "f", "m", "m"], 600)}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    app = start(Spec())
+    fill(app, "radio", "Data set", "own")
+    fill(app, "text_input", "Label table, folder or zip", str(tmp_path / "t.csv"))
+    return app
+
+
+def test_another_target_takes_its_own_scores(tmp_path):
+    edema, mass = np.random.default_rng(0).integers(2, size=(2, 600))
+    noise = np.linspace(0.1, 0.3, 600)
+    app = own_table(
+        tmp_path, Edema=edema, Mass=mass, prob_Edema=edema / 2 + noise, prob_Mass=mass / 2 + noise
+    )
+    assert control(app, "multiselect", "Column of scores").value == ["prob_Edema"]
+    fill(app, "selectbox", "Target", "Mass")
+    assert control(app, "multiselect", "Column of scores").value == ["prob_Mass"]
+
+
+def test_the_form_asks_which_scores_and_then_compares_every_class(tmp_path):
+    label = np.resize([0, 1], 600)
+    logits = np.random.default_rng(0).normal(size=(600, 3)) + 2 * np.eye(3)[label]
+    columns = {f"logit_{name}": own for name, own in zip(KINDS, logits.T, strict=True)}
+    app = press(own_table(tmp_path, label=np.array(KINDS)[label], **columns), plain(WITH_FOX))
+    assert control(app, "multiselect", "Column of scores").value == list(columns)
+    study = live.study_job(
+        live.recall(press(app, "Use this set-up").session_state["view"].view["study"][0])
+    ).result
+    assert study.audit().classes == tuple(KINDS) and study.audit().every_class

@@ -105,13 +105,19 @@ def _more_pictures(audit: Assessment, criterion: str) -> Iterator[Notice]:
     )
 
 
-def if_mixed_alike(adjusted: Adjusted) -> str:
-    """The words claim no cause, since adjusting can explain away a real harm."""
+def if_mixed_alike(adjusted: Adjusted, *, briefly: bool = False) -> str:
+    """The words claim no cause, since adjusting can explain away a real harm.
+
+    `briefly` passes over a rate whose gap is the narrower one both before and after.
+    """
     names = listing([f"“{name}”" for name in adjusted.columns])
     rates = sorted(adjusted.shown, key=lambda pair: -np.ptp(pair[0].rates))
     if not any(strata.shared_rows for _, strata in rates):
         return f"The groups have no value of {names} in common, so they cannot be compared at the same mix."
-    parts, groups = [], adjusted.audit.compared_cells.any(axis=1).sum()
+    parts, groups = [], np.flatnonzero(adjusted.audit.compared_cells.any(axis=1))
+    left_out = adjusted.left_out
+    if briefly and all(np.ptp(strata.rates) <= np.ptp(rates[0][1].rates) for _, strata in rates):
+        rates, left_out = rates[:1], int(rates[0][0].n.sum()) - rates[0][1].shared_rows
     for crude, strata in rates:
         left, crude_gap = spread(strata), points(float(np.ptp(crude.rates)))
         told = f"cannot be adjusted, and stays at {crude_gap}"
@@ -120,7 +126,13 @@ def if_mixed_alike(adjusted: Adjusted) -> str:
             way = " the other way round" * bool(turned)
             told = f"would be {points(left.value)}{way} ({likely(left, 0)}), against {crude_gap} as counted"
         # Without a small group, the counted gap may be far narrower than the audit's.
-        among = f", among only {len(crude.codes)} of the {groups} groups," * bool(len(crude.codes) < groups)
+        among = ""
+        if absent := [
+            f"“{adjusted.audit.grouping.labels[code]}”" for code in np.setdiff1d(groups, crude.codes)
+        ]:
+            among = (
+                f", among only {len(crude.codes)} of the {len(groups)} groups (not {listing(absent, 'or')}),"
+            )
         parts.append(f"the gap in {rate_name(adjusted.audit, crude)}{among} {told}")
     if (widest := adjusted.gap().value) > max(spread(strata).value for _, strata in rates) + 0.005 > 0:
         parts += [f"in another class a gap of {points(widest)} would remain"] * adjusted.audit.every_class
@@ -130,15 +142,16 @@ def if_mixed_alike(adjusted: Adjusted) -> str:
     if adjusted.coarse:
         rough = listing([f"“{name}”" for name in adjusted.coarse])
         thin += f" Only bins or known values of {rough} are held equal, so more may go with it."
-    if adjusted.left_out:
-        thin += f" It leaves out {counted(adjusted.left_out, 'picture')} of small groups or unmatched values."
+    if left_out:
+        thin += f" It leaves out {counted(left_out, 'picture')} of small groups or unmatched values."
     return f"If the groups had the same mix of {names}, {'; '.join(parts)}.{thin} {NO_CAUSE}"
 
 
 def goes_with(confounders: list[Adjusted]) -> str:
     others = [f"“{other.columns[0]}”" for other in confounders[1:]]
     more = f" Part of it also goes with {listing(others)}." if others else ""
-    return f"Part of the gap goes with “{confounders[0].columns[0]}”. {if_mixed_alike(confounders[0])}{more}"
+    told = if_mixed_alike(confounders[0], briefly=True)
+    return f"Part of the gap goes with “{confounders[0].columns[0]}”. {told}{more}"
 
 
 def unexplained(searched: Search | None) -> str:

@@ -44,7 +44,9 @@ def choose_data(fields: Fields, current: Spec) -> Draft | None:
         st.caption("Detox then guesses what the columns are for.")
         return None
     opening, answer = _opening(fields.under(path), path, current if path == current.data else Spec())
-    if (draft := _opened(opening, "", answer)) is None:
+    with st.container(key="in-view-opening"):
+        draft = _opened(opening, "", answer)
+    if draft is None:
         return None
     source = draft.source
     st.caption(plain(f"{source.layout}: {len(source.table):,} rows, {len(source.columns)} columns"))

@@ -23,9 +23,9 @@ class Fields:
     def _kept(self, label: str) -> dict[str, Any]:
         return {"key": f"setup {(*self.scope, label)!r}", "persist_state": "session"}
 
-    def fill(self, label: str, text: str) -> None:
+    def fill(self, label: str, value: str | list[str]) -> None:
         """From a callback."""
-        st.session_state[self._kept(label)["key"]] = text
+        st.session_state[self._kept(label)["key"]] = value
 
     def kind(self, label: str, names: dict[str, str], start: str, help: str) -> str:
         """One key of `names`, shown by its value."""

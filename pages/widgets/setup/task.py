@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import streamlit as st
 
-from detox_core import DetoxError, Spec
+from detox_core import Choice, DetoxError, Spec
 from detox_core.present import drafting
 from detox_core.present.drafting import ROLES, Source, join_columns, split_columns
 from detox_core.spec import DEMO
+from pages.widgets.questions import ask
 from pages.widgets.setup.fields import Fields
 from pages.widgets.setup.shaping import choose_values
 from pages.widgets.text import plain
 
 _ROLE_CHOICES = (*ROLES, "fit+tune", "train+fit+tune")
+_SCORES = "Column of scores"
 _MOST_SPLITS = 12
 _MOST_ANSWERS = 4  # Yes, no, uncertain and blank.
 
@@ -44,12 +46,14 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
         "combination of their values is a group. Numbers are put into bins. "
         "With none, Discover looks for groups.",
     )
-    spec = choose_values(fields, source, replace(start, target=target, groups=groups, hidden=hidden))
+    scores = start.scores if target == start.target else None  # Another target has other scores.
+    spec = replace(start, target=target, groups=groups, hidden=hidden, scores=scores)
+    spec = choose_values(fields, source, spec)
     classes, usual = source.classes(target, replace(spec, positive=None)) if target else ([], None)
     labels = source.labels(spec) if target in source.columns else []
     classes = labels or classes
     given = drafting.among([start.positive], classes) if start.positive and target == start.target else []
-    many = len(classes) > 2 or bool(labels)
+    many = len(classes) > 2 or (target in source.columns and source.may_have_more_classes(spec))
     with right:
         positive = (
             fields.under(target)
@@ -64,7 +68,7 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
         )
     if labels:
         st.caption("A picture can have several labels. Each is audited against its absence.")
-    elif many:
+    elif len(classes) > 2:
         compared = "the positive class" if positive else "each class in turn"
         st.caption(
             f"The target has {len(classes):,} classes, so gaps compare {compared} with the rest. "
@@ -75,14 +79,20 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
 
 def choose_scores(fields: Fields, source: Source, start: Spec) -> Spec:
     """`start` with a column of scores, or one for each class or label."""
-    usual = start.scores or source.usual_scores(start)
-    columns = fields.several(
-        "Column of scores",
+    usual, questions = (start.scores, []) if start.scores else drafting.scores_or_question(source, start)
+    own = fields.under(start.target)
+    columns = own.several(
+        _SCORES,
         source.columns,
         split_columns(usual, source.columns, "the scores") if usual else [],
         "The model's probabilities or logits for the positive class, or its predicted classes. Or choose a "
         "column for each class, with the class in its name.",
     )
+
+    def answer(choice: Choice) -> None:
+        own.fill(_SCORES, split_columns(choice.settings["scores"], source.columns, "the scores"))
+
+    ask([] if columns else questions, answer, "scores")
     st.caption("Needs no pictures. Of the corrections, only the threshold methods apply.")
     if not (runs := source.opened_with.get("runs")):
         hint = "If the table holds several models' or seeds' answers: the column that tells them apart."
