@@ -31,15 +31,16 @@ def _made_from_the_scores(attributes: pd.DataFrame, scores: np.ndarray, labels: 
 
     A loss does so only within a class, and a confidence passes its values twice.
     """
-    ties, found = np.random.default_rng(0).random(len(scores)), []
-    overall, by_class = np.lexsort((ties, scores)), np.lexsort((ties, scores, labels))
-    distinct, classes = len(np.unique(scores)), len(np.unique(labels))
+    shuffled, found = np.random.default_rng(0).permutation(len(scores)), []
+    by_score = shuffled[np.argsort(scores[shuffled], kind="stable")]
+    orders = by_score, *(order[np.argsort(labels[order], kind="stable")] for order in (by_score, shuffled))
+    distinct, classes = np.count_nonzero(np.diff(scores[by_score])) + 1, len(np.unique(labels))
     for name, values in attributes.items():
         codes = pd.factorize(values)[0]
         few = codes.max() + 1
-        changes, within = (np.count_nonzero(np.diff(codes[order])) for order in (overall, by_class))
+        changes, within, by_luck = (np.count_nonzero(np.diff(codes[order])) for order in orders)
         # A strong shortcut with two values, or a rare flag, would change as seldom.
-        graded = few > 2 and 20 * within <= np.count_nonzero(np.diff(codes[np.lexsort((ties, labels))]))
+        graded = few > 2 and 20 * within <= by_luck
         if 0 < changes <= few or (graded and within <= 2 * classes * few <= distinct / 10):
             found.append(str(name))
     return found
