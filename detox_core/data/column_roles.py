@@ -122,7 +122,10 @@ def identity_column(table: pd.DataFrame) -> str:
     # A column `person` may also say whether a picture shows one.
     people = [column for column in people_columns(table) if table[column].nunique() > 3]
     # And a `lesion_number` may count only within a patient.
-    people.sort(key=lambda column: bool(_COUNT.search(words(column))) and table[column].nunique() <= _FEW)
+    few = [column for column in people if _COUNT.search(words(column)) and table[column].nunique() <= _FEW]
+    people = [name for name in people if name not in few] + [
+        name for name in few if "lesion" not in words(name)
+    ]
     pictures = [column for column in _named(table, _PICTURE_ID) if _repeats(table[column])]
     keys = (column for column in _named(table, _ROW_ID) if _names_pictures(table, column))
     return next(itertools.chain(people, pictures, keys), "")

@@ -51,6 +51,24 @@ class Draft:
         return self.suggested if start is self.source.suggested else start
 
 
+def answerer(source: Source, spec: Spec) -> tuple[str | None, ...]:
+    """Whose answers a set-up audits, and on what."""
+    positive = spec.target and source.classes(spec.target, spec)[1]
+    return spec.target, positive, spec.model, spec.scores
+
+
+def without_stale_answers(source: Source, spec: Spec, start: Spec) -> Spec:
+    """What was said of one model's answers on one class does not hold for another's."""
+    if answerer(source, spec) == answerer(source, start):
+        return spec
+    readings = {
+        name: how for name, how in (spec.read_as or {}).items() if how not in ("positive", "negative")
+    }
+    spec = replace(spec, threshold=None, read_as=readings)
+    same_model = (spec.model, spec.scores) == (start.model, start.scores)
+    return spec if same_model else replace(spec, assume=None, unseen=None)
+
+
 def scores_or_question(source: Source, spec: Spec) -> tuple[str | None, list[Question]]:
     """The table's scores, or the question of which. Its choices settle nothing else."""
     try:

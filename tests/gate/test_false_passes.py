@@ -199,6 +199,7 @@ def test_a_joined_column_of_splits_comes_before_the_folders(spec_of):
     [
         {name: (TEST.index % 20 == at) * 1 for at, name in enumerate(["train", "bus", "car", "boat", "cow"])},
         {"lesion_number": TEST.index % 4 + 1, "patient_id": TEST.index},
+        {"lesion_number": TEST.index % 6 + 1},
         {"age_cutoff": "1,000"},
         {
             "accession": TEST.groupby("y").cumcount() // 2 * 2 + TEST["y"],
@@ -220,6 +221,13 @@ def test_a_logit_for_no_rows_class_is_asked_about(spec_of):
     highest = logits.drop(columns="fox").assign(max=lambda own: own.max(axis=1)).add_suffix("_logit")
     choices = asked(spec_of(rows.drop(columns="pred").join(highest)))["scores-which"].choices
     assert choices[0].settings == {"scores": "cat_logit,dog_logit"}
+
+
+def test_another_labels_scores_are_not_taken_for_the_targets(spec_of):
+    rows = TEST.assign(Edema=TEST["y"].to_numpy()[::-1]).rename(columns={"score": "prob_Edema"})
+    with pytest.raises(DetoxError, match="--scores"):
+        Study(spec_of(rows))
+    assert gap(spec_of(rows.rename(columns={"prob_Edema": "prob_y"}))) == gap_of(TEST)
 
 
 def test_a_prediction_of_minus_one_is_no_right_answer(spec_of):

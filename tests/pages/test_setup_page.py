@@ -270,7 +270,34 @@ def test_the_form_asks_which_scores_and_then_compares_every_class(tmp_path):
     columns = {f"logit_{name}": own for name, own in zip(KINDS, logits.T, strict=True)}
     app = press(own_table(tmp_path, label=np.array(KINDS)[label], **columns), plain(WITH_FOX))
     assert control(app, "multiselect", "Column of scores").value == list(columns)
-    study = live.study_job(
-        live.recall(press(app, "Use this set-up").session_state["view"].view["study"][0])
-    ).result
+    study = live.study_job(loaded(app)).result
     assert study.audit().classes == tuple(KINDS) and study.audit().every_class
+
+
+def loaded(app):
+    return live.recall(press(app, "Use this set-up").session_state["view"].view["study"][0])
+
+
+@pytest.mark.parametrize(
+    ("answer", "change"),
+    [
+        ({"scores": "low", "read_as": {"low": "negative"}}, ("selectbox", "Positive class", "cat")),
+        ({"scores": "percent", "threshold": 50}, ("multiselect", "Column of scores", ["high"])),
+        ({"scores": "high,low", "outputs": (1, 0)}, ("multiselect", "Column of scores", ["low", "high"])),
+        ({"scores": "high", "unseen": "all"}, ("multiselect", "Column of scores", ["blunt"])),
+    ],
+)
+def test_an_answer_goes_with_what_it_was_about(tmp_path, answer, change):
+    label = np.resize([0, 1], 600)
+    high = 0.1 + label / 2 + np.linspace(0, 0.3, 600)
+    columns = {"high": high, "low": 1 - high, "percent": 100 * high, "blunt": high.round(1)}
+    rows = pd.DataFrame(columns | {"label": np.array(KINDS)[label], "sex": np.resize(list("ffmm"), 600)})
+    rows.assign(site=np.resize(list("abc"), 600)).to_csv(path := tmp_path / "t.csv", index=False)
+    app = start(spec := Spec(data=path, target="label", positive="dog", groups="sex", **answer))
+    (name,) = answer.keys() - {"scores"}
+    fill(app, "multiselect", "Groups", ["site"])
+    assert getattr(loaded(app), name) == getattr(spec, name)
+    fill(app, *change)
+    assert (
+        getattr(now := loaded(app), name) is None and live.study_job(now).result.audit().accuracy.value == 1
+    )

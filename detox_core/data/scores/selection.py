@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from detox_core.base.questions import ask
-from detox_core.base.text import listing
+from detox_core.base.text import listing, words
 from detox_core.data import column_roles, shaping
 from detox_core.data.columns.categories import MISSING, positive_class, value_key
 from detox_core.data.columns.label_cells import label_names, presence, split_cells
@@ -27,12 +27,19 @@ from detox_core.data.columns.numbers import parse_numbers
 from detox_core.data.scores.doubts import Answers, settled
 from detox_core.data.scores.evidence import best_order, confusion
 from detox_core.data.scores.reading import Scores, holds_lists, read_scores
-from detox_core.data.target import labels_in_cells, several_labels, shaped_target, unlabelled_in
+from detox_core.data.target import (
+    labels_in_cells,
+    several_labels,
+    shaped_target,
+    target_columns,
+    unlabelled_in,
+)
 from detox_core.errors import Choice, DetoxError
 from detox_core.spec import Spec
 
 _CHECKED_ROWS = 5_000
 _MAY_BE_SCORE = re.compile("score|prob|logit|pred|confidence", re.IGNORECASE)
+_OF_ANY_TARGET = ("y", "label", "class", "target", "model")
 _ROUNDING = 0.011  # Of a probability.
 
 
@@ -220,10 +227,18 @@ def _options(
                         _check_one_models(table, columns, classes, spec)
                     sets[frozenset(columns)] = columns
     singles = [name for name in free if says_scores(name) and not any(name in own for own in sets)]
+    singles = [name for name in singles if not _is_of_another_label(name, table, spec)]
     singles.sort(key=lambda name: sole_class(name, classes) != classes[positive])
     sure = column_roles.score_columns(table)
     sets_and_singles = [*sets.values(), *([name] for name in singles if name in sure)]
     return sets_and_singles, [[name] for name in singles if name not in sure and _MAY_BE_SCORE.search(name)]
+
+
+def _is_of_another_label(column: str, table: pd.DataFrame, spec: Spec) -> bool:
+    """`prob_Edema` is not the score of `Mass`."""
+    label = sole_class(column, [name for name in table.columns if not says_scores(name)])
+    is_other = label is not None and words(label) not in (*_OF_ANY_TARGET, *words(str(spec.target)).split())
+    return is_other and label not in target_columns(table, spec) and table[label].nunique() <= 4
 
 
 def _check_one_models(table: pd.DataFrame, columns: list[str], classes: tuple[str, ...], spec: Spec) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from detox_core import Spec
-from detox_core.present.drafting import fairface
+from detox_core.present.drafting import answerer, fairface, without_stale_answers
 from detox_core.spec import DEMO
 from pages.widgets.frame import errors_explained
 from pages.widgets.session import drop_failed_loading, follow_loading, load, loading
@@ -60,8 +60,10 @@ def _filled_in(fields: Fields, current: Spec) -> Spec | None:
     source, start = draft.source, draft.starting_from(current)
     fields = fields.under(source.path).under(draft.folder).under(repr(source.opened_with))
     spec = choose_task(fields, source, replace(start, images_folder=draft.folder))
-    spec = choose_operating_point(fields, choose_model(fields, source, spec))
-    spec = choose_details(fields, source, choose_rows(fields, spec))
+    spec = without_stale_answers(source, choose_model(fields, source, spec), start)
+    answers = fields.under(repr(answerer(source, spec)))
+    spec = choose_rows(fields, choose_operating_point(fields, answers, spec))
+    spec = choose_details(fields, answers, source, spec)
     # A study that is only spelt differently is not loaded a second time.
     if source.path == DEMO and spec == source.suggested:
         return Spec()

@@ -84,8 +84,9 @@ def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
     classes = source.classes(spec.target, spec)[0]
     if not spec.positive or spec.target not in source.columns:
         classes = source.labels(spec) or classes
+    fields = fields.under(name).under(spec.target)
     if kind:
-        return type_outputs(fields.under(name), spec)
+        return type_outputs(fields, spec)
     alone = Spec(**{field: getattr(spec, field) for field in ("model", "arch", "image_size", *MODEL_OPTIONS)})
     found = finished(
         READING,
@@ -96,7 +97,7 @@ def _checkpoint(fields: Fields, source: Source, start: Spec) -> Spec:
     if found is None:
         return spec
     st.caption(plain(f"Read as {found.arch}, with {counted(found.outputs, 'output')}."))
-    return choose_outputs(fields.under(name), classes, found.outputs, spec)
+    return choose_outputs(fields, classes, found.outputs, spec)
 
 
 def _in_memory(fields: Fields, source: Source, start: Spec) -> Spec:

@@ -46,8 +46,10 @@ def choose_task(fields: Fields, source: Source, start: Spec) -> Spec:
         "combination of their values is a group. Numbers are put into bins. "
         "With none, Discover looks for groups.",
     )
-    scores = start.scores if target == start.target else None  # Another target has other scores.
-    spec = replace(start, target=target, groups=groups, hidden=hidden, scores=scores)
+    equal = [name for name in start.adjust_for or () if name not in (target, *groups, *hidden)]
+    spec = replace(start, target=target, groups=groups, hidden=hidden, adjust_for=tuple(equal))
+    if target != start.target:
+        spec = replace(spec, scores=None, outputs=None)
     spec = choose_values(fields, source, spec)
     classes, usual = source.classes(target, replace(spec, positive=None)) if target else ([], None)
     labels = source.labels(spec) if target in source.columns else []
@@ -97,12 +99,15 @@ def choose_scores(fields: Fields, source: Source, start: Spec) -> Spec:
     if not (runs := source.opened_with.get("runs")):
         hint = "If the table holds several models' or seeds' answers: the column that tells them apart."
         runs = fields.one_or_none("Runs", source.columns, start.runs, hint)
-    return replace(start, scores=join_columns(columns) or None, runs=runs or None)
+    scores = join_columns(columns) or None
+    outputs = start.outputs if scores == start.scores else None
+    return replace(start, scores=scores, outputs=outputs, runs=runs or None)
 
 
-def choose_operating_point(fields: Fields, spec: Spec) -> Spec:
+def choose_operating_point(fields: Fields, answers: Fields, spec: Spec) -> Spec:
+    """Fields of `answers` start afresh with another target, positive class or model."""
     with st.expander("Where the model says “yes”", expanded=spec.has_operating_point):
-        threshold = fields.decimal(
+        threshold = answers.decimal(
             "Threshold",
             spec.threshold,
             "The model's own",
@@ -119,7 +124,7 @@ def choose_operating_point(fields: Fields, spec: Spec) -> Spec:
     return replace(spec, threshold=threshold, sensitivity=sensitivity, thresholds=thresholds or None)
 
 
-def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:
+def choose_details(fields: Fields, answers: Fields, source: Source, spec: Spec) -> Spec:
     """`spec` with the choices that the guesses usually get right."""
     if source.path == DEMO:
         return spec
@@ -139,10 +144,12 @@ def choose_details(fields: Fields, source: Source, spec: Spec) -> Spec:
         )
         seed = fields.number("Seed", spec.seed, "0", "Decides how rows are dealt into splits.")
         hint = "Which rows the model did not learn from, where Detox cannot know."
-        unseen = fields.one_or_none(
+        if (split, identity) != (spec.split_column or "", spec.identity_column or ""):
+            spec = replace(spec, overlap=None, unseen=spec.unseen if split == spec.split_column else None)
+        unseen = answers.under(split).one_or_none(
             "New to the model", ["all", "test"], spec.unseen, hint, "as the table says"
         )
-        spec = _choose_answers(fields, spec)
+        spec = _choose_answers(answers.under(split).under(identity), spec)
     return replace(
         spec,
         unseen=unseen or None,
