@@ -31,6 +31,13 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(shared if shared and own != "test_every_control" else own))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """So that a new module's weights do not depend on which tests a worker ran before."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
 def unavailable(reason):
     """Skip on a laptop; CI has everything, so there a missing piece is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

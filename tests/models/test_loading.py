@@ -165,7 +165,7 @@ def test_outputs_are_picked_from_a_wide_head(outputs, spec, resnet, checkpoint):
 
 
 def test_a_checkpoint_opens_with_no_target(spec, resnet, checkpoint):
-    pictures = Study(spec, module=TinyNet(), preprocessing=PREPROCESSING).dataset.pictures
+    pictures = Study(spec, module=biased_module(), preprocessing=PREPROCESSING).dataset.pictures
     model, rows = open_backbone(checkpoint, pictures, 32, "resnet18"), np.arange(4)
     with torch.no_grad():
         batch = model.store.inputs.tensor(rows)
