@@ -36,7 +36,7 @@ from detox_core.models import consent
 from detox_core.models.loaders import load_predictor, load_samples
 from detox_core.result import Place, Result, export
 from detox_core.saved import Saved
-from detox_core.spec import Spec
+from detox_core.spec import MODEL_OPTIONS, Spec
 
 if TYPE_CHECKING:
     from torch import nn
@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from detox_core.gate.check import Check
     from detox_core.models.preprocessing import Preprocessing
     from detox_core.present.diff import Diff
+
+_OF_COLUMNS = ("read_as", "unknown", "bins", "merges")
 
 
 class Study(Evaluator, Displayed):
@@ -109,11 +111,15 @@ class Study(Evaluator, Displayed):
 
     @typed
     def save(self, path: Place, result: Result | None = None) -> Path:
-        """Write the set-up to a small JSON file, with `result` or else the correction it was opened with."""
+        """Write a small JSON file: `result` and its set-up, or else this one and its saved correction."""
         opened_with = (
             (self.saved.settings, self.saved.strength) if self.saved and self.saved.settings else None
         )
-        return saved.write(self, path, result.chosen if result else opened_with)
+        return (
+            saved.write(result.evaluator, path, result.chosen)
+            if result
+            else saved.write(self, path, opened_with)
+        )
 
     @typed
     def dashboard(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
@@ -293,6 +299,8 @@ def audit(
     answers = predictions if scores is None else scores
     if labels is None or groups is None or answers is None:
         raise DetoxError("An audit needs `labels`, `groups`, and `scores` or `predictions`. Give all three.")
+    if idle := sorted(settings.keys() & {"arch", "image_size", "images_folder", *MODEL_OPTIONS}):
+        raise DetoxError(f"Scores and predictions need no model's options. Leave out `{idle[0]}`.")
     with naming_arguments():
         found = Study(**arrays, identities=identities, **settings).audit()
     _warn([found.intake.summary()] * bool(found.left_out) + [*found.warnings])
@@ -320,13 +328,15 @@ def debias(
     The loader is read once, and `seed` deals its rows into fit, tune and test. `before` and `after` are
     measured on test, so give pictures that the model was not trained on. Labels and `positive` are class
     numbers, which `classes` names; `outputs` picks the classes' outputs from a wider head. The other
-    options are those of `Study.debias`. The corrected `model` is float32, on the CPU and in eval mode.
+    options are those of `Study.debias`, and answers such as `read_as`. The corrected `model` is float32, on
+    the CPU and in eval mode.
     """
     import torch
 
     # A mistake should not wait for the loader.
     check_type("model", model, torch.nn.Module)
     check_type("method", method, str)
+    readings = {name: options.pop(name) for name in _OF_COLUMNS if name in options}
     Settings(method=find_method(method).name, **options)
     if dataloader is None or isinstance(dataloader, str | os.PathLike):
         raise DetoxError("There are no batches. Give a torch DataLoader, or give a table's path to Study.")
@@ -337,7 +347,7 @@ def debias(
         "outputs": outputs,
         "seed": seed,
     }
-    study = Study(module=model, device=device, groups=groups, **settings)
+    study = Study(module=model, device=device, groups=groups, **settings, **readings)
     if not study.spec.groups:
         raise DetoxError(
             "The batches have no groups. Give (image, label, attribute), or name a dict's keys as `groups`."

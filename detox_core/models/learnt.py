@@ -19,6 +19,7 @@ from detox_core.data.pictures.images import FilePictures
 from detox_core.data.samples import Samples
 from detox_core.errors import Choice, Question
 from detox_core.models.predictor import Model, Predictor
+from detox_core.models.preprocessing import Inputs
 from detox_core.models.saved_model.bundle import MANIFEST
 
 KEY = "detox_learnt"  # In a safetensors file's metadata, and as an attribute of a corrected module.
@@ -68,10 +69,15 @@ def _decoded(record: Record) -> np.ndarray:
     return np.frombuffer(base64.b64decode(record["pictures"], validate=True), ">u8")
 
 
+def _inputs(predictor: Predictor) -> Inputs | None:
+    """Pictures, or else embeddings. None for a column of scores."""
+    return predictor.inputs or (predictor.store.inputs if isinstance(predictor, Model) else None)
+
+
 def _prints(samples: Samples, predictor: Predictor, rows: np.ndarray) -> np.ndarray:
     """A picture is the same one whichever of its values is taken for white."""
     pictures = samples.pictures
-    source = pictures.with_white(None) if pictures and pictures.white else predictor.inputs
+    source = pictures.with_white(None) if pictures and pictures.white else _inputs(predictor)
     assert source is not None
     return np.array([int(source.digest(row)[:16], 16) for row in rows], ">u8")
 
@@ -108,7 +114,7 @@ def learnt_rows(samples: Samples, predictor: Predictor) -> np.ndarray:
 
 def record(samples: Samples, predictor: Predictor, rows: np.ndarray) -> Record | None:
     """Of `rows`, and of all that the model had learnt from before. None for a column of scores."""
-    if predictor.inputs is None:
+    if _inputs(predictor) is None:
         return None
     earlier = (_told(samples, predictor) or {}).get("learnt") or {"pictures": ""}
     prints = np.union1d(_prints(samples, predictor, rows), _decoded(earlier)).astype(">u8")

@@ -121,6 +121,12 @@ def kept_apart(cells: pd.Series, name: str) -> pd.Series:
     return cells.cat.rename_categories([f"{name} {code}" for code in codes]) if many else cells
 
 
+def as_in_a_file(text: str, column: str) -> str:
+    """A value without the word that `kept_apart` gave it, and a date without its midnight."""
+    bare = text.removeprefix(f"{column} ")
+    return (bare if bare.lstrip("-")[:1].isdigit() else text).removesuffix(" 00:00:00")
+
+
 def class_key(text: str) -> str:
     """Like `value_key`, with True equal to 1, as in Python."""
     return _TRUTH.get(key := value_key(text), key)

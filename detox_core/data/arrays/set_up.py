@@ -17,7 +17,7 @@ from detox_core.data.arrays.batches import read_batches, yields_examples
 from detox_core.data.arrays.gathering import Gathering, InMemory, is_hub_dataset, of_frame, of_hub_dataset
 from detox_core.data.columns.categories import as_target, clean, value_key
 from detox_core.data.columns.label_cells import split_cells
-from detox_core.data.columns.names import join_columns
+from detox_core.data.columns.names import join_columns, split_columns
 from detox_core.data.columns.unknowns import without_marks
 from detox_core.data.layouts import Layout
 from detox_core.data.pictures.tensors import Tensors
@@ -166,6 +166,9 @@ def _target(rows: Gathering, labels: Any) -> str:
         return str(labels)
     if getattr(hot := plain(labels), "ndim", 0) == 2 and isinstance(hot, np.ndarray) and hot.shape[1] > 1:
         labels = hot.argmax(1) if np.isin(hot, (0, 1)).all() and (hot.sum(1) == 1).all() else labels
+    elif isinstance(hot, pd.DataFrame) and hot.columns.dtype.kind in "iub" and hot.shape[1] > 1:
+        is_one_hot = hot.isin((0, 1)).all(axis=None) and (hot.sum(axis=1) == 1).all()
+        labels = hot.idxmax(axis=1) if is_one_hot else labels
     columns = rows.add(labels, "labels", "label")
     if not columns or (len(columns) > 1 and columns[0].startswith("label_0")):
         raise DetoxError(
@@ -269,6 +272,9 @@ def _scores(rows: Gathering, scores: Any, target: str, names: dict[str, list[str
     named = isinstance(scores, pd.DataFrame) and not isinstance(scores.columns, pd.RangeIndex)
     if isinstance(scores, pd.DataFrame) and named:
         rows.line_up(scores, "`scores`")
+        # Columns that are named as the labels' are would otherwise lose their names.
+        labels = split_columns(target, list(rows.columns), "the target")
+        scores = scores.rename(columns={name: f"score_{name}" for name in labels if len(labels) > 1})
         scores = dict(scores.items()) if scores.columns.is_unique else scores
     if (
         named

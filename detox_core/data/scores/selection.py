@@ -236,7 +236,7 @@ def _options(
 
 def _is_of_another_label(column: str, table: pd.DataFrame, spec: Spec) -> bool:
     """`prob_Edema` is not the score of `Mass`."""
-    label = sole_class(column, [name for name in table.columns if not says_scores(name)])
+    label = named_in(column, name_keys(name for name in table.columns if not says_scores(name)))[0]
     is_other = label is not None and words(label) not in (*_OF_ANY_TARGET, *words(str(spec.target)).split())
     return is_other and label not in target_columns(table, spec) and table[label].nunique() <= 4
 

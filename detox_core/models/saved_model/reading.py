@@ -16,6 +16,8 @@ from detox_core.base.device import chosen_device, inference, on_device
 from detox_core.base.failures import blaming
 from detox_core.base.text import counted, find_column
 from detox_core.correction import Threshold, class_offsets
+from detox_core.data.arrays.as_text import as_in_a_file
+from detox_core.data.arrays.gathering import Gathering
 from detox_core.data.columns.categories import MISSING, clean
 from detox_core.data.columns.unknowns import without_marks
 from detox_core.data.dataset import load_pictures
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 _BATCH = 16
-Groups: TypeAlias = pd.DataFrame | Mapping[str, Sequence[Any]]
+Groups: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +132,10 @@ class SavedModel:
         """
         data = Spec(data=os.fspath(data)) if isinstance(data, str | os.PathLike) else data
         if not isinstance(data, Spec):
-            table = pd.DataFrame({} if groups is None else groups).astype("string").fillna("").astype(str)
-            names, logits, intake = np.arange(len(data)), self.logits(data), Intake(len(data))
+            logits, given = self.logits(data), Gathering(None)
+            if groups is not None:
+                given.add(groups, "groups", "group")
+            names, table, intake = np.arange(len(data)), given.table(), Intake(len(data))
         elif groups is not None:
             raise DetoxError("`groups` goes with a batch of tensors. For files, put the groups in the table.")
         else:
@@ -157,7 +161,7 @@ class SavedModel:
         import torch
 
         if self.network is None:
-            raise DetoxError("This is a rule on scores, with no network. Give a table that holds the scores.")
+            raise DetoxError("This is a rule on scores, with no network. Give the path of a table of them.")
         shape = tuple(self.manifest["network"]["input_shape"])
         if not isinstance(batch, torch.Tensor) or batch.shape[1:] != shape or not batch.is_floating_point():
             raise DetoxError(
@@ -206,7 +210,7 @@ class SavedModel:
         if not self.needs_groups:
             return np.tile(common, (n, 1)), []
         listed = self.manifest["thresholds"]["by_group"]
-        given, known = [], []
+        given, known = list[list[str]](), list[list[str]]()
         for place, (name, edges) in enumerate(self.manifest["groups"].items()):
             column = find_column(name, list(table.columns), "a group, which this model needs to decide")
             merges = self.manifest.get("merges", {}).get(name, {})
@@ -217,8 +221,8 @@ class SavedModel:
             absent = [value for value in studied if value not in cleaned.names]
             cleaned = replace(cleaned, values=cleaned.values.add_categories(absent))
             merged = merge(without_marks(cleaned, column, keep=studied, target=False), merges, column)
-            given.append(portable_keys(list(merged.values), edges))
-            known.append(portable_keys(own_names, edges))
+            for keys_of, texts in ((given, merged.values), (known, own_names)):
+                keys_of.append(portable_keys([as_in_a_file(text, name) for text in texts], edges))
         if len(table) != n:
             raise DetoxError(f"There are {len(table)} groups for {n} pictures. Give one for each.")
         own = {
