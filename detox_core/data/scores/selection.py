@@ -152,7 +152,8 @@ def _with_unlabelled(table: pd.DataFrame, spec: Spec) -> list[Choice]:
     if not (more := unlabelled_in(table, spec)) or more.are_sure:
         return []
     every = join_columns([*more.own, *more.others.values()])
-    return [Choice(f"With {listing(more.others)}, as classes that no row has", {"scores": every})]
+    label = f"With {listing(more.others)}, as classes that no row has"
+    return [Choice(label, {"scores": every}, "leaving them out hides the model's mistakes of that kind")]
 
 
 def _graded(table: pd.DataFrame, columns: Iterable[str]) -> bool:
